@@ -1,0 +1,1 @@
+"""SlideScout: reverse image search for pathology archives."""

@@ -1,0 +1,194 @@
+"""Slides, embedding sets and which slides each set holds."""
+
+import json
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from engine.errors import SlideScoutError
+from engine.records import EmbeddingSet, Failure, Member, SlideRecord
+from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
+
+DEFAULT_REGION_SET = "default_region_set"
+DEFAULT_SLIDE_SET = "default_slide_set"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The catalog at one moment. `members` is keyed by set name, then slide id."""
+
+    slides: Mapping[str, SlideRecord]
+    sets: Mapping[str, EmbeddingSet]
+    members: Mapping[str, Mapping[str, Member]]
+    settings: Mapping[str, str]
+
+    def slide(self, slide_id: str) -> SlideRecord:
+        """The slide of that id, or an error for the user."""
+        if slide_id not in self.slides:
+            raise SlideScoutError(
+                f"The archive has no slide {slide_id!r}. `slidescout slides` lists the ids."
+            )
+        return self.slides[slide_id]
+
+    def embedding_set(self, name: str) -> EmbeddingSet:
+        """The set of that name, or an error for the user."""
+        if name not in self.sets:
+            known = ", ".join(self.sets) or "none"
+            raise SlideScoutError(f"The archive has no embedding set {name!r}. It has: {known}.")
+        return self.sets[name]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A slide whose vector files are written, ready to commit."""
+
+    slide: SlideRecord
+    member: Member
+
+
+class Catalog:
+    """Reads come from a cached snapshot, so a search does not open the database."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cached: tuple[str, Snapshot] | None = None
+        self._loading = threading.Lock()
+
+    def snapshot(self) -> Snapshot:
+        """The current catalog: the same object for as long as nothing has changed."""
+        with self._loading:
+            if self._cached is None or self._cached[0] != self._database.revision():
+                with self._database.read() as connection:
+                    self._cached = (self._database.revision(), _load(connection))
+            return self._cached[1]
+
+    def add(self, embedding_set: EmbeddingSet, entries: Sequence[Entry]) -> list[str]:
+        """Commit slides to a set, creating the set if it is new, and return their final ids.
+
+        Identity is content. Known content keeps its id and replaces its record. New content at
+        a known path replaces that slide, and leaves the sets that described the old content.
+        Any other slide gets the id it asks for, numbered if that is taken.
+        """
+        with self._database.write() as connection:
+            if not connection.execute(
+                "SELECT 1 FROM embedding_sets WHERE name = ?", [embedding_set.name]
+            ).fetchone():
+                insert_rows(connection, "embedding_sets", [asdict(embedding_set)])
+            ids = _assign_ids(connection, [entry.slide for entry in entries])
+            named = dict(zip(ids, entries, strict=True))
+            slides = [_slide_row(entry.slide) | {"slide_id": name} for name, entry in named.items()]
+            members = [
+                asdict(entry.member) | {"slide_id": name, "set_name": embedding_set.name}
+                for name, entry in named.items()
+            ]
+            insert_rows(connection, "slides", slides, replace=True)
+            insert_rows(connection, "members", members, replace=True)
+            connection.execute(
+                "DELETE FROM failures WHERE path IN (SELECT unnest(?))",
+                [[entry.slide.path for entry in entries]],
+            )
+        return ids
+
+    def edit(self, edits: Mapping[str, Callable[[SlideRecord], SlideRecord]]) -> None:
+        """Apply an edit to each named slide as it stands now, so that no other edit is lost."""
+        if not edits:
+            return
+        with self._database.write() as connection:
+            rows = connection.execute(
+                "SELECT * FROM slides WHERE slide_id IN (SELECT unnest(?))", [list(edits)]
+            ).fetchall()
+            edited = [_slide_row(edits[row[0]](_slide_record(row))) for row in rows]
+            insert_rows(connection, "slides", edited, replace=True)
+
+    def remove(self, slide_ids: Collection[str]) -> None:
+        """Delete slides, and every row of any table that names them."""
+        with self._database.write() as connection:
+            _delete_mentions(connection, list(slide_ids))
+
+    def save_set(self, embedding_set: EmbeddingSet) -> None:
+        """Store a set's description, such as its new projection."""
+        with self._database.write() as connection:
+            insert_rows(connection, "embedding_sets", [asdict(embedding_set)], replace=True)
+
+    def set_setting(self, name: str, value: str) -> None:
+        """Store one of the archive's settings."""
+        with self._database.write() as connection:
+            set_setting(connection, name, value)
+
+    def failures(self) -> list[Failure]:
+        """Files that could not be added."""
+        with self._database.read() as connection:
+            rows = connection.execute("SELECT path, error FROM failures ORDER BY path").fetchall()
+        return [Failure(*row) for row in rows]
+
+    def record_failures(self, failures: Iterable[Failure], *, mended: Iterable[str] = ()) -> None:
+        """Note files that failed, and forget earlier failures of the `mended` paths."""
+        rows = {failure.path: asdict(failure) for failure in failures}
+        with self._database.write(revises=False) as connection:
+            connection.execute(
+                "DELETE FROM failures WHERE path IN (SELECT unnest(?::VARCHAR[]))", [list(mended)]
+            )
+            insert_rows(connection, "failures", list(rows.values()), replace=True)
+
+
+def _load(connection: Connection) -> Snapshot:
+    slides = connection.execute("SELECT * FROM slides ORDER BY slide_id").fetchall()
+    sets = connection.execute("SELECT * FROM embedding_sets ORDER BY name").fetchall()
+    members: dict[str, dict[str, Member]] = {row[0]: {} for row in sets}
+    for name, *row in connection.execute("SELECT * FROM members ORDER BY slide_id").fetchall():
+        members[name][row[0]] = Member(*row)
+    return Snapshot(
+        slides={row[0]: _slide_record(row) for row in slides},
+        sets={row[0]: EmbeddingSet(*row) for row in sets},
+        members=members,
+        settings=read_settings(connection),
+    )
+
+
+def _slide_record(row: Sequence[Any]) -> SlideRecord:
+    values = dict(zip(SlideRecord.__dataclass_fields__, row, strict=True))
+    values["origin"] = tuple(values["origin"])
+    values["warnings"] = tuple(values["warnings"])
+    values["columns"] = json.loads(values["columns"])
+    return SlideRecord(**values)
+
+
+def _slide_row(slide: SlideRecord) -> dict[str, Any]:
+    return vars(slide) | {"columns": json.dumps(dict(slide.columns))}
+
+
+def _assign_ids(connection: Connection, slides: Sequence[SlideRecord]) -> list[str]:
+    known = connection.execute("SELECT slide_id, content_id, path FROM slides").fetchall()
+    taken = {slide_id for slide_id, _, _ in known}
+    by_content = {content_id: slide_id for slide_id, content_id, _ in known}
+    by_path = {path: slide_id for slide_id, _, path in known}
+    replaced = []
+    for slide in slides:
+        if slide.content_id in by_content:
+            continue
+        if slide.path in by_path:
+            slide_id = by_path[slide.path]
+            replaced.append(slide_id)
+        else:
+            slide_id, number = slide.slide_id, 2
+            while slide_id in taken:
+                slide_id, number = f"{slide.slide_id}-{number}", number + 1
+        taken.add(slide_id)
+        by_content[slide.content_id] = slide_id
+    if replaced:
+        _delete_mentions(connection, replaced)
+    return [by_content[slide.content_id] for slide in slides]
+
+
+def _delete_mentions(connection: Connection, slide_ids: list[str]) -> None:
+    conditions = {
+        "slide_id": "slide_id IN (SELECT unnest(?::VARCHAR[]))",
+        "slide_ids": "list_has_any(slide_ids, ?::VARCHAR[])",
+    }
+    mentions = connection.execute(
+        "SELECT table_name, column_name FROM duckdb_columns() "
+        "WHERE NOT internal AND column_name IN ('slide_id', 'slide_ids')"
+    ).fetchall()
+    for table, column in mentions:
+        connection.execute(f"DELETE FROM {table} WHERE {conditions[column]}", [slide_ids])

@@ -1,0 +1,54 @@
+"""Immutable vector files: one folder of named arrays for each slide in each embedding set."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.errors import SlideScoutError
+from engine.files import PARTIAL_SUFFIX
+
+
+class VectorFiles:
+    """Folders are named by a random key, so no text of the user's becomes a path."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def write(self, arrays: Mapping[str, Array]) -> str:
+        """Store arrays under a new key, wholly or not at all, and return the key."""
+        key = uuid.uuid4().hex
+        partial = self.folder / f"{key}{PARTIAL_SUFFIX}"
+        try:
+            partial.mkdir(parents=True)
+            for name, array in arrays.items():
+                with (partial / f"{name}.npy").open("wb") as file:
+                    np.save(file, array, allow_pickle=False)
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.rename(self.folder / key)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        return key
+
+    def has(self, key: str, name: str) -> bool:
+        """Whether that array was stored."""
+        return (self.folder / key / f"{name}.npy").exists()
+
+    def read(self, key: str, name: str) -> Array:
+        """One stored array."""
+        path = self.folder / key / f"{name}.npy"
+        try:
+            return np.asarray(np.load(path, allow_pickle=False))
+        except (OSError, ValueError, EOFError) as error:
+            raise SlideScoutError(
+                f"{path} is missing or damaged. Run `slidescout doctor --repair`."
+            ) from error
+
+    def delete(self, key: str) -> None:
+        """Delete arrays that the catalog no longer names."""
+        shutil.rmtree(self.folder / key, ignore_errors=True)
