@@ -108,6 +108,14 @@ class FileResult:
 
 
 @dataclass(frozen=True)
+class IndexReport:
+    """A result for each input file, and `notes` on the run, such as unmatched table rows."""
+
+    files: tuple[FileResult, ...]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Failure:
     """A file that could not be added, until a later run succeeds."""
 

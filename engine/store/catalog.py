@@ -66,7 +66,7 @@ class Catalog:
     def add(self, embedding_set: EmbeddingSet, entries: Sequence[Entry]) -> list[str]:
         """Commit slides to a set, creating the set if it is new, and return their final ids.
 
-        Identity is content. Known content keeps its id and replaces its record. New content at
+        Identity is content. Known content keeps its id and its record. New content at
         a known path replaces that slide, and leaves the sets that described the old content.
         Any other slide gets the id it asks for, numbered if that is taken.
         """
@@ -77,12 +77,17 @@ class Catalog:
                 insert_rows(connection, "embedding_sets", [asdict(embedding_set)])
             ids = _assign_ids(connection, [entry.slide for entry in entries])
             named = dict(zip(ids, entries, strict=True))
-            slides = [_slide_row(entry.slide) | {"slide_id": name} for name, entry in named.items()]
+            present = {row[0] for row in connection.sql("SELECT slide_id FROM slides").fetchall()}
+            slides = [
+                _slide_row(entry.slide) | {"slide_id": name}
+                for name, entry in named.items()
+                if name not in present
+            ]
             members = [
                 asdict(entry.member) | {"slide_id": name, "set_name": embedding_set.name}
                 for name, entry in named.items()
             ]
-            insert_rows(connection, "slides", slides, replace=True)
+            insert_rows(connection, "slides", slides)
             insert_rows(connection, "members", members, replace=True)
             connection.execute(
                 "DELETE FROM failures WHERE path IN (SELECT unnest(?))",

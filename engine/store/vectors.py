@@ -3,14 +3,14 @@
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.files import PARTIAL_SUFFIX
+from engine.files import PARTIAL_SUFFIX, replacing
 
 
 class VectorFiles:
@@ -48,6 +48,13 @@ class VectorFiles:
             raise SlideScoutError(
                 f"{path} is missing or damaged. Run `slidescout doctor --repair`."
             ) from error
+
+    def compact(self, key: str, name: str, array: Array, *, superseded: Iterable[str]) -> None:
+        """Store a smaller form of some arrays, then drop them. A reader always finds one form."""
+        with replacing(self.folder / key / f"{name}.npy") as partial, partial.open("wb") as file:
+            np.save(file, array, allow_pickle=False)
+        for old in superseded:
+            (self.folder / key / f"{old}.npy").unlink(missing_ok=True)
 
     def delete(self, key: str) -> None:
         """Delete arrays that the catalog no longer names."""

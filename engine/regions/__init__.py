@@ -1,0 +1,1 @@
+"""Region search: from a query image to rotated rectangles on slides."""

@@ -1,0 +1,1 @@
+"""The parts of `Archive`, each serving one subject over the store."""
