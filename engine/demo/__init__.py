@@ -1,0 +1,1 @@
+"""A generated cohort that looks like stained tissue, for trying the product without data."""
