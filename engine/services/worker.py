@@ -1,0 +1,94 @@
+"""The process that runs one job: `python -m engine.services.worker ARCHIVE JOB_ID`."""
+
+import json
+import os
+import pkgutil
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.progress import Progress
+from engine.services.jobs import Jobs, Outcome, log_path
+from engine.store.folder import Store
+from engine.store.jobs import Job, JobTable
+
+_REPORT_SECONDS = 1.5
+_SECONDS_TO_STOP = 20
+_CANCELLED = "Cancelled. What had been finished is kept."
+
+
+class Cancelled(BaseException):
+    """Not an Exception, so that code which survives one bad file does not survive this."""
+
+
+class Reporter:
+    """Publishes a task's progress from a thread, so that the task never waits for the database."""
+
+    def __init__(self, table: JobTable, job_id: str) -> None:
+        self._table = table
+        self._job_id = job_id
+        self._progress = Progress(0.0, "Starting")
+        self._cancelled = threading.Event()
+        threading.Thread(target=self._publish, daemon=True).start()
+
+    def __call__(self, progress: Progress) -> None:
+        self._progress = progress
+        if self._cancelled.is_set():
+            raise Cancelled
+
+    def _publish(self) -> None:
+        going_on = True
+        while going_on:
+            progress = self._progress
+            # A missed report is no reason to stop work that may yet succeed.
+            with suppress(SlideScoutError):
+                fraction = min(max(float(progress.fraction), 0.0), 1.0)
+                going_on = self._table.report(self._job_id, fraction, progress.message)
+            time.sleep(_REPORT_SECONDS if going_on else 0)
+        self._cancelled.set()
+        # A task stuck in one long step is ended outright, which the archive is built to survive.
+        time.sleep(_SECONDS_TO_STOP)
+        self._table.end(self._job_id, "cancelled", _CANCELLED)
+        os._exit(1)
+
+
+def run_job(folder: Path, job_id: str) -> None:
+    """Wait for the job's turn, run its task and record how it ended."""
+    store = Store(folder)
+    table = JobTable(store.database)
+    try:
+        job = _await_turn(Jobs(store), job_id)
+        table.begin(job_id)
+        arguments = json.loads(job.arguments)
+        report = Reporter(table, job_id)
+        task = pkgutil.resolve_name(job.task)
+        outcome: Outcome = task(folder, report, *arguments["args"], **arguments["kwargs"])
+    except Cancelled:
+        table.end(job_id, "cancelled", _CANCELLED)
+    except SlideScoutError as error:
+        table.end(job_id, "failed", str(error))
+    except Exception as error:
+        traceback.print_exc()
+        cause = traceback.format_exception_only(error)[0].splitlines()[0]
+        table.end(job_id, "failed", f"{cause}. The details are in {log_path(folder)}.")
+    else:
+        table.end(job_id, "done", outcome.summary, outcome.notes)
+
+
+def _await_turn(jobs: Jobs, job_id: str) -> Job:
+    while True:
+        queue = {job.job_id: job for job in reversed(jobs.latest(0)) if job.active}
+        if job_id not in queue or queue[job_id].cancelling:
+            raise Cancelled
+        if next(iter(queue)) == job_id:
+            return queue[job_id]
+        time.sleep(_REPORT_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.stdin.read()  # The starter closes this once the job is on record.
+    run_job(Path(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,106 @@
+"""The record of long work, through which a worker and those watching it talk."""
+
+import time
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from engine.store.database import Database, insert_rows
+
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+
+_ACTIVE = "state IN ('queued', 'running')"
+_FRACTION_TO_ESTIMATE = 0.03
+
+
+@dataclass(frozen=True)
+class Job:
+    """One piece of long work.
+
+    `message` says what is under way, then what came of it or why it failed. `notes` holds the
+    details of the outcome.
+    """
+
+    job_id: str
+    title: str
+    task: str
+    arguments: str
+    state: JobState
+    pid: int
+    queued_at: float
+    started_at: float | None = None
+    finished_at: float | None = None
+    fraction: float = 0.0
+    message: str = ""
+    notes: tuple[str, ...] = ()
+    cancelling: bool = False
+
+    @property
+    def active(self) -> bool:
+        """Whether the job has yet to end."""
+        return self.state in ("queued", "running")
+
+    def seconds_left(self, now: float) -> float | None:
+        """The time still needed at the pace so far, once enough is done to tell."""
+        if not self.active or self.started_at is None or self.fraction < _FRACTION_TO_ESTIMATE:
+            return None
+        return (now - self.started_at) * (1 - self.fraction) / self.fraction
+
+
+class JobTable:
+    """A job that has ended never changes again, whoever reports on it late."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, job: Job) -> None:
+        """Record a new job."""
+        with self._database.write(revises=False) as connection:
+            insert_rows(connection, "jobs", [asdict(job)])
+
+    def latest(self, count: int) -> list[Job]:
+        """Every active job and the last `count` others, newest first."""
+        with self._database.read() as connection:
+            rows = connection.execute(
+                f"SELECT * FROM jobs WHERE {_ACTIVE} UNION ALL "
+                f"(SELECT * FROM jobs WHERE NOT {_ACTIVE} ORDER BY queued_at DESC LIMIT ?) "
+                "ORDER BY queued_at DESC",
+                [count],
+            ).fetchall()
+        return [_job(row) for row in rows]
+
+    def get(self, job_id: str) -> Job | None:
+        """The job of that id, if there is one."""
+        with self._database.read() as connection:
+            row = connection.execute("SELECT * FROM jobs WHERE job_id = ?", [job_id]).fetchone()
+        return _job(row) if row else None
+
+    def begin(self, job_id: str) -> None:
+        """Mark a queued job as running."""
+        self._update(job_id, state="running", started_at=time.time())
+
+    def report(self, job_id: str, fraction: float, message: str) -> bool:
+        """Store a job's progress, and return whether it should go on."""
+        job = self._update(job_id, fraction=fraction, message=message)
+        return job is not None and not job.cancelling
+
+    def ask_to_cancel(self, job_id: str) -> None:
+        """Leave word for the worker to stop."""
+        self._update(job_id, cancelling=True)
+
+    def end(self, job_id: str, state: JobState, message: str, notes: tuple[str, ...] = ()) -> None:
+        """Record how a job ended."""
+        self._update(job_id, state=state, message=message, notes=[*notes], finished_at=time.time())
+
+    def _update(self, job_id: str, **values: Any) -> Job | None:
+        assignments = ", ".join(f"{column} = ?" for column in values)
+        with self._database.write(revises=False) as connection:
+            row = connection.execute(
+                f"UPDATE jobs SET {assignments} WHERE job_id = ? AND {_ACTIVE} RETURNING *",
+                [*values.values(), job_id],
+            ).fetchone()
+        return _job(row) if row else None
+
+
+def _job(row: tuple[Any, ...]) -> Job:
+    job = Job(*row)
+    return replace(job, notes=tuple(job.notes))

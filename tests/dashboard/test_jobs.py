@@ -1,0 +1,63 @@
+import psutil
+import pytest
+
+from engine.services.jobs import Jobs
+from engine.store.folder import Store
+from engine.store.jobs import Job
+from tests.support.dashboard_tasks import crash, refuse, wait_for_file, wait_until, write_note
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    jobs = Jobs(Store(tmp_path))
+    yield jobs
+    for job in jobs.latest(0):
+        jobs.cancel(job.job_id)
+
+
+def test_jobs_run_in_order_and_report_progress_and_outcome(jobs, tmp_path):
+    first = jobs.start("First", wait_for_file, "go")
+    second = jobs.start("Second", write_note, "µ", times=2)
+    running = wait_until(jobs, first, lambda job: job.fraction == 0.25)
+    assert (running.state, running.message) == ("running", "Waiting")
+    assert jobs.get(second.job_id).state == "queued"
+
+    (tmp_path / "go").touch()
+    ended = wait_until(Jobs(Store(tmp_path)), second)
+    assert (ended.state, ended.message, ended.notes) == ("done", "Wrote it.", ("µ",))
+    assert (tmp_path / "notes.txt").read_text(encoding="utf-8") == "goµµ"
+    assert [job.title for job in jobs.latest()] == ["Second", "First"]
+
+
+def test_running_and_queued_jobs_can_be_cancelled(jobs, tmp_path):
+    running = jobs.start("Running", wait_for_file, "never")
+    queued = jobs.start("Queued", write_note, "x")
+    wait_until(jobs, running, lambda job: job.state == "running")
+    for job in (queued, running):
+        jobs.cancel(job.job_id)
+        assert wait_until(jobs, job).state == "cancelled"
+    assert not (tmp_path / "notes.txt").exists()
+
+
+def test_a_killed_worker_is_noticed_and_the_queue_moves_on(jobs):
+    doomed = jobs.start("Doomed", wait_for_file, "never")
+    following = jobs.start("Following", write_note, "x")
+    wait_until(jobs, doomed, lambda job: job.state == "running")
+    psutil.Process(doomed.pid).kill()
+    assert wait_until(jobs, following).state == "done"
+    ended = jobs.get(doomed.job_id)
+    assert ended.state == "failed"
+    assert "stopped without finishing" in ended.message
+
+
+def test_errors_become_one_line(jobs, tmp_path):
+    refused, crashed = jobs.start("Refused", refuse), jobs.start("Crashed", crash)
+    assert wait_until(jobs, refused).message == "a.svs is cut short. Copy it again."
+    assert wait_until(jobs, crashed).message.startswith("ValueError: first line. The details")
+    assert "Traceback" in (tmp_path / "worker.log").read_text()
+
+
+def test_time_left_follows_the_pace_so_far():
+    job = Job("id", "", "", "", "running", 1, queued_at=0, started_at=100, fraction=0.25)
+    assert job.seconds_left(now=110) == 30
+    assert Job("id", "", "", "", "queued", 1, queued_at=0).seconds_left(now=110) is None

@@ -1,0 +1,37 @@
+"""Small tasks for workers to run, and a way to wait for them."""
+
+import time
+
+from engine.errors import SlideScoutError
+from engine.progress import Progress
+from engine.services.jobs import Outcome
+
+
+def write_note(folder, on_progress, text, *, times=1):
+    with (folder / "notes.txt").open("a", encoding="utf-8") as notes:
+        notes.write(text * times)
+    return Outcome("Wrote it.", (text,))
+
+
+def wait_for_file(folder, on_progress, name):
+    while not (folder / name).exists():
+        on_progress(Progress(0.25, "Waiting"))
+        time.sleep(0.02)
+    return write_note(folder, on_progress, name)
+
+
+def refuse(folder, on_progress):
+    raise SlideScoutError("a.svs is cut short. Copy it again.")
+
+
+def crash(folder, on_progress):
+    raise ValueError("first line\nsecond line")
+
+
+def wait_until(jobs, job, condition=lambda job: not job.active):
+    deadline = time.monotonic() + 300
+    while not condition(job := jobs.get(job.job_id)):
+        assert job.active, job
+        assert time.monotonic() < deadline, job
+        time.sleep(0.2)
+    return job
