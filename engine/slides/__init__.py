@@ -1,0 +1,1 @@
+"""Opening slides and queries, reading any rectangle of them, and finding the tissue."""

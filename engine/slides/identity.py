@@ -1,0 +1,44 @@
+"""Telling slides apart by their content, and noticing that one has changed."""
+
+import hashlib
+from pathlib import Path
+
+from engine.slides import refusals
+from engine.slides.parts import slide_parts
+
+_BLOCK = 2**14
+_BLOCKS_SAMPLED = 256
+_END = 2**21
+"""Each end of a file is read in full: tile tables, whose lengths follow the pixels, lie there."""
+
+
+def content_id(path: Path) -> str:
+    """A hash of all the files of a slide, whatever their names and place; large ones are sampled."""
+    try:
+        digests = sorted(_digest(part) for part in slide_parts(path))
+    except OSError as error:
+        raise refusals.inaccessible(str(path), error) from error
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
+
+
+def file_stamp(path: Path) -> str:
+    """The total size and latest modification time of a slide's files, without reading pixels."""
+    try:
+        stats = [part.stat() for part in slide_parts(path)]
+    except OSError as error:
+        raise refusals.inaccessible(str(path), error) from error
+    return f"{sum(stat.st_size for stat in stats)}:{max(stat.st_mtime_ns for stat in stats)}"
+
+
+def _digest(path: Path) -> bytes:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if size <= 4 * (2 * _END + _BLOCK * _BLOCKS_SAMPLED):
+            return hashlib.file_digest(file, "sha256").digest()
+        digest = hashlib.sha256(size.to_bytes(8, "big") + file.read(_END))
+        for block in range(_BLOCKS_SAMPLED):
+            file.seek(_END + (size - 2 * _END) * block // _BLOCKS_SAMPLED)
+            digest.update(file.read(_BLOCK))
+        file.seek(size - _END)
+        digest.update(file.read(_END))
+        return digest.digest()

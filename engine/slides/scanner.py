@@ -1,0 +1,90 @@
+"""Scanners' own formats, through OpenSlide."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from engine.arrays import Pixels
+from engine.errors import SlideScoutError
+from engine.slides import colour, refusals
+from engine.slides.source import Level, Source, Window, blank, level_scale
+
+_UNSTATED_TILE_SIDE = 256
+
+
+class ScannerSource(Source):
+    """A slide that OpenSlide reads."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._handle = handle = self._open()
+        self._downsamples = handle.level_downsamples
+        self._properties = dict(handle.properties)
+        self.levels = [
+            Level(*size, level_scale(handle.dimensions, size)) for size in handle.level_dimensions
+        ]
+        self.mpp = self._number("mpp-x") or None
+        self.origin = int(self._number("bounds-x")), int(self._number("bounds-y"))
+        with suppress(OSError, openslide.OpenSlideError):
+            self.profile = handle.color_profile.tobytes() if handle.color_profile else None
+
+    def read(self, level: int, window: Window) -> Pixels:
+        pixels = self._try_to_read(level, window)
+        return self._read_tile_by_tile(level, window) if pixels is None else pixels
+
+    def drift(self, level: int, window: Window) -> tuple[float, float]:
+        x, y = self._location(level, window)
+        return x / self._downsamples[level] - window.left, y / self._downsamples[level] - window.top
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def _open(self) -> openslide.OpenSlide:
+        try:
+            return openslide.OpenSlide(self._path)
+        except openslide.OpenSlideError as error:
+            if "compression" in str(error).lower() or "transfer syntax" in str(error).lower():
+                raise SlideScoutError(
+                    f"{self._path} cannot be decoded ({error}). {refusals.CONVERT}"
+                ) from error
+            raise refusals.damaged(str(self._path), error) from error
+
+    def _number(self, name: str) -> float:
+        return float(self._properties.get(f"openslide.{name}", 0))
+
+    def _location(self, level: int, window: Window) -> tuple[int, int]:
+        """OpenSlide takes whole level-0 pixels, and divides them by its own downsample."""
+        downsample = self._downsamples[level]
+        return round(window.left * downsample), round(window.top * downsample)
+
+    def _try_to_read(self, level: int, window: Window) -> Pixels | None:
+        place, size = self._location(level, window), (window.width, window.height)
+        # A handle fails for good after one bad tile, perhaps another thread's. The old one is
+        # closed when the last thread lets go of it.
+        with suppress(openslide.OpenSlideError):
+            return colour.flatten(np.asarray(self._handle.read_region(place, level, size)))
+        handle = self._open()
+        try:
+            image = handle.read_region(place, level, size)
+        except openslide.OpenSlideError:
+            self._handle = self._open()
+            return None
+        self._handle = handle
+        return colour.flatten(np.asarray(image))
+
+    def _read_tile_by_tile(self, level: int, window: Window) -> Pixels:
+        tile_width, tile_height = (
+            int(self._number(f"level[{level}].tile-{side}")) or _UNSTATED_TILE_SIDE
+            for side in ("width", "height")
+        )
+        pixels = blank(window.width, window.height)
+        for tile, part in window.split(tile_width, tile_height):
+            piece = self._try_to_read(level, part)
+            if piece is None:
+                self.warn_of_damage(level, tile.left, tile.top)
+            else:
+                pixels[part.within(window)] = piece
+        return pixels

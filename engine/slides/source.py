@@ -1,0 +1,115 @@
+"""What every file format offers: levels of pixels, a scale, and an account of what was damaged."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.arrays import Pixels
+
+WHITE = 255
+
+
+@dataclass(frozen=True)
+class Level:
+    """One resolution of an image. `scale` is the level-0 width and height of one of its pixels."""
+
+    width: int
+    height: int
+    scale: tuple[float, float] = (1.0, 1.0)
+    tile_width: int = 1
+
+    @property
+    def whole(self) -> "Window":
+        """The window that holds all of the level."""
+        return Window(0, 0, self.width, self.height)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A rectangle of whole pixels of one level."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def split(self, tile_width: int, tile_height: int) -> Iterator[tuple["Window", "Window"]]:
+        """Each tile that this window touches, of a grid that starts at 0, 0, with the overlap."""
+        right, bottom = self.left + self.width, self.top + self.height
+        for y in range(self.top - self.top % tile_height, bottom, tile_height):
+            top = max(y, self.top)
+            height = min(y + tile_height, bottom) - top
+            for x in range(self.left - self.left % tile_width, right, tile_width):
+                left = max(x, self.left)
+                width = min(x + tile_width, right) - left
+                yield Window(x, y, tile_width, tile_height), Window(left, top, width, height)
+
+    def within(self, outer: "Window") -> tuple[slice, slice]:
+        """This window's rows and columns in an array that holds `outer`."""
+        left, top = self.left - outer.left, self.top - outer.top
+        return slice(top, top + self.height), slice(left, left + self.width)
+
+
+class Source(ABC):
+    """An open image file. Reads are thread-safe."""
+
+    levels: Sequence[Level]
+    """Level 0 comes first; the others are in no order."""
+    mpp: float | None = None
+    """The scale that the file states, however absurd."""
+    origin: tuple[int, int] = (0, 0)
+    profile: bytes | None = None
+    """An ICC profile that is yet to be applied to what `read` returns."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def read(self, level: int, window: Window) -> Pixels:
+        """A new array of the pixels in `window`, which lies inside the level."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the file."""
+
+    def drift(self, level: int, window: Window) -> tuple[float, float]:
+        """How far from `window`, in the level's pixels, `read` really starts."""
+        return 0.0, 0.0
+
+    def warn_of_damage(self, level: int, left: int, top: int) -> None:
+        """Note, once, that the tile at this place of a level is lost."""
+        scale_x, scale_y = self.levels[level].scale
+        warning = (
+            f"The tile at x={round(left * scale_x)}, y={round(top * scale_y)} is damaged "
+            "and was read as blank."
+        )
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+
+class MemorySource(Source):
+    """An image that has been decoded whole."""
+
+    def __init__(self, pixels: Pixels, mpp: float | None = None) -> None:
+        super().__init__()
+        self._pixels = pixels
+        self.levels = [Level(pixels.shape[1], pixels.shape[0])]
+        self.mpp = mpp
+
+    def read(self, level: int, window: Window) -> Pixels:
+        return self._pixels[window.within(self.levels[0].whole)].copy()
+
+    def close(self) -> None:
+        """There is no file to release."""
+
+
+def blank(width: int, height: int) -> Pixels:
+    """A white image."""
+    return np.full((height, width, 3), WHITE, np.uint8)
+
+
+def level_scale(base: tuple[int, int], size: tuple[int, int]) -> tuple[float, float]:
+    """The level-0 width and height of a pixel of a level of `size`, under a level 0 of `base`."""
+    return base[0] / size[0], base[1] / size[1]

@@ -1,0 +1,156 @@
+"""One resolution of a TIFF as a grid of tiles, whatever its layout and colour model."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+
+from engine.arrays import Array, Pixels
+from engine.slides import colour
+from engine.slides.source import WHITE, blank
+
+DECODING_ERRORS = (ValueError, RuntimeError, IndexError)
+"""What the codecs raise on bad bytes."""
+
+# Tells a JPEG decoder that the channels are RGB. In a TIFF only a tag says so.
+_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_RAW_TILE = (4096, 64)
+_RGB_CODECS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
+
+
+class TiffTiles:
+    """The tiles or strips of one page, or of three pages that hold red, green and blue."""
+
+    def __init__(self, pages: Sequence[Any]) -> None:
+        self._pages = pages
+        self.page = page = pages[0].keyframe
+        self.width, self.height = int(page.imagewidth), int(page.imagelength)
+        self._planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        # Uncompressed images often have one vast strip, of which any part can be read.
+        self._raw = not page.is_tiled and all(each.is_final for each in pages)
+        if self._raw:
+            self.tile_width, self.tile_height = min(self.width, _RAW_TILE[0]), _RAW_TILE[1]
+        elif page.is_tiled:
+            self.tile_width, self.tile_height = page.tilewidth, page.tilelength
+        else:
+            self.tile_width, self.tile_height = self.width, min(page.rowsperstrip, self.height)
+        self.columns = math.ceil(self.width / self.tile_width)
+        self.count = self.columns * math.ceil(self.height / self.tile_height)
+        self.is_colour_jpeg = (
+            page.compression == COMPRESSION.JPEG
+            and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+            and (page.bitspersample, page.samplesperpixel, self._planes) == (8, 3, 1)
+        )
+
+    @property
+    def shrinks(self) -> tuple[int, ...]:
+        """The factors by which tiles can be shrunk while decoding, which is far quicker."""
+        whole_blocks = self.tile_width % 8 == self.tile_height % 8 == 0
+        return (1, 2, 4, 8) if self.is_colour_jpeg and self.page.is_tiled and whole_blocks else (1,)
+
+    def is_complete(self, file_size: int) -> bool:
+        """Whether a file of this size holds every tile that the image needs."""
+        for page in self._pages:
+            offsets, lengths = page.dataoffsets, page.databytecounts
+            if self._raw:
+                end = offsets[0] + self.page.nbytes
+            elif len(offsets) == len(lengths) >= self.count * self._planes:
+                end = np.add(offsets, lengths).max()
+            else:
+                return False
+            if end > file_size:
+                return False
+        return True
+
+    def first_stored(self) -> tuple[int, int]:
+        """The top-left corner of the tiles that were scanned. Sparse files leave the rest out."""
+        stored = np.flatnonzero(self.page.databytecounts[: self.count])
+        if not self.page.is_tiled or not stored.size:
+            return 0, 0
+        rows, columns = np.divmod(stored, self.columns)
+        return int(columns.min()) * self.tile_width, int(rows.min()) * self.tile_height
+
+    def pixels(self, index: int, shrink: int, white: float) -> Pixels:
+        """A tile as RGB, white if it was never scanned."""
+        if self.is_colour_jpeg:
+            decoded = self._decode_jpeg(index, shrink)
+        else:
+            samples = self.samples(index)
+            decoded = None if samples is None else self._to_rgb(samples, white)
+        if decoded is None:
+            return blank(self.tile_width // shrink, self.tile_height // shrink)
+        return decoded
+
+    def samples(self, index: int) -> Array | None:
+        """A tile's stored values, shaped (height, width, channels)."""
+        planes = []
+        for page in self._pages:
+            for plane in range(self._planes):
+                if self._raw:
+                    planes.append(self._read_raw(page, plane, index))
+                    continue
+                segment = plane * self.count + index
+                data = self._read_segment(page, segment)
+                if not data:
+                    return None
+                planes.append(self.page.decode(data, segment, jpegtables=page.jpegtables)[0][0])
+        return planes[0] if len(planes) == 1 else np.dstack(planes)
+
+    def _read(self, offset: int, length: int) -> bytes:
+        file = self.page.parent.filehandle
+        with file.lock:
+            file.seek(offset)
+            return file.read(length)
+
+    def _read_segment(self, page: Any, segment: int) -> bytes:
+        return self._read(page.dataoffsets[segment], page.databytecounts[segment])
+
+    def _read_raw(self, page: Any, plane: int, index: int) -> Array:
+        row, column = divmod(index, self.columns)
+        left, top = column * self.tile_width, row * self.tile_height
+        width = min(self.tile_width, self.width - left)
+        height = min(self.tile_height, self.height - top)
+        dtype = self.page.dtype.newbyteorder(self.page.parent.byteorder)
+        pixel_bytes = dtype.itemsize * self.page.samplesperpixel // self._planes
+        first = (plane * self.height + top) * self.width + left
+        data = b"".join(
+            self._read(page.dataoffsets[0] + start * pixel_bytes, width * pixel_bytes)
+            for start in range(first, first + height * self.width, self.width)
+        )
+        return np.frombuffer(data, dtype).reshape(height, width, -1)
+
+    def _decode_jpeg(self, index: int, shrink: int) -> Pixels | None:
+        data = self._read_segment(self._pages[0], index)
+        if not data:
+            return None
+        marker = _RGB_MARKER if self.page.photometric == PHOTOMETRIC.RGB else b""
+        tables = (self.page.jpegtables or b"")[2:-2]
+        stream = data[:2] + marker + tables + data[2:]
+        height, width, *_ = simplejpeg.decode_jpeg_header(stream)
+        if width * height > 4 * self.tile_width * self.tile_height:
+            raise ValueError("the tile claims to be larger than its place")
+        return simplejpeg.decode_jpeg(
+            stream, min_width=-(-width // shrink), min_height=-(-height // shrink)
+        )
+
+    def _to_rgb(self, samples: Array, white: float) -> Pixels:
+        page = self.page
+        if page.photometric == PHOTOMETRIC.PALETTE:
+            palette = page.colormap.T
+            palette = palette >> 8 if palette.max() > WHITE else palette
+            return palette.astype(np.uint8)[samples[..., 0].astype(np.intp)]
+        samples = np.ascontiguousarray(colour.to_bytes(samples, white))
+        if page.photometric == PHOTOMETRIC.SEPARATED:
+            return colour.from_cmyk(samples[..., :4], page.iccprofile)
+        if page.photometric == PHOTOMETRIC.MINISWHITE:
+            return colour.flatten(WHITE - samples[..., :1])
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _RGB_CODECS:
+            return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+        premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+        if not premultiplied and EXTRASAMPLE.UNASSALPHA not in page.extrasamples:
+            samples = samples[..., : 3 if samples.shape[2] >= 3 else 1]
+        return colour.flatten(np.ascontiguousarray(samples), premultiplied)
