@@ -1,0 +1,56 @@
+"""Reading the cells that are more than text: scales, splits and sites."""
+
+import re
+from collections.abc import Collection
+
+from engine.exchange import tcga
+
+MPP_RANGE = (0.05, 100.0)
+
+_NO_VALUE = {"na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "–", "—", "?"}
+_MPP = re.compile(
+    r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"
+)
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+}
+_INSTITUTION = re.compile(
+    r"hospital|clinic|universit|institut|\b(site|cent(er|re)|lab)(\b|[\d_])", re.IGNORECASE
+)
+_CODE = re.compile(r"[A-Za-z]{0,4}[-_ ]?\d+[A-Za-z]?|[A-Z]{1,5}")
+# Anatomy that is as short as a code: ICD-O topography, abbreviations and organs in capitals.
+_ANATOMY = re.compile(
+    r"C\d\d\.\d|GI|GIT|GU|GYN|LN|BM|CNS|ENT|HN|HPB|[RL][UML]L|ANUS|BONE|BOWEL|BRAIN|COLON|EYE|HEAD"
+    r"|HEART|ILEUM|LIVER|LUNG|LYMPH|NECK|NODE|ORAL|OVARY|RENAL|SKIN|VULVA"
+)
+
+
+def says_nothing(cell: str) -> bool:
+    """Whether a cell is blank, or one of the usual ways to write that a value is missing."""
+    return not cell or cell.casefold() in _NO_VALUE
+
+
+def parse_mpp(cell: str) -> float | None:
+    """A plausible scale in µm per pixel, with a decimal point or comma and perhaps its unit."""
+    found = _MPP.fullmatch(cell.casefold())
+    if not found:
+        return None
+    mpp = float(found[1].replace(",", "."))
+    return mpp if MPP_RANGE[0] <= mpp <= MPP_RANGE[1] else None
+
+
+def parse_split(cell: str) -> str | None:
+    """`train`, `val` or `test`, however the cell spells it."""
+    return _SPLITS.get(re.sub(r"[\W_]+|set$", "", cell.casefold()))
+
+
+def are_hospitals(values: Collection[str]) -> bool:
+    """Whether the distinct values of a `site` column are institutions and not anatomy."""
+    if not values or any(_ANATOMY.fullmatch(value) for value in values):
+        return False
+    if all(tcga.site_of_project(value) for value in values):
+        return False
+    likely = sum(bool(_CODE.fullmatch(value) or _INSTITUTION.search(value)) for value in values)
+    return likely > len(values) / 2

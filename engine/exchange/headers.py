@@ -1,0 +1,82 @@
+"""What the headers of a label table mean."""
+
+import re
+from collections.abc import Sequence
+
+# For each role, groups of spellings from the surest to the least sure.
+_SPELLINGS = {
+    "slide": (
+        "slide slideid slidename slidefile slidefilename slidepath slidebarcode slidesubmitterid"
+        " wsi wsiid wsiname wsifile wsifilename wsipath file filename filepath path"
+        " image imageid imagename imagefile imagefilename imagepath svs svsfile svspath",
+        "slideno slidenumber slides fileid scan scanid barcode",
+        "sampleid sample samplename specimenid",
+        "id name",
+    ),
+    "patient": (
+        "patient patientid patientno patientnumber patientbarcode bcrpatientbarcode",
+        "subject subjectid participant participantid pid",
+        "case caseid caseno casenumber casesubmitterid",
+    ),
+    "site": (
+        "anatomicalsite anatomicsite organ bodysite",
+        "primarysite tumorsite tumoursite tissuesite topography",
+        "site",
+    ),
+    "hospital": (
+        "hospital hospitalid hospitalcode hospitalname",
+        "center centre centerid centreid medicalcenter medicalcentre institution institute",
+        "tissuesourcesite tss dataprovider lab laboratory clinic",
+    ),
+    "label": (
+        "label labels slidelabel wsilabel truelabel classlabel groundtruth",
+        "diagnosis dx finaldiagnosis primarydiagnosis",
+        "subtype cancertype tumortype tumourtype oncotreecode",
+        "class classname category target",
+        "type",
+    ),
+    "mpp": (
+        "mpp mppx umpx umperpx umpixel umperpixel micronsperpixel micronperpixel"
+        " micrometersperpixel micrometresperpixel pixelsize pixelspacing",
+    ),
+    "split": ("split datasplit partition", "set subset"),
+}
+ROLES = tuple(_SPELLINGS)
+_MEANINGS = {
+    spelling: (role, rank)
+    for role, groups in _SPELLINGS.items()
+    for rank, group in enumerate(groups)
+    for spelling in group.split()
+}
+_REMARK = re.compile(r"\(.*\)|\[.*\]")
+
+
+def column_name(header: str) -> str:
+    """The name under which a column is stored: `Tumor Grade` becomes `tumor_grade`."""
+    return re.sub(r"[^\w+%<>]+", "_", header.casefold()).strip("_")
+
+
+def columns_for(role: str, headers: Sequence[str]) -> list[int]:
+    """The positions of the headers that name `role` most surely."""
+    ranks = {
+        position: meaning[1]
+        for position, header in enumerate(headers)
+        if (meaning := _meaning(header)) and meaning[0] == role
+    }
+    surest = min(ranks.values(), default=None)
+    return [position for position, rank in ranks.items() if rank == surest]
+
+
+def header_score(cells: Sequence[str]) -> int:
+    """How many roles a row names; zero unless one of them identifies slides or patients."""
+    roles = {meaning[0] for cell in cells if (meaning := _meaning(cell))}
+    return len(roles) if roles & {"slide", "patient"} else 0
+
+
+def _meaning(header: str) -> tuple[str, int] | None:
+    """Look a header up without its case and punctuation, and then without a unit in brackets."""
+    text = header.casefold().replace("μ", "u")
+    whole, bare = (re.sub(r"[\W_]+", "", form) for form in (text, _REMARK.sub("", text)))
+    if meaning := _MEANINGS.get(whole) or _MEANINGS.get(bare):
+        return meaning
+    return ("mpp", 0) if bare == "resolution" and "um" in whole else None

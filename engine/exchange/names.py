@@ -1,0 +1,35 @@
+"""Slide names as they are written in tables and in the names of feature files."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+_EXTENSION = re.compile(
+    r"(?<=.)(?:\.(?:ome|svs|svslide|tiff?|tf2|tf8|btf|qptiff|ndpi|mrxs|scn|vms|vmu|bif|czi|avs|dcm"
+    r"|png|jpe?g|jp2|bmp|webp|h5|hdf5|pt|pth|npy|npz)){1,3}$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class FileName:
+    """A name in parts. `route` is its folders and then its stem, without regard to case."""
+
+    route: tuple[str, ...]
+    stem: str
+    extension: str
+
+
+def without_extension(name: str) -> str:
+    """Drop a slide's or feature file's extension, and no other dot: TCGA names hold one."""
+    return _EXTENSION.sub("", name)
+
+
+def parse_name(text: str) -> FileName:
+    """Split an id, a file name or a path of any operating system."""
+    # macOS decomposes accented letters in file names, and spreadsheets do not.
+    text = unicodedata.normalize("NFC", text).replace("\\", "/")
+    *folders, name = [part for part in text.split("/") if part not in ("", ".", "..")] or [""]
+    stem = without_extension(name)
+    route = tuple(part.casefold() for part in (*folders, stem))
+    return FileName(route, stem, name[len(stem) :].lower())

@@ -1,0 +1,163 @@
+"""Label tables as people save them, read into labels for named slides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange import cells, datasets
+from engine.exchange.grids import HEAD_ROWS, Line, Sheet, read_sheets, too_many_rows
+from engine.exchange.headers import column_name, header_score
+from engine.exchange.layout import Layout, find_layout
+from engine.exchange.notes import examples, tally
+from engine.limits import MAX_TABLE_ROWS
+from engine.records import SlideLabels
+
+
+@dataclass(frozen=True, slots=True)
+class LabelRow:
+    """One row: where it stands, each name it gives its slide, and its values."""
+
+    place: str
+    names: tuple[str, ...]
+    labels: SlideLabels
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """The rows of a table, and notes on how it was read. Rows `by_patient` name patients."""
+
+    rows: tuple[LabelRow, ...]
+    notes: tuple[str, ...] = ()
+    by_patient: bool = False
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A sheet's header and the lines under it."""
+
+    title: str
+    header: tuple[str, ...]
+    lines: list[Line]
+
+    def place(self, line: Line) -> str:
+        return f"row {line.number} of {self.title!r}" if self.title else f"row {line.number}"
+
+
+def read_label_table(path: Path) -> LabelTable:
+    """Read a CSV, TSV or xlsx table. Blank cells give no value, and all but `mpp` stays text."""
+    blocks, notes = _choose_blocks(path, read_sheets(path))
+    header = datasets.clarified_header(blocks[0].header)
+    places = [block.place(line) for block in blocks for line in block.lines]
+    grid = [_full_row(path, block, line) for block in blocks for line in block.lines]
+    if not grid:
+        raise SlideScoutError(f"{path}: has a header but no rows. Add a row for each slide.")
+    if len(grid) > MAX_TABLE_ROWS:
+        raise too_many_rows(path)
+    layout = find_layout(path, header, grid)
+    rows = [_label_row(place, row, layout) for place, row in zip(places, grid, strict=True)]
+    notes += [*layout.notes, *_notes_on_cells(places, grid, layout), *_notes_on_rows(rows, layout)]
+    return LabelTable(tuple(row for row in rows if row.names), tuple(notes), not layout.names)
+
+
+def _choose_blocks(path: Path, sheets: Sequence[Sheet]) -> tuple[list[_Block], list[str]]:
+    """The sheet with the best header, and every other sheet with the same header."""
+    filled = [sheet for sheet in sheets if sheet.lines]
+    if not filled:
+        raise SlideScoutError(f"{path}: is empty. Add a header and a row for each slide.")
+    blocks = [block for sheet in filled if (block := _find_block(sheet))]
+    if not blocks:
+        widest = max(filled[0].lines[:HEAD_ROWS], key=lambda line: len(line.cells))
+        raise SlideScoutError(
+            f"{path}: no header names the slides; row {widest.number} holds "
+            f"{examples(widest.cells)}. Add a header row with a column called slide_id."
+        )
+    best = max(blocks, key=lambda block: (bool(block.lines), header_score(block.header)))
+    chosen = [block for block in blocks if _same_header(block.header, best.header)]
+    titles = [block.title for block in chosen]
+    unread = [sheet.title for sheet in filled if sheet.title not in titles]
+    return chosen, tally(unread, f"Read the sheet {examples(titles)}. Sheets not read")
+
+
+def _find_block(sheet: Sheet) -> _Block | None:
+    head = sheet.lines[:HEAD_ROWS]
+    # Lines such as `Patient: Smith` above a table are narrower than its header.
+    top = max(head, key=lambda line: (header_score(line.cells), -line.number))
+    if header_score(top.cells):
+        below = sheet.lines[head.index(top) + 1 :]
+        lines = [line for line in below if line.cells != top.cells]
+        return _Block(sheet.title, top.cells, lines)
+    for position, line in enumerate(head):
+        if header := datasets.implied_header(line.cells):
+            return _Block(sheet.title, header, sheet.lines[position:])
+    return None
+
+
+def _same_header(first: Sequence[str], second: Sequence[str]) -> bool:
+    return list(map(column_name, first)) == list(map(column_name, second))
+
+
+def _full_row(path: Path, block: _Block, line: Line) -> tuple[str, ...]:
+    """A cell for each header. In a workbook, cells beyond the header are notes in the margin."""
+    width = len(block.header)
+    if len(line.cells) > width and not block.title:
+        raise SlideScoutError(
+            f"{path}, {block.place(line)}: has {len(line.cells)} cells under {width} headers "
+            f"({examples(line.cells[width - 1 :])}). Name every column, and put quotation marks "
+            "round values that hold the separator."
+        )
+    return line.cells[:width] + ("",) * (width - len(line.cells))
+
+
+def _label_row(place: str, row: Sequence[str], layout: Layout) -> LabelRow:
+    given = {role: row[position] for role, position in layout.roles.items() if row[position]}
+    columns = {name: row[position] for name, position in layout.others.items() if row[position]}
+    if split := given.get("split"):
+        columns["split"] = cells.parse_split(split) or split
+    labels = SlideLabels(
+        patient=given.get("patient"),
+        site=given.get("site"),
+        hospital=given.get("hospital"),
+        label=given.get("label"),
+        mpp=cells.parse_mpp(given.get("mpp", "")),
+        columns=columns,
+    )
+    positions = layout.names or (layout.roles["patient"],)
+    names = tuple(dict.fromkeys(row[position] for position in positions if row[position]))
+    return LabelRow(place, names, datasets.completed(names[0], labels) if names else labels)
+
+
+def _notes_on_cells(
+    places: Sequence[str], grid: Sequence[Sequence[str]], layout: Layout
+) -> list[str]:
+    low, high = cells.MPP_RANGE
+    checks = (
+        ("mpp", cells.parse_mpp, f"Scales left out, as they are not {low} to {high:g} µm/px"),
+        ("split", cells.parse_split, "Splits that are not train, val or test"),
+    )
+    notes = []
+    for role, parse, heading in checks:
+        if (position := layout.roles.get(role)) is not None:
+            unread = [
+                f"{row[position]!r} in {place}"
+                for place, row in zip(places, grid, strict=True)
+                if not cells.says_nothing(row[position]) and parse(row[position]) is None
+            ]
+            notes += tally(unread, heading)
+    return notes
+
+
+def _notes_on_rows(rows: Sequence[LabelRow], layout: Layout) -> list[str]:
+    spellings: dict[str, set[str]] = {}
+    for row in rows:
+        if row.labels.label:
+            spellings.setdefault(row.labels.label.casefold(), set()).add(row.labels.label)
+    alike = [" and ".join(sorted(forms)) for forms in spellings.values() if len(forms) > 1]
+    notes = tally([row.place for row in rows if not row.names], "Rows skipped for want of an id")
+    notes += tally(alike, "Labels that differ only in case, and count as different")
+    if not spellings and layout.others:
+        notes.append(
+            "No column gives a label or diagnosis. Kept under their own names: "
+            f"{examples(layout.others)}."
+        )
+    return notes
