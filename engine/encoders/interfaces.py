@@ -1,8 +1,11 @@
 """What the rest of the engine may ask of an encoder, whichever runtime is behind it."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from engine.arrays import Array, Pixels
+
+Output = Literal["window", "dense"]
 
 
 class WindowEncoder(Protocol):
@@ -32,3 +35,21 @@ class DenseEncoder(Protocol):
 
         Thread-safe. A call keeps to one core, unless it runs `alone` and may use them all.
         """
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A network's sizes: `side` is a window's input, or a dense pass's best tile."""
+
+    width: int
+    side: int
+    cell: int = 1
+    margin: int = 0
+
+
+class Runtime(Protocol):
+    """Runs one network on uint8 (n, h, w, 3), in as many batches as it needs."""
+
+    layout: Layout
+
+    def run(self, images: Array, *, alone: bool) -> Array: ...

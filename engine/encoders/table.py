@@ -1,5 +1,6 @@
 """Every encoder's loading recipe, normalisation, resolution and licence. Imports no torch."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -23,10 +24,10 @@ class Normalisation:
 
 @dataclass(frozen=True)
 class HubFile:
-    """Weights on the Hugging Face hub: the first of `names` that the repository holds."""
+    """Weights on the Hugging Face hub, which serves `gated` ones only to approved accounts."""
 
     repository: str
-    names: tuple[str, ...] = ("model.safetensors", "pytorch_model.bin")
+    gated: bool = False
 
     @property
     def page(self) -> str:
@@ -37,7 +38,7 @@ class HubFile:
 class WebFile:
     """Weights that their makers serve from an address of their own."""
 
-    page: str
+    url: str
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,6 @@ class EncoderSpec:
     cost: float
     licence: str
     source: HubFile | WebFile | None
-    gated: bool = False
     options: dict[str, Any] = field(default_factory=dict, hash=False)
     normalisation: Normalisation | None = Normalisation(
         (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -65,10 +65,18 @@ class EncoderSpec:
     centre_crop: float = 1.0
     pooling: Literal["own", "class_and_mean", "third_stage"] = "own"
 
+    @property
+    def gated(self) -> bool:
+        return isinstance(self.source, HubFile) and self.source.gated
+
+    @property
+    def is_plain_resnet(self) -> bool:
+        return re.fullmatch(r"resnet(18|34|50|101|152)(\.\w+)?", self.architecture) is not None
+
 
 _HALF = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 _LAYER_SCALE = {"init_values": 1e-5}
-_SWIGLU = {**_LAYER_SCALE, "mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
+_SWIGLU = {**_LAYER_SCALE, "swiglu": True}
 _APACHE = "Apache-2.0"
 _NO_DERIVATIVES = "CC-BY-NC-ND-4.0"
 _MOCO = "https://dl.fbaipublicfiles.com/moco-v3"
@@ -177,8 +185,7 @@ _SPECS = (
         "vit_large_patch16_224",
         61.6,
         _NO_DERIVATIVES,
-        HubFile("MahmoodLab/UNI"),
-        gated=True,
+        HubFile("MahmoodLab/UNI", gated=True),
         options=_LAYER_SCALE,
     ),
     EncoderSpec(
@@ -186,8 +193,7 @@ _SPECS = (
         "vit_giant_patch14_224",
         185.3,
         _NO_DERIVATIVES,
-        HubFile("MahmoodLab/UNI2-h"),
-        gated=True,
+        HubFile("MahmoodLab/UNI2-h", gated=True),
         options={
             **_SWIGLU,
             "embed_dim": 1536,
@@ -203,8 +209,7 @@ _SPECS = (
         "vit_giant_patch14_dinov2",
         228.1,
         "Apache-2.0, research only",
-        HubFile("prov-gigapath/prov-gigapath"),
-        gated=True,
+        HubFile("prov-gigapath/prov-gigapath", gated=True),
         options={"patch_size": 16, "img_size": 224},
         centre_crop=224 / 256,
     ),
@@ -213,8 +218,7 @@ _SPECS = (
         "vit_giant_patch14_reg4_dinov2",
         304.2,
         _APACHE,
-        HubFile("bioptimus/H-optimus-0"),
-        gated=True,
+        HubFile("bioptimus/H-optimus-0", gated=True),
         options={**_LAYER_SCALE, "img_size": 224},
         normalisation=Normalisation((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)),
         patch_size=224,
@@ -224,8 +228,7 @@ _SPECS = (
         "vit_huge_patch14_224",
         170.2,
         _NO_DERIVATIVES,
-        HubFile("paige-ai/Virchow2"),
-        gated=True,
+        HubFile("paige-ai/Virchow2", gated=True),
         options={**_SWIGLU, "reg_tokens": 4, "mlp_ratio": 5.3375},
         patch_size=224,
         pooling="class_and_mean",
@@ -236,7 +239,7 @@ ENCODERS = {spec.name: spec for spec in _SPECS}
 
 def encoder_spec(name: str, weights: Path | None = None) -> EncoderSpec:
     """Find a recipe: a fine-tuned file's base, a row of the table, or else a timm name."""
-    if weights is not None and (base := _fine_tuned_base(weights)):
+    if weights is not None and (base := fine_tuned_base(weights)):
         return replace(encoder_spec(base), name=name)
     if listed := ENCODERS.get(name.lower()):
         return listed
@@ -251,7 +254,8 @@ def encoder_spec(name: str, weights: Path | None = None) -> EncoderSpec:
     )
 
 
-def _fine_tuned_base(weights: Path) -> str | None:
+def fine_tuned_base(weights: Path) -> str | None:
+    """Name the encoder that a weights file was fine-tuned from, if it was."""
     try:
         with safe_open(weights, "numpy") as file:
             return (file.metadata() or {}).get(BASE_KEY)

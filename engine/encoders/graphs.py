@@ -1,0 +1,90 @@
+"""The cache of ONNX graphs. Another process builds them, so this one never imports torch."""
+
+import hashlib
+import logging
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from engine.encoders.cache import cache_folder, unwritable_cache
+from engine.encoders.interfaces import Output
+from engine.encoders.onnx_runtime import OnnxRuntime
+from engine.encoders.table import EncoderSpec
+from engine.errors import SlideScoutError
+
+_GRAPH_VERSION = 1
+"""Raise this when a change makes the same weights give another graph."""
+NO_GRAPH = b"ONNX cannot express this model, so it runs in PyTorch."
+"""Cached in place of a graph, so that a hopeless export is tried once."""
+REFUSED = 2
+"""The builder's exit status when its standard output holds a message for the user."""
+
+_log = logging.getLogger(__name__)
+
+
+def load_graph(spec: EncoderSpec, weights: Path | None, output: Output) -> OnnxRuntime | None:
+    """Open the cached graph, building it first if need be; None if the model has none."""
+    path = cache_folder() / "graphs" / f"{output}-{_fingerprint(spec, weights)}.onnx"
+    with suppress(Exception):  # Absent or damaged: ONNX Runtime's errors share no narrower base.
+        return _open(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            with suppress(Exception):  # Another process may have built it meanwhile.
+                return _open(path)
+            _build(spec, weights, output, path)
+    except OSError as error:
+        raise unwritable_cache(error) from error
+    return _open(path)
+
+
+def _open(path: Path) -> OnnxRuntime | None:
+    graph = path.read_bytes()
+    return None if graph == NO_GRAPH else OnnxRuntime(graph)
+
+
+def _fingerprint(spec: EncoderSpec, weights: Path | None) -> str:
+    digest = hashlib.sha256(repr((_GRAPH_VERSION, replace(spec, name=""))).encode())
+    if weights is not None:
+        with weights.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:24]
+
+
+def _build(spec: EncoderSpec, weights: Path | None, output: Output, path: Path) -> None:
+    _log.info("Preparing %s for this machine, once.", spec.name)
+    arguments = [spec.name, output, str(path), *([] if weights is None else [str(weights)])]
+    search_path = [
+        str(Path(__file__).parents[2]),
+        *os.environ.get("PYTHONPATH", "").split(os.pathsep),
+    ]
+    builder = subprocess.run(
+        # -P: a folder named "engine" where the user happens to stand must not be imported.
+        [sys.executable, "-P", "-m", "engine.encoders.export", *arguments],
+        env={
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+            "PYTHONUTF8": "1",
+        },
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if builder.returncode == REFUSED:
+        raise SlideScoutError(_last_line(builder.stdout))
+    if builder.returncode:
+        cause = _last_line(builder.stderr) or f"exit status {builder.returncode}"
+        raise SlideScoutError(
+            f"{spec.name}: preparing the encoder failed ({cause}). Free some memory and try "
+            "again, or run `slidescout doctor`."
+        )
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

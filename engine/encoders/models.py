@@ -1,0 +1,89 @@
+"""Building an encoder's timm model and filling it with exactly its weights."""
+
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.layers import LayerNorm, SwiGLUPacked
+
+from engine.encoders.checkpoints import Tensors, read_checkpoint
+from engine.encoders.downloads import fetch_weights, unreachable
+from engine.encoders.table import ENCODERS, EncoderSpec
+from engine.errors import SlideScoutError
+
+Model = Any
+"""A timm model: torch types a module's attributes too loosely to be of use."""
+
+_TRAINING_PARTS = ("head.", "fc.", "classifier.", "pooler.", "mask_token")
+
+
+def load_model(spec: EncoderSpec, weights: Path | None) -> Model:
+    """Build the model with the tensors in `weights`, or else with its published ones."""
+    if weights is None:
+        if spec.source is None:
+            return build_model(spec, pretrained=True)
+        weights = fetch_weights(spec.name, spec.source)
+    # The table's models store every tensor, so they can skip a slow random initialisation.
+    with torch.device("meta") if spec.source else nullcontext():
+        model = build_model(spec)
+    model.load_state_dict(_fitting_tensors(spec, model, weights), assign=True)
+    return model.float().requires_grad_(False)
+
+
+def build_model(spec: EncoderSpec, *, pretrained: bool = False) -> Model:
+    """Build the architecture, without its classifier; timm fetches `pretrained` weights."""
+    if ":" not in spec.architecture and not timm.is_model(spec.architecture):
+        raise SlideScoutError(
+            f"{spec.architecture!r} is not an encoder. Choose from {', '.join(ENCODERS)}, or give "
+            "a timm model's name, or a fine-tuned file with --weights FILE."
+        )
+    options = dict(spec.options)
+    if options.pop("swiglu", False):
+        options.update(mlp_layer=SwiGLUPacked, act_layer=torch.nn.SiLU)
+    if epsilon := options.pop("norm_eps", None):
+        options.update(norm_layer=partial(LayerNorm, eps=epsilon))
+    try:
+        model: Model = timm.create_model(spec.architecture, pretrained, num_classes=0, **options)
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise SlideScoutError(
+            f"{spec.name}: timm cannot load it ({cause}). Check the name, or give --weights FILE."
+        ) from error
+    except Exception as error:  # As for the table's downloads, the kinds are not listed anywhere.
+        raise unreachable(
+            spec.name, "the model's page (once granted access, if it is gated)"
+        ) from error
+    if spec.pooling == "third_stage":
+        model.layer4 = torch.nn.Identity()
+    return model.eval().requires_grad_(False)
+
+
+def _fitting_tensors(spec: EncoderSpec, model: Model, path: Path) -> Tensors:
+    """Read the file's tensors, refusing it unless they are the model's own, one for one."""
+    wanted = model.state_dict()
+    unused = _TRAINING_PARTS + (("layer4.",) if spec.pooling == "third_stage" else ())
+    # Older checkpoints lack these counters, which take no part in encoding.
+    tensors = {name: torch.tensor(0) for name in wanted if name.endswith("num_batches_tracked")}
+    for name, tensor in read_checkpoint(path).items():
+        if name in wanted or not name.startswith(unused):
+            tensors[name] = tensor
+    for name in (*wanted, *tensors):
+        if fault := _fault(tensors.get(name), wanted.get(name)):
+            raise SlideScoutError(
+                f"{path}: these weights do not fit {spec.name} ({name!r} {fault}). "
+                "Name the encoder that they were made for with --encoder."
+            )
+    return tensors
+
+
+def _fault(found: torch.Tensor | None, wanted: torch.Tensor | None) -> str | None:
+    if found is None:
+        return "is missing"
+    if wanted is None:
+        return "is not part of it"
+    if found.shape != wanted.shape:
+        return f"is {tuple(found.shape)}, not {tuple(wanted.shape)}"
+    return None if found.isfinite().all() else "holds values that are not numbers"
