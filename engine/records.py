@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 NAMED_COLUMNS = ("patient", "site", "hospital", "label")
@@ -79,6 +80,11 @@ class EmbeddingSet:
     projection: str | None = None
     fitted_on: int = 0
     frozen: bool = False
+
+    @property
+    def weights_path(self) -> Path | None:
+        """The encoder's weights file, if they do not come from the model hub."""
+        return Path(self.weights) if self.weights else None
 
 
 @dataclass(frozen=True)

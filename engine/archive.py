@@ -1,0 +1,136 @@
+"""`Archive`: the one face that pages, the command line and scripts use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange.tables import read_label_table
+from engine.ingest.indexing import index_files, run_here
+from engine.ingest.labels import as_paths, check_mpp
+from engine.ingest.sets import choose_set
+from engine.progress import OnProgress, ignore_progress
+from engine.records import EmbeddingSet, Failure, IndexReport, SlideLabels, SlideRecord
+from engine.regions.results import SearchResult, SlideFilter
+from engine.services.collection import Collection
+from engine.services.history import History
+from engine.services.jobs import Jobs
+from engine.services.pictures import Pictures
+from engine.services.regions import QuerySource, Regions
+from engine.store.folder import Store
+
+Paths = str | Path | Sequence[str | Path]
+
+
+class Archive:
+    """A folder of indexed slides. It holds no file open, and threads and processes may share it.
+
+    Its methods are the public interface. Its attributes other than `path` are the dashboard's
+    and the command line's way in, and may change between releases.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.path = store.folder
+        self.store = store
+        self.collection = Collection(store)
+        self.regions = Regions(store)
+        self.pictures = Pictures(store)
+        self.jobs = Jobs(store)
+        self.history = History(store)
+
+    @classmethod
+    def open(cls, path: str | Path, *, create: bool = True) -> "Archive":
+        """Open the archive in a folder, making it first if need be and `create` allows."""
+        folder = Path(path).expanduser()
+        if not create and not (folder / "archive.duckdb").exists():
+            raise SlideScoutError(
+                f"{folder} holds no archive. Check the path, or make one with `slidescout index`."
+            )
+        return cls(Store(folder))
+
+    def index(
+        self,
+        paths: Paths,
+        *,
+        labels: str | Path | None = None,
+        mpp: float | None = None,
+        encoder: str | None = None,
+        weights: str | Path | None = None,
+        method: str | None = None,
+        finest_mpp: float | None = None,
+        stride: int | None = None,
+        generated: bool = False,
+        on_progress: OnProgress = ignore_progress,
+    ) -> IndexReport:
+        """Add slide files and folders. A file that fails is reported, and the rest go on.
+
+        `labels` is a label table, and `mpp` serves for slides that state no scale. The encoder,
+        method, finest scale and stride choose the embedding set, and default to those of the
+        archive's default set. `generated` marks slides that show no real tissue.
+        """
+        check_mpp(mpp)
+        embedding_set = choose_set(
+            self.store.catalog.snapshot(),
+            method=method,
+            encoder=encoder,
+            weights=Path(weights).expanduser() if weights else None,
+            finest_mpp=finest_mpp,
+            stride=stride,
+        )
+        return index_files(
+            self.store,
+            as_paths(paths),
+            embedding_set,
+            table=read_label_table(Path(labels).expanduser()) if labels else None,
+            mpp=mpp,
+            generated=generated,
+            runner=run_here,
+            on_progress=on_progress,
+        )
+
+    def search(
+        self,
+        query: QuerySource,
+        *,
+        k: int = 10,
+        mpp: float | None = None,
+        site: str | None = None,
+        label: str | None = None,
+        exclude_patient: str | None = None,
+        in_slide: str | None = None,
+        embedding_set: str | None = None,
+    ) -> SearchResult:
+        """Find the same tissue, then similar tissue, for an image or a `SlideRegion`.
+
+        An image is a path, encoded bytes, a Pillow image or an RGB array, at any angle and zoom;
+        `mpp` states its scale. `embedding_set` is a set's name or a method.
+        """
+        only = SlideFilter(site, label, exclude_patient, in_slide)
+        return self.regions.search(query, k, mpp, only, embedding_set)
+
+    def slides(self) -> list[SlideRecord]:
+        """Every slide, by id."""
+        return list(self.store.catalog.snapshot().slides.values())
+
+    def slide(self, slide_id: str) -> SlideRecord:
+        """One slide."""
+        return self.store.catalog.snapshot().slide(slide_id)
+
+    def embedding_sets(self) -> list[EmbeddingSet]:
+        """Every embedding set, by name."""
+        return list(self.store.catalog.snapshot().sets.values())
+
+    def failures(self) -> list[Failure]:
+        """The files that could not be added, with the cause."""
+        return self.store.catalog.failures()
+
+    def apply_labels(self, table: str | Path) -> tuple[str, ...]:
+        """Label the archive's slides from a table, and return notes on what matched."""
+        return self.collection.apply_labels(Path(table).expanduser())
+
+    def edit(self, slide_id: str, labels: SlideLabels) -> tuple[str, ...]:
+        """Change one slide's labels or scale, and return notes on what follows from it."""
+        return self.collection.edit(slide_id, labels)
+
+    def remove(self, slide_ids: str | Sequence[str]) -> None:
+        """Remove slides with their vectors, thumbnails and history. Their files stay."""
+        self.collection.remove([slide_ids] if isinstance(slide_ids, str) else slide_ids)

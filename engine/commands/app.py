@@ -1,0 +1,48 @@
+"""Commands that start the dashboard."""
+
+import argparse
+from pathlib import Path
+
+from engine.commands.support import SUCCESS, Commands, add_command, emit, progress_bar
+from engine.locations import default_archive, demo_archive
+
+
+def register(commands: Commands) -> None:
+    """Add `serve` and `demo`."""
+    _add_server_flags(add_command(commands, "serve", serve))
+    parser = add_command(commands, "demo", demo)
+    _add_server_flags(parser)
+    parser.add_argument("--download", action="store_true", help="add two real slides from GitHub")
+    parser.add_argument("--no-serve", action="store_true", help="build it and stop, as --json does")
+
+
+def serve(args: argparse.Namespace) -> int:
+    """Open the dashboard."""
+    return _serve(args, args.archive or default_archive())
+
+
+def demo(args: argparse.Namespace) -> int:
+    """Build an archive of generated slides and open the dashboard on it."""
+    from engine.demo.build import build_demo
+
+    folder = args.archive or demo_archive()
+    with progress_bar() as on_progress:
+        build_demo(folder, download=args.download, on_progress=on_progress)
+    fields = {"archive": str(folder.resolve()), "examples": str(folder.resolve() / "examples")}
+    emit(args, fields, f"The demo archive is ready in {folder}")
+    return SUCCESS if args.no_serve or args.json else _serve(args, folder)
+
+
+def _add_server_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, metavar="N", help="8501, or the next that is free")
+    parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
+    parser.add_argument(
+        "--network", action="store_true", help="serve other computers too, behind a password"
+    )
+
+
+def _serve(args: argparse.Namespace, folder: Path) -> int:
+    from engine.dashboard import launcher  # Streamlit takes a second to import.
+
+    launcher.serve(folder, port=args.port, open_browser=not args.no_browser, network=args.network)
+    return SUCCESS

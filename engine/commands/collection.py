@@ -1,0 +1,116 @@
+"""Commands that change or list what an archive holds."""
+
+import argparse
+from pathlib import Path
+
+from engine.commands.support import (
+    SUCCESS,
+    Commands,
+    add_command,
+    emit,
+    open_archive,
+    progress_bar,
+    report_files,
+    table_text,
+    warn,
+)
+from engine.records import REGION_METHODS
+
+
+def register(commands: Commands) -> None:
+    """Add `index`, `slides`, `label`, `remove` and `sets`."""
+    parser = add_command(commands, "index", index)
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    parser.add_argument("--labels", type=Path, metavar="TABLE", help="a CSV, TSV or xlsx table")
+    parser.add_argument("--mpp", type=float, metavar="X", help="µm/px of slides that state none")
+    parser.add_argument("--encoder", metavar="NAME", help="resnet18 in a new archive")
+    parser.add_argument("--weights", type=Path, metavar="FILE", help="the encoder's weights")
+    parser.add_argument("--method", choices=REGION_METHODS, help="dense in a new archive")
+    parser.add_argument("--finest-mpp", type=float, metavar="X", help="finest scale; 2 at first")
+    parser.add_argument("--stride", type=int, metavar="PX", help="between anchors; 60 at first")
+
+    add_command(commands, "slides", slides)
+    add_command(commands, "label", label).add_argument("table", type=Path, metavar="TABLE")
+    add_command(commands, "remove", remove).add_argument("ids", nargs="+", metavar="SLIDE_ID")
+    parser = add_command(commands, "sets", sets)
+    parser.add_argument("--default", metavar="NAME", help="make this the default region set")
+
+
+def index(args: argparse.Namespace) -> int:
+    """Add slides from files and folders."""
+    archive = open_archive(args, create=True)
+    with progress_bar() as on_progress:
+        report = archive.index(
+            args.paths,
+            labels=args.labels,
+            mpp=args.mpp,
+            encoder=args.encoder,
+            weights=args.weights,
+            method=args.method,
+            finest_mpp=args.finest_mpp,
+            stride=args.stride,
+            on_progress=on_progress,
+        )
+    return report_files(args, report)
+
+
+def slides(args: argparse.Namespace) -> int:
+    """List the archive's slides."""
+    archive = open_archive(args)
+    snapshot = archive.store.catalog.snapshot()
+    members = snapshot.members.get(archive.collection.default_set() or "", {})
+    predicted: dict[str, str] = {}
+    rows = [
+        {
+            "slide_id": slide.slide_id,
+            "path": str(archive.store.path_of(slide)),
+            "patient": slide.patient,
+            "site": slide.site,
+            "hospital": slide.hospital,
+            "label": slide.label,
+            "predicted_label": predicted.get(slide.slide_id),
+            "mpp": slide.mpp,
+            "anchors": members[slide.slide_id].count if slide.slide_id in members else 0,
+            "columns": dict(slide.columns),
+            "generated": slide.generated,
+        }
+        for slide in snapshot.slides.values()
+    ]
+    shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
+    if not rows:
+        warn(f"{archive.path} has no slides yet. Add some with `slidescout index`.")
+    elif args.json:
+        for row in rows:
+            emit(args, row, "")
+    else:
+        print(table_text(shown, [[row[name] for name in shown] for row in rows]))
+    return SUCCESS
+
+
+def label(args: argparse.Namespace) -> int:
+    """Label the archive's slides from a table."""
+    notes = open_archive(args).apply_labels(args.table)
+    emit(args, {"notes": notes}, "\n".join(notes))
+    return SUCCESS
+
+
+def remove(args: argparse.Namespace) -> int:
+    """Remove slides from the archive. Their files stay."""
+    open_archive(args).remove(args.ids)
+    for slide_id in args.ids:
+        emit(args, {"slide_id": slide_id, "status": "removed"}, f"removed  {slide_id}")
+    return SUCCESS
+
+
+def sets(args: argparse.Namespace) -> int:
+    """List the embedding sets, or choose the default."""
+    archive = open_archive(args)
+    if args.default:
+        archive.collection.make_default(args.default)
+    default = archive.collection.default_set()
+    for known in archive.embedding_sets():
+        count = len(archive.store.catalog.snapshot().members[known.name])
+        fields = {"name": known.name, "method": known.method, "encoder": known.encoder}
+        text = f"{known.name}: {count:,} slides" + (" (default)" if known.name == default else "")
+        emit(args, fields | {"slides": count, "default": known.name == default}, text)
+    return SUCCESS

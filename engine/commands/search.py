@@ -1,0 +1,115 @@
+"""The region search command."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.commands.support import (
+    Commands,
+    add_command,
+    emit,
+    exit_status,
+    open_archive,
+    table_text,
+    warn,
+)
+from engine.errors import SlideScoutError
+
+if TYPE_CHECKING:
+    from engine.archive import Archive
+    from engine.regions.results import Hit, SearchResult, SlideRegion
+
+
+def register(commands: Commands) -> None:
+    """Add `search`."""
+    parser = add_command(commands, "search", search)
+    parser.add_argument("queries", nargs="+", metavar="IMAGE", help="or, with --on, annotations")
+    parser.add_argument("-k", type=int, default=10, metavar="N", help="hits a query (10)")
+    parser.add_argument("--mpp", type=float, metavar="X", help="the images' µm/px, if known")
+    parser.add_argument("--site", metavar="S", help="only slides of this site")
+    parser.add_argument("--label", metavar="L", help="only slides with this label")
+    parser.add_argument("--exclude-patient", metavar="P", help="no slide of this patient")
+    parser.add_argument("--in", dest="in_slide", metavar="SLIDE_ID", help="only this slide")
+    parser.add_argument(
+        "--on", metavar="SLIDE_ID", help="the queries are QuPath or ASAP files drawn on this slide"
+    )
+    parser.add_argument(
+        "--set", "--method", dest="embedding_set", metavar="NAME", help="a set's name or a method"
+    )
+
+
+def search(args: argparse.Namespace) -> int:
+    """Find an image's tissue in the archive, and tissue like it."""
+    archive = open_archive(args)
+    archive.regions.libraries.get(args.embedding_set)  # An empty archive is told of once.
+    done = failed = 0
+    for name, query in _queries(archive, args):
+        try:
+            result = archive.search(
+                query,
+                k=args.k,
+                mpp=args.mpp,
+                site=args.site,
+                label=args.label,
+                exclude_patient=args.exclude_patient,
+                in_slide=args.in_slide,
+                embedding_set=args.embedding_set,
+            )
+        except SlideScoutError as error:
+            failed += 1
+            warn(f"error: {error}")
+            if args.json:
+                emit(args, {"query": name, "seconds": 0.0, "hits": [], "error": str(error)}, "")
+        else:
+            done += 1
+            _report(archive, args, name, result)
+    return exit_status(done, failed)
+
+
+def _queries(archive: "Archive", args: argparse.Namespace) -> list[tuple[str, "str | SlideRegion"]]:
+    if args.on is None:
+        return [(path, path) for path in args.queries]
+    return [
+        (f"{path}: {name}", region)
+        for path in args.queries
+        for name, region in archive.regions.annotated(args.on, Path(path))
+    ]
+
+
+def _report(
+    archive: "Archive", args: argparse.Namespace, name: str, result: "SearchResult"
+) -> None:
+    hits = [_hit_fields(archive, hit) for hit in result.hits]
+    header = ("tissue", "slide", "label", "score", "x", "y", "width", "height", "angle", "")
+    rows = [
+        (
+            "same" if hit["same_tissue"] else "similar",
+            hit["slide_id"],
+            hit["label"],
+            f"{hit['score']:.2f}",
+            *(round(hit[field]) for field in ("x", "y", "width", "height", "angle")),
+            "mirrored" if hit["mirrored"] else "",
+        )
+        for hit in hits
+    ]
+    text = f"{name}  ({result.seconds:.2f} s)\n" + (
+        table_text(header, rows) if rows else "No hits."
+    )
+    fields = {"query": name, "seconds": result.seconds, "mpp": result.query_mpp, "hits": hits}
+    emit(args, fields | {"notes": result.notes}, text)
+    for note in result.notes:
+        warn(f"note: {note}")
+
+
+def _hit_fields(archive: "Archive", hit: "Hit") -> dict[str, Any]:
+    slide = archive.slide(hit.slide_id)
+    return {
+        "slide_id": hit.slide_id,
+        "score": hit.score,
+        "same_tissue": hit.same_tissue,
+        **vars(hit.region),
+        "corners": hit.region.corners,
+        "patient": slide.patient,
+        "site": slide.site,
+        "label": slide.label,
+    }

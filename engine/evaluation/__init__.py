@@ -1,0 +1,1 @@
+"""The papers' experiments: queries, baselines, metrics and calibration."""

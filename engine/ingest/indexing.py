@@ -1,0 +1,168 @@
+"""An indexing run: plan, encode, commit slide by slide, and leave the set ready to search."""
+
+import errno
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange.tables import LabelTable
+from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
+from engine.ingest.planning import failed, plan_run
+from engine.progress import OnProgress, Progress, ignore_progress, portion
+from engine.records import EmbeddingSet, Failure, FileResult, IndexReport, SlideRecord
+from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.library import Libraries
+from engine.regions.upkeep import load_projection, refit_if_due
+from engine.slides.discovery import find_slides
+from engine.store.catalog import DEFAULT_REGION_SET, Entry
+from engine.store.folder import Store
+from engine.store.sweep import sweep
+
+Outcomes = Generator[tuple[EncodingTask, Entry | Exception], None, None]
+Runner = Callable[[Sequence[EncodingTask], OnProgress], Outcomes]
+"""Runs tasks, and yields each with its entry or its error."""
+
+_SLIDES_BETWEEN_UPKEEP = 20
+
+
+def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes:
+    """Encode slides one after another in this process."""
+    load_encoder_of(tasks[0].embedding_set)
+    # File size stands in for work, so that the time left is right for mixed sizes.
+    sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]
+    total, done = sum(sizes), 0
+    for task, size in zip(tasks, sizes, strict=True):
+        yield task, _attempt(task, portion(on_progress, done / total, (done + size) / total))
+        done += size
+
+
+def index_files(
+    store: Store,
+    paths: Sequence[Path],
+    embedding_set: EmbeddingSet,
+    *,
+    table: LabelTable | None = None,
+    mpp: float | None = None,
+    generated: bool = False,
+    runner: Runner = run_here,
+    on_progress: OnProgress = ignore_progress,
+) -> IndexReport:
+    """Add slide files and folders to a region set. Work that is already done is not repeated."""
+    found = find_slides(paths)
+    if not found.slides and not found.refused:
+        listed = ", ".join(map(str, paths))
+        raise SlideScoutError(f"{listed}: no slide or image is there. Check the folder.")
+    results = [FileResult(f.path, None, "failed", error=f.error) for f in found.refused]
+    try:
+        with store.writing():
+            plan = plan_run(
+                store, found.slides, embedding_set.name, table, mpp, portion(on_progress, 0, 0.01)
+            )
+            results += plan.settled
+            slides = [replace(s, generated=generated or s.generated) for s in plan.to_encode]
+            results += _add(store, slides, embedding_set, runner, portion(on_progress, 0.01, 0.95))
+            results += [_copy_result(store, copy, embedding_set) for copy in plan.copies]
+            store.catalog.record_failures(
+                (Failure(result.path, result.error) for result in results if result.error),
+                mended=(result.path for result in results if not result.error),
+            )
+            on_progress(Progress(0.95, "Building the index"))
+            _finish(store, embedding_set)
+    except OSError as error:
+        raise SlideScoutError(
+            f"{store.folder} cannot be written to ({error.strerror or error}). Free some space or "
+            "mend its permissions, and run this again: finished slides are kept."
+        ) from error
+    finally:
+        sweep(store)
+    results.sort(key=lambda result: result.path)
+    return IndexReport(tuple(results), tuple(plan.notes))
+
+
+class _Cancelled(BaseException):
+    """Carries an error of the progress callback past the handling of a bad slide."""
+
+
+def _attempt(task: EncodingTask, on_progress: OnProgress) -> Entry | Exception:
+    def report(progress: Progress) -> None:
+        try:
+            on_progress(progress)
+        except Exception as error:
+            raise _Cancelled(error) from None
+
+    try:
+        return run_task(task, report)
+    except _Cancelled as cancelled:
+        raise cancelled.args[0] from None
+    except Exception as error:  # One slide, however it is broken, must not stop the rest.
+        return error
+
+
+def _add(
+    store: Store,
+    slides: Sequence[SlideRecord],
+    embedding_set: EmbeddingSet,
+    runner: Runner,
+    on_progress: OnProgress,
+) -> Iterator[FileResult]:
+    if not slides:
+        return
+    final = load_projection(store, embedding_set) if embedding_set.frozen else None
+    tasks = [
+        EncodingTask(
+            store.path_of(slide),
+            slide,
+            embedding_set,
+            final,
+            store.vectors,
+            store.thumbnail_path(slide.content_id),
+            store.mask_path(slide.content_id),
+        )
+        for slide in slides
+    ]
+    with closing(runner(tasks, on_progress)) as outcomes:
+        for number, (task, outcome) in enumerate(outcomes, 1):
+            if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise outcome
+            if isinstance(outcome, Exception):
+                yield failed(task.path, outcome)
+                continue
+            (slide_id,) = store.catalog.add(embedding_set, [outcome])
+            count, warnings = outcome.member.count, _warnings(outcome.slide)
+            yield FileResult(str(task.path), slide_id, "indexed", count, warnings=warnings)
+            if number % _SLIDES_BETWEEN_UPKEEP == 0 and number < len(tasks):
+                _finish(store, embedding_set)
+
+
+def _warnings(slide: SlideRecord) -> tuple[str, ...]:
+    unknown = (
+        f"It states no scale, so it is taken for a 20x scan ({ASSUMED_MPP} µm/px). "
+        "Give --mpp, or an mpp column in the label table."
+    )
+    return slide.warnings if slide.mpp else (*slide.warnings, unknown)
+
+
+def _copy_result(store: Store, copy: SlideRecord, embedding_set: EmbeddingSet) -> FileResult:
+    snapshot, path = store.catalog.snapshot(), store.path_of(copy)
+    for member in snapshot.members.get(embedding_set.name, {}).values():
+        original = snapshot.slides[member.slide_id]
+        if original.content_id == copy.content_id:
+            note = f"{path} is a copy of {store.path_of(original)}, and counts as the same slide."
+            return FileResult(str(path), member.slide_id, "unchanged", member.count, None, (note,))
+    cause = f"{path}: it is a copy of a file that is not in this set. Index that file first."
+    return FileResult(str(path), None, "failed", error=cause)
+
+
+def _finish(store: Store, embedding_set: EmbeddingSet) -> None:
+    snapshot = store.catalog.snapshot()
+    stored = snapshot.sets.get(embedding_set.name)
+    if stored is None:
+        return
+    if stored.weights != embedding_set.weights:
+        store.catalog.save_set(replace(stored, weights=embedding_set.weights))
+    if DEFAULT_REGION_SET not in snapshot.settings:
+        store.catalog.set_setting(DEFAULT_REGION_SET, stored.name)
+    refit_if_due(store, stored.name)
+    Libraries(store).get(stored.name).update_indexes()

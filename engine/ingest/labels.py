@@ -1,0 +1,73 @@
+"""Giving slides their labels and scale, from tables, names and edits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange.matching import LabelMatch, SlideName, match_labels
+from engine.exchange.tables import LabelTable
+from engine.exchange.tcga import labels_from_name
+from engine.records import NAMED_COLUMNS, ScaleSource, SlideLabels, SlideRecord
+from engine.store.folder import Store
+
+MPP_RANGE = (0.01, 1000.0)
+
+
+def check_mpp(mpp: float | None, what: str = "The scale") -> None:
+    """Refuse a stated scale that no microscope image has."""
+    low, high = MPP_RANGE
+    if mpp is not None and not low <= mpp <= high:
+        raise SlideScoutError(
+            f"{what} is {mpp:g} µm/px. Give a value from {low:g} to {high:g}: "
+            "a 20x scan is about 0.5."
+        )
+
+
+def with_labels(
+    slide: SlideRecord, labels: SlideLabels | None, source: ScaleSource = "table"
+) -> SlideRecord:
+    """The slide with new values. A scale that the user typed in outlasts a table's."""
+    if labels is None:
+        return slide
+    named = {
+        column: getattr(labels, column) or None
+        for column in NAMED_COLUMNS
+        if getattr(labels, column) is not None
+    }
+    columns = {name: text for name, text in {**slide.columns, **labels.columns}.items() if text}
+    slide = replace(slide, columns=columns, **named)
+    if labels.mpp is not None and (source == "edited" or slide.mpp_source != "edited"):
+        slide = replace(slide, mpp=labels.mpp, mpp_source=source)
+    return slide
+
+
+def with_name_labels(slide: SlideRecord) -> SlideRecord:
+    """A new slide with what its name tells, as a TCGA barcode does."""
+    return with_labels(slide, labels_from_name(slide.slide_id))
+
+
+def match_table(table: LabelTable | None, slides: Sequence[SlideRecord]) -> LabelMatch:
+    """The table's labels for each slide, keyed by the slide's stored path."""
+    if table is None:
+        return LabelMatch({}, ())
+    names = [SlideName(slide.path, slide.slide_id, slide.path) for slide in slides]
+    return match_labels(table, names)
+
+
+def save_labels(store: Store, labels: Mapping[str, SlideLabels]) -> int:
+    """Store labels, keyed by stored path, for slides in the archive. Returns how many changed."""
+    edits = {
+        slide.slide_id: partial(with_labels, labels=labels[slide.path])
+        for slide in store.catalog.snapshot().slides.values()
+        if with_labels(slide, labels.get(slide.path)) != slide
+    }
+    store.catalog.edit(edits)
+    return len(edits)
+
+
+def as_paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:
+    """One path or several, as a list."""
+    listed = [paths] if isinstance(paths, str | Path) else paths
+    return [Path(path).expanduser() for path in listed]

@@ -1,0 +1,152 @@
+"""Deciding what an indexing run must do for each file: encode it, relink it, or nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange.tables import LabelTable
+from engine.ingest.labels import match_table, save_labels, with_labels, with_name_labels
+from engine.progress import OnProgress, Progress
+from engine.records import FileResult, Member, SlideRecord
+from engine.slides.discovery import slide_stem
+from engine.slides.identity import content_id, file_stamp
+from engine.store.folder import Store
+
+_RESCALE_OCTAVES = 0.2
+"""A corrected scale that differs by more than this makes a slide's vectors stale."""
+
+
+@dataclass
+class Plan:
+    """`copies` are further files with the content of a slide in `to_encode`."""
+
+    to_encode: list[SlideRecord] = field(default_factory=list)
+    copies: list[SlideRecord] = field(default_factory=list)
+    settled: list[FileResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def plan_run(
+    store: Store,
+    paths: Sequence[Path],
+    set_name: str,
+    table: LabelTable | None,
+    mpp: float | None,
+    on_progress: OnProgress,
+) -> Plan:
+    """Identify each file, and bring the catalog's paths and labels up to date on the way."""
+    plan = Plan()
+    files = _identify(store, paths, plan, on_progress)
+    _relink(store, files)
+    _apply_scale_option(store, files, mpp)
+
+    archived = list(store.catalog.snapshot().slides.values())
+    known = {slide.content_id for slide in archived}
+    by_path = {slide.path: slide for slide in archived}
+    new = [_new_record(f, by_path.get(f.path), mpp) for f in files if f.content_id not in known]
+    replaced = {slide.path for slide in new}
+    match = match_table(table, [*(slide for slide in archived if slide.path not in replaced), *new])
+    plan.notes.extend(match.notes)
+    save_labels(store, match.labels)
+
+    snapshot = store.catalog.snapshot()
+    members = snapshot.members.get(set_name, {})
+    records = {slide.content_id: slide for slide in snapshot.slides.values()}
+    for slide in new:
+        records.setdefault(slide.content_id, with_labels(slide, match.labels.get(slide.path)))
+    for file in files:
+        slide = records[file.content_id]
+        member = members.get(slide.slide_id) if file.content_id in known else None
+        if file.path != slide.path:
+            plan.copies.append(file)
+        elif member is None or is_stale(slide, member):
+            plan.to_encode.append(slide)
+        else:
+            path = str(store.path_of(slide))
+            plan.settled.append(FileResult(path, slide.slide_id, "unchanged", member.count))
+    return plan
+
+
+def is_stale(slide: SlideRecord, member: Member) -> bool:
+    """Whether the slide's scale has been corrected since it was encoded."""
+    if slide.mpp is None or member.mpp is None:
+        return slide.mpp != member.mpp
+    return abs(math.log2(slide.mpp / member.mpp)) > _RESCALE_OCTAVES
+
+
+def _identify(
+    store: Store, paths: Sequence[Path], plan: Plan, on_progress: OnProgress
+) -> list[SlideRecord]:
+    by_path = {slide.path: slide for slide in store.catalog.snapshot().slides.values()}
+    files = []
+    for number, path in enumerate(paths):
+        on_progress(Progress(number / len(paths), f"Checking {path.name}"))
+        stored = store.stored_path(path)
+        try:
+            stamp, before = file_stamp(path), by_path.get(stored)
+            same = before is not None and before.file_stamp == stamp
+            content = before.content_id if before and same else content_id(path)
+        except (SlideScoutError, OSError) as error:
+            plan.settled.append(failed(path, error))
+        else:
+            files.append(SlideRecord(slide_stem(path), stored, content, file_stamp=stamp))
+    return files
+
+
+def failed(path: Path, error: Exception) -> FileResult:
+    """A file's result for an error of any kind, as one line that names the file."""
+    cause = " ".join(str(error).split())
+    if not isinstance(error, SlideScoutError):
+        cause = f"{path}: {type(error).__name__}: {cause}. Check the file and index it again."
+    return FileResult(str(path), None, "failed", error=cause)
+
+
+def _relink(store: Store, files: Sequence[SlideRecord]) -> None:
+    """Point slides at their content's new place, if it has left the old one."""
+    by_content = {slide.content_id: slide for slide in store.catalog.snapshot().slides.values()}
+    content_at = {file.path: file.content_id for file in files}
+    edits = {}
+    for file in files:
+        slide = by_content.get(file.content_id)
+        if slide is None or (slide.path, slide.file_stamp) == (file.path, file.file_stamp):
+            continue
+        still_there = content_at.get(slide.path) == slide.content_id or is_in_place(store, slide)
+        if slide.path == file.path or not still_there:
+            edits[slide.slide_id] = partial(replace, path=file.path, file_stamp=file.file_stamp)
+    store.catalog.edit(edits)
+
+
+def is_in_place(store: Store, slide: SlideRecord) -> bool:
+    """Whether the slide's path still holds the content that was indexed."""
+    path = store.path_of(slide)
+    try:
+        return file_stamp(path) == slide.file_stamp or content_id(path) == slide.content_id
+    except (SlideScoutError, OSError):
+        return False
+
+
+def _apply_scale_option(store: Store, files: Sequence[SlideRecord], mpp: float | None) -> None:
+    contents = {file.content_id for file in files}
+    store.catalog.edit(
+        {
+            slide.slide_id: partial(replace, mpp=mpp, mpp_source="option")
+            for slide in store.catalog.snapshot().slides.values()
+            if mpp not in (None, slide.mpp)
+            and slide.content_id in contents
+            and slide.mpp_source in ("unknown", "option")
+        }
+    )
+
+
+def _new_record(file: SlideRecord, replaced: SlideRecord | None, mpp: float | None) -> SlideRecord:
+    """A record for new content. A changed file keeps the id and labels of the slide it replaces."""
+    if replaced is None:
+        slide = with_name_labels(file)
+    else:
+        slide = replace(replaced, content_id=file.content_id, file_stamp=file.file_stamp)
+    if slide.mpp_source in ("unknown", "file") or (slide.mpp_source == "option" and mpp):
+        slide = replace(slide, mpp=mpp, mpp_source="option" if mpp else "unknown")
+    return slide

@@ -1,0 +1,95 @@
+"""The `dense` method's search: the same tissue first, then similar tissue."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.library import RegionLibrary
+from engine.regions.locating import Locator
+from engine.regions.query import Query
+from engine.regions.results import Findings, Hit
+from engine.regions.similar import best_view, similar_regions
+from engine.regions.views import View, embed_view, shrink_for_scale, shrinks_for_unknown_scale
+
+_SURE_SIDE = 128
+_SLIDES_LOOKED_AT_AGAIN = 3
+
+
+def search_dense(library: RegionLibrary, query: Query, allowed: Array, k: int) -> Findings:
+    """Up to `k` hits among the `allowed` slides."""
+    with ExitStack() as open_slides:
+        locator = Locator(library, query, open_slides)
+        # Every slide is asked first: even a hit that the filters leave out tells the query's zoom.
+        locator.look()
+        same = _admitted(library, locator.confirmed, allowed)
+        if not same and allowed.mean() < 0.5:
+            locator.look(allowed)
+        similar = _similar(library, query, locator, allowed, k)
+        if not locator.confirmed and similar and len(library.slides) > _SLIDES_LOOKED_AT_AGAIN:
+            # Within the slides that anchors favour, faint keypoints have fewer rivals.
+            locator.look(_first_slides(library, similar))
+            if locator.confirmed:
+                similar = _similar(library, query, locator, allowed, k)
+    same = _admitted(library, locator.confirmed + locator.unchecked, allowed)
+    query_mpp = _query_mpp(library, query, locator.confirmed)
+    notes = locator.notes if locator.confirmed else locator.notes + _advice(library, query)
+    return Findings(tuple((same + similar)[:k]), tuple(notes), query_mpp)
+
+
+def choose_view(
+    library: RegionLibrary, query: Query, query_mpp: float | None, allowed: Array
+) -> View:
+    """The query's anchors at its known scale, or else at the scale that fits the archive best."""
+    if query_mpp is None:
+        shrinks = shrinks_for_unknown_scale(query)
+    else:
+        shrinks = [shrink_for_scale(query, query_mpp, library.finest_common_mpp)]
+    return best_view(library, [embed_view(library, query, shrink) for shrink in shrinks], allowed)
+
+
+def _similar(
+    library: RegionLibrary, query: Query, locator: Locator, allowed: Array, k: int
+) -> list[Hit]:
+    taken = _admitted(library, locator.confirmed + locator.unchecked, allowed)
+    if len(taken) >= k:
+        return []
+    query_mpp = _query_mpp(library, query, locator.confirmed)
+    if query_mpp is None and locator.confirmed:
+        # The slide states no scale either, but the hit still tells which of its rungs fits.
+        assumed = ASSUMED_MPP * locator.confirmed[0].region.width / query.size[0]
+        view = choose_view(library, query, assumed, allowed)
+    else:
+        view = choose_view(library, query, query_mpp, allowed)
+    return similar_regions(library, query, view, query_mpp, allowed, taken, k - len(taken))
+
+
+def _query_mpp(library: RegionLibrary, query: Query, confirmed: Sequence[Hit]) -> float | None:
+    for hit in confirmed:
+        if slide_mpp := library.snapshot.slides[hit.slide_id].mpp:
+            return slide_mpp * hit.region.width / query.size[0]
+    return query.mpp
+
+
+def _admitted(library: RegionLibrary, hits: Sequence[Hit], allowed: Array) -> list[Hit]:
+    return [hit for hit in hits if allowed[library.positions[hit.slide_id]]]
+
+
+def _first_slides(library: RegionLibrary, hits: Sequence[Hit]) -> Array:
+    positions = list(dict.fromkeys(library.positions[hit.slide_id] for hit in hits))
+    return np.isin(np.arange(len(library.slides)), positions[:_SLIDES_LOOKED_AT_AGAIN])
+
+
+def _advice(library: RegionLibrary, query: Query) -> list[str]:
+    """What to say when the query's own tissue was not found."""
+    remedy = "zoom out, or index finer with --finest-mpp"
+    finest = library.finest_common_mpp
+    side = math.sqrt(query.tissue.sum()) * min(1, (query.mpp or finest) / finest)
+    if side < _SURE_SIDE:
+        return [f"The query covers too little tissue to be sure of its place: {remedy}."]
+    if query.mpp is None:
+        return [f"This very tissue was not found. If it is a high-power view, {remedy}."]
+    return []

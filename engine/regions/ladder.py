@@ -1,0 +1,27 @@
+"""The scales, an octave apart, at which a slide is indexed."""
+
+import math
+
+ASSUMED_MPP = 0.5
+"""A slide that states no scale is taken for a 20x scan."""
+
+# Rungs finer than the set's own are added while they stay this small. A guessed scale may be far
+# too coarse, so it gets more room.
+_FINER_PIXELS = 2_000**2
+_FINER_PIXELS_UNKNOWN_SCALE = 5_000**2
+_COARSEST_SIDE = 224
+_LEAST_DOWNSAMPLE = math.sqrt(0.5)
+
+
+def ladder(width: int, height: int, mpp: float | None, finest_mpp: float) -> list[float]:
+    """The downsample of each rung, finest first."""
+    downsample = finest_mpp / (mpp or ASSUMED_MPP)
+    while downsample < _LEAST_DOWNSAMPLE:
+        downsample *= 2
+    room = _FINER_PIXELS if mpp else _FINER_PIXELS_UNKNOWN_SCALE
+    while downsample / 2 >= _LEAST_DOWNSAMPLE and width * height / (downsample / 2) ** 2 <= room:
+        downsample /= 2
+    rungs = [downsample]
+    while max(width, height) / (rungs[-1] * 2) >= _COARSEST_SIDE:
+        rungs.append(rungs[-1] * 2)
+    return rungs

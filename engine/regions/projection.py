@@ -1,0 +1,66 @@
+"""Learning what to ignore: one matrix that suppresses turn, zoom, stain and compression."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.arrays import Array, unit_rows
+from engine.errors import SlideScoutError
+from engine.files import replacing
+
+DIMENSIONS = 64
+_SHRINKAGE = 0.05
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Takes pooled vectors to the unit vectors that are indexed."""
+
+    mean: Array
+    matrix: Array
+
+    def apply(self, pooled: Array) -> Array:
+        """Project rows of pooled vectors."""
+        return unit_rows((pooled.astype(np.float32) - self.mean) @ self.matrix)
+
+    def save(self, path: Path) -> None:
+        """Write the mean as the first column and the matrix as the rest."""
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.save(file, np.column_stack([self.mean, self.matrix]))
+
+    @classmethod
+    def load(cls, path: Path) -> "Projection":
+        """Read what `save` wrote."""
+        try:
+            stored = np.load(path, allow_pickle=False)
+        except (OSError, ValueError, EOFError) as error:
+            raise SlideScoutError(
+                f"{path} is missing or damaged. Run `slidescout doctor --repair`."
+            ) from error
+        return cls(stored[:, 0].copy(), stored[:, 1:].copy())
+
+
+def fit_projection(pooled: Array, differences: Array) -> Projection:
+    """Whiten by how a spot differs from its altered self, and keep where the archive varies most.
+
+    Both covariances are shrunk towards the identity, the more so the fewer the samples, so that
+    one small image is enough.
+    """
+    pooled, differences = pooled.astype(np.float32), differences.astype(np.float32)
+    # Pulled slightly towards zero, or an archive of one anchor would project it to nothing.
+    mean = pooled.sum(axis=0) / (len(pooled) + 1)
+    spread = np.sqrt(np.mean(differences**2, axis=0))
+    spread += 0.1 * spread.mean() + 1e-6
+    values, axes = np.linalg.eigh(_shrunk_covariance(differences / spread))
+    whitening = (axes / np.sqrt(values) / spread[:, None]).astype(np.float32)
+    _, directions = np.linalg.eigh(_shrunk_covariance((pooled - mean) @ whitening))
+    matrix = whitening @ directions[:, ::-1][:, :DIMENSIONS]
+    return Projection(mean, matrix.astype(np.float32))
+
+
+def _shrunk_covariance(rows: Array) -> Array:
+    count, width = rows.shape
+    covariance = (rows.T @ rows).astype(np.float64) / count
+    shrinkage = _SHRINKAGE + 0.25 * width / (count + width)
+    return covariance + (shrinkage * np.trace(covariance) / width + 1e-9) * np.eye(width)

@@ -1,0 +1,60 @@
+"""One region search, by whichever method its set was indexed with."""
+
+import time
+
+from engine.arrays import Pixels
+from engine.errors import SlideScoutError
+from engine.limits import MAX_HITS
+from engine.regions.dense import search_dense
+from engine.regions.library import RegionLibrary
+from engine.regions.query import prepare_query
+from engine.regions.results import SearchResult, SlideFilter
+
+
+def search_regions(
+    library: RegionLibrary,
+    image: Pixels,
+    *,
+    k: int,
+    name: str = "The query",
+    mpp: float | None = None,
+    only: SlideFilter | None = None,
+) -> SearchResult:
+    """Search a library for an image; `name` is what errors call it."""
+    started = time.perf_counter()
+    if not 1 <= k <= MAX_HITS:
+        raise SlideScoutError(f"{k} hits cannot be given. Ask for 1 to {MAX_HITS}.")
+    only = only or SlideFilter()
+    query = prepare_query(image, name, mpp)
+    allowed = only.allowed(library.slides)
+    notes = _filter_notes(library, only)
+    if not allowed.any():
+        return SearchResult((), time.perf_counter() - started, (*notes, _no_slide(library, only)))
+    found = search_dense(library, query, allowed, k)
+    query_mpp = found.query_mpp and found.query_mpp / query.shrink
+    return SearchResult(found.hits, time.perf_counter() - started, notes + found.notes, query_mpp)
+
+
+def _filter_notes(library: RegionLibrary, only: SlideFilter) -> tuple[str, ...]:
+    if only.in_slide is not None and only.in_slide not in library.positions:
+        library.snapshot.slide(only.in_slide)
+        raise SlideScoutError(
+            f"{only.in_slide} is not in the set {library.embedding_set.name}. Index its file first."
+        )
+    if only.exclude_patient is None:
+        return ()
+    notes = []
+    if all((slide.patient or slide.slide_id) != only.exclude_patient for slide in library.slides):
+        notes.append(f"No slide belongs to patient {only.exclude_patient!r}, so none was left out.")
+    if any(slide.patient is None for slide in library.slides):
+        notes.append('Some slides have no patient: for those, "other patients" means other slides.')
+    return tuple(notes)
+
+
+def _no_slide(library: RegionLibrary, only: SlideFilter) -> str:
+    message = "No slide passes the filters."
+    for column in ("site", "label"):
+        if getattr(only, column) is not None:
+            values = sorted({slide.value(column) or "" for slide in library.slides} - {""})
+            message += f" The archive's {column}s are: {', '.join(values[:30]) or 'none'}."
+    return message

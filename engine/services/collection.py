@@ -1,0 +1,79 @@
+"""Adding, labelling and removing an archive's slides."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange.tables import read_label_table
+from engine.ingest.labels import check_mpp, match_table, save_labels, with_labels
+from engine.ingest.planning import is_stale
+from engine.records import REGION_METHODS, SlideLabels
+from engine.regions.library import region_set
+from engine.store.catalog import DEFAULT_REGION_SET
+from engine.store.folder import Store
+from engine.store.sweep import delete_path, sweep
+
+
+class Collection:
+    """Changes to what the archive holds, other than encoding."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def apply_labels(self, table: Path) -> tuple[str, ...]:
+        """See `Archive.apply_labels`."""
+        slides = list(self._store.catalog.snapshot().slides.values())
+        match = match_table(read_label_table(table), slides)
+        changed = save_labels(self._store, match.labels)
+        summary = f"{table.name} matched {len(match.labels):,} slides and changed {changed:,}."
+        return (summary, *match.notes, *self._rescale_notes())
+
+    def edit(self, slide_id: str, labels: SlideLabels) -> tuple[str, ...]:
+        """See `Archive.edit`."""
+        self._store.catalog.snapshot().slide(slide_id)
+        check_mpp(labels.mpp, f"The scale of {slide_id}")
+        self._store.catalog.edit({slide_id: partial(with_labels, labels=labels, source="edited")})
+        return self._rescale_notes()
+
+    def remove(self, slide_ids: Sequence[str]) -> None:
+        """See `Archive.remove`."""
+        store = self._store
+        paths = [store.path_of(store.catalog.snapshot().slide(name)) for name in slide_ids]
+        store.catalog.remove(slide_ids)
+        for path in paths:
+            # An upload is the archive's own copy. Any other file is the user's.
+            if path.is_relative_to(store.uploads):
+                delete_path(path)
+        sweep(store)
+
+    def stale_slides(self) -> list[str]:
+        """Slides whose scale was corrected after they were encoded."""
+        snapshot = self._store.catalog.snapshot()
+        stale = {
+            slide_id
+            for name, members in snapshot.members.items()
+            if snapshot.sets[name].method in REGION_METHODS
+            for slide_id, member in members.items()
+            if is_stale(snapshot.slides[slide_id], member)
+        }
+        return sorted(stale)
+
+    def default_set(self) -> str | None:
+        """The name of the set that region search uses, or None while there is none."""
+        try:
+            return region_set(self._store.catalog.snapshot(), None, self._store.folder).name
+        except SlideScoutError:
+            return None
+
+    def make_default(self, name: str) -> None:
+        """Have region search and indexing use this set unless told otherwise."""
+        chosen = region_set(self._store.catalog.snapshot(), name, self._store.folder)
+        self._store.catalog.set_setting(DEFAULT_REGION_SET, chosen.name)
+
+    def _rescale_notes(self) -> tuple[str, ...]:
+        stale = self.stale_slides()
+        if not stale:
+            return ()
+        named = ", ".join(stale[:3]) + (f" and {len(stale) - 3:,} more" if len(stale) > 3 else "")
+        return (f"The scale of {named} has changed. Index again to encode at the right scale.",)

@@ -1,0 +1,85 @@
+"""Region search over an archive: reading the query, choosing the set, and follow-up questions."""
+
+from pathlib import Path
+
+from PIL import Image
+
+from engine.arrays import Array, Pixels
+from engine.errors import SlideScoutError
+from engine.exchange.annotations import read_annotations
+from engine.ingest.labels import check_mpp
+from engine.regions.dense import choose_view
+from engine.regions.library import Libraries, open_indexed
+from engine.regions.query import prepare_query, region_image
+from engine.regions.results import SearchResult, SlideFilter, SlideRegion
+from engine.regions.search import search_regions
+from engine.regions.similar import heat_map
+from engine.slides.images import load_image
+from engine.store.folder import Store
+
+QuerySource = str | Path | bytes | Image.Image | Array | SlideRegion
+
+
+class Regions:
+    """Searches keep their indexes open between calls, and see new slides at once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.libraries = Libraries(store)
+
+    def search(
+        self,
+        query: QuerySource,
+        k: int,
+        mpp: float | None,
+        only: SlideFilter,
+        embedding_set: str | None,
+    ) -> SearchResult:
+        """See `Archive.search`."""
+        library = self.libraries.get(embedding_set)
+        image, name, mpp = self._read(query, mpp)
+        while True:
+            try:
+                return search_regions(library, image, k=k, name=name, mpp=mpp, only=only)
+            except SlideScoutError:
+                # A slide may have been removed under the search. Any other fault is the user's.
+                stale, library = library, self.libraries.get(embedding_set)
+                if library is stale:
+                    raise
+
+    def heat_map(
+        self,
+        query: QuerySource,
+        slide_id: str,
+        *,
+        mpp: float | None = None,
+        embedding_set: str | None = "dense",
+    ) -> Array:
+        """Rows of level-0 centre x, centre y, side and similarity to the query, over one slide."""
+        library = self.libraries.get(embedding_set)
+        if library.embedding_set.method != "dense" or slide_id not in library.positions:
+            raise SlideScoutError(f"A heat map needs {slide_id} indexed with the dense method.")
+        prepared = prepare_query(*self._read(query, mpp))
+        allowed = SlideFilter(in_slide=slide_id).allowed(library.slides)
+        view = choose_view(library, prepared, prepared.mpp, allowed)
+        return heat_map(library, view, prepared.mpp, library.positions[slide_id])
+
+    def annotated(self, slide_id: str, path: Path) -> list[tuple[str, SlideRegion]]:
+        """The name and region of each shape in a QuPath or ASAP file drawn on that slide."""
+        slide = self._store.catalog.snapshot().slide(slide_id)
+        return [
+            (annotation.name, SlideRegion(slide_id, annotation.region))
+            for annotation in read_annotations(path, slide.origin)
+        ]
+
+    def _read(self, query: QuerySource, mpp: float | None) -> tuple[Pixels, str, float | None]:
+        """The query's pixels, its name for errors, and its scale."""
+        check_mpp(mpp, "The query's scale")
+        if not isinstance(query, SlideRegion):
+            name = str(query) if isinstance(query, str | Path) else "The query"
+            return load_image(query, name), name, mpp
+        record = self._store.catalog.snapshot().slide(query.slide_id)
+        with open_indexed(self._store, record) as slide:
+            image = region_image(slide, query.region)
+        mpp = record.mpp and record.mpp * query.region.width / image.shape[1]
+        return image, f"The region on {query.slide_id}", mpp

@@ -1,0 +1,35 @@
+"""Deleting files that the catalog does not name: those of removed slides and of killed runs."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from engine.files import PARTIAL_SUFFIX
+from engine.store.folder import Store
+
+
+def sweep(store: Store) -> int:
+    """Delete orphaned files and return their number. Does nothing while a writer is at work."""
+    with store.without_writers() as quiet:
+        if not quiet:
+            return 0
+        snapshot = store.catalog.snapshot()
+        keys = {member.key for members in snapshot.members.values() for member in members.values()}
+        contents = {slide.content_id for slide in snapshot.slides.values()}
+        orphans = [
+            *(path for path in store.vectors.folder.glob("*") if path.name not in keys),
+            *(path for path in store.previews.glob("*") if path.stem not in contents),
+            *store.folder.glob(f"*{PARTIAL_SUFFIX}*"),
+        ]
+        for path in orphans:
+            delete_path(path)
+        return len(orphans)
+
+
+def delete_path(path: Path) -> None:
+    """Delete a file or folder if possible. What Windows holds open is left for the next sweep."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            path.unlink()
