@@ -81,7 +81,8 @@ class Environment:
         return requirements
 
     def _provides(self, wanted: Sequence[str]) -> bool:
-        if not (self._receipt.is_file() and self.python.exists()):
+        both_faiss = len(self._packages("faiss_?pu-*.dist-info")) > 1
+        if both_faiss or not (self._receipt.is_file() and self.python.exists()):
             return False
         return set(wanted) <= set(self._receipt.read_text(encoding="utf-8").splitlines())
 

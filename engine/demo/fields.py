@@ -1,5 +1,8 @@
 """Random shapes from which tissue is drawn. Points are rows of (x, y); sizes are (w, h)."""
 
+import math
+from itertools import product
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +15,10 @@ Size = tuple[int, int]
 def noise(rng: Generator, size: Size, scale: float) -> Array:
     """A smooth field with a spread near one, whose features are `scale` pixels across."""
     knots = rng.standard_normal((int(size[1] / scale) + 2, int(size[0] / scale) + 2), np.float32)
-    return cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
+    if scale < 16:
+        return cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
+    # Cubic interpolation is slow, and wide features need it only for the first steps.
+    return cv2.resize(cv2.resize(knots, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC), size)
 
 
 def blur(field: Array, sigma: float) -> Array:
@@ -54,7 +60,7 @@ def scatter(rng: Generator, chance: Array, spacing: float, jitter: float = 0.4) 
 
 def along_contours(field: Array, points: Array) -> Array:
     """Unit vectors that follow the field's level lines at the points."""
-    right, down = np.float32([2, 0]), np.float32([0, 2])
+    right, down = np.eye(2, dtype=np.float32) * 2
     slope_x = sample(field, points + right) - sample(field, points - right)
     slope_y = sample(field, points + down) - sample(field, points - down)
     angles = np.arctan2(slope_x, -slope_y)
@@ -90,10 +96,11 @@ def wobble(rng: Generator, field: Array, scale: float, reach: float) -> Array:
 
 def bodies(rng: Generator, size: Size, spines: Array, radius: float, gap: float) -> Array:
     """Grow a body around each curve until it meets its neighbours; give the depth inside them."""
-    if not len(spines):
-        return np.full(size[::-1], -radius, np.float32)
-    free = np.full(size[::-1], 255, np.uint8)
+    width, height = size
+    free = np.full((height, width), 255, np.uint8)
     cv2.polylines(free, list(spines.astype(np.int32)), False, 0)
+    if free.all():
+        return np.full(free.shape, -radius, np.float32)
     distance, owner = cv2.distanceTransformWithLabels(free, cv2.DIST_L2, 5)
     interior = np.ones(owner.shape, bool)
     interior[1:] = owner[1:] == owner[:-1]
@@ -106,17 +113,15 @@ def ellipses(size: Size, centres: Array, axes: Array, radii: Array, weights: Arr
     """Sum small soft-edged ellipses; `axes` are unit vectors and `radii` are (long, short)."""
     width, height = size
     reach = int(radii.max(initial=0) + 1)
-    offset_y, offset_x = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, 1, -1)
-    nearest = np.rint(centres).astype(np.int32)
-    x = offset_x.astype(np.float32) + (nearest - centres).astype(np.float32)[:, :1]
-    y = offset_y.astype(np.float32) + (nearest - centres).astype(np.float32)[:, 1:]
-    cos, sin, long, short = np.hstack([axes, radii]).astype(np.float32).T[:, :, None]
-    extent = np.sqrt(((x * cos + y * sin) / long) ** 2 + ((y * cos - x * sin) / short) ** 2)
-    cover = (1 - extent) * short + 0.5
-    which, place = np.nonzero(cover > 0)
-    columns = np.clip(nearest[which, 0] + offset_x[0, place], 0, width - 1)
-    rows = np.clip(nearest[which, 1] + offset_y[0, place], 0, height - 1)
-    total = np.zeros(height * width, np.float32)
-    ink = np.minimum(cover[which, place], 1) * weights.astype(np.float32)[which]
-    np.add.at(total, rows * width + columns, ink)
-    return total.reshape(height, width)
+    nearest = np.clip(np.rint(centres), 0, (width - 1, height - 1)).astype(np.intp)
+    columns = np.hstack([nearest - centres, axes, radii, weights[:, None]]).T
+    shift_x, shift_y, cos, sin, long, short, weight = np.ascontiguousarray(columns, np.float32)
+    total = np.zeros((height + 2 * reach, width + 2 * reach), np.float32)
+    origins = (nearest[:, 1] + reach) * total.shape[1] + nearest[:, 0] + reach
+    for down, right in product(range(-reach, reach + 1), repeat=2):
+        if math.hypot(down, right) <= reach + 0.3:
+            x, y = shift_x + right, shift_y + down
+            extent = np.sqrt(((x * cos + y * sin) / long) ** 2 + ((y * cos - x * sin) / short) ** 2)
+            cover = ((1 - extent) * short + 0.5).clip(0, 1)
+            np.add.at(total.ravel(), origins + (down * total.shape[1] + right), cover * weight)
+    return total[reach:-reach, reach:-reach]

@@ -87,10 +87,10 @@ class Section:
         width, height = self.size
         x = np.abs(np.linspace(-1, 1, width, dtype=np.float32))
         y = np.abs(np.linspace(-1, 1, height, dtype=np.float32))[:, None]
-        squareness = float(self.layout.uniform(2.2, 3.5))
+        squareness = float(self.layout.uniform(1.9, 2.6))
         reach = np.sqrt(x**squareness + y**squareness)
-        ragged = 0.11 * self.patches(min(self.size) / 2.5) + 0.004 * self.noise(9)
+        ragged = 0.1 * self.patches(min(self.size) / 2.5) + 0.005 * self.noise(9)
         # The last term keeps the section clear of the image's border.
-        inside = reach + ragged + 0.3 * np.maximum(x**40, y**40) < 0.88
+        inside = reach + ragged + 0.45 * np.maximum(x**24, y**24) < 0.9
         _, pieces = cv2.connectedComponents(inside.astype(np.uint8))
         return inside & (pieces == pieces[height // 2, width // 2])

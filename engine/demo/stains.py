@@ -10,7 +10,7 @@ from engine.arrays import Array, Pixels
 from engine.demo.section import Material, Section
 
 Colour = tuple[int, int, int]
-_GLASS = 244
+GLASS = 244
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ HAEMATOXYLIN_EOSIN = Stain(
     nuclei=(105, 80, 160),
     materials={
         Material.COLLAGEN: (224, 160, 200),
-        Material.MUSCLE: (208, 116, 168),
+        Material.MUSCLE: (210, 128, 178),
         Material.EPITHELIUM: (186, 122, 180),
         Material.LYMPHOID: (210, 168, 208),
         Material.MUCIN: (216, 204, 228),
-        Material.BLOOD: (204, 66, 106),
+        Material.BLOOD: (200, 78, 124),
     },
 )
 TRICHROME = Stain(
@@ -51,7 +51,7 @@ TRICHROME = Stain(
 def apply_stain(section: Section, stain: Stain) -> Pixels:
     """Colour the section; strength and hue differ from slide to slide, as between laboratories."""
     rng = section.detail
-    counterstain = rng.uniform(0.8, 1.25) * rng.uniform(0.88, 1.12, 3)
+    counterstain = rng.uniform(0.8, 1.2) * rng.uniform(0.88, 1.12, 3)
     nuclear = rng.uniform(0.85, 1.15) * rng.uniform(0.93, 1.07, 3)
     palette = np.stack([_absorbance(stain.materials[material]) for material in Material])
     thickness = (1 + 0.05 * section.grain(260) + 0.1 * section.grain(1.6)) * section.outline
@@ -60,8 +60,8 @@ def apply_stain(section: Section, stain: Stain) -> Pixels:
     chromatin = np.minimum(section.nuclei, 1.5) * thickness
     absorbed += cv2.merge([chromatin * float(part) for part in _absorbance(stain.nuclei) * nuclear])
     light = cv2.GaussianBlur(cv2.exp(-np.maximum(absorbed, 0)), (3, 3), 0.45)
-    return cv2.convertScaleAbs(light, alpha=_GLASS)
+    return cv2.convertScaleAbs(light, alpha=GLASS)
 
 
 def _absorbance(colour: Colour) -> Array:
-    return -np.log(np.array(colour) / _GLASS)
+    return -np.log(np.array(colour) / GLASS)

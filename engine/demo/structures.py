@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from engine.arrays import Array
@@ -10,20 +11,20 @@ from engine.demo.section import Material, Nucleus, Section
 
 LYMPHOCYTE = Nucleus(1.55, 1.35, 1.25)
 SPINDLE = Nucleus(3.2, 0.8, 0.85, 0.22)
-COLUMNAR = Nucleus(2.7, 1.1, 0.8)
+COLUMNAR = Nucleus(2.6, 1.1, 0.72)
 TUMOUR = Nucleus(2.3, 1.75, 0.7, 0.24)
 _GOBLET = Nucleus(3.4, 2.4, 1.0)
 
 
 @dataclass(frozen=True)
 class Glands:
-    """How glands grow: `wall` is the epithelium's thickness and `layers` its rows of nuclei."""
+    """How glands grow: `wall` is the epithelium's thickness and `lining` that of its nuclei."""
 
     spacing: float
     radius: float
     length: float
     wall: float
-    layers: int = 1
+    lining: float = 2.2
     goblets: float = 0.0
     wobble: float = 1.5
 
@@ -54,9 +55,11 @@ def fibres(
 def fat(section: Section, where: Array) -> None:
     """Empty cells with thin walls, which thin out at the region's edge."""
     centres = fields.scatter(section.layout, where, 27, jitter=0.5)
-    depth = fields.bodies(section.layout, section.size, _dots(centres), 23, gap=0)
-    depth = fields.blur(fields.wobble(section.layout, depth, 16, 1.3), 0.8)
-    solid = np.clip(1.9 - depth + 0.25 * section.grain(12), 0, 1)
+    depth = fields.bodies(
+        section.layout, section.size, np.stack([centres, centres], axis=1), 23, gap=0
+    )
+    depth = fields.blur(fields.wobble(section.layout, depth, 22, 2), 1.1)
+    solid = np.clip(1.85 - depth + 0.2 * section.grain(12), 0, 1)
     section.density *= solid
     section.nuclei *= solid
 
@@ -65,16 +68,16 @@ def lymphocytes(section: Section, crowding: Array) -> None:
     """Small dark cells: scattered where `crowding` is near 0 and a sheet where it reaches 1."""
     sheet = crowding + 0.15 * section.grain(4) > 0.5
     section.paint(sheet, Material.LYMPHOID, np.clip(1 + 0.4 * section.grain(2.5), 0, 2))
-    section.sow(crowding, 3.6, LYMPHOCYTE)
+    section.sow(crowding * (sheet | (section.density > 0.1)), 3.6, LYMPHOCYTE)
 
 
 def follicles(section: Section, where: Array, spacing: float, radius: float) -> None:
     """Pale germinal centres inside dark mantles."""
-    depth = _grow(section, where, section.depth, Glands(spacing, radius, radius / 2, 0, wobble=3))
-    depth = fields.blur(depth, 6) + 2.5 * section.grain(7)
-    mantle = np.clip(depth / 12 + 0.7, 0, 1)
-    section.paint(mantle > 0.6, Material.LYMPHOID, 1.35)
-    section.sow(mantle, 3.1, LYMPHOCYTE)
+    depth = _grow(section, where, section.depth, Glands(spacing, radius, radius, 0, wobble=4))
+    depth += 3 * section.grain(7)
+    mantle = np.clip(depth / 30 + 0.7, 0, 1)
+    section.paint(depth > -8, Material.LYMPHOID, 0.5 + 0.75 * mantle)
+    section.sow(mantle * np.where(depth > -8, 1, np.float32(0.3)), 3.2, LYMPHOCYTE)
     centre = depth + 4 * section.noise(radius) > 0.3 * radius
     section.paint(centre, Material.LYMPHOID, 0.9 + 0.25 * section.grain(3))
     section.sow(centre * np.float32(0.9), 4.8, Nucleus(2.0, 1.6, 0.65, 0.25))
@@ -91,24 +94,28 @@ def macrophages(section: Section, where: Array, spacing: float) -> None:
 
 def glands(section: Section, where: Array, flow: Array, kind: Glands, turn: float = 0.0) -> None:
     """Tubes in cross or long section: basal nuclei, pale cytoplasm and a lumen."""
-    depth = fields.blur(_grow(section, where, flow, kind, turn), kind.wall / 5)
+    depth = _grow(section, where, flow, kind, turn)
     inside = depth > 0
-    retracted = ~inside & (depth > section.noise(25) * 1.3 - 0.4 - 0.6)
+    retracted = ~inside & (depth > section.noise(25) * 1.3 - 1)
     section.density[retracted] *= 0.35
     section.paint(inside, Material.EPITHELIUM, 1 + 0.16 * section.grain(2.5) - depth * 0.012)
-    for layer in range(kind.layers):
-        _line(section, depth, 2.8 + 3.2 * layer, 2.9, COLUMNAR)
+    lining = (depth > 1.8) & (depth < 1.8 + kind.lining + 0.15 * kind.lining * section.noise(40))
+    points = fields.scatter(section.detail, lining, 2.3 + 0.11 * kind.lining)
+    section.nuclei += section.spots(points, COLUMNAR, _across(depth, points))
     if kind.goblets:
         points = fields.scatter(section.detail, (depth > 8) * np.float32(kind.goblets), 6.5)
         goblets = section.spots(points, _GOBLET, _across(depth, points)) > 0.45
         section.paint(goblets, Material.MUCIN, 1.0)
-    lumen = depth + 1.1 * section.grain(5) + 1.5 * section.noise(30) > kind.wall
-    section.paint(lumen, Material.MUCIN, np.clip(0.3 * section.grain(6), 0, 1))
+    wall = kind.wall + 1.1 * section.grain(5) + 0.5 * kind.wobble * section.noise(24)
+    section.paint(depth > wall, Material.MUCIN, np.clip(0.3 * section.grain(6), 0, 1))
+    debris = (depth > wall + 4) & (section.noise(60) > 0)
+    section.paint(debris, Material.MUSCLE, np.clip(0.5 + 0.3 * section.grain(3), 0, 1))
+    section.sow(debris * np.float32(0.3), 4, Nucleus(1.0, 0.9, 1.0))
 
 
 def nests(section: Section, where: Array, flow: Array, kind: Glands) -> None:
     """Solid islands of tumour, the largest with holes and a dead core deeper than `wall`."""
-    depth = fields.blur(_grow(section, where, flow, kind), 2) + section.grain(6)
+    depth = _grow(section, where, flow, kind) + section.grain(6)
     inside = depth > 0
     section.density[depth > section.noise(30) * 1.5 - 1] *= 0.3
     section.paint(inside, Material.EPITHELIUM, 0.95 + 0.2 * section.grain(3))
@@ -130,7 +137,7 @@ def cords(section: Section, chance: Array, flow: Array) -> None:
 def vessels(section: Section, where: Array, flow: Array, spacing: float, radius: float) -> None:
     """Muscular walls around a lumen that is partly full of blood."""
     kind = Glands(spacing, radius, 3 * radius, 0.35 * radius)
-    depth = fields.blur(_grow(section, where * np.float32(0.6), flow, kind), 1.5)
+    depth = _grow(section, where * np.float32(0.6), flow, kind)
     section.paint(depth > 0, Material.MUSCLE, 0.9 + 0.25 * section.grain(2.5))
     section.sow((depth > 0) * np.float32(0.7), 5.5, SPINDLE, depth)
     section.clear(depth > kind.wall)
@@ -139,13 +146,16 @@ def vessels(section: Section, where: Array, flow: Array, spacing: float, radius:
 
 
 def tears(section: Section, flow: Array) -> None:
-    """The cracks that cutting leaves."""
-    starts = fields.scatter(section.detail, section.outline * np.float32(0.5), 260, jitter=1)
-    lengths = section.detail.uniform(40, 220, len(starts))
+    """The cracks that cutting leaves, which follow the grain of the tissue."""
+    starts = fields.scatter(section.detail, section.outline * np.float32(0.6), 170, jitter=1)
+    lengths = section.detail.uniform(30, 170, len(starts))
     canvas = np.zeros(section.outline.shape, np.uint8)
-    fields.stroke(canvas, fields.trace(flow, starts, lengths), 255, 5)
-    width = fields.blur(fields.wobble(section.detail, canvas, 18, 3), 2.5)
-    section.clear(width > np.maximum(150 + 55 * section.grain(14), 30))
+    fields.stroke(canvas, fields.trace(flow, starts, lengths), 255, 3)
+    opening = fields.blur(fields.wobble(section.detail, canvas, 12, 2), 4)
+    opening *= 1 + 0.4 * section.grain(50) + 0.2 * section.grain(4)
+    remaining = np.clip((125 - opening) / 35, 0, 1)
+    section.density *= remaining
+    section.nuclei *= remaining
 
 
 def _grow(section: Section, where: Array, flow: Array, kind: Glands, turn: float = 0.0) -> Array:
@@ -153,19 +163,12 @@ def _grow(section: Section, where: Array, flow: Array, kind: Glands, turn: float
     starts = fields.scatter(rng, where, kind.spacing, jitter=0.33)
     lengths = kind.length * rng.uniform(0, 1, len(starts)) ** 2
     spines = fields.trace(flow, starts, lengths, turn + rng.normal(0, 0.25, len(starts)))
-    depth = fields.bodies(rng, section.size, spines, kind.radius, gap=4.5)
-    return fields.wobble(rng, depth, 9 + 4 * kind.wobble + kind.radius / 2, kind.wobble)
-
-
-def _line(section: Section, depth: Array, level: float, spacing: float, kind: Nucleus) -> None:
-    band = np.abs(depth - level) < 0.9
-    points = fields.scatter(section.detail, band, np.sqrt(1.8 * spacing))
-    section.nuclei += section.spots(points, kind, _across(depth, points))
+    # Bodies are smooth, so they are grown at half size for a quarter of the work.
+    half = ((section.size[0] + 1) // 2, (section.size[1] + 1) // 2)
+    depth = fields.bodies(rng, half, spines / 2, kind.radius / 2, gap=2.5)
+    depth = fields.wobble(rng, depth, 4.5 + 2 * kind.wobble + kind.radius / 4, kind.wobble / 2)
+    return cv2.resize(2 * fields.blur(depth, 0.5 + kind.radius / 20), section.size)
 
 
 def _across(depth: Array, points: Array) -> Array:
     return fields.along_contours(depth, points)[:, ::-1] * (1, -1)
-
-
-def _dots(points: Array) -> Array:
-    return np.stack([points, points], axis=1)

@@ -10,10 +10,10 @@ from engine.demo import structures as draw
 from engine.demo.section import Material, Nucleus, Section
 from engine.demo.structures import Glands
 
-_CRYPTS = Glands(spacing=50, radius=21, length=44, wall=16, goblets=0.7)
-_MALIGNANT_GLANDS = Glands(spacing=72, radius=27, length=85, wall=14, layers=3, wobble=6)
-_ACINI = Glands(spacing=21, radius=9, length=10, wall=6, wobble=1)
-_DUCTAL_NESTS = Glands(spacing=70, radius=27, length=80, wall=27, wobble=7)
+_CRYPTS = Glands(spacing=56, radius=24, length=70, wall=17, goblets=0.7)
+_MALIGNANT_GLANDS = Glands(spacing=88, radius=36, length=130, wall=17, lining=9, wobble=8)
+_ACINI = Glands(spacing=23, radius=10.5, length=10, wall=6, wobble=1)
+_DUCTAL_NESTS = Glands(spacing=84, radius=33, length=100, wall=27, wobble=9)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Subtype:
 
 def _stroma(section: Section, layers: Array, looseness: float) -> Array:
     """Fill the section with collagen that follows `layers`, and return its flow."""
-    flow = layers + 26 * section.noise(110) + 4 * section.noise(30)
+    flow = layers + 26 * section.noise(150) + 3 * section.noise(30)
     draw.fibres(section, section.outline, flow, Material.COLLAGEN, looseness)
     return flow
 
@@ -38,7 +38,7 @@ def _hyperplastic_polyp(section: Section) -> None:
     draw.fat(section, (depth > mucosa + 90) & (section.patches(170) > 0.6))
     draw.vessels(section, depth > mucosa + 55, flow, 85, 13)
     draw.fibres(section, np.abs(depth - mucosa - 22) < 13, depth, Material.MUSCLE, 0.3)
-    draw.lymphocytes(section, (depth < mucosa + 9) * (0.36 + 0.07 * section.noise(60)))
+    draw.lymphocytes(section, (depth < mucosa + 9) * (0.3 + 0.07 * section.noise(60)))
     draw.glands(section, (depth < mucosa - 8) & section.outline, depth, _CRYPTS, turn=np.pi / 2)
     draw.follicles(section, (np.abs(depth - mucosa) < 45) * np.float32(0.6), 330, 62)
     draw.tears(section, flow)
@@ -59,26 +59,27 @@ def _adenocarcinoma(section: Section) -> None:
 def _breast(section: Section) -> tuple[Array, Array]:
     """Draw fat, collagen and lobules; return where a tumour belongs, and the collagen's flow."""
     tumour = section.patches(420) * 0.6 + section.depth / (0.3 * section.depth.max() + 1) - 0.75
-    flow = _stroma(section, 70 * tumour, looseness=0.45)
-    draw.fat(
-        section, (tumour + 0.3 * section.noise(45) < 0.05) & (np.abs(section.noise(190)) > 0.2)
-    )
+    flow = _stroma(section, 130 * tumour, looseness=0.45)
+    lobules = section.noise(85) - np.abs(tumour - 0.1)
+    septa = np.abs(section.noise(190)) < 0.2
+    draw.fat(section, (tumour + 0.3 * section.noise(45) < -0.1) & ~septa & (lobules < 0.1))
     draw.vessels(section, tumour < 0.6, flow, 190, 10)
-    draw.glands(section, (np.abs(tumour - 0.1) < 0.45) & (section.noise(85) > 1.0), flow, _ACINI)
+    draw.glands(section, lobules > 0.75, flow, _ACINI)
     return tumour, flow
 
 
 def _ductal_carcinoma(section: Section) -> None:
     tumour, flow = _breast(section)
     draw.lymphocytes(section, (tumour > 0.3) * np.clip(0.22 * section.patches(120), 0.03, 1))
-    draw.nests(section, tumour > 0.45, flow, _DUCTAL_NESTS)
+    draw.cords(section, (tumour > 0.45) * np.float32(0.08), flow)
+    draw.nests(section, (tumour > 0.45) * np.float32(0.85), flow, _DUCTAL_NESTS)
     draw.tears(section, flow)
 
 
 def _lobular_carcinoma(section: Section) -> None:
     tumour, flow = _breast(section)
-    draw.cords(section, np.clip(tumour - 0.15, 0, 0.7) * (1 + 0.5 * section.noise(70)), flow)
-    draw.glands(section, (tumour > 0.7) * np.float32(0.5), flow, Glands(230, 19, 70, 8, 2))
+    draw.cords(section, np.clip(tumour - 0.15, 0, 0.5) * (1 + 0.5 * section.noise(70)), flow)
+    draw.glands(section, (tumour > 0.7) * np.float32(0.5), flow, Glands(230, 19, 70, 8, 4))
     draw.tears(section, flow)
 
 
@@ -94,7 +95,7 @@ def _follicular_hyperplasia(section: Section) -> None:
     depth, flow = _node(section)
     sinuses = np.clip(np.abs(section.patches(170)) * 3.5 + 0.3, 0, 1)
     draw.lymphocytes(
-        section, np.clip(depth / 8, 0, 1) * sinuses * (0.74 + 0.08 * section.noise(40))
+        section, np.clip(depth / 8, 0, 1) * sinuses * (0.68 + 0.08 * section.noise(40))
     )
     draw.vessels(section, depth > 20, flow, 80, 5)
     draw.follicles(section, (depth > 65) * np.float32(0.8), 175, 66)
@@ -103,13 +104,15 @@ def _follicular_hyperplasia(section: Section) -> None:
 
 def _diffuse_lymphoma(section: Section) -> None:
     depth, flow = _node(section)
-    bands = np.abs(section.patches(380)) + 0.03 * section.grain(5) < 0.07 * section.noise(200)
+    bands = np.abs(section.patches(380)) + 0.03 * section.grain(5) < 0.07 + 0.09 * section.noise(
+        200
+    )
     sheet = (depth + 9 * section.grain(9) > 0) & ~bands
     draw.lymphocytes(section, np.clip(depth / 100 + 0.4, 0, 0.25))
     section.paint(
         sheet, Material.LYMPHOID, 1.25 + 0.3 * section.grain(3) + 0.15 * section.noise(60)
     )
-    section.sow(sheet * (0.9 + 0.1 * section.patches(150)), 4.4, Nucleus(2.1, 1.75, 0.85, 0.22))
+    section.sow(sheet * (0.8 + 0.13 * section.patches(150)), 4.4, Nucleus(2.1, 1.75, 0.85, 0.22))
     draw.macrophages(section, sheet, 21)
     draw.vessels(section, sheet, flow, 110, 7)
     draw.tears(section, flow)
