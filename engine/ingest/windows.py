@@ -6,10 +6,10 @@ from engine.arrays import Array, unit_rows
 from engine.encoders.interfaces import WindowEncoder
 from engine.ingest.anchors import plan_anchors
 from engine.progress import OnProgress, Progress
+from engine.regions.urica import WINDOW
 from engine.slides.slide import Slide
 from engine.slides.tissue import Tissue
 
-WINDOW = 224
 _BLOCK = 8
 
 

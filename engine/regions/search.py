@@ -9,6 +9,7 @@ from engine.regions.dense import search_dense
 from engine.regions.library import RegionLibrary
 from engine.regions.query import prepare_query
 from engine.regions.results import SearchResult, SlideFilter
+from engine.regions.urica import UricaSettings, search_urica
 
 
 def search_regions(
@@ -30,7 +31,10 @@ def search_regions(
     notes = _filter_notes(library, only)
     if not allowed.any():
         return SearchResult((), time.perf_counter() - started, (*notes, _no_slide(library, only)))
-    found = search_dense(library, query, allowed, k)
+    if library.embedding_set.method == "urica":
+        found = search_urica(library, query, allowed, k, UricaSettings())
+    else:
+        found = search_dense(library, query, allowed, k)
     query_mpp = found.query_mpp and found.query_mpp / query.shrink
     return SearchResult(found.hits, time.perf_counter() - started, notes + found.notes, query_mpp)
 

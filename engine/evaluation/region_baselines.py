@@ -1,0 +1,109 @@
+"""URICA's three baselines. The paper does not define Slide and Sample: these are our reading."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from engine.arrays import Array, Pixels, unit_rows
+from engine.encoders.loading import load_window_encoder
+from engine.geometry import Region
+from engine.index.exact import nearest
+from engine.progress import OnProgress, Progress
+from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.query import prepare_query, resized, shrunk_size
+from engine.regions.results import Hit
+from engine.regions.urica import WINDOW, tessellate
+from engine.regions.views import embed_view
+
+_SAMPLED_SIDES = (448, 896)
+_ANCHORS_A_SAMPLE = 12
+_MOST_SAMPLES = 200
+_TILE_NEIGHBOURS = 20
+
+
+class StoredRegions:
+    """Embeds a fixed list of regions of each slide, and returns those nearest to the query."""
+
+    def __init__(self, library: RegionLibrary, on_progress: OnProgress, *, sampled: bool) -> None:
+        embedding_set = library.embedding_set
+        self._encoder = load_window_encoder(
+            embedding_set.encoder, embedding_set.weights_path, quick=True
+        )
+        self._regions: list[tuple[str, Region]] = []
+        vectors = []
+        for position, record in enumerate(library.slides):
+            on_progress(Progress(position / len(library.slides), f"Embedding {record.slide_id}"))
+            anchors = library.anchors(position)
+            places = anchors.places[anchors.places[:, 2] == anchors.rungs[0]].astype(float)
+            rng = np.random.default_rng(int(record.content_id[:16], 16))
+            regions = _samples(places, rng) if sampled else [_tissue_box(places)]
+            with open_indexed(library.store, record) as slide:
+                crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in regions]
+            vectors.append(unit_rows(self._encoder.embed(np.stack(crops))))
+            self._regions += [(record.slide_id, region) for region in regions]
+        self._vectors = np.concatenate(vectors)
+
+    def __call__(self, image: Pixels, mpp: float | None, k: int) -> Sequence[Hit]:
+        """The nearest stored regions. The query's scale plays no part."""
+        query = unit_rows(self._encoder.embed(resized(image, (WINDOW, WINDOW))[None]))
+        scores, rows = nearest(self._vectors, query, min(k, len(self._vectors)))
+        return [
+            Hit(*self._regions[row], float(s)) for s, row in zip(scores[0], rows[0], strict=True)
+        ]
+
+
+def adjacent(library: RegionLibrary, image: Pixels, mpp: float | None, k: int) -> Sequence[Hit]:
+    """Match the query's tiles, and join those that touch on the best slide into upright boxes."""
+    height, width = image.shape[:2]
+    found = library.vectors.anchor_index.search(
+        library.anchor_shards, _tile_vectors(library, image, mpp), _TILE_NEIGHBOURS
+    )
+    valid = found.shards >= 0
+    position = int(np.bincount(found.shards[valid], found.scores[valid]).argmax())
+    places, scores = found.payload[found.shards == position], found.scores[found.shards == position]
+    side = WINDOW * float(np.median(places[:, 2]))
+    cells = (places[:, :2] // side).astype(int)
+    grid = np.zeros(cells.max(axis=0) + 1)
+    np.add.at(grid, tuple(cells.T), scores + 1)
+    groups, _ = ndimage.label(grid)
+    hits = []
+    for number, (across, down) in enumerate(ndimage.find_objects(groups), 1):
+        area = (across.stop - across.start) * (down.stop - down.start) * side**2
+        zoom = math.sqrt(area / (width * height))
+        x, y = ((span.start + span.stop) * side / 2 for span in (across, down))
+        region = Region(x, y, width * zoom, height * zoom)
+        score = float(grid[groups == number].sum())
+        hits.append(Hit(library.slides[position].slide_id, region, score))
+    return sorted(hits, key=lambda hit: -hit.score)[:k]
+
+
+def _tile_vectors(library: RegionLibrary, image: Pixels, mpp: float | None) -> Array:
+    """The query's tiles, in the features of whichever set the library holds."""
+    embedding_set = library.embedding_set
+    shrink = embedding_set.mpp / mpp if mpp else 1.0
+    if embedding_set.method == "urica":
+        encoder = load_window_encoder(embedding_set.encoder, embedding_set.weights_path)
+        size = shrunk_size((image.shape[1], image.shape[0]), shrink)
+        return tessellate(encoder, resized(image, size), WINDOW).vectors
+    query = prepare_query(image, "The query", mpp)
+    view = embed_view(library, query, shrink / query.shrink)
+    _, one_a_tile = np.unique(view.points // (WINDOW * view.shrink), axis=0, return_index=True)
+    return view.vectors[one_a_tile]
+
+
+def _tissue_box(places: Array) -> Region:
+    low, high = places[:, :2].min(axis=0), places[:, :2].max(axis=0)
+    width, height = (high - low + WINDOW / 2 * places[0, 2]).tolist()
+    x, y = ((low + high) / 2).tolist()
+    return Region(x, y, width, height)
+
+
+def _samples(places: Array, rng: np.random.Generator) -> list[Region]:
+    count = min(math.ceil(len(places) / _ANCHORS_A_SAMPLE), _MOST_SAMPLES)
+    regions = []
+    for x, y, downsample in places[rng.choice(len(places), count, replace=False)].tolist():
+        width, height = (rng.uniform(*_SAMPLED_SIDES, 2) * downsample).tolist()
+        regions.append(Region(x, y, width, height, rng.uniform(-180, 180)))
+    return regions
