@@ -1,26 +1,61 @@
 """Exact inner-product search of a matrix in memory."""
 
+from typing import Any
+
 import numpy as np
 
 from engine.arrays import Array
+from engine.index import gpu
+from engine.index.isolation import load_faiss, uses_faiss
+from engine.index.ranking import Ranked
+
+# Below this many query values FAISS scores pair by pair; its own limit is far too high.
+MATRIX_PRODUCT_FROM = 1024
+# For fewer scores than this, the trip to the card costs more than it saves.
+MIN_GPU_SCORES = 10_000
+CHECKED_QUERIES = 32
 
 
 def nearest(
     bank: Array, queries: Array, k: int, allowed: Array | None = None
 ) -> tuple[Array, Array]:
     """Scores and rows, each (n, k) and best first; -inf and -1 where fewer than k are allowed."""
-    import faiss
-
-    scores = np.full((len(queries), k), -np.inf, np.float32)
-    rows = np.full((len(queries), k), -1, np.int64)
+    best = Ranked.empty(len(queries), k)
+    # Forbidden rows are taken out first, since a GPU search would ignore a filter.
     kept = np.arange(len(bank)) if allowed is None else np.flatnonzero(allowed)
-    found = min(k, len(kept))
-    if found and len(queries):
-        scores[:, :found], best = faiss.knn(
-            np.ascontiguousarray(queries, np.float32),
+    count = min(k, len(kept))
+    if count and len(queries):
+        found = _search(
             np.ascontiguousarray(bank if allowed is None else bank[kept], np.float32),
-            found,
-            faiss.METRIC_INNER_PRODUCT,
+            np.ascontiguousarray(queries, np.float32),
+            count,
         )
-        rows[:, :found] = kept[best]
-    return scores, rows
+        missing = found.rows < 0
+        best.scores[:, :count] = np.where(missing, -np.inf, found.scores)
+        best.rows[:, :count] = np.where(missing, -1, kept[found.rows])
+    return best.scores, best.rows
+
+
+@uses_faiss
+def _search(bank: Array, queries: Array, k: int) -> Ranked:
+    found = None
+    if k <= gpu.MAX_K and len(bank) * len(queries) >= MIN_GPU_SCORES:
+        found = gpu.CARD.attempt(lambda resources: _on_gpu(resources, bank, queries, k))
+    return found or _on_cpu(bank, queries, k)
+
+
+def _on_cpu(bank: Array, queries: Array, k: int) -> Ranked:
+    faiss = load_faiss()
+    faiss.cvar.distance_compute_blas_threshold = MATRIX_PRODUCT_FROM
+    return Ranked(*faiss.knn(queries, bank, k, faiss.METRIC_INNER_PRODUCT))
+
+
+def _on_gpu(resources: Any, bank: Array, queries: Array, k: int) -> Ranked:
+    faiss = load_faiss()
+    found = Ranked(*faiss.knn_gpu(resources, queries, bank, k, metric=faiss.METRIC_INNER_PRODUCT))
+    if not gpu.CARD.checked_exact_search:
+        sample, rows = queries[:CHECKED_QUERIES], found.rows[:CHECKED_QUERIES]
+        scores = np.einsum("qkd,qd->qk", bank.take(rows, axis=0, mode="clip"), sample)
+        gpu.require_agreement(Ranked(scores, rows), _on_cpu(bank, sample, k))
+        gpu.CARD.checked_exact_search = True
+    return found

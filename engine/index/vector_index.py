@@ -1,41 +1,155 @@
-"""Search over the vectors of many slides."""
+"""Search over the vectors of many slides, through files that can always be built again."""
 
+import logging
+import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from engine.arrays import Array
-from engine.index.exact import nearest
-from engine.index.shards import Loader, Neighbours, Shard
+from engine.errors import SlideScoutError
+from engine.index.building import build_segment
+from engine.index.folder import Contents, IndexFolder
+from engine.index.planning import Plan, plan
+from engine.index.searching import UnreadableSegmentError, close_segments
+from engine.index.segments import ROWS
+from engine.index.shards import Loader, Neighbours, Shard, total_rows
+from engine.index.status import IndexSummary
+from engine.index.view import View
+
+log = logging.getLogger(__name__)
+
+# So many rows in no segment mean that a writer was stopped, and a search does its work.
+MAX_LOOSE_ROWS = 1 << 20
+MAX_ATTEMPTS = 8
 
 
 class VectorIndex:
-    """A searchable cache of shards."""
+    """A cache of shards in `folder`, which any number of threads and processes may share.
+
+    The caller's list of shards alone decides what a search can return. `paper_graph` asks for
+    URICA's HNSW at every size.
+    """
 
     def __init__(self, folder: Path, load: Loader, *, paper_graph: bool = False) -> None:
+        self._folder = IndexFolder(folder.absolute())
         self._load = load
-        self._cached: tuple[Sequence[Shard], Array, Array] | None = None
+        self._paper_graph = paper_graph
+        self._view: View | None = None
+        self._viewing = threading.Lock()
+        weakref.finalize(self, close_segments, self._folder.path)
 
     def update(self, shards: Sequence[Shard]) -> None:
-        """Build whatever is due."""
+        """Index new shards, merge segments and replace damaged ones, as far as is due."""
+        self._write(shards, thorough=False)
+
+    def repair(self, shards: Sequence[Shard]) -> None:
+        """Update, after reading every byte, and leave no removed shard in the files."""
+        self._write(shards, thorough=True)
+
+    def verify(self) -> tuple[str, ...]:
+        """Read every byte, and return one line for each file that is missing or damaged."""
+        damaged = self._folder.read(thorough=True).damaged
+        return tuple(f"{self._folder.path / name} is missing or damaged." for name in damaged)
+
+    def describe(self, shards: Sequence[Shard]) -> IndexSummary:
+        """What the index holds now."""
+        segments = self._folder.read().segments
+        covered = {key for segment in segments for key in segment.keys}
+        indexed = total_rows(shard for shard in shards if shard.key in covered)
+        files = [file for segment in segments for file in segment.files]
+        return IndexSummary(
+            kinds=tuple(sorted({segment.kind.value for segment in segments})),
+            segments=len(segments),
+            indexed_rows=indexed,
+            loose_rows=total_rows(shards) - indexed,
+            removed_rows=sum(segment.rows for segment in segments) - indexed,
+            disk_bytes=sum(file.size for file in files),
+            scanned_bytes=sum(file.size for file in files if not file.name.endswith(ROWS)),
+        )
 
     def search(
         self, shards: Sequence[Shard], queries: Array, k: int, allowed: Array | None = None
     ) -> Neighbours:
-        """The k best rows for each query, among the allowed shards."""
-        cached = self._cached
-        if cached is None or cached[0] is not shards:
-            parts = [self._load(shard.key) for shard in shards]
-            vectors, payload = (np.concatenate(part, dtype=np.float32) for part in zip(*parts))
-            cached = self._cached = (shards, vectors, payload)
-        _, vectors, payload = cached
-        counts = np.array([shard.count for shard in shards])
-        starts = np.cumsum(counts) - counts
-        scores, rows = nearest(
-            vectors, queries, k, None if allowed is None else np.repeat(allowed, counts)
+        """The k best rows for each query, among the shards for which `allowed` is true.
+
+        Passing the same `shards` object while they are unchanged saves a pass over them.
+        """
+        queries = np.nan_to_num(np.ascontiguousarray(queries, np.float32))
+        allowed = np.ones(len(shards), bool) if allowed is None else np.asarray(allowed, bool)
+        for _ in range(MAX_ATTEMPTS):
+            view = self._current_view(shards)
+            try:
+                return view.search(self._folder.path, self._load, queries, k, allowed)
+            except UnreadableSegmentError as error:
+                # Nearly always, a writer replaced the segment a moment ago.
+                self._folder.condemn(name for name, _, _ in error.args[0].stamps)
+                self._view = None
+        raise SlideScoutError(
+            f"The index in {self._folder.path} cannot be opened. Run `slidescout doctor --repair`."
         )
-        owners = np.searchsorted(starts, rows, side="right") - 1
-        return Neighbours(
-            owners, np.where(rows < 0, -1, rows - starts[owners]), scores, payload[rows]
+
+    def _current_view(self, shards: Sequence[Shard]) -> View:
+        with self._viewing:
+            listing, view = self._folder.listing(), self._view
+            if view is not None and view.shards is shards and view.listing == listing:
+                return view
+            contents = self._folder.read()
+            view = View(shards, contents, view)
+            if self._needs_mending(contents, view):
+                self._mend(shards)
+                view = View(shards, self._folder.read(), view)
+            self._view = view
+            return view
+
+    def _needs_mending(self, contents: Contents, view: View) -> bool:
+        if contents.manifest is None:
+            return bool(self._plan(contents, view.shards, purge=False).build)
+        return bool(contents.damaged) or view.loose_rows > MAX_LOOSE_ROWS
+
+    def _mend(self, shards: Sequence[Shard]) -> None:
+        """Rebuild for a search, which can do without: what is in no segment is searched exactly."""
+        try:
+            with self._folder.locked(wait=False):
+                self._build_what_is_due(shards, thorough=False)
+        except TimeoutError:
+            pass  # Another writer is at it.
+        except OSError as error:
+            log.warning("%s Until then, search is slower.", self._unwritable(error))
+
+    def _write(self, shards: Sequence[Shard], *, thorough: bool) -> None:
+        try:
+            with self._folder.locked(wait=True):
+                self._build_what_is_due(shards, thorough)
+        except OSError as error:
+            raise self._unwritable(error) from error
+
+    def _build_what_is_due(self, shards: Sequence[Shard], thorough: bool) -> None:
+        contents = self._folder.read(thorough=thorough)
+        for name in contents.damaged:
+            log.warning("%s is missing or damaged, and is being rebuilt.", self._folder.path / name)
+        due = self._plan(contents, shards, purge=thorough)
+        current = contents.segments
+        try:
+            if due.build or contents.damaged or len(due.keep) < len(current):
+                built = [
+                    build_segment(self._folder.path, group, self._load, due.kind)
+                    for group in due.build
+                ]
+                segments = (*due.keep, *filter(None, built))
+                self._folder.publish(segments)
+                current = segments
+                close_segments(self._folder.path)
+        finally:
+            self._folder.sweep(current)
+
+    def _plan(self, contents: Contents, shards: Sequence[Shard], *, purge: bool) -> Plan:
+        return plan(contents.segments, shards, paper_graph=self._paper_graph, purge=purge)
+
+    def _unwritable(self, error: OSError) -> SlideScoutError:
+        return SlideScoutError(
+            f"The index in {self._folder.path} cannot be written ({error.strerror or error}). "
+            "Free some space or make it writable, then run `slidescout doctor --repair`."
         )

@@ -1,0 +1,76 @@
+"""HNSW segments, for small archives and for URICA's reference method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.index import gpu
+from engine.index.faiss_files import map_index, write_index
+from engine.index.filtering import fetch_count, filter_afterwards
+from engine.index.isolation import load_faiss
+from engine.index.ranking import Ranked
+from engine.index.rows import RowFile, scan_cost
+from engine.index.segments import INDEX, Kind
+
+
+@dataclass(frozen=True)
+class GraphSettings:
+    """FAISS's M, efConstruction and efSearch."""
+
+    links: int
+    build_breadth: int
+    search_breadth: int
+
+
+SETTINGS = {
+    Kind.GRAPH: GraphSettings(links=16, build_breadth=24, search_breadth=128),
+    Kind.PAPER_GRAPH: GraphSettings(links=32, build_breadth=200, search_breadth=128),
+}
+# One unit of efSearch takes about as long as scoring this many rows exactly.
+STEP_COST = 400
+
+
+def build_graph(rows: RowFile, kind: Kind) -> None:
+    """Write the graph beside the rows."""
+    faiss = load_faiss()
+    settings = SETTINGS[kind]
+    index = None
+    if kind is Kind.GRAPH:
+        index = gpu.build_cagra(rows, lambda built, queries, k: _walk(built, kind, queries, k))
+    if index is None:
+        index = faiss.IndexHNSWFlat(rows.layout.width, settings.links, faiss.METRIC_INNER_PRODUCT)
+        index.hnsw.efConstruction = settings.build_breadth
+        index.hnsw.efSearch = settings.search_breadth
+        # One call, since FAISS shuffles what it is given, and rows come sorted by slide.
+        index.add(np.vstack(list(rows.blocks())))
+    write_index(index, rows.path.with_suffix(INDEX))
+
+
+class GraphSearcher:
+    """Walks the graph, and scans exactly for the queries that a filter leaves short."""
+
+    def __init__(self, rows: RowFile, kind: Kind) -> None:
+        self._rows, self._kind = rows, kind
+        self._index = map_index(rows.path.with_suffix(INDEX))
+
+    def search(self, queries: Array, k: int, allowed: Array | None) -> Ranked:
+        """The k best allowed rows."""
+        count = len(self._rows) if allowed is None else int(np.count_nonzero(allowed))
+        reference = self._kind is Kind.PAPER_GRAPH and allowed is None
+        breadth = max(fetch_count(k, allowed), SETTINGS[self._kind].search_breadth)
+        # The fewer rows pass, the more queries end in a scan anyway.
+        walk_cost = STEP_COST * breadth * len(queries) * len(self._rows) / count
+        if not reference and scan_cost(count, len(queries)) < walk_cost:
+            return self._rows.scan(queries, k, allowed)
+        return filter_afterwards(self._walk, self._rows.scan, queries, k, allowed)
+
+    def _walk(self, queries: Array, k: int) -> Ranked:
+        return self._rows.rescore(queries, _walk(self._index, self._kind, queries, k))
+
+
+def _walk(index: Any, kind: Kind, queries: Array, k: int) -> Array:
+    faiss = load_faiss()
+    breadth = faiss.SearchParametersHNSW(efSearch=max(k, SETTINGS[kind].search_breadth))
+    return index.search(queries, k, params=breadth)[1]
