@@ -1,12 +1,18 @@
 """Finding the slides among files and folders."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.errors import SlideScoutError
 from engine.records import Failure
-from engine.slides.formats import SLIDE_SUFFIXES
-from engine.slides.parts import slide_parts
+from engine.slides import dicom, formats, refusals
+from engine.slides.parts import is_hidden, slide_parts
+
+_ARCHIVE_MARK = "archive.duckdb"
+_MIRAX_MARK = "Slidedat.ini"
 
 
 @dataclass(frozen=True)
@@ -18,19 +24,96 @@ class Found:
 
 
 def find_slides(paths: Sequence[Path]) -> Found:
-    """The slides in `paths`, as sorted absolute paths."""
-    slides, refused = set(), []
-    for path in (path.resolve() for path in paths):
-        if path.is_dir():
-            files = [f for f in path.rglob("*") if f.suffix.lower() in SLIDE_SUFFIXES]
-            slides |= {slide_parts(file)[0] for file in files}
-        elif path.exists():
-            slides.add(path)
-        else:
-            refused.append(Failure(str(path), f"{path} does not exist. Check the path."))
-    return Found(sorted(slides), refused)
+    """The slides in files and, at any depth, in folders: one sorted, absolute path each."""
+    search = _Search()
+    for given in paths:
+        path = Path(os.path.abspath(given.expanduser()))  # noqa: PTH100 (a link keeps its name)
+        before = search.met
+        search.visit(path, named=True)
+        if search.met == before:
+            cause = f"{path} holds no slides or images. Choose the folder that they are in."
+            search.refuse(path, SlideScoutError(cause))
+    refused = [Failure(str(path), error) for path, error in sorted(search.refused.items())]
+    return Found(sorted(search.slides - search.parts), refused)
 
 
 def slide_stem(path: Path) -> str:
-    """A slide's name without its extension."""
-    return path.stem.removesuffix(".ome")
+    """A slide's name: its file's without the extension or, for a DICOM series, its folder's."""
+    if dicom.is_dicom(path) and _fills_its_folder(path):
+        return path.parent.name or path.stem
+    return re.sub(r"(?i)(?<=.)\.ome$", "", path.stem)
+
+
+def _fills_its_folder(path: Path) -> bool:
+    parts = slide_parts(path)
+    siblings = [file for file in path.parent.glob("*") if not is_hidden(file)]
+    return len(parts) > 1 and set(filter(dicom.is_dicom, siblings)) == set(parts)
+
+
+class _Search:
+    """What has been found so far."""
+
+    def __init__(self) -> None:
+        self.slides: set[Path] = set()
+        self.parts: set[Path] = set()
+        """Files that belong to a slide which goes by another path."""
+        self.refused: dict[Path, str] = {}
+        self.met = 0
+        self._walking: set[Path] = set()
+
+    def visit(self, path: Path, named: bool) -> None:
+        """A file that the user `named` is tried whatever its extension."""
+        try:
+            if refusal := formats.unsupported(path):
+                path.stat()
+                self.refuse(path, refusal)
+            elif path.is_dir():
+                self._visit_folder(path, named)
+            elif named or path.suffix.lower() in formats.SLIDE_SUFFIXES or _is_numbered_slide(path):
+                self._add(path)
+        except OSError as error:
+            self.refuse(path, refusals.inaccessible(str(path), error))
+
+    def refuse(self, path: Path, error: SlideScoutError) -> None:
+        self.met += 1
+        self.refused[path] = str(error)
+
+    def _visit_folder(self, folder: Path, named: bool) -> None:
+        if (folder / _MIRAX_MARK).exists():
+            self._add_mirax(folder)
+        elif named or not (folder / _ARCHIVE_MARK).exists():
+            for path in self._children(folder):
+                self.visit(path, named=False)
+
+    def _children(self, folder: Path) -> Iterator[Path]:
+        """A folder's entries, or none if a link has led back into it."""
+        real = folder.resolve()
+        if real not in self._walking:
+            entries = sorted(path for path in folder.iterdir() if not is_hidden(path))
+            self._walking.add(real)
+            yield from entries
+            self._walking.remove(real)
+
+    def _add_mirax(self, folder: Path) -> None:
+        index = folder.with_name(f"{folder.name}.mrxs")
+        if index.exists():
+            self._add(index)
+        else:
+            cause = f"{folder} holds a MIRAX slide's data, but {index.name} is not beside it."
+            self.refuse(folder, SlideScoutError(f"{cause} Copy that file too."))
+
+    def _add(self, path: Path) -> None:
+        self.met += 1
+        if path in self.parts:
+            return
+        path.stat()
+        if not path.is_file():
+            self.refuse(path, SlideScoutError(f"{path} is not a regular file. Name a slide."))
+            return
+        first, *others = slide_parts(path)
+        self.slides.add(first)
+        self.parts.update(others)
+
+
+def _is_numbered_slide(path: Path) -> bool:
+    return dicom.is_dicom(path) and dicom.series_of(path) is not None

@@ -1,12 +1,41 @@
 """The files that make up one slide."""
 
+import re
 from pathlib import Path
 
-from engine.slides.formats import DICOM_SUFFIXES
+from engine.slides import dicom
+
+
+def is_hidden(path: Path) -> bool:
+    """Whether the operating system or a file server made this for its own use."""
+    return path.name.startswith(".") or path.name in (
+        "__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found",
+    )  # fmt: skip
 
 
 def slide_parts(path: Path) -> list[Path]:
-    """Every file of the slide at `path`."""
-    if path.suffix.lower() in DICOM_SUFFIXES:
-        return sorted(path.parent.glob("*.dcm"))
+    """Every file of the slide at `path`, itself included."""
+    suffix = path.suffix.lower()
+    if suffix == ".mrxs":
+        data = [file for file in _files_in(path.with_suffix("")) if _is_mirax_data(file)]
+        return [path, *data]
+    if suffix in (".vms", ".vmu"):
+        named = set(re.findall(r"(?m)=\s*(.+?)\s*$", path.read_text("utf-8", "replace")))
+        return [
+            path,
+            *(file for file in _files_in(path.parent) if file.name in named - {path.name}),
+        ]
+    if dicom.is_dicom(path) and (series := dicom.series_of(path)):
+        others = filter(dicom.is_dicom, _files_in(path.parent))
+        return sorted({path, *(file for file in others if dicom.series_of(file) == series)})
     return [path]
+
+
+def _is_mirax_data(file: Path) -> bool:
+    return file.suffix.lower() in (".dat", ".ini")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        return []
+    return sorted(path for path in folder.iterdir() if not is_hidden(path) and path.is_file())

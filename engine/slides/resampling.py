@@ -1,4 +1,4 @@
-"""Drawing any affine view of a pyramid: exactly placed, anti-aliased, in bounded memory."""
+"""Drawing any affine view of one level: exactly placed, anti-aliased, in bounded memory."""
 
 import math
 
@@ -11,22 +11,22 @@ from engine.slides import colour
 from engine.slides.source import WHITE, Source, Window, blank
 
 # A level at 4.004 serves a read at 4: the next finer one has up to 16 times the pixels.
-_LEVEL_TOLERANCE = 1.03
+_STEP_TOLERANCE = 1.03
 _CHUNK_SIDE = 2048
 _MAX_WINDOW_PIXELS = 4096**2
 _MAX_BOX = 64
 _MARGIN = 3
 
 
-def render(source: Source, matrix: Array, size: tuple[int, int]) -> Pixels:
-    """The `size` (width, height) image whose points the 3 x 3 `matrix` takes to level 0."""
-    step = min(np.hypot(matrix[0, :2], matrix[1, :2])) * _LEVEL_TOLERANCE
-    scales = [min(level.scale) for level in source.levels]
-    level = scales.index(max((scale for scale in scales if scale <= step), default=1.0))
-    box = int(np.clip(step / scales[level], 1, _MAX_BOX))
-    scale_x, scale_y = source.levels[level].scale
-    to_boxes = np.diag([1 / (scale_x * box), 1 / (scale_y * box), 1]) @ matrix
-    return _render_boxes(source, level, box, to_boxes, size)
+def render(source: Source, level: int, matrix: Array, size: tuple[int, int]) -> Pixels:
+    """The `size` (width, height) image whose points the 3 x 3 `matrix` takes to a level's pixels."""
+    box = int(np.clip(coarsest_step(matrix), 1, _MAX_BOX))
+    return _render_boxes(source, level, box, np.diag([1 / box, 1 / box, 1]) @ matrix, size)
+
+
+def coarsest_step(matrix: Array) -> float:
+    """The largest pixels that can be drawn through `matrix` with no loss worth seeing."""
+    return float(min(np.hypot(matrix[0, :2], matrix[1, :2]))) * _STEP_TOLERANCE
 
 
 def _render_boxes(

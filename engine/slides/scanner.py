@@ -3,13 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
 import openslide
+from PIL import Image
 
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
-from engine.slides import colour, refusals
-from engine.slides.source import Level, Source, Window, blank, level_scale
+from engine.slides import colour, dicom, refusals
+from engine.slides.source import Level, Source, Window, blank
 
 _UNSTATED_TILE_SIDE = 256
 
@@ -23,9 +25,9 @@ class ScannerSource(Source):
         self._handle = handle = self._open()
         self._downsamples = handle.level_downsamples
         self._properties = dict(handle.properties)
-        self.levels = [
-            Level(*size, level_scale(handle.dimensions, size)) for size in handle.level_dimensions
-        ]
+        self.levels = [Level(*size) for size in handle.level_dimensions]
+        is_dicom = self._properties["openslide.vendor"] == "dicom"
+        self._hides_ycbcr = is_dicom and dicom.hides_ycbcr(path)
         self.mpp = self._number("mpp-x") or None
         self.origin = int(self._number("bounds-x")), int(self._number("bounds-y"))
         with suppress(OSError, openslide.OpenSlideError):
@@ -65,7 +67,7 @@ class ScannerSource(Source):
         # A handle fails for good after one bad tile, perhaps another thread's. The old one is
         # closed when the last thread lets go of it.
         with suppress(openslide.OpenSlideError):
-            return colour.flatten(np.asarray(self._handle.read_region(place, level, size)))
+            return self._to_rgb(self._handle.read_region(place, level, size))
         handle = self._open()
         try:
             image = handle.read_region(place, level, size)
@@ -73,7 +75,14 @@ class ScannerSource(Source):
             self._handle = self._open()
             return None
         self._handle = handle
-        return colour.flatten(np.asarray(image))
+        return self._to_rgb(image)
+
+    def _to_rgb(self, image: Image.Image) -> Pixels:
+        samples = np.asarray(image)
+        if self._hides_ycbcr:
+            rgb = cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+            samples = np.dstack([rgb, samples[..., 3]])
+        return colour.flatten(samples)
 
     def _read_tile_by_tile(self, level: int, window: Window) -> Pixels:
         tile_width, tile_height = (
@@ -84,7 +93,7 @@ class ScannerSource(Source):
         for tile, part in window.split(tile_width, tile_height):
             piece = self._try_to_read(level, part)
             if piece is None:
-                self.warn_of_damage(level, tile.left, tile.top)
+                self.warn_of_damage(level, tile)
             else:
                 pixels[part.within(window)] = piece
         return pixels

@@ -9,7 +9,7 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.geometry import Region, placement
 from engine.limits import MAX_QUERY_PIXELS
-from engine.slides.resampling import render
+from engine.slides.pyramid import Pyramid
 from engine.slides.source import Source
 
 PLAUSIBLE_MPP = (0.06, 20.0)
@@ -22,6 +22,7 @@ class Slide:
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path
         self._source = source
+        self._pyramid = Pyramid(source)
         self.width, self.height = source.levels[0].width, source.levels[0].height
         self.origin = source.origin
         """Where the scanned area starts, in level-0 pixels. QuPath counts from here."""
@@ -68,4 +69,4 @@ class Slide:
                 f"That region of {self.path} cannot be read as {width:,} × {height:,} pixels. "
                 f"Give a finite region and 1 to {MAX_QUERY_PIXELS:,} pixels."
             )
-        return render(self._source, matrix.astype(np.float64), (width, height))
+        return self._pyramid.render(matrix.astype(np.float64), (width, height))

@@ -13,12 +13,21 @@ WHITE = 255
 
 @dataclass(frozen=True)
 class Level:
-    """One resolution of an image. `scale` is the level-0 width and height of one of its pixels."""
+    """One resolution of an image: a stored one, decoded at its own size or `shrink` times smaller."""
 
-    width: int
-    height: int
-    scale: tuple[float, float] = (1.0, 1.0)
+    stored_width: int
+    stored_height: int
+    shrink: int = 1
     tile_width: int = 1
+
+    # A last pixel that is partly padding is left out, as padding is often black.
+    @property
+    def width(self) -> int:
+        return max(self.stored_width // self.shrink, 1)
+
+    @property
+    def height(self) -> int:
+        return max(self.stored_height // self.shrink, 1)
 
     @property
     def whole(self) -> "Window":
@@ -56,7 +65,7 @@ class Source(ABC):
     """An open image file. Reads are thread-safe."""
 
     levels: Sequence[Level]
-    """Level 0 comes first; the others are in no order."""
+    """Level 0 comes first; the others follow from fine to coarse."""
     mpp: float | None = None
     """The scale that the file states, however absurd."""
     origin: tuple[int, int] = (0, 0)
@@ -78,13 +87,12 @@ class Source(ABC):
         """How far from `window`, in the level's pixels, `read` really starts."""
         return 0.0, 0.0
 
-    def warn_of_damage(self, level: int, left: int, top: int) -> None:
-        """Note, once, that the tile at this place of a level is lost."""
-        scale_x, scale_y = self.levels[level].scale
-        warning = (
-            f"The tile at x={round(left * scale_x)}, y={round(top * scale_y)} is damaged "
-            "and was read as blank."
-        )
+    def warn_of_damage(self, level: int, tile: Window) -> None:
+        """Note, once, that a tile of a level is lost."""
+        stored = self.levels[level]
+        scale = stored.shrink * self.levels[0].width / stored.stored_width
+        x, y = round(tile.left * scale), round(tile.top * scale)
+        warning = f"The tile at x={x}, y={y} is damaged and was read as blank."
         if warning not in self.warnings:
             self.warnings.append(warning)
 
@@ -108,8 +116,3 @@ class MemorySource(Source):
 def blank(width: int, height: int) -> Pixels:
     """A white image."""
     return np.full((height, width, 3), WHITE, np.uint8)
-
-
-def level_scale(base: tuple[int, int], size: tuple[int, int]) -> tuple[float, float]:
-    """The level-0 width and height of a pixel of a level of `size`, under a level 0 of `base`."""
-    return base[0] / size[0], base[1] / size[1]

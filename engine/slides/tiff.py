@@ -15,7 +15,7 @@ from engine.arrays import Pixels
 from engine.errors import SlideScoutError
 from engine.limits import MAX_QUERY_PIXELS
 from engine.slides import colour, refusals
-from engine.slides.source import WHITE, Level, Source, Window, blank, level_scale
+from engine.slides.source import WHITE, Level, Source, Window, blank
 from engine.slides.tiff_scale import stated_mpp
 from engine.slides.tiff_tiles import DECODING_ERRORS, TiffTiles
 
@@ -52,7 +52,10 @@ class TiffSource(Source):
         self.is_sparse = 0 in base.page.databytecounts
         self.is_colour_jpeg = all(tiles.is_colour_jpeg for tiles in stored)
         self._decoders = _quickest_decoders(stored)
-        self.levels = [_level(base, tiles, shrink) for tiles, shrink in self._decoders]
+        self.levels = [
+            Level(tiles.width, tiles.height, shrink, tiles.tile_width // shrink)
+            for tiles, shrink in self._decoders
+        ]
         # Room for two of the largest tiles, or a file of one strip would be decoded at every read.
         room = max(_CACHE_BYTES, 6 * base.tile_width * base.tile_height)
         self._cache: LRUCache[tuple[int, int], Pixels] = LRUCache(room, lambda tile: tile.nbytes)
@@ -67,7 +70,7 @@ class TiffSource(Source):
                 pixels[part.within(window)] = self._tile(level, index)[part.within(tile)]
             except DECODING_ERRORS:
                 pixels[part.within(window)] = blank(part.width, part.height)
-                self.warn_of_damage(level, tile.left, tile.top)
+                self.warn_of_damage(level, tile)
             except OSError as error:
                 raise refusals.inaccessible(self._name, error) from error
         return pixels
@@ -143,17 +146,6 @@ def _quickest_decoders(stored: list[TiffTiles]) -> list[tuple[TiffTiles, int]]:
         for shrink in tiles.shrinks
         if shrink == 1 or tiles.width / shrink > 1.2 * next_width
     ]
-
-
-def _level(base: TiffTiles, tiles: TiffTiles, shrink: int) -> Level:
-    scale_x, scale_y = level_scale((base.width, base.height), (tiles.width, tiles.height))
-    # A last pixel that is partly padding is left out, as padding is often black.
-    return Level(
-        max(tiles.width // shrink, 1),
-        max(tiles.height // shrink, 1),
-        (scale_x * shrink, scale_y * shrink),
-        tiles.tile_width // shrink,
-    )
 
 
 def _white_level(tiles: TiffTiles) -> float:

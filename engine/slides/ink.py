@@ -1,0 +1,58 @@
+"""Pen marks and dark borders on a slide's overview."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from engine.arrays import Array, Pixels
+from engine.slides import masks
+from engine.slides.appearance import Appearance
+
+_SMALLEST_MARK = 60
+_BUSY_DETAIL = 10
+_BUSY_SHARE = 0.2
+_STAIN_SHARE = 0.3
+
+
+def ink_mask(seen: Appearance) -> Array:
+    """The patches in a pen's colour, unless that colour is this slide's stain.
+
+    Giemsa is as blue as a pen and trichrome as green, but they are full of detail and cover much
+    of the tissue.
+    """
+    busy = masks.opened(masks.closed(masks.above(seen.detail, _BUSY_DETAIL), 2), 3)
+    busy_area = cv2.countNonZero(busy)
+    ink = np.zeros_like(busy)
+    for hue, strong in _pen_colours(seen.balanced):
+        if cv2.countNonZero(strong) < _SMALLEST_MARK:
+            continue
+        is_stain = cv2.countNonZero(hue & busy) > _STAIN_SHARE * busy_area
+        count, labels = cv2.connectedComponents(hue if is_stain else hue & masks.grown(strong, 4))
+        areas = np.bincount(labels[strong > 0], minlength=count)
+        marks = areas >= _SMALLEST_MARK
+        if is_stain:
+            inner = masks.shrunk(hue, 1)
+            busy_areas = np.bincount(labels[(inner & busy) > 0], minlength=count)
+            marks &= busy_areas < _BUSY_SHARE * areas
+        ink |= masks.chosen_parts(labels, marks)
+    return masks.grown(ink, 2)
+
+
+def _pen_colours(pixels: Pixels) -> Iterator[tuple[Array, Array]]:
+    """For each pen, the mask of its hue and the mask of that hue at a pen's strength."""
+    hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
+
+    def within(hues: tuple[int, int], saturation: tuple[int, int], brightest: int) -> Array:
+        low, high = (hues[0], saturation[0], 0), (hues[1], saturation[1], brightest)
+        return cv2.inRange(hsv, np.array(low), np.array(high))
+
+    green, blue, any_hue = (35, 97), (98, 123), (0, 180)  # OpenCV's hues are half degrees.
+    yield within(green, (25, 255), 255), within(green, (110, 255), 255)
+    yield within(blue, (25, 255), 255), within(blue, (160, 255), 255)
+    yield (
+        within((174, 180), (100, 255), 255) | within((0, 6), (100, 255), 255),
+        within((174, 180), (190, 255), 255) | within((0, 6), (190, 255), 255),
+    )
+    black = within(any_hue, (0, 255), 35)
+    yield black | within(any_hue, (0, 50), 200), black | within(any_hue, (0, 50), 90)
