@@ -1,0 +1,1 @@
+"""Slide search: patch selection, AttentionMIL, filters and the memory bank. Reads no files."""

@@ -1,0 +1,161 @@
+"""The memory bank in memory, and how it ranks its slides for a query."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from engine.arrays import Array, unit_rows
+from engine.cases.labels import LabelSpace, Prediction, folded
+from engine.cases.model import Descriptions
+from engine.errors import SlideScoutError
+from engine.index.exact import nearest
+from engine.records import SlideRecord
+
+Filter = Literal["auto", "none", "sr", "ci"]
+
+_LABEL_SHARE = 0.5
+"""How much of `auto`'s score is the chance of sharing a label; the rest is the cosine."""
+_FEWEST_TO_CENTRE = 8
+
+
+@dataclass(frozen=True)
+class Query:
+    """One slide to search with. Only the `ci` filter reads its confirmed label."""
+
+    slide: SlideRecord
+    description: Descriptions
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rows of the bank and their scores, best first."""
+
+    rows: Array
+    scores: Array
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Slides, their descriptions row for row, and the `labels` of the model, if there is one.
+
+    With `uses_confirmed`, `auto` believes a bank slide's confirmed label over its predicted one.
+    """
+
+    slides: Sequence[SlideRecord]
+    descriptions: Descriptions
+    labels: LabelSpace | None = None
+    uses_confirmed: bool = True
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """Each slide's row, by id."""
+        return {slide.slide_id: row for row, slide in enumerate(self.slides)}
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """Each slide's probability of each class; no columns without a model."""
+        return self._probabilities(self.descriptions, self.slides)
+
+    @cached_property
+    def appearance(self) -> Array:
+        """The vectors that `auto` compares, before they are scaled to length one."""
+        return self.appearance_of(self.descriptions)
+
+    def query(self, row: int) -> Query:
+        """One of the bank's own slides as a query."""
+        return Query(self.slides[row], self.descriptions.take([row]))
+
+    def prediction(self, row: int) -> Prediction | None:
+        """What the model says of one of the bank's slides."""
+        return self.labels.prediction(self.probabilities[row]) if self.labels else None
+
+    def probabilities_of(self, query: Query) -> Array:
+        """The query's probability of each class."""
+        return self._probabilities(query.description, [query.slide])[0]
+
+    def appearance_of(self, descriptions: Descriptions) -> Array:
+        """The model's embedding or, without a model, the mean less what the whole bank shares."""
+        if self.labels:
+            return descriptions.embedding
+        if len(self.slides) < _FEWEST_TO_CENTRE:
+            return descriptions.pooled
+        centre, spread = self._pooled_scale
+        return (descriptions.pooled - centre) / spread
+
+    def sharing(self, column: str, value: str | None) -> Array:
+        """Which slides have that value in a label column, whatever its case."""
+        if column not in self._columns:
+            self._columns[column] = np.array([folded(one.value(column)) for one in self.slides])
+        return self._columns[column] == folded(value)
+
+    def other_patients(self, slide: SlideRecord) -> Array:
+        """Which slides are not of that slide's patient."""
+        return self._patients != slide.patient_key
+
+    def rank(
+        self, query: Query, k: int, filter: Filter = "auto", allowed: Array | None = None
+    ) -> Ranking:
+        """The best `k` of the `allowed` slides, which by default are those of other patients."""
+        if allowed is None:
+            allowed = self.other_patients(query.slide)
+        if filter == "auto":
+            looks = unit_rows(self.appearance_of(query.description))
+            vectors, wanted = self._auto_vectors, _blend(looks, self.probabilities_of(query)[None])
+        else:
+            vectors, wanted = self._unit_pooled, unit_rows(query.description.pooled)
+        if filter in ("sr", "ci"):
+            code = self._class_to_keep(query, filter)
+            allowed = allowed & (self.probabilities.argmax(axis=1) == code)
+        scores, rows = nearest(vectors, wanted, k, allowed)
+        return Ranking(rows[rows >= 0], np.clip(scores[rows >= 0], -1, 1))
+
+    def _class_to_keep(self, query: Query, filter: Filter) -> int:
+        if self.labels is None:
+            raise SlideScoutError(
+                f"The {filter} filter needs predicted labels. Run `slidescout train`, "
+                "or search with the filter auto or none."
+            )
+        if filter == "sr":
+            return int(self.probabilities_of(query).argmax())
+        return int(self.labels.codes([query.slide])[0])
+
+    def _probabilities(self, descriptions: Descriptions, slides: Sequence[SlideRecord]) -> Array:
+        logits = descriptions.logits
+        return self.labels.probabilities(logits, slides) if self.labels else logits
+
+    @cached_property
+    def _auto_vectors(self) -> Array:
+        beliefs = self.probabilities
+        if self.labels and self.uses_confirmed:
+            codes = self.labels.codes(self.slides)
+            certain = np.eye(len(self.labels.classes), dtype=np.float32)[codes]
+            beliefs = np.where(codes[:, None] >= 0, certain, beliefs)
+        return _blend(unit_rows(self.appearance), beliefs)
+
+    @cached_property
+    def _unit_pooled(self) -> Array:
+        return unit_rows(self.descriptions.pooled)
+
+    @cached_property
+    def _pooled_scale(self) -> tuple[Array, Array]:
+        pooled = self.descriptions.pooled
+        spread = pooled.std(axis=0)
+        return pooled.mean(axis=0), np.maximum(spread, max(0.1 * float(spread.mean()), 1e-6))
+
+    @cached_property
+    def _patients(self) -> Array:
+        return np.array([slide.patient_key for slide in self.slides])
+
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        return {}
+
+
+def _blend(looks: Array, beliefs: Array) -> Array:
+    """Vectors whose inner product mixes the cosine with the chance of sharing a label."""
+    if not beliefs.shape[1]:
+        return looks
+    return np.hstack([(1 - _LABEL_SHARE) ** 0.5 * looks, _LABEL_SHARE**0.5 * beliefs])

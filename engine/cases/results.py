@@ -1,0 +1,125 @@
+"""What slide search hands to its callers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from engine.arrays import Array
+from engine.cases.report import TrainingReport
+from engine.geometry import Region
+
+
+@dataclass(frozen=True)
+class CaseHit:
+    """A similar slide. `label` is its confirmed one; `confidence` is of `predicted_label`."""
+
+    slide_id: str
+    score: float
+    label: str | None
+    predicted_label: str | None
+    confidence: float | None
+    patient: str | None
+    site: str | None
+    hospital: str | None
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """The answer for one slide. Labels are of the column `target`.
+
+    `slide_id` is None for a file that was kept out of the archive, and `joined` says that this
+    query added it. `trained_on` says that the model learnt from it, so that its prediction is no
+    independent opinion.
+    """
+
+    query: str
+    slide_id: str | None
+    embedding_set: str
+    target: str
+    predicted_label: str | None
+    confidence: float | None
+    probabilities: Mapping[str, float]
+    unsure: bool
+    unusual: bool
+    joined: bool
+    trained_on: bool
+    hits: tuple[CaseHit, ...]
+    notes: tuple[str, ...]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A row of a slide's bag, and where it lies if that is known."""
+
+    slide_id: str
+    index: int
+    region: Region | None
+
+
+@dataclass(frozen=True)
+class PatchHit:
+    """A slide's patch that is most like the query patch, with the slide's labels."""
+
+    patch: Patch
+    score: float
+    label: str | None
+    predicted_label: str | None
+
+
+@dataclass(frozen=True)
+class PatchPair:
+    """A patch of each of two slides, and their cosine."""
+
+    first: Patch
+    second: Patch
+    score: float
+
+
+@dataclass(frozen=True)
+class AttentionMap:
+    """Each patch's share of a slide's vector: equal shares unless a model is `trained`.
+
+    `boxes` holds centre x, centre y and side in level-0 pixels, or is None where unknown.
+    """
+
+    weights: Array
+    boxes: Array | None
+    trained: bool
+
+
+@dataclass(frozen=True)
+class BankEntry:
+    """One slide of the bank. `label` is confirmed; `confidence` is of `predicted_label`."""
+
+    slide_id: str
+    label: str | None
+    predicted_label: str | None
+    confidence: float | None
+    patient: str | None
+    site: str | None
+    joined: datetime
+    by_query: bool
+
+
+@dataclass(frozen=True)
+class MapPoint:
+    """A slide on the bank's flat map. The axes have no unit."""
+
+    slide_id: str
+    x: float
+    y: float
+    label: str | None
+    predicted_label: str | None
+    site: str | None
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """The serving model of a set: its run, and the ids of the slides that shaped it."""
+
+    embedding_set: str
+    trained: datetime
+    report: TrainingReport
+    trained_on: frozenset[str]
+    validated_on: frozenset[str]

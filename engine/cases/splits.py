@@ -1,0 +1,138 @@
+"""Which slides a model learns from, is tuned on and is scored on. No patient plays two parts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.errors import SlideScoutError
+from engine.records import SlideRecord
+
+FOLDS = 5
+_TRAIN, _VALIDATION, _TEST = range(3)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Positions of the slides that one network learns from, and of those that stop it."""
+
+    train: Array
+    validation: Array
+
+
+@dataclass(frozen=True)
+class Split:
+    """One fold for each network of the ensemble, and the `test` slides, which none of them sees."""
+
+    target: str
+    folds: tuple[Fold, ...]
+    test: Array
+    notes: tuple[str, ...] = ()
+
+    @property
+    def train(self) -> Array:
+        """Positions of the slides that any network learns from."""
+        return np.unique(np.concatenate([fold.train for fold in self.folds]))
+
+    @property
+    def validation(self) -> Array:
+        """Positions of the slides that any network is validated on."""
+        return np.unique(np.concatenate([fold.validation for fold in self.folds]))
+
+
+def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split:
+    """Honour the `split` column. Where it names no validation slides, cross-validate."""
+    parts = _parts(slides)
+    labelled = np.array([bool(slide.value(target)) for slide in slides], bool)
+    train, validation, test = (np.flatnonzero(labelled & (parts == part)) for part in range(3))
+    _require_enough([slides[position] for position in train], target, slides)
+    taught = {slides[position].value(target) for position in train}
+    validation = validation[[slides[position].value(target) in taught for position in validation]]
+    notes = _notes(slides, target, parts, train)
+    if len({slides[position].value(target) for position in validation}) > 1:
+        return Split(target, (Fold(train, validation),) * FOLDS, test, notes)
+    folds = patient_folds(slides, np.union1d(train, validation), target, seed)
+    return Split(target, folds, test, notes)
+
+
+def patient_folds(
+    slides: Sequence[SlideRecord], positions: Array, target: str, seed: int
+) -> tuple[Fold, ...]:
+    """Deal the patients of those slides into folds, spreading each label evenly."""
+    patients: defaultdict[str, list[int]] = defaultdict(list)
+    for position in np.random.default_rng(seed).permutation(positions):
+        patients[slides[position].patient_key].append(int(position))
+    held: list[list[int]] = [[] for _ in range(FOLDS)]
+    counts: list[Counter[str | None]] = [Counter() for _ in range(FOLDS)]
+    for own in sorted(patients.values(), key=len, reverse=True):
+        labels = [slides[position].value(target) for position in own]
+        crowding = [sum(count[label] for label in labels) for count in counts]
+        emptiest = int(np.lexsort(([len(fold) for fold in held], crowding))[0])
+        held[emptiest] += own
+        counts[emptiest].update(labels)
+    return tuple(Fold(np.setdiff1d(positions, fold), np.sort(fold)) for fold in held if fold)
+
+
+def testing_slides(slides: Sequence[SlideRecord]) -> set[str]:
+    """Ids of the slides that nothing may learn from: the `test` split, and its patients' others."""
+    parts = zip(slides, _parts(slides), strict=True)
+    return {slide.slide_id for slide, part in parts if part == _TEST}
+
+
+def _stated_part(slide: SlideRecord) -> int:
+    name = (slide.value("split") or "").strip().lower()
+    if name.startswith(("test", "holdout", "held")):
+        return _TEST
+    return _VALIDATION if name.startswith(("val", "dev")) else _TRAIN
+
+
+def _parts(slides: Sequence[SlideRecord]) -> Array:
+    """Each slide's part: the most guarded one that any slide of its patient has."""
+    strictest: defaultdict[str, int] = defaultdict(int)
+    for slide in slides:
+        strictest[slide.patient_key] = max(strictest[slide.patient_key], _stated_part(slide))
+    return np.array([strictest[slide.patient_key] for slide in slides], int)
+
+
+def _patients_by_label(slides: Sequence[SlideRecord], target: str) -> Counter[str]:
+    pairs = {(slide.value(target) or "", slide.patient_key) for slide in slides}
+    return Counter(label for label, _ in sorted(pairs))
+
+
+def _require_enough(
+    training: Sequence[SlideRecord], target: str, slides: Sequence[SlideRecord]
+) -> None:
+    patients = _patients_by_label(training, target)
+    if sum(count >= 2 for count in patients.values()) >= 2:
+        return
+    if patients:
+        listed = ", ".join(f"{label!r}: {count}" for label, count in patients.most_common(5))
+        found = f"the patients to train on are {listed}"
+    elif any(slide.value(target) for slide in slides):
+        found = "every labelled patient is in the `val` or `test` split"
+    else:
+        others = sorted({name for slide in slides for name in slide.columns} - {"split"})
+        found = "no slide has one" + (f" (other columns: {', '.join(others)})" if others else "")
+    raise SlideScoutError(
+        f"Training needs at least 2 different labels in the column {target!r}, with 2 or more "
+        f"patients each, but {found}. Add labels with --labels TABLE; search works without them."
+    )
+
+
+def _notes(
+    slides: Sequence[SlideRecord], target: str, parts: Array, train: Array
+) -> tuple[str, ...]:
+    notes = []
+    if moved := sum(_stated_part(slide) != part for slide, part in zip(slides, parts, strict=True)):
+        notes.append(f"{moved} slides were held out because their patient is in `val` or `test`.")
+    training = [slides[position] for position in train]
+    if not any(slide.patient for slide in training):
+        notes.append("Patients are unknown, so held-out patients could only mean held-out slides.")
+    patients = _patients_by_label(training, target)
+    if rare := [label for label, count in patients.items() if count == 1]:
+        notes.append(f"Learnt from one patient only, so unreliable: {', '.join(rare[:10])}.")
+    if untaught := sorted({slide.value(target) or "" for slide in slides} - {"", *patients}):
+        notes.append(f"On no training slide, so never predicted: {', '.join(untaught[:10])}.")
+    return tuple(notes)

@@ -1,0 +1,73 @@
+"""The commands that list, amend and export the memory bank."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from engine.commands.support import SUCCESS, Commands, add_command, emit, open_archive, table_text
+
+
+def register(commands: Commands) -> None:
+    """Add the memory bank's commands."""
+    parser = add_command(commands, "bank", bank)
+    parser.add_argument("--unconfirmed", action="store_true", help="only slides with no label")
+    add_set_option(parser)
+
+    parser = add_command(commands, "confirm", confirm)
+    parser.add_argument("slide_id", metavar="SLIDE_ID")
+    parser.add_argument("label", nargs="?", metavar="LABEL", help="by default, the predicted one")
+    add_set_option(parser)
+
+    parser = add_command(commands, "export", export)
+    parser.add_argument("path", type=Path, metavar="FILE", help="a .csv or .parquet file")
+    parser.add_argument("--no-vectors", action="store_true", help="labels and predictions only")
+    add_set_option(parser)
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    """Let a command of slide search work on a set other than the default."""
+    parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
+
+
+def predicted_text(label: str | None, confidence: float | None) -> str | None:
+    """A prediction with its confidence."""
+    return f"{label} ({confidence:.0%})" if label else None
+
+
+def bank(args: argparse.Namespace) -> int:
+    """List the memory bank, newest first."""
+    entries = open_archive(args).cases.bank.entries(args.embedding_set)
+    entries = [entry for entry in entries if not (args.unconfirmed and entry.label)]
+    if args.json:
+        for entry in entries:
+            emit(args, asdict(entry) | {"joined": entry.joined.isoformat()}, "")
+        return SUCCESS
+    rows = [
+        (
+            entry.slide_id,
+            entry.label,
+            predicted_text(entry.predicted_label, entry.confidence),
+            f"{entry.joined.astimezone():%Y-%m-%d %H:%M}" + (" (query)" if entry.by_query else ""),
+        )
+        for entry in entries
+    ]
+    emit(args, {}, table_text(("slide", "confirmed", "predicted", "joined"), rows))
+    return SUCCESS
+
+
+def confirm(args: argparse.Namespace) -> int:
+    """Confirm a slide's predicted label, or give its true one."""
+    view = open_archive(args).cases.bank
+    label = view.confirm(args.slide_id, args.label, embedding_set=args.embedding_set)
+    fields = {"slide_id": args.slide_id, "label": label or None}
+    emit(args, fields, f"{args.slide_id}: {label or 'no label'}")
+    return SUCCESS
+
+
+def export(args: argparse.Namespace) -> int:
+    """Write every slide's labels, predictions and vector to CSV or Parquet."""
+    count = open_archive(args).cases.bank.export(
+        args.path, vectors=not args.no_vectors, embedding_set=args.embedding_set
+    )
+    emit(args, {"path": str(args.path), "slides": count}, f"Wrote {count:,} slides to {args.path}.")
+    return SUCCESS

@@ -1,0 +1,185 @@
+"""From what a user names, an id or a file, to a slide that the memory bank can compare."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.cases.model import describe_bags
+from engine.cases.ranking import Query
+from engine.errors import SlideScoutError
+from engine.exchange.features import read_features
+from engine.ingest.encoding import encode_slide
+from engine.ingest.features import bag_width, feature_record, import_feature_files
+from engine.ingest.indexing import index_files
+from engine.ingest.labels import check_mpp, with_labels, with_name_labels
+from engine.ingest.sets import choose_set
+from engine.progress import OnProgress, portion
+from engine.records import EmbeddingSet, FileResult, SlideLabels, SlideRecord
+from engine.services.banks import Banks, OpenBank, choose_slide_set
+from engine.services.patch_sets import PatchSets
+from engine.slides.discovery import slide_stem
+from engine.slides.identity import content_id
+from engine.store.folder import Store
+
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to treat a query. `labels` and `mpp` describe a file that is new to the archive."""
+
+    set_name: str | None
+    remember: bool
+    labels: SlideLabels
+    mpp: float | None
+    on_progress: OnProgress
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A query, and the bank it belongs to. `row` is its place there, if it has one."""
+
+    opened: OpenBank
+    query: Query
+    row: int | None
+    joined: bool = False
+
+
+class CaseQueries:
+    """Finds or makes a query's bag, and lets a new slide join the archive."""
+
+    def __init__(self, store: Store, banks: Banks, patch_sets: PatchSets) -> None:
+        self._store, self._banks, self._patch_sets = store, banks, patch_sets
+
+    def resolve(self, source: str | Path, request: Request) -> Subject:
+        """Text is taken for a slide's id first, and then for a path."""
+        slides = self._store.catalog.snapshot().slides
+        if isinstance(source, str) and source in slides:
+            return self._archived(slides[source], request)
+        path = Path(source).expanduser().absolute()
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on too long a name)
+            raise SlideScoutError(
+                f"{source}: is neither a file nor a slide in the archive. "
+                "`slidescout slides` lists the ids."
+            )
+        if path.is_dir():
+            raise SlideScoutError(f"{source}: is a folder. Name one slide or feature file.")
+        if path.suffix.lower() in FEATURE_SUFFIXES:
+            return self._feature_file(path, request)
+        return self._slide_file(path, request)
+
+    def _archived(self, slide: SlideRecord, request: Request) -> Subject:
+        snapshot = self._store.catalog.snapshot()
+
+        def can_hold(candidate: EmbeddingSet) -> bool:
+            is_member = slide.slide_id in snapshot.members[candidate.name]
+            return is_member or (slide.has_pixels and candidate.method != "imported")
+
+        chosen = choose_slide_set(snapshot, request.set_name, can_hold)
+        if slide.slide_id in snapshot.members[chosen.name] or not can_hold(chosen):
+            return self._member(chosen, slide.slide_id)
+        return self._from_pixels(slide, chosen, request)
+
+    def _slide_file(self, path: Path, request: Request) -> Subject:
+        check_mpp(request.mpp)
+        content = content_id(path)
+        if known := self._with_content(content):
+            return self._archived(known, request)
+        snapshot = self._store.catalog.snapshot()
+        chosen = choose_slide_set(snapshot, request.set_name, lambda s: s.method != "imported")
+        if chosen.method == "imported":
+            raise SlideScoutError(
+                f"{path}: is a slide, but the bank holds imported {chosen.encoder} features. "
+                "Extract its features in the same way, and search with that file."
+            )
+        slide = SlideRecord(slide_stem(path), self._store.stored_path(path), content)
+        if request.mpp:
+            slide = replace(slide, mpp=request.mpp, mpp_source="option")
+        if not request.remember:
+            return self._from_pixels(with_name_labels(slide), chosen, request)
+        first = chosen if chosen.method == "dense" else choose_set(snapshot, method="dense")
+        report = portion(request.on_progress, 0, 1 if first is chosen else 0.2)
+        indexed = index_files(self._store, [path], first, mpp=request.mpp, on_progress=report)
+        slide = self._welcome(_sole(indexed.files), request)
+        rest = replace(
+            request, set_name=chosen.name, on_progress=portion(request.on_progress, 0.2, 1)
+        )
+        return replace(self._archived(slide, rest), joined=True)
+
+    def _from_pixels(self, slide: SlideRecord, chosen: EmbeddingSet, request: Request) -> Subject:
+        path, report = self._store.path_of(slide), request.on_progress
+        if not request.remember:
+            if chosen.method == "dense":
+                bag = encode_slide(path, slide, chosen, report).arrays["bag"]
+            else:
+                bag = self._patch_sets.encode(chosen, slide, report).vectors
+            return self._outsider(chosen, slide, bag)
+        if chosen.method == "dense":
+            _sole(index_files(self._store, [path], chosen, on_progress=report).files)
+        else:
+            _sole(self._patch_sets.add(chosen, [slide], report))
+        return self._member(chosen, slide.slide_id)
+
+    def _feature_file(self, path: Path, request: Request) -> Subject:
+        bag, slide = read_features(path).vectors, feature_record(self._store, path)
+        snapshot, known = self._store.catalog.snapshot(), self._with_content(slide.content_id)
+
+        def fits(candidate: EmbeddingSet) -> bool:
+            is_imported = candidate.method == "imported"
+            return is_imported and bag_width(self._store, candidate.name) == bag.shape[1]
+
+        chosen = choose_slide_set(snapshot, request.set_name, fits)
+        if not fits(chosen):
+            raise SlideScoutError(
+                f"{path}: has {bag.shape[1]} values a patch, which fits no imported set that was "
+                f"searched (the set {chosen.name!r} has {bag_width(self._store, chosen.name)}). "
+                "Give features of the encoder that the bank was imported from."
+            )
+        if member := self._member_with_bag(chosen, known or slide, bag):
+            return self._member(chosen, member)
+        if not request.remember:
+            return self._outsider(chosen, known or slide, bag)
+        slide_id = _sole(import_feature_files(self._store, [path], chosen).files)
+        if slide_id in snapshot.slides:
+            return self._member(chosen, slide_id)
+        return replace(self._member(chosen, self._welcome(slide_id, request).slide_id), joined=True)
+
+    def _member_with_bag(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> str | None:
+        member = self._store.catalog.snapshot().members[chosen.name].get(slide.slide_id)
+        same = member is not None and np.array_equal(self._banks.bag(member.key), bag)
+        return slide.slide_id if same else None
+
+    def _with_content(self, content: str) -> SlideRecord | None:
+        slides = self._store.catalog.snapshot().slides.values()
+        return next((slide for slide in slides if slide.content_id == content), None)
+
+    def _welcome(self, slide_id: str, request: Request) -> SlideRecord:
+        """Record that a query added this slide, and what the query said of it."""
+        self._banks.tables.note_query(slide_id)
+        if request.labels != SlideLabels():
+            self._store.catalog.edit({slide_id: partial(with_labels, labels=request.labels)})
+        return self._store.catalog.snapshot().slide(slide_id)
+
+    def _member(self, chosen: EmbeddingSet, slide_id: str) -> Subject:
+        opened = self._banks.get(chosen.name)
+        row = opened.row(slide_id)
+        return Subject(opened, opened.bank.query(row), row)
+
+    def _outsider(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> Subject:
+        opened = self._banks.get(chosen.name)
+        if opened.snapshot.slides.get(slide.slide_id) != slide:
+            # Under its stem it could pass for a slide of the archive, and hide that one.
+            slide = replace(slide, slide_id="")
+        return Subject(opened, Query(slide, describe_bags(opened.model, [bag])), None)
+
+
+def _sole(results: Sequence[FileResult]) -> str:
+    """The id that the one file was given, or its error."""
+    if results[0].slide_id is None:
+        raise SlideScoutError(results[0].error)
+    return results[0].slide_id

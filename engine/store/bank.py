@@ -1,0 +1,180 @@
+"""The memory bank's tables: each set's serving model, and what it makes of each slide."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.records import Member
+from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
+from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
+
+_FLOAT = np.dtype("<f4")
+
+
+@dataclass(frozen=True)
+class BankRows:
+    """The vectors of the bags under `keys`, one row each."""
+
+    keys: Sequence[str]
+    pooled: Array
+    embedding: Array
+    logits: Array
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model's weights and report. `parts` maps each slide that shaped it to `train` or `val`."""
+
+    weights: bytes
+    report: str
+    parts: Mapping[str, str]
+    trained: datetime
+
+
+@dataclass(frozen=True)
+class StoredBank:
+    """A set's model and vectors, as of one moment. Without a model, `version` is empty."""
+
+    version: str
+    model: StoredModel | None
+    rows: BankRows | None
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """When a slide joined the bank, and whether a query brought it."""
+
+    joined: datetime
+    by_query: bool
+
+
+def model_version(snapshot: Snapshot, set_name: str) -> str:
+    """Text that changes when the set's model does, and is empty while it has none."""
+    return snapshot.settings.get(_version_setting(set_name), "")
+
+
+class BankTables:
+    """Every vector of a set comes from the one model that the set holds."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def load(self, set_name: str) -> StoredBank:
+        """The set's model with all the vectors that it has made."""
+        with self._database.read() as connection:
+            version = read_settings(connection).get(_version_setting(set_name), "")
+            model = _read_model(connection, set_name)
+            found = connection.execute(
+                "SELECT key, pooled, embedding, logits FROM bank_vectors WHERE set_name = ?",
+                [set_name],
+            ).fetchall()
+        if not found:
+            return StoredBank(version, model, None)
+        keys, *columns = zip(*found, strict=True)
+        matrices = [np.frombuffer(b"".join(c), _FLOAT).reshape(len(keys), -1) for c in columns]
+        return StoredBank(version, model, BankRows(keys, *matrices))
+
+    def add(self, set_name: str, version: str, members: Sequence[Member], rows: BankRows) -> None:
+        """Store vectors of that `version` of the model, unless another has replaced it since."""
+        with self._database.write(revises=False) as connection:
+            if read_settings(connection).get(_version_setting(set_name), "") == version:
+                _write_rows(connection, set_name, members, rows)
+
+    def replace_model(
+        self, set_name: str, model: StoredModel, members: Sequence[Member], rows: BankRows
+    ) -> None:
+        """Swap the model and all its vectors in one transaction, and make the set the default."""
+        row = {"weights": model.weights, "report": model.report, "trained": _naive(model.trained)}
+        parts = [
+            {"set_name": set_name, "slide_id": slide_id, "part": part}
+            for slide_id, part in model.parts.items()
+        ]
+        with self._database.write() as connection:
+            for table in ("model_slides", "bank_vectors"):
+                connection.execute(f"DELETE FROM {table} WHERE set_name = ?", [set_name])
+            insert_rows(connection, "slide_models", [row | {"set_name": set_name}], replace=True)
+            insert_rows(connection, "model_slides", parts)
+            _write_rows(connection, set_name, members, rows)
+            set_setting(connection, _version_setting(set_name), uuid.uuid4().hex)
+            set_setting(connection, DEFAULT_SLIDE_SET, set_name)
+
+    def arrivals(self) -> dict[str, Arrival]:
+        """How each slide joined, by id."""
+        with self._database.read() as connection:
+            found = connection.execute("SELECT * FROM bank_slides").fetchall()
+        return {name: Arrival(joined.replace(tzinfo=UTC), query) for name, joined, query in found}
+
+    def note_query(self, slide_id: str) -> None:
+        """Record that a query brought this slide into the archive."""
+        with self._database.write(revises=False) as connection:
+            connection.execute(
+                "INSERT OR REPLACE INTO bank_slides "
+                "SELECT slide_id, ?, true FROM slides WHERE slide_id = ?",
+                [_naive(datetime.now(UTC)), slide_id],
+            )
+
+    def selector(self, name: str) -> bytes:
+        """The weights of a stored patch selector."""
+        with self._database.read() as connection:
+            query = "SELECT weights FROM patch_selectors WHERE name = ?"
+            return connection.execute(query, [name]).fetchall()[0][0]
+
+    def save_selector(self, name: str, weights: bytes) -> None:
+        """Store a patch selector, for a set to name."""
+        with self._database.write(revises=False) as connection:
+            row = {"name": name, "weights": weights}
+            insert_rows(connection, "patch_selectors", [row], replace=True)
+
+
+def _version_setting(set_name: str) -> str:
+    return f"slide_model:{set_name}"
+
+
+def _naive(moment: datetime) -> datetime:
+    # DuckDB needs pytz to hand back a time with a zone.
+    return moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def _read_model(connection: Connection, set_name: str) -> StoredModel | None:
+    found = connection.execute(
+        "SELECT weights, report, trained FROM slide_models WHERE set_name = ?", [set_name]
+    ).fetchone()
+    if found is None:
+        return None
+    parts = connection.execute(
+        "SELECT slide_id, part FROM model_slides WHERE set_name = ?", [set_name]
+    ).fetchall()
+    return StoredModel(found[0], found[1], dict(parts), found[2].replace(tzinfo=UTC))
+
+
+def _write_rows(
+    connection: Connection, set_name: str, members: Sequence[Member], rows: BankRows
+) -> None:
+    """Write the rows of those members that were not removed or encoded again meanwhile."""
+    keys = {key for (key,) in connection.execute("SELECT key FROM members").fetchall()}
+    vectors = [
+        {
+            "set_name": set_name,
+            "slide_id": member.slide_id,
+            "key": member.key,
+            "pooled": rows.pooled[row].astype(_FLOAT).tobytes(),
+            "embedding": rows.embedding[row].astype(_FLOAT).tobytes(),
+            "logits": rows.logits[row].astype(_FLOAT).tobytes(),
+        }
+        for row, member in enumerate(members)
+        if member.key in keys
+    ]
+    connection.execute(
+        "DELETE FROM bank_vectors WHERE set_name = ? AND slide_id IN (SELECT unnest(?::VARCHAR[]))",
+        [set_name, [vector["slide_id"] for vector in vectors]],
+    )
+    insert_rows(connection, "bank_vectors", vectors)
+    connection.execute(
+        "INSERT OR IGNORE INTO bank_slides SELECT slide_id, ?, false FROM bank_vectors "
+        "WHERE set_name = ? AND slide_id NOT IN (SELECT slide_id FROM bank_slides)",
+        [_naive(datetime.now(UTC)), set_name],
+    )
