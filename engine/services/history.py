@@ -1,15 +1,84 @@
 """Past searches, which reopen without searching again."""
 
+import io
+import time
+import uuid
+from functools import lru_cache
+
+from PIL import Image
+
+from engine.arrays import Pixels
+from engine.errors import SlideScoutError
+from engine.services.searches import Search, from_json, to_json
+from engine.slides.images import load_image
 from engine.store.folder import Store
-from engine.store.history import SearchSummary, SearchTable
+from engine.store.history import SearchRow, SearchSummary, SearchTable
+
+_IMAGE_SIDE = 2048
+_PREVIEW_SIDE = 256
+
+
+def new_search_id() -> str:
+    """An id for a search that has yet to be made."""
+    return uuid.uuid4().hex[:12]
 
 
 class History:
-    """The searches made in the dashboard."""
+    """A search is kept until it is forgotten, or until any slide that it shows is removed."""
 
     def __init__(self, store: Store) -> None:
+        self._database = store.database
         self._table = SearchTable(store.database)
+        self._cached_row = lru_cache(maxsize=16)(self._read_row)
+
+    def add(self, search: Search, image: Pixels | None, search_id: str | None = None) -> str:
+        """Keep a search with a picture of its query, shrunk if large, and return its id."""
+        row = SearchRow(
+            search_id=search_id or new_search_id(),
+            searched_at=time.time(),
+            title=search.title,
+            preview=None if image is None else _jpeg(image, _PREVIEW_SIDE),
+            image=None if image is None else _jpeg(image, _IMAGE_SIDE),
+            content=to_json(search),
+            slide_ids=sorted(search.slide_ids),
+        )
+        self._table.add(row)
+        return row.search_id
+
+    def get(self, search_id: str) -> Search:
+        """A past search and its result."""
+        return from_json(self._row(search_id).content)
+
+    def query_image(self, search_id: str) -> Pixels:
+        """The picture that was kept with a search."""
+        image = self._row(search_id).image
+        if image is None:
+            raise SlideScoutError(f"The search {search_id} was for a slide with no pixels.")
+        return load_image(image)
 
     def latest(self, count: int) -> list[SearchSummary]:
         """The last `count` searches, newest first."""
         return self._table.latest(count)
+
+    def forget(self, search_id: str) -> None:
+        """Delete a search and its picture."""
+        self._table.delete(search_id)
+
+    def _row(self, search_id: str) -> SearchRow:
+        return self._cached_row(search_id, self._database.revision())
+
+    def _read_row(self, search_id: str, revision: str) -> SearchRow:
+        row = self._table.get(search_id)
+        if row is None:
+            raise SlideScoutError(
+                "This archive has no such search: it was forgotten, or one of its slides was "
+                "removed. Search again."
+            )
+        return row
+
+
+def _jpeg(image: Pixels, side: int) -> bytes:
+    picture, file = Image.fromarray(image), io.BytesIO()
+    picture.thumbnail((side, side))
+    picture.save(file, "JPEG", quality=90, subsampling=0)
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""The Memory bank page: what slide search knows, and training it."""

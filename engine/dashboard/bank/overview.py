@@ -1,0 +1,118 @@
+"""The memory bank at a glance: its size, its growth and its map."""
+
+from collections.abc import Sequence
+
+import altair as alt
+import pandas as pd
+import streamlit as st
+
+from engine.archive import Archive
+from engine.cases.results import BankEntry
+from engine.dashboard import parts, wording
+from engine.dashboard.charts import Chart
+from engine.dashboard.navigation import go
+from engine.dashboard.theme import MANY_COLOURS
+
+_MOST_POINTS = 8000
+_MOST_STEPS = 200
+
+
+def show_counts(entries: Sequence[BankEntry]) -> None:
+    """How many labels are confirmed, how many only predicted, and how often the two differ."""
+    both = [entry for entry in entries if entry.label and entry.predicted_label]
+    differing = sum(entry.label != entry.predicted_label for entry in both)
+    counts = {
+        "Slides in the bank": len(entries),
+        "Confirmed": sum(entry.label is not None for entry in entries),
+        "Only predicted": sum(_standing(entry) == "Only predicted" for entry in entries),
+        "Model disagrees": differing,
+        "Added by a search": sum(entry.by_query for entry in entries),
+    }
+    with st.container(horizontal=True):
+        for name, count in counts.items():
+            st.metric(name, f"{count:,}", border=True)
+
+
+def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry]) -> None:
+    """The map, on which a click opens a slide, beside the bank's growth."""
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        points = _map_points(
+            archive, str(archive.path), set_name, archive.store.database.revision()
+        )
+        sampled = f"a sample of {len(points):,}" if len(points) < len(entries) else None
+        detail = wording.joined("similar slides lie close", "click one to open it", sampled)
+        parts.heading("Map", detail, level=3)
+        event = st.altair_chart(_map_chart(points), on_select="rerun", alt="A map of the slides")
+        for picked in event["selection"].get("slide", []):
+            go(archive, "archive", slide=picked["Slide"])
+    with right:
+        parts.heading("Growth", "slides in the bank over time", level=3)
+        st.altair_chart(_growth_chart(entries), alt="The number of slides over time")
+
+
+@st.cache_data(max_entries=4, show_spinner="Drawing the map")
+def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) -> pd.DataFrame:
+    points = pd.DataFrame(
+        {
+            "Slide": point.slide_id,
+            "x": point.x,
+            "y": point.y,
+            "Diagnosis": point.label or point.predicted_label or wording.NO_LABEL,
+            "Label is": "confirmed" if point.label else "not confirmed",
+            "Site": point.site or "",
+        }
+        for point in _archive.cases.bank.map(set_name)
+    )
+    return points.sample(_MOST_POINTS, random_state=0) if len(points) > _MOST_POINTS else points
+
+
+def _map_chart(points: pd.DataFrame) -> Chart:
+    labels = points["Diagnosis"].nunique()
+    colours = alt.Scale(range=list(MANY_COLOURS))
+    legend = alt.Legend(
+        columns=1 if labels <= 16 else 2, title=None, symbolOpacity=1, orient="right"
+    )
+    shapes = alt.Scale(domain=["confirmed", "not confirmed"], range=["circle", "cross"])
+    return (
+        alt.Chart(points, height=400)
+        .mark_point(
+            filled=True, size=110 if len(points) < 300 else 22, opacity=0.8, cursor="pointer"
+        )
+        .encode(
+            x=alt.X("x:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
+            y=alt.Y("y:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
+            color=alt.Color("Diagnosis:N", scale=colours, legend=legend),
+            shape=alt.Shape(
+                "Label is:N", scale=shapes, legend=alt.Legend(title=None, orient="bottom")
+            ),
+            tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Site:N"],
+        )
+        .add_params(alt.selection_point("slide", fields=["Slide"]))
+    )
+
+
+def _growth_chart(entries: Sequence[BankEntry]) -> Chart:
+    joined = pd.to_datetime([entry.joined for entry in entries], utc=True)
+    totals = pd.crosstab(joined, pd.Index([_standing(entry) for entry in entries])).cumsum()
+    totals = totals.iloc[:: -(len(totals) // _MOST_STEPS + 1)].sort_index()
+    # The line starts from nothing and runs up to now, so that a single import shows as a step.
+    now = pd.Timestamp.now("UTC").ceil("min")
+    before = totals.index[0] - max((now - totals.index[0]) / 12, pd.Timedelta(seconds=5))
+    totals.loc[now], totals.loc[before] = totals.iloc[-1], 0
+    steps = totals.rename_axis(index="Time", columns="Label").stack().rename("Slides").reset_index()
+    return (
+        alt.Chart(steps, height=400)
+        .mark_area(interpolate="step-after", opacity=0.75)
+        .encode(
+            x=alt.X("Time:T", title=None),
+            y=alt.Y("Slides:Q", title=None),
+            color=alt.Color("Label:N", legend=alt.Legend(title=None, orient="bottom")),
+        )
+    )
+
+
+def _standing(entry: BankEntry) -> str:
+    if entry.label:
+        return "Confirmed"
+    return "Only predicted" if entry.predicted_label else "Unlabelled"

@@ -1,0 +1,72 @@
+"""Widgets that choose among what the archive, or its machine, holds."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import streamlit as st
+
+from engine.dashboard import wording
+from engine.records import SlideRecord
+
+_SUBFOLDERS_SHOWN = 2000
+
+
+def column_values(slides: Iterable[SlideRecord], column: str) -> list[str]:
+    """The different values of a label column, in order."""
+    return sorted({value for slide in slides if (value := slide.value(column))}, key=str.casefold)
+
+
+def choose_slide(slides: Sequence[SlideRecord], *, key: str) -> SlideRecord:
+    """A searchable list of slides that starts at the one named in the address."""
+    by_id = {slide.slide_id: slide for slide in slides}
+    names = list(by_id)
+    asked = st.query_params.get("slide", "")
+    chosen = st.selectbox(
+        "Slide",
+        names,
+        index=names.index(asked) if asked in by_id else 0,
+        format_func=lambda name: wording.joined(name, by_id[name].label),
+        key=f"{key}-{asked}",
+    )
+    return by_id[chosen]
+
+
+def choose_folder(label: str, *, key: str, help: str | None = None) -> Path | None:
+    """A path on the server's machine, typed or reached by stepping through its folders."""
+    typed = st.text_input(label, key=key, placeholder=str(Path.home() / "slides"), help=help)
+    # "Copy as path" on Windows adds quotes.
+    typed = typed.strip().strip('"')
+    path = Path(os.path.expanduser(typed)).absolute() if typed else None  # noqa: PTH111
+    here = path or Path.home()
+
+    def step_to(folder: Path) -> None:
+        st.session_state[key] = str(folder)
+        st.session_state[f"{key}-inner"] = None
+
+    with st.container(horizontal=True):
+        st.button(
+            "Up",
+            icon=":material/arrow_upward:",
+            key=f"{key}-up",
+            on_click=step_to,
+            args=[here.parent],
+        )
+        st.selectbox(
+            "Folders inside it",
+            _subfolders(here),
+            index=None,
+            placeholder="Step into a folder",
+            label_visibility="collapsed",
+            key=f"{key}-inner",
+            on_change=lambda: step_to(here / (st.session_state[f"{key}-inner"] or "")),
+        )
+    return path
+
+
+def _subfolders(folder: Path) -> list[str]:
+    with suppress(OSError, ValueError), os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if entry.is_dir() and entry.name[0] != "."]
+        return sorted(names, key=str.casefold)[:_SUBFOLDERS_SHOWN]
+    return []

@@ -1,0 +1,112 @@
+"""Pictures of slides, made on the server."""
+
+import base64
+import io
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw
+
+from engine.archive import Archive
+from engine.arrays import Array
+from engine.dashboard import open_slides
+from engine.dashboard.theme import HEAT
+from engine.geometry import Region
+from engine.records import SlideRecord
+
+_SMOOTHING = 3
+"""Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""
+_SMALLEST_OUTLINE = 0.05
+_HEAT_SIDE = 1024
+
+
+def whole_slide(slide: SlideRecord) -> Region:
+    """The region that covers all of level 0."""
+    return Region(slide.width / 2, slide.height / 2, slide.width, slide.height)
+
+
+def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
+    """The whole slide, at most `side` pixels long."""
+    pixels = archive.pictures.thumbnail(slide_id)
+    if pixels is None:
+        slide = archive.slide(slide_id)
+        return crop(archive, slide_id, whole_slide(slide), side)
+    picture = Image.fromarray(pixels)
+    picture.thumbnail((side, side))
+    return picture
+
+
+def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Image:
+    """A region, turned upright and `side` pixels long."""
+    with open_slides.reading(archive, slide_id) as slide:
+        size = _fitted(region.width, region.height, side)
+        return Image.fromarray(slide.read_region(region, size))
+
+
+def locator(archive: Archive, slide_id: str, region: Region, colour: str, side: int) -> Image.Image:
+    """The whole slide with a region outlined, and ringed if it would be too small to see."""
+    slide = archive.slide(slide_id)
+    width, height = _fitted(slide.width, slide.height, side)
+    picture = thumbnail(archive, slide_id, side).resize((width * _SMOOTHING, height * _SMOOTHING))
+    zoom = np.divide(picture.size, (slide.width, slide.height))
+    corners = np.array(region.corners) * zoom
+    # Going round again past the first corner closes the line with a proper joint.
+    outline = [*corners, *corners[:2]]
+    pen = ImageDraw.Draw(picture)
+    reach = _SMALLEST_OUTLINE * max(picture.size)
+    for ink, thickness in (("#202020", 7 * _SMOOTHING), (colour, 5 * _SMOOTHING)):
+        pen.line([tuple(point) for point in outline], ink, thickness, joint="curve")
+        if np.ptp(corners, axis=0).max() < reach:
+            centre = tuple(corners.mean(axis=0))
+            pen.circle(centre, 1.5 * reach + thickness / 2, outline=ink, width=thickness)
+    return picture.reduce(_SMOOTHING)
+
+
+def heat_picture(squares: Array) -> tuple[Image.Image, Region]:
+    """Rows of centre x, centre y, side and value as colours, and the region that they cover.
+
+    The colours span the values' own range, and the picture is clear between the squares.
+    """
+    centres, reach, values = squares[:, :2], squares[:, 2:3] / 2, squares[:, 3]
+    corner = (centres - reach).min(axis=0)
+    extent = (centres + reach).max(axis=0) - corner
+    cell = max(2 * reach.min(), extent.max() / _HEAT_SIDE)
+    size = np.maximum(np.rint(extent / cell), 1).astype(int)
+    starts = np.minimum(np.rint((centres - reach - corner) / extent * size), size - 1).astype(int)
+    ends = np.maximum(np.rint((centres + reach - corner) / extent * size), starts + 1).astype(int)
+
+    low = np.percentile(values, 5)
+    levels = (values - low) / max(values.max() - low, 1e-12)
+    stops = np.linspace(0, 1, len(HEAT))
+    channels = np.array([(*ImageColor.getrgb(colour), 255) for colour in HEAT]).T
+    colours = np.column_stack([np.interp(levels, stops, channel) for channel in channels])
+    pixels = np.zeros((size[1], size[0], 4), np.uint8)
+    # Large squares first, so that they hide no finer ones.
+    for row in np.lexsort((values, -reach[:, 0])):
+        pixels[starts[row, 1] : ends[row, 1], starts[row, 0] : ends[row, 0]] = colours[row]
+    x, y = (corner + extent / 2).tolist()
+    return Image.fromarray(pixels), Region(x, y, *extent.tolist())
+
+
+def mask_picture(mask: Array, colour: str) -> Image.Image:
+    """A mask in one colour, clear where it is False."""
+    picture = Image.new("RGB", mask.shape[::-1], colour)
+    picture.putalpha(Image.fromarray(np.where(mask, 150, 0).astype(np.uint8)))
+    return picture
+
+
+def encoded(picture: Image.Image, kind: Literal["JPEG", "PNG"]) -> bytes:
+    """The picture as a file's bytes."""
+    file = io.BytesIO()
+    picture.save(file, kind, quality=88, subsampling=0)
+    return file.getvalue()
+
+
+def data_url(content: bytes, kind: Literal["jpeg", "png"]) -> str:
+    """An address that holds a small picture itself."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _fitted(width: float, height: float, side: int) -> tuple[int, int]:
+    zoom = side / max(width, height)
+    return max(1, round(width * zoom)), max(1, round(height * zoom))

@@ -1,0 +1,52 @@
+"""What surrounds every page: the style, running jobs and the status line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import job_status, parts, wording
+from engine.dashboard.navigation import current_archive
+from engine.dashboard.routes import STATIC
+from engine.encoders.device import describe_device
+
+
+@contextmanager
+def framed() -> Iterator[None]:
+    """Draw the frame round a page, and show the page's errors as messages."""
+    st.set_page_config(page_icon=STATIC / "icon.svg", layout="wide")
+    st.logo(STATIC / "logo.svg", size="large")
+    st.html(STATIC / "style.css")
+    archive = current_archive()
+    # One container, so that the page's own elements keep their places as jobs come and go.
+    with st.container(key="ss-jobs"), parts.showing_errors():
+        job_status.show_jobs(archive)
+    body = st.container()
+    # Before the page, which may stop the run.
+    with st.container(key="ss-footer"), parts.showing_errors():
+        parts.remark(_status(archive))
+    with body, parts.showing_errors():
+        yield
+
+
+def _status(archive: Archive) -> str:
+    return wording.joined(
+        "For research and teaching, not for diagnosis",
+        f"Archive: {archive.path.name}",
+        f"Device: {describe_device()}",
+        _index_status(archive),
+    )
+
+
+def _index_status(archive: Archive) -> str | None:
+    name = archive.collection.default_set()
+    if name is None:
+        slide_sets = archive.cases.embedding_sets()
+        return f"Index: {slide_sets[0].name}, searched exactly" if slide_sets else None
+    chosen = archive.store.catalog.snapshot().embedding_set(name)
+    if chosen.method == "dense" and chosen.projection is None:
+        # Opening it now would fit the projection here, on a page that may not even search.
+        return f"Index: {name}, being built"
+    library = archive.regions.libraries.get(name)
+    return f"Index: {name}, {library.vectors.anchor_index.describe(library.anchor_shards)}"

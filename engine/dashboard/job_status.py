@@ -1,0 +1,80 @@
+"""Starting long work from a page, and showing how it is going."""
+
+import time
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts, wording
+from engine.store.jobs import Job
+
+_POLL_SECONDS = 1.5
+_WATCHED = "watched_jobs"
+_TONES: dict[str, parts.Tone] = {"done": "good", "failed": "error", "cancelled": "warning"}
+
+
+def watch(job: Job) -> None:
+    """Show a job that was just started at the top of every page, until its outcome is dismissed."""
+    _watched().add(job.job_id)
+    st.rerun()
+
+
+def show_jobs(archive: Archive) -> None:
+    """Every job under way, and the outcome of each that this visitor has seen running."""
+    jobs = archive.jobs.latest()
+    active = [job.job_id for job in reversed(jobs) if job.active]
+    _watched().update(active)
+    for job in jobs:
+        if not job.active and job.job_id in _watched():
+            with st.container(horizontal=True, vertical_alignment="center"):
+                show_outcome(job, key="watched")
+                st.button(
+                    "Dismiss",
+                    key=f"dismiss-{job.job_id}",
+                    type="tertiary",
+                    on_click=_watched().discard,
+                    args=[job.job_id],
+                )
+    if active:
+        _follow(archive, active)
+
+
+def show_outcome(job: Job, *, key: str) -> None:
+    """How a job ended, with its notes a click away."""
+    parts.notice(f"{job.title}: {job.message}", _TONES[job.state])
+    if job.notes:
+        with st.popover(wording.count(len(job.notes), "note"), key=f"{key}-{job.job_id}"):
+            parts.bullet_list(job.notes)
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _follow(archive: Archive, job_ids: list[str]) -> None:
+    active = [job for job in reversed(archive.jobs.latest(0)) if job.active]
+    if [job.job_id for job in active] != job_ids:
+        st.rerun()
+    for job in active:
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            with st.container(gap="xsmall"):
+                parts.heading(job.title, _status(job), level=3)
+                st.progress(job.fraction)
+            st.button(
+                "Cancel",
+                key=f"cancel-{job.job_id}",
+                disabled=job.cancelling,
+                on_click=archive.jobs.cancel,
+                args=[job.job_id],
+            )
+
+
+def _status(job: Job) -> str:
+    if job.cancelling:
+        return "Stopping"
+    if job.state == "queued":
+        return "Waiting for its turn"
+    left = job.seconds_left(time.time())
+    estimate = None if left is None else f"about {wording.duration(left)} left"
+    return wording.joined(f"{job.fraction:.0%}", estimate, job.message)
+
+
+def _watched() -> set[str]:
+    return st.session_state.setdefault(_WATCHED, set())

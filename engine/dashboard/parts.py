@@ -1,0 +1,132 @@
+"""The small parts that pages are made of.
+
+Most of Streamlit's elements read their text as Markdown. Names, labels and error messages hold
+users' text, so they go through these functions, which keep it as it is.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+from engine.dashboard import wording
+from engine.errors import SlideScoutError
+from engine.records import SlideRecord
+
+Tone = Literal["plain", "good", "warning", "error"]
+
+_NOTES_SHOWN = 200
+
+
+@dataclass(frozen=True)
+class Card:
+    """A picture over a few lines of text. `inset` is a second picture in its corner."""
+
+    title: str
+    lines: Sequence[str] = ()
+    picture: str | None = None
+    inset: str | None = None
+    tag: str = ""
+    tag_colour: str = "#ffffff"
+    generated: bool = False
+
+
+def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = False) -> None:
+    """A heading with a quieter remark beside it."""
+    st.html(
+        f'<div class="ss-heading"><h{level} title="{escape(title)}">{escape(title)}</h{level}>'
+        f"<span>{escape(detail)}</span>{_generated_mark(generated)}</div>"
+    )
+
+
+def slide_heading(slide: SlideRecord, *details: str | None) -> None:
+    """A slide's diagnosis, name and origin, for the top of a viewer."""
+    detail = wording.joined(slide.slide_id, wording.origin_of(slide), *details)
+    heading(slide.label or wording.NO_LABEL, detail, level=3, generated=slide.generated)
+
+
+def notice(text: str, tone: Tone = "plain") -> None:
+    """A message in a tinted box."""
+    role = "alert" if tone == "error" else "status"
+    st.html(f'<div class="ss-notice ss-{tone}" role="{role}">{escape(text)}</div>')
+
+
+def remark(text: str) -> None:
+    """A line of small print."""
+    st.html(f'<div class="ss-remark">{escape(text)}</div>')
+
+
+def bullet_list(lines: Iterable[str]) -> None:
+    """A list, cut short if it is very long."""
+    lines = list(lines)
+    if len(lines) > _NOTES_SHOWN:
+        lines[_NOTES_SHOWN:] = [f"and {len(lines) - _NOTES_SHOWN:,} more"]
+    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+    st.html(f'<ul class="ss-list">{items}</ul>')
+
+
+def empty_state(title: str, advice: str) -> None:
+    """What a page says when it has nothing to show, and what to do about it."""
+    st.html(f'<div class="ss-empty"><h2>{escape(title)}</h2><p>{escape(advice)}</p></div>')
+
+
+def no_pixels() -> None:
+    """What stands in for the viewer when a slide came as a feature file."""
+    empty_state(
+        "This slide has no pixels",
+        "It was added as a feature file, which is enough to find similar cases. "
+        "Index the slide itself to see its tissue and search its regions.",
+    )
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """Show an error that the user can mend as a message, and go on with the page."""
+    try:
+        yield
+    except SlideScoutError as error:
+        notice(str(error), "error")
+
+
+def small_picture(url: str) -> None:
+    """A thumbnail for the start of a row."""
+    st.html(f'<img class="ss-small" src="{escape(url)}" alt="" loading="lazy">', width=80)
+
+
+def show_card(card: Card) -> None:
+    """A card that is only to look at."""
+    st.html(_card_html(card, selected=False))
+
+
+def card_button(card: Card, label: str, *, key: str, selected: bool = False) -> bool:
+    """A card that can be clicked. `label` is for screen readers, and holds no text of users'."""
+    with st.container(key=f"ss-card-{key}", gap=None):
+        st.html(_card_html(card, selected))
+        return st.button(label, key=key)
+
+
+def _card_html(card: Card, selected: bool) -> str:
+    marks = _generated_mark(card.generated)
+    if card.tag:
+        style = f"background: {escape(card.tag_colour)}"
+        marks = f'<span class="ss-tag" style="{style}">{escape(card.tag)}</span>{marks}'
+    pictures = "".join(
+        f'<img class="{kind}" src="{escape(url)}" alt="" loading="lazy">'
+        for kind, url in (("ss-picture", card.picture), ("ss-inset", card.inset))
+        if url
+    )
+    lines = "".join(f"<p>{escape(line)}</p>" for line in card.lines if line)
+    return (
+        f'<div class="ss-card{" ss-selected" if selected else ""}">'
+        f'<div class="ss-frame">{pictures}<div class="ss-marks">{marks}</div></div>'
+        f'<div class="ss-words"><strong>{escape(card.title)}</strong>{lines}</div></div>'
+    )
+
+
+def _generated_mark(generated: bool) -> str:
+    if not generated:
+        return ""
+    return '<span class="ss-generated" title="Drawn by a program: not real tissue">generated</span>'

@@ -1,0 +1,1 @@
+"""The Results page: answers, on the tissue and as files."""

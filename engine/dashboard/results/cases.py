@@ -1,0 +1,160 @@
+"""The results of a search for a whole slide: its prediction, attention and similar cases."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+import streamlit as st
+
+from engine.archive import Archive
+from engine.cases.results import CaseHit, CaseResult
+from engine.dashboard import charts, drawing, parts, theme, viewer, wording
+from engine.dashboard.results import exports
+from engine.dashboard.results.figure import Panel
+from engine.dashboard.results.title_bar import title_bar
+from engine.dashboard.search.by_slide import FILTER_NAMES, find_cases
+from engine.dashboard.slides.listing import slide_card
+from engine.records import SlideRecord
+from engine.services.searches import CaseSearch
+
+
+def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> None:
+    """A whole page of results."""
+    result = search.filtered
+    query = archive.slide(result.slide_id or result.query)
+    shown = st.query_params.get("case", "")
+    opened = archive.slide(shown) if shown in search.slide_ids else query
+    detail = "only the slide's own site" if search.same_site else ""
+    title_bar(
+        archive, search_id, search.title, detail, _downloads(archive, search_id, search, query)
+    )
+
+    cards, stage = st.columns([9, 11], gap="medium")
+    with cards:
+        _show_prediction(result, query)
+        with st.grid(3, min_column_width=165) as grid:
+            card = replace(slide_card(archive, query), tag="Query", tag_colour=theme.QUERY)
+            _open_on_click(card, query, opened, "the query", "query")
+            if result.probabilities:
+                with grid.cell(column_span=2):
+                    chart = charts.shares_chart(result.probabilities)
+                    st.altair_chart(chart, alt="The chance of each diagnosis")
+        title = FILTER_NAMES[search.filter] if result.predicted_label else "Similar cases"
+        _show_hits(archive, title, result.hits, opened, "filtered")
+        if result.predicted_label:
+            _show_hits(archive, "With no filter", search.plain.hits, opened, "plain")
+        for note in result.notes:
+            parts.notice(note, "warning")
+    with stage, st.container(key="ss-sticky", gap="xsmall"):
+        _show_case(archive, opened, search, is_query=opened is query)
+
+
+def _show_prediction(result: CaseResult, query: SlideRecord) -> None:
+    if result.predicted_label is None or result.confidence is None:
+        return
+    sentences = [f"Predicted: {result.predicted_label}, {wording.chance(result.confidence)} sure."]
+    confirmed = query.value(result.target)
+    if confirmed and confirmed != result.predicted_label:
+        sentences.append(f"It is confirmed as {confirmed}.")
+    if result.unusual:
+        sentences.append("The slide is unlike any in the bank.")
+    if result.trained_on:
+        sentences.append("The model learnt from this slide, so this is no independent opinion.")
+    doubtful = result.unsure or result.unusual or confirmed not in (None, result.predicted_label)
+    parts.notice(" ".join(sentences), "warning" if doubtful else "plain")
+
+
+def _show_hits(
+    archive: Archive, title: str, hits: Sequence[CaseHit], opened: SlideRecord, key: str
+) -> None:
+    parts.heading(title, level=3)
+    with st.grid(4, min_column_width=165):
+        for rank, hit in enumerate(hits, 1):
+            slide = archive.slide(hit.slide_id)
+            card = replace(
+                slide_card(archive, slide),
+                title=_diagnosis(hit),
+                lines=[slide.slide_id, wording.joined(f"score {hit.score:.2f}", slide.site)],
+                tag=str(rank),
+                tag_colour=theme.SIMILAR_TISSUE,
+            )
+            _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")
+
+
+def _open_on_click(
+    card: parts.Card, slide: SlideRecord, opened: SlideRecord, name: str, key: str
+) -> None:
+    selected = slide.slide_id == opened.slide_id
+    if parts.card_button(card, f"Open {name}", key=key, selected=selected):
+        st.query_params["case"] = slide.slide_id
+        st.rerun()
+
+
+def _diagnosis(hit: CaseHit) -> str:
+    if hit.label is None and hit.predicted_label:
+        return f"Predicted: {hit.predicted_label}"
+    return hit.label or wording.NO_LABEL
+
+
+def _show_case(archive: Archive, slide: SlideRecord, search: CaseSearch, is_query: bool) -> None:
+    parts.slide_heading(slide)
+    stage = st.container()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        trained = search.filtered.predicted_label is not None
+        attend = trained and st.toggle(
+            "Attention map", True, help="The tissue on which the model's opinion rests"
+        )
+        st.space("stretch")
+        onward = st.button(
+            "Search from here", icon=":material/search:", type="primary", disabled=is_query
+        )
+    with stage:
+        attention = None
+        if attend:
+            set_name = search.filtered.embedding_set
+            with parts.showing_errors():
+                attention = archive.cases.patches.attention(slide.slide_id, embedding_set=set_name)
+        if slide.has_pixels:
+            layer = None
+            if attention and attention.boxes is not None:
+                squares = np.column_stack([attention.boxes, attention.weights])
+                layer = viewer.Layer.of(*drawing.heat_picture(squares), "Less to more attention")
+            viewer.show_slide(archive, slide, key="case", layer=layer)
+        else:
+            parts.no_pixels()
+            if attention:
+                chart = charts.attention_chart(attention.weights, attention.boxes)
+                st.altair_chart(chart, alt="The attention that each patch gets")
+    if onward:
+        k = max(len(search.plain.hits), 1)
+        find_cases(archive, slide.slide_id, k, search.filter, search.same_site)
+
+
+def _downloads(
+    archive: Archive, search_id: str, search: CaseSearch, query: SlideRecord
+) -> list[exports.Download]:
+    def panel(slide: SlideRecord, *lines: str) -> Panel:
+        name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
+        if not slide.has_pixels:
+            return Panel([*lines, name])
+        return Panel([*lines, name], drawing.thumbnail(archive, slide.slide_id, Panel.SIDE))
+
+    def panels() -> list[Panel]:
+        return [panel(query, "Query", query.label or wording.NO_LABEL)] + [
+            panel(
+                archive.slide(hit.slide_id), f"{rank}. {_diagnosis(hit)}", f"score {hit.score:.2f}"
+            )
+            for rank, hit in enumerate(search.filtered.hits, 1)
+        ]
+
+    rows = [
+        {
+            "filter": name,
+            "rank": rank,
+            **exports.slide_columns(archive.slide(hit.slide_id)),
+            **asdict(hit),
+        }
+        for name, result in ((search.filter, search.filtered), ("none", search.plain))
+        for rank, hit in enumerate(result.hits, 1)
+    ]
+    return [exports.csv_download(search_id, rows), exports.figure_download(search_id, panels)]

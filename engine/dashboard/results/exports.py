@@ -1,0 +1,120 @@
+"""Results as files. Each is made only when its button is clicked."""
+
+import io
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from PIL import Image
+
+from engine.archive import Archive
+from engine.dashboard import drawing, theme, wording
+from engine.dashboard.results.figure import Panel, figure_png
+from engine.dashboard.results.grouping import Answer, RankedHit
+from engine.dashboard.uploads import safe_name
+from engine.errors import SlideScoutError
+from engine.exchange.annotations import Annotation, to_geojson
+from engine.exchange.spreadsheets import to_csv
+from engine.records import NAMED_COLUMNS, SlideRecord
+
+_PANELS = 12
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file on offer."""
+
+    label: str
+    file_name: str
+    media_type: str
+    content: Callable[[], bytes]
+    help: str | None = None
+
+
+def csv_download(search_id: str, rows: Sequence[Mapping[str, Any]]) -> Download:
+    """Rows as a spreadsheet."""
+    return Download(
+        "Table (CSV)", f"search-{search_id}.csv", "text/csv", lambda: to_csv(rows).encode()
+    )
+
+
+def figure_download(search_id: str, panels: Callable[[], list[Panel]]) -> Download:
+    """Panels as a figure."""
+    name = f"search-{search_id}.png"
+    return Download("Figure (PNG)", name, "image/png", lambda: figure_png(panels()))
+
+
+def slide_columns(slide: SlideRecord) -> dict[str, Any]:
+    """What a table of results says of every slide."""
+    labels = {column: slide.value(column) for column in NAMED_COLUMNS}
+    return {"slide_id": slide.slide_id, **labels, "generated": slide.generated}
+
+
+def region_downloads(archive: Archive, search_id: str, answer: Answer) -> list[Download]:
+    """A region search as a table, as annotations and as a figure."""
+
+    def panels() -> list[Panel]:
+        query = Image.fromarray(archive.history.query_image(search_id))
+        hits = [_panel(archive, one) for one in answer.ranked[: _PANELS - 1]]
+        return [Panel(["Query"], query), *hits]
+
+    return [
+        csv_download(search_id, [_row(one) for one in answer.ranked]),
+        Download(
+            "Outlines for QuPath (GeoJSON)",
+            f"search-{search_id}-qupath.zip",
+            "application/zip",
+            lambda: _geojson_zip(answer.ranked),
+            "One file for each slide: drag it onto that slide in QuPath.",
+        ),
+        figure_download(search_id, panels),
+    ]
+
+
+def _row(one: RankedHit) -> dict[str, Any]:
+    hit = one.hit
+    return {
+        "rank": one.rank,
+        **slide_columns(one.slide),
+        "score": hit.score,
+        "same_tissue": hit.same_tissue,
+        **asdict(hit.region),
+        "corners": hit.region.corners,
+        "mpp": one.slide.mpp,
+    }
+
+
+def _geojson_zip(ranked: Sequence[RankedHit]) -> bytes:
+    by_slide: dict[str, list[RankedHit]] = {}
+    for one in ranked:
+        by_slide.setdefault(one.slide.slide_id, []).append(one)
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for slide_id, hits in by_slide.items():
+            annotations = [
+                Annotation(f"Hit {one.rank}", one.hit.region, _kind(one), {"Score": one.hit.score})
+                for one in hits
+            ]
+            name = f"{hits[0].rank:02d}-{safe_name(slide_id)}.geojson"
+            bundle.writestr(name, to_geojson(annotations, hits[0].slide.origin))
+    return file.getvalue()
+
+
+def _kind(one: RankedHit) -> str:
+    return "Same tissue" if one.hit.same_tissue else "Similar tissue"
+
+
+def _panel(archive: Archive, one: RankedHit) -> Panel:
+    slide, region = one.slide, one.hit.region
+    lines = [
+        f"{one.rank}. {slide.label or wording.NO_LABEL}",
+        wording.joined(slide.slide_id, "generated" if slide.generated else None),
+        wording.joined(_kind(one), one.measures),
+    ]
+    try:
+        colour = theme.outline_colour(one.hit.same_tissue)
+        locator = drawing.locator(archive, slide.slide_id, region, colour, Panel.INSET_SIDE)
+        return Panel(lines, drawing.crop(archive, slide.slide_id, region, Panel.SIDE), locator)
+    except SlideScoutError:
+        return Panel([*lines[:2], "The slide's file cannot be read"])

@@ -1,0 +1,68 @@
+"""Telling a region search's hits apart in plain words."""
+
+from dataclasses import dataclass
+
+from engine.archive import Archive
+from engine.dashboard import wording
+from engine.records import SlideRecord
+from engine.regions.results import Hit
+from engine.services.searches import RegionSearch
+
+
+@dataclass(frozen=True)
+class RankedHit:
+    """A hit with its slide. `magnification` is that at which its tissue fills the query."""
+
+    rank: int
+    hit: Hit
+    slide: SlideRecord
+    magnification: str | None
+
+    @property
+    def measures(self) -> str:
+        """The score, the angle and the magnification."""
+        score = f"score {self.hit.score:.2f}"
+        return wording.joined(score, wording.turn(self.hit.region), self.magnification)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Hits of one kind under a title."""
+
+    title: str
+    hits: list[RankedHit]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A search's hits by rank, and by kind. `own` are similar ones from the query's patient."""
+
+    ranked: list[RankedHit]
+    same: list[RankedHit]
+    others: Group
+    own: Group
+
+
+def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
+    """Sort hits into the same tissue, other patients' and the query's own patient's."""
+    ranked = []
+    for rank, hit in enumerate(search.result.hits, 1):
+        slide = archive.slide(hit.slide_id)
+        mpp = slide.mpp and slide.mpp * hit.region.width / search.size[0]
+        ranked.append(RankedHit(rank, hit, slide, wording.magnification(mpp) if mpp else None))
+    same = [one for one in ranked if one.hit.same_tissue]
+    similar = [one for one in ranked if not one.hit.same_tissue]
+
+    origins = [one.slide for one in same]
+    if search.source:
+        origins.append(archive.slide(search.source.slide_id))
+    patients = {slide.patient_key for slide in origins}
+    others = [one for one in similar if one.slide.patient_key not in patients]
+    own = [one for one in similar if one.slide.patient_key in patients]
+    if not origins:
+        titles = "Similar tissue", ""
+    elif all(slide.patient for slide in [*origins, *(one.slide for one in others)]):
+        titles = "Similar tissue in other patients", "Similar tissue from the same patient"
+    else:
+        titles = "Similar tissue on other slides", "Similar tissue from the same case"
+    return Answer(ranked, same, Group(titles[0], others), Group(titles[1], own))

@@ -1,0 +1,82 @@
+"""One hit in the viewer, and the questions that follow from it."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import drawing, parts, theme, urls, viewer, wording
+from engine.dashboard.results.grouping import RankedHit
+from engine.dashboard.results.stains import show_other_stains
+from engine.dashboard.search.asking import find_from_slide
+from engine.regions.results import SlideRegion
+from engine.services.searches import RegionSearch
+
+
+def show_hit(
+    archive: Archive,
+    search_id: str,
+    search: RegionSearch,
+    opened: RankedHit,
+    ranked: Sequence[RankedHit],
+) -> None:
+    """The opened hit on its slide, among the other hits on that slide."""
+    hit, slide = opened.hit, opened.slide
+    spot = SlideRegion(slide.slide_id, hit.region)
+    parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
+    stage = st.container()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        heat = st.toggle("Heat map", help="Colour this slide by its similarity to the query")
+        st.space("stretch")
+        stains = st.button(
+            "Other stains",
+            icon=":material/compare:",
+            help="Show this spot in the case's other stains",
+        )
+        onward = st.button(
+            "Search from here",
+            icon=":material/search:",
+            type="primary",
+            help="Find tissue like this hit in other patients",
+        )
+    layer = None
+    with parts.showing_errors():
+        if heat:
+            layer = _heat_layer(archive, search, search_id, slide.slide_id, slide.content_id)
+    with stage:
+        viewer.show_slide(
+            archive,
+            slide,
+            key="hit",
+            outlines=[
+                viewer.Outline(
+                    one.hit.region,
+                    theme.outline_colour(one.hit.same_tissue),
+                    str(one.rank),
+                    faint=one is not opened,
+                )
+                for one in reversed(ranked)
+                if one.slide.slide_id == slide.slide_id
+            ],
+            focus=hit.region,
+            query=viewer.QueryOverlay(
+                urls.query_image(archive, search_id), search.size, hit.region, hit.matches
+            ),
+            layer=layer,
+        )
+    if stains:
+        show_other_stains(archive, spot)
+    if onward:
+        find_from_slide(archive, spot, search.options, others_only=True)
+
+
+@st.cache_resource(max_entries=32, show_spinner="Comparing the query with all of this slide")
+def _heat_layer(
+    _archive: Archive, _search: RegionSearch, search_id: str, slide_id: str, content_id: str
+) -> viewer.Layer:
+    image = _archive.history.query_image(search_id)
+    mpp = _search.result.query_mpp
+    # The kept image may be smaller than the one that was searched for.
+    mpp = mpp and mpp * _search.size[0] / image.shape[1]
+    squares = _archive.regions.heat_map(image, slide_id, mpp=mpp)
+    return viewer.Layer.of(*drawing.heat_picture(squares), "Less to more alike")

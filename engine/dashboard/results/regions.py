@@ -1,0 +1,105 @@
+"""The results of a region search: the query and its hits as cards, beside a viewer."""
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import charts, parts, theme, urls, wording
+from engine.dashboard.results import exports
+from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hits
+from engine.dashboard.results.hit_view import show_hit
+from engine.dashboard.results.title_bar import title_bar
+from engine.dashboard.search.filters import described
+from engine.services.searches import RegionSearch
+
+_CARD_WIDTH = 165
+
+
+def show_region_search(archive: Archive, search_id: str, search: RegionSearch) -> None:
+    """A whole page of results."""
+    answer = sort_hits(archive, search)
+    detail = wording.joined(
+        f"{wording.count(len(answer.ranked), 'result')} in {search.result.seconds:.1f} s",
+        described(search.options),
+    )
+    downloads = exports.region_downloads(archive, search_id, answer) if answer.ranked else []
+    title_bar(archive, search_id, search.title, detail, downloads)
+    opened = _opened_hit(answer)
+    cards, stage = st.columns([9, 11], gap="medium")
+    with cards:
+        _show_verdict(search, answer)
+        with st.grid(4, min_column_width=_CARD_WIDTH):
+            parts.show_card(_query_card(archive, search_id, search))
+            for one in answer.same:
+                _hit_card(archive, one, opened)
+            _show_diagnoses(answer.others)
+        for group in (answer.others, answer.own):
+            _show_group(archive, group, opened)
+        for note in search.result.notes:
+            parts.notice(note, "warning")
+    if opened:
+        with stage, st.container(key="ss-sticky", gap="xsmall"):
+            show_hit(archive, search_id, search, opened, answer.ranked)
+
+
+def _opened_hit(answer: Answer) -> RankedHit | None:
+    by_rank = {str(one.rank): one for one in answer.ranked}
+    return by_rank.get(st.query_params.get("hit", ""), by_rank.get("1"))
+
+
+def _show_verdict(search: RegionSearch, answer: Answer) -> None:
+    if answer.same:
+        places = ", ".join(dict.fromkeys(one.slide.slide_id for one in answer.same))
+        parts.notice(f"Same tissue: this picture is from {places}. The pixels agree.", "good")
+    elif not answer.ranked:
+        parts.notice("No slide passes the filters. Loosen them and search again.", "warning")
+    elif search.source is None:
+        parts.notice("This very tissue was not found. The regions below only look like it.")
+
+
+def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> parts.Card:
+    mpp = search.result.query_mpp
+    size = wording.joined(
+        "{} × {} px".format(*search.size), wording.magnification(mpp) if mpp else ""
+    )
+    picture = urls.query_image(archive, search_id)
+    if search.source is None:
+        return parts.Card("Your query", [search.title, size], picture, None, "Query", theme.QUERY)
+    slide = archive.slide(search.source.slide_id)
+    title, lines = slide.label or wording.NO_LABEL, [slide.slide_id, size]
+    return parts.Card(title, lines, picture, None, "Query", theme.QUERY, slide.generated)
+
+
+def _show_diagnoses(group: Group) -> None:
+    if any(one.slide.label for one in group.hits):
+        with st.container(gap="xxsmall"):
+            parts.remark("Diagnoses of similar tissue")
+            labels = [one.slide.label or wording.NO_LABEL for one in group.hits]
+            st.altair_chart(charts.tally_chart(labels), alt="The diagnoses of the similar regions")
+
+
+def _show_group(archive: Archive, group: Group, opened: RankedHit | None) -> None:
+    if not group.hits:
+        return
+    unknown = any(one.slide.patient is None for one in group.hits)
+    parts.heading(group.title, "patients are not recorded" if unknown else "", level=3)
+    with st.grid(4, min_column_width=_CARD_WIDTH):
+        for one in group.hits:
+            _hit_card(archive, one, opened)
+
+
+def _hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) -> None:
+    hit, slide = one.hit, one.slide
+    card = parts.Card(
+        title=slide.label or wording.NO_LABEL,
+        lines=[slide.slide_id, one.measures],
+        picture=urls.crop(archive, slide, hit.region),
+        inset=urls.locator(archive, slide, hit.region, hit.same_tissue),
+        tag=f"{one.rank} · Same" if hit.same_tissue else str(one.rank),
+        tag_colour=theme.outline_colour(hit.same_tissue),
+        generated=slide.generated,
+    )
+    if parts.card_button(
+        card, f"Open hit {one.rank}", key=f"hit-{one.rank}", selected=one is opened
+    ):
+        st.query_params["hit"] = str(one.rank)
+        st.rerun()

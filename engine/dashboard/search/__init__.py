@@ -1,0 +1,1 @@
+"""The Search page: the ways to put a question to the archive."""

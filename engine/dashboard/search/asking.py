@@ -1,0 +1,48 @@
+"""Running a search once, keeping it, and opening its results."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.arrays import Pixels
+from engine.dashboard.navigation import go
+from engine.errors import SlideScoutError
+from engine.regions.query import region_image
+from engine.regions.results import SlideRegion
+from engine.services.searches import RegionOptions, RegionSearch
+
+
+def find_regions(
+    archive: Archive,
+    title: str,
+    image: Pixels,
+    options: RegionOptions,
+    source: SlideRegion | None = None,
+) -> NoReturn:
+    """Search for an image, which shows `source` if it was cut from one of the archive's slides."""
+    with st.spinner("Searching the archive", show_time=True):
+        try:
+            result = archive.regions.search(
+                source or image, options.k, options.mpp, options.only, options.embedding_set
+            )
+        except SlideScoutError as error:
+            raise SlideScoutError(str(error).replace("The query:", f"{title}:")) from error
+        size = image.shape[1], image.shape[0]
+        search = RegionSearch(title, options, result, size, source)
+        search_id = archive.history.add(search, image)
+    go(archive, "results", search=search_id)
+
+
+def find_from_slide(
+    archive: Archive, source: SlideRegion, options: RegionOptions, others_only: bool
+) -> NoReturn:
+    """Search for a region of one of the archive's slides."""
+    slide = archive.slide(source.slide_id)
+    if others_only:
+        only = replace(options.only, exclude_patient=slide.patient or slide.slide_id)
+        options = replace(options, only=only)
+    with archive.pictures.open(slide.slide_id) as opened:
+        image = region_image(opened, source.region)
+    find_regions(archive, f"Region of {slide.slide_id}", image, replace(options, mpp=None), source)

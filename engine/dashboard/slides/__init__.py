@@ -1,0 +1,1 @@
+"""The Archive page: listing, adding, correcting and removing slides."""

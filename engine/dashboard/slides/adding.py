@@ -1,0 +1,102 @@
+"""The dialogs that bring slides, feature files and labels into the archive."""
+
+import streamlit as st
+from streamlit.typing import UploadedFile
+
+from engine.archive import Archive
+from engine.dashboard import job_status, parts, tasks, uploads
+from engine.dashboard.choices import choose_folder
+from engine.encoders.table import ENCODERS
+from engine.exchange.tables import read_label_table
+from engine.ingest.labels import MPP_RANGE
+from engine.records import REGION_METHODS
+
+_TABLE_HELP = (
+    "CSV, TSV or Excel, with a column of slide names and any of patient, site, diagnosis and mpp."
+)
+
+
+@st.dialog("Add slides", width="medium")
+def add_slides(archive: Archive) -> None:
+    """Index a folder, or uploaded slides."""
+    folder = choose_folder(
+        "Folder of slides",
+        key="slides_folder",
+        help="On the computer that runs SlideScout. The slides stay there, unchanged.",
+    )
+    with st.expander("Or upload slides"):
+        files = st.file_uploader(
+            "They are kept in the archive's folder", accept_multiple_files=True
+        )
+    table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
+    with st.expander("Options"):
+        mpp = st.number_input(
+            "Scale of slides that state none, in µm per pixel",
+            *MPP_RANGE,
+            value=None,
+            placeholder="A 20× scan is about 0.5",
+        )
+        encoder = st.selectbox("Encoder", ENCODERS, index=None, placeholder="The archive's default")
+        method = st.selectbox(
+            "Method", REGION_METHODS, index=None, placeholder="The archive's default"
+        )
+    if st.button("Start indexing", type="primary", disabled=not (folder or files)):
+        with parts.showing_errors():
+            labels = _kept_table(archive, table)
+            paths = [*([folder] if folder else []), *(uploads.keep(archive, f) for f in files)]
+            job_status.watch(
+                archive.jobs.start(
+                    "Indexing",
+                    tasks.index,
+                    [str(path) for path in paths],
+                    labels=labels,
+                    mpp=mpp,
+                    encoder=encoder,
+                    method=method,
+                )
+            )
+
+
+@st.dialog("Add feature files", width="medium")
+def add_features(archive: Archive) -> None:
+    """Import ready-made feature bags."""
+    folder = choose_folder(
+        "Folder of feature files",
+        key="features_folder",
+        help="One .h5, .pt or .npy file a slide, as CLAM and TRIDENT write them.",
+    )
+    names = sorted({one.encoder for one in archive.embedding_sets() if one.method == "imported"})
+    encoder = st.selectbox(
+        "Encoder that made them",
+        names,
+        placeholder="Type its name, such as UNI",
+        accept_new_options=True,
+        help="Only features of the same name are compared with each other.",
+    )
+    table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
+    if st.button("Start importing", type="primary", disabled=not (folder and encoder)) and encoder:
+        with parts.showing_errors():
+            labels = _kept_table(archive, table)
+            job_status.watch(
+                archive.jobs.start("Importing", tasks.import_features, str(folder), encoder, labels)
+            )
+
+
+@st.dialog("Add a label table", width="medium", on_dismiss="rerun")
+def add_labels(archive: Archive) -> None:
+    """Label the slides that the archive already holds."""
+    table = st.file_uploader(_TABLE_HELP)
+    if st.button("Apply labels", type="primary", disabled=table is None) and table:
+        with parts.showing_errors(), uploads.borrowed(table) as path:
+            summary, *notes = archive.apply_labels(path)
+            parts.notice(summary, "warning" if notes else "good")
+            parts.bullet_list(notes)
+
+
+def _kept_table(archive: Archive, table: UploadedFile | None) -> str | None:
+    if table is None:
+        return None
+    # Read now, so that a bad table is refused while the form is still open.
+    with uploads.borrowed(table) as path:
+        read_label_table(path)
+    return str(uploads.keep(archive, table))

@@ -1,0 +1,91 @@
+"""One slide: its tissue, its tissue mask and its labels."""
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import drawing, parts, theme, viewer, wording
+from engine.dashboard.navigation import go
+from engine.dashboard.slides.removing import confirm_removal
+from engine.ingest.labels import MPP_RANGE
+from engine.records import SlideLabels, SlideRecord
+
+_FIELDS = {"label": "Diagnosis", "site": "Site", "patient": "Patient", "hospital": "Hospital"}
+_SAVED = "labels_saved"
+
+
+def show_detail(archive: Archive, slide: SlideRecord) -> None:
+    """A whole page on one slide."""
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        if st.button("All slides", icon=":material/arrow_back:"):
+            go(archive, "archive")
+        parts.heading(slide.slide_id, _size(slide), generated=slide.generated)
+        if slide.has_pixels and st.button("Search a region", icon=":material/crop_free:"):
+            go(archive, "search", by="box", slide=slide.slide_id)
+        if st.button("Similar cases", icon=":material/hub:"):
+            go(archive, "search", by="slide", slide=slide.slide_id)
+        if st.button("Remove", icon=":material/delete:"):
+            confirm_removal(archive, [slide.slide_id])
+    stage, form = st.columns([3, 1], gap="medium")
+    with stage:
+        if slide.has_pixels:
+            _show_tissue(archive, slide)
+        else:
+            parts.no_pixels()
+        parts.remark(str(archive.store.path_of(slide)))
+    with form:
+        for warning in slide.warnings:
+            parts.notice(warning, "warning")
+        if slide.has_pixels and slide.mpp is None:
+            parts.notice("The scale is unknown. Enter it to make search surer.", "warning")
+        _edit_labels(archive, slide)
+
+
+def _size(slide: SlideRecord) -> str:
+    if not slide.has_pixels:
+        return "features only"
+    scanned = f"scanned at {wording.magnification(slide.mpp)}" if slide.mpp else None
+    return wording.joined(wording.extent(drawing.whole_slide(slide), slide.mpp), scanned)
+
+
+def _show_tissue(archive: Archive, slide: SlideRecord) -> None:
+    stage = st.container()
+    layer = None
+    if st.toggle("Tissue mask", help="Only what is marked as tissue is indexed"):
+        mask = archive.pictures.mask(slide.slide_id)
+        if mask is None:
+            parts.notice("This slide's mask is missing. Index the slide again.", "warning")
+        else:
+            picture = drawing.mask_picture(mask[..., 0] > 127, theme.SAME_TISSUE)
+            colours = [theme.SAME_TISSUE] * 2
+            layer = viewer.Layer.of(picture, drawing.whole_slide(slide), "Tissue", colours)
+    with stage:
+        viewer.show_slide(archive, slide, key="detail", layer=layer)
+
+
+def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
+    # The fields have no keys, so each starts afresh when its stored value changes.
+    with st.form(f"labels-{slide.content_id}", border=False):
+        typed = {
+            column: st.text_input(title, slide.value(column) or "").strip()
+            for column, title in _FIELDS.items()
+        }
+        mpp = st.number_input(
+            "Scale, in µm per pixel", *MPP_RANGE, slide.mpp, format="%.4f", placeholder="Unknown"
+        )
+        if st.form_submit_button("Save", type="primary", width="stretch"):
+            changed = {
+                name: text for name, text in typed.items() if text != (slide.value(name) or "")
+            }
+            labels = SlideLabels(
+                patient=changed.get("patient"),
+                site=changed.get("site"),
+                hospital=changed.get("hospital"),
+                label=changed.get("label"),
+                mpp=None if mpp == slide.mpp else mpp,
+            )
+            archive.edit(slide.slide_id, labels)
+            st.session_state[_SAVED] = True
+            st.rerun()
+    if st.session_state.pop(_SAVED, False):
+        st.toast("Saved", icon=":material/check:")
+    parts.bullet_list(f"{column}: {text}" for column, text in slide.columns.items())

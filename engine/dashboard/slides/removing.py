@@ -1,0 +1,23 @@
+"""Removing slides, after asking."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts, wording
+from engine.dashboard.navigation import go
+
+
+@st.dialog("Remove from the archive?")
+def confirm_removal(archive: Archive, slide_ids: Sequence[str]) -> None:
+    """Name the slides and what goes with them."""
+    parts.bullet_list(slide_ids)
+    st.write(
+        "Their labels and every past search that shows them go too. "
+        "Uploaded copies are deleted; your own files stay where they are."
+    )
+    if st.button(f"Remove {wording.count(len(slide_ids), 'slide')}", type="primary"):
+        with parts.showing_errors():
+            archive.remove(slide_ids)
+            go(archive, "archive")

@@ -1,0 +1,44 @@
+"""What an empty archive offers."""
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import archives, parts, tasks
+from engine.dashboard.navigation import go
+from engine.dashboard.slides.adding import add_slides
+from engine.locations import demo_archive
+
+
+def require_slides(archive: Archive) -> None:
+    """If the archive is empty, offer to index a folder or build the demo, and stop the page."""
+    if archive.slides():
+        return
+    if archive.jobs.latest(0):
+        parts.empty_state(
+            "The first slides are on their way",
+            "You may close this tab: the work goes on without it.",
+        )
+        st.stop()
+    parts.empty_state(
+        "This archive has no slides yet",
+        "SlideScout finds where a picture came from, and where else tissue looks like it. "
+        "Give it some slides to search.",
+    )
+    with st.container(horizontal=True, horizontal_alignment="center"):
+        with st.card("Your own slides", icon=":material/folder_open:", width=330):
+            st.write("Whole slides or plain images. They stay where they are, unchanged.")
+            if st.button("Index a folder", type="primary", width="stretch"):
+                add_slides(archive)
+        with st.card("The demo", icon=":material/science:", width=330):
+            st.write("A small generated cohort with examples, in an archive of its own.")
+            if st.button("Build the demo", width="stretch"):
+                _build_demo()
+    st.space("large")
+    st.stop()
+
+
+def _build_demo() -> None:
+    demo = archives.add(demo_archive())
+    if not demo.jobs.latest(0):
+        demo.jobs.start("Building the demo", tasks.make_demo)
+    go(demo, "search")

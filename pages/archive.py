@@ -1,0 +1,69 @@
+"""Archive: see, add, correct and remove slides."""
+
+import streamlit as st
+
+from engine.dashboard import parts, wording
+from engine.dashboard.choices import column_values
+from engine.dashboard.navigation import current_archive
+from engine.dashboard.slides import adding, listing, upkeep
+from engine.dashboard.slides.detail import show_detail
+from engine.dashboard.slides.switching import switch_archive
+from engine.dashboard.welcome import require_slides
+
+archive = current_archive()
+with st.container(key="ss-rescale"):
+    upkeep.offer_to_rescale(archive)
+if "slide" in st.query_params:
+    show_detail(archive, archive.slide(st.query_params["slide"]))
+    st.stop()
+
+slides, failures = archive.slides(), archive.failures()
+patients, labels = column_values(slides, "patient"), column_values(slides, "label")
+with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    counts = wording.joined(
+        wording.count(len(slides), "slide"),
+        wording.count(len(patients), "patient") if patients else None,
+        wording.count(len(labels), "label") if labels else None,
+    )
+    parts.heading(archive.path.name, counts)
+    if st.button("Add slides", icon=":material/add:", type="primary"):
+        adding.add_slides(archive)
+    if st.button("Add feature files"):
+        adding.add_features(archive)
+    if st.button("Add a label table", disabled=not slides):
+        adding.add_labels(archive)
+    if st.button("Switch archive", icon=":material/swap_horiz:"):
+        switch_archive(archive)
+if not failures:
+    require_slides(archive)
+
+with st.container(horizontal=True, vertical_alignment="center"):
+    view = st.segmented_control(
+        "View",
+        ["Gallery", "Table", "Failures", "Jobs"],
+        default="Gallery" if slides else "Failures",
+        format_func=lambda name: f"{name} ({len(failures)})" if name == "Failures" else name,
+        required=True,
+        label_visibility="collapsed",
+        key="archive_view",
+        persist_state="session",
+    )
+    words = st.text_input(
+        "Find slides",
+        placeholder="Find by name, diagnosis, site or patient",
+        icon=":material/search:",
+        label_visibility="collapsed",
+        key="archive_words",
+        persist_state="session",
+    )
+
+if view == "Failures":
+    upkeep.show_failures([one for one in failures if words.casefold() in one.error.casefold()])
+elif view == "Jobs":
+    upkeep.show_past_jobs(archive)
+elif not (found := listing.matching(slides, words)):
+    parts.empty_state("No slide matches", "Try fewer or shorter words.")
+elif view == "Table":
+    listing.show_table(archive, found)
+else:
+    listing.show_gallery(archive, found)

@@ -1,0 +1,45 @@
+"""Memory bank: the slides that slide search knows, their labels, and the model."""
+
+import streamlit as st
+
+from engine.dashboard import parts
+from engine.dashboard.bank import overview, review, training
+from engine.dashboard.navigation import current_archive
+from engine.dashboard.welcome import require_slides
+
+archive = current_archive()
+require_slides(archive)
+names = [known.name for known in archive.cases.embedding_sets()]
+if not names:
+    parts.empty_state(
+        "The memory bank is empty",
+        "Add slides with the dense method, or add feature files, on the Archive page.",
+    )
+    st.stop()
+
+with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    parts.heading("Memory bank", "every slide that a whole-slide search is compared with")
+    set_name = names[0]
+    if len(names) > 1:
+        set_name = st.selectbox("Features", names, label_visibility="collapsed", width=220)
+    model = archive.cases.model(set_name)
+    training.offer_training(archive, set_name, model)
+
+entries = archive.cases.bank.entries(set_name)
+doubts = review.to_review(entries)
+overview.show_counts(entries)
+view = st.segmented_control(
+    "View",
+    ["Overview", "Review", "Model"],
+    default="Overview",
+    required=True,
+    label_visibility="collapsed",
+    key="bank_view",
+    persist_state="session",
+)
+if view == "Review":
+    review.show_review(archive, model, doubts)
+elif view == "Model":
+    training.show_model(archive, model)
+else:
+    overview.show_overview(archive, set_name, entries)

@@ -1,0 +1,58 @@
+"""Search: ask with a picture, a box on a slide, or a whole slide."""
+
+import streamlit as st
+
+from engine.dashboard import parts
+from engine.dashboard.navigation import current_archive
+from engine.dashboard.results.recent import show_recent
+from engine.dashboard.search.by_box import ask_with_box
+from engine.dashboard.search.by_image import ask_with_example, ask_with_image
+from engine.dashboard.search.by_slide import ask_with_slide
+from engine.dashboard.search.filters import described, region_options
+from engine.dashboard.welcome import require_slides
+from engine.demo.examples import example_queries
+
+WAYS = {
+    "image": ":material/image: A picture",
+    "box": ":material/crop_free: A box on a slide",
+    "slide": ":material/hub: A whole slide",
+}
+
+archive = current_archive()
+require_slides(archive)
+slides = archive.slides()
+with_pixels = [slide for slide in slides if slide.has_pixels]
+
+bar = st.container(horizontal=True, vertical_alignment="center")
+with bar:
+    st.title("Search with", anchor=False, width="content")
+    asked = st.query_params.get("by", "")
+    way = st.segmented_control(
+        "Search with",
+        list(WAYS),
+        default=asked if asked in WAYS else "image" if with_pixels else "slide",
+        format_func=WAYS.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+    )
+
+if way == "slide":
+    ask_with_slide(archive, slides)
+elif not with_pixels:
+    parts.empty_state(
+        "These slides have no pixels",
+        "They were added as feature files, so they can be searched only as whole slides. "
+        "Add slide files on the Archive page to search for pictures and regions.",
+    )
+else:
+    with bar:
+        options = region_options(archive, with_pixels)
+        parts.remark(described(options))
+    if way == "box":
+        ask_with_box(archive, with_pixels, options)
+    else:
+        ask_with_image(archive, options)
+        if examples := example_queries(archive.path):
+            ask_with_example(archive, examples, options)
+if way != "box":
+    show_recent(archive, "Recent searches", 8)
