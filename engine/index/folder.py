@@ -18,10 +18,10 @@ from filelock import FileLock
 
 from engine.files import PARTIAL_SUFFIX, replacing
 from engine.index.rows import RowLayout
-from engine.index.segments import CELLS, INDEX, ROWS, Kind, Listing, SealedFile, Segment, Stamp
+from engine.index.segments import SUFFIXES, Kind, Listing, SealedFile, Segment, Stamp
 
 # A manifest of another format fails its checksum, so the index is simply built again.
-FORMAT = 1
+FORMAT = 2
 MANIFEST = ".manifest"
 
 
@@ -50,7 +50,7 @@ class IndexFolder:
         found = set()
         with contextlib.suppress(OSError), os.scandir(self.path) as entries:
             for entry in entries:
-                if entry.name.endswith((MANIFEST, ROWS, INDEX, CELLS)):
+                if entry.name.endswith((MANIFEST, *SUFFIXES)):
                     with contextlib.suppress(OSError):
                         status = entry.stat()
                         found.add((entry.name, status.st_size, status.st_mtime_ns))
@@ -88,7 +88,7 @@ class IndexFolder:
         needed = {file.name for segment in segments for file in segment.files}
         newest = _newest_manifest(self.listing())
         for path in self.path.iterdir():
-            ours = path.suffix in (MANIFEST, ROWS, INDEX, CELLS, PARTIAL_SUFFIX)
+            ours = path.suffix in (MANIFEST, *SUFFIXES, PARTIAL_SUFFIX)
             if ours and path.name not in needed and path.name != newest:
                 # Windows refuses while a reader has the file mapped; a later sweep gets it.
                 with contextlib.suppress(OSError):

@@ -25,11 +25,11 @@ class GraphSettings:
 
 
 SETTINGS = {
-    Kind.GRAPH: GraphSettings(links=16, build_breadth=24, search_breadth=128),
+    Kind.GRAPH: GraphSettings(links=16, build_breadth=48, search_breadth=256),
     Kind.PAPER_GRAPH: GraphSettings(links=32, build_breadth=200, search_breadth=128),
 }
 # One unit of efSearch takes about as long as scoring this many rows exactly.
-STEP_COST = 400
+STEP_COST = 180
 
 
 def build_graph(rows: RowFile, kind: Kind) -> None:
@@ -38,7 +38,9 @@ def build_graph(rows: RowFile, kind: Kind) -> None:
     settings = SETTINGS[kind]
     index = None
     if kind is Kind.GRAPH:
-        index = gpu.build_cagra(rows, lambda built, queries, k: _walk(built, kind, queries, k))
+        index = gpu.build_cagra(
+            rows, lambda built, queries, k: _walk(built, settings.search_breadth, queries, k)
+        )
     if index is None:
         index = faiss.IndexHNSWFlat(rows.layout.width, settings.links, faiss.METRIC_INNER_PRODUCT)
         index.hnsw.efConstruction = settings.build_breadth
@@ -55,22 +57,21 @@ class GraphSearcher:
         self._rows, self._kind = rows, kind
         self._index = map_index(rows.path.with_suffix(INDEX))
 
-    def search(self, queries: Array, k: int, allowed: Array | None) -> Ranked:
-        """The k best allowed rows."""
+    def search(self, queries: Array, k: int, allowed: Array | None, quick: bool) -> Ranked:
+        """The k best allowed rows. `quick` changes nothing: a narrower walk loses copies."""
         count = len(self._rows) if allowed is None else int(np.count_nonzero(allowed))
         reference = self._kind is Kind.PAPER_GRAPH and allowed is None
-        breadth = max(fetch_count(k, allowed), SETTINGS[self._kind].search_breadth)
+        breadth = max(SETTINGS[self._kind].search_breadth, fetch_count(k, allowed))
         # The fewer rows pass, the more queries end in a scan anyway.
         walk_cost = STEP_COST * breadth * len(queries) * len(self._rows) / count
-        if not reference and scan_cost(count, len(queries)) < walk_cost:
+        if not reference and 2 * scan_cost(count, len(queries)) < walk_cost:
             return self._rows.scan(queries, k, allowed)
-        return filter_afterwards(self._walk, self._rows.scan, queries, k, allowed)
 
-    def _walk(self, queries: Array, k: int) -> Ranked:
-        return self._rows.rescore(queries, _walk(self._index, self._kind, queries, k))
+        def walk(queries: Array, k: int) -> Ranked:
+            return self._rows.rescore(queries, _walk(self._index, breadth, queries, k))
+
+        return filter_afterwards(walk, self._rows.scan, queries, k, allowed)
 
 
-def _walk(index: Any, kind: Kind, queries: Array, k: int) -> Array:
-    faiss = load_faiss()
-    breadth = faiss.SearchParametersHNSW(efSearch=max(k, SETTINGS[kind].search_breadth))
-    return index.search(queries, k, params=breadth)[1]
+def _walk(index: Any, breadth: int, queries: Array, k: int) -> Array:
+    return index.search(queries, k, params=load_faiss().SearchParametersHNSW(efSearch=breadth))[1]

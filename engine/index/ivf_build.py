@@ -5,20 +5,21 @@ quantiser searches for codes that here are just rounded, and its wheel's BLAS is
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.files import replacing
+from engine.index.codes import BITS, BLOCK_ROWS, write_codes
 from engine.index.faiss_files import write_index
 from engine.index.isolation import load_faiss
 from engine.index.rows import RowFile
-from engine.index.segments import CELLS, INDEX
+from engine.index.segments import CELLS, CODES, INDEX
 
 CELL_TYPE = np.dtype("<u2")
 TRAINING_ROWS_A_CELL = 48
 TRAINING_ROUNDS = 8
-BITS = 4
 LEVELS = 1 << BITS
 # The even spacing of 16 levels that loses least of a normal variable, in standard deviations.
 LEVEL_SPACING = 0.335
@@ -26,7 +27,7 @@ ROWS_AT_ONCE = 1024
 
 
 def build_ivf(rows: RowFile) -> None:
-    """Write the index, and each row's cell, beside the rows."""
+    """Write the index, its codes and each row's cell, beside the rows."""
     cell_count = max(1, round(math.sqrt(len(rows))))
     sample = rows.sample(cell_count * TRAINING_ROWS_A_CELL)
     centres = _cluster(sample, cell_count)
@@ -44,7 +45,10 @@ def build_ivf(rows: RowFile) -> None:
         start = block.stop
 
     levels = lowest[:, None] + spacing[:, None] * np.arange(LEVELS, dtype=np.float32)
-    _write(rows, centres, levels, cells, codes)
+    write_index(_empty_index(centres, levels), rows.path.with_suffix(INDEX))
+    ends = np.cumsum(np.bincount(cells, minlength=cell_count))
+    members = np.split(np.argsort(cells, kind="stable"), ends[:-1])
+    write_codes(rows.path.with_suffix(CODES), rows.layout.width, ((m, codes[m]) for m in members))
     with replacing(rows.path.with_suffix(CELLS)) as partial:
         partial.write_bytes(cells.tobytes())
 
@@ -79,19 +83,15 @@ def _pack(levels: Array) -> Array:
     return codes
 
 
-def _write(rows: RowFile, centres: Array, levels: Array, cells: Array, codes: Array) -> None:
+def _empty_index(centres: Array, levels: Array) -> Any:
     faiss = load_faiss()
     count, width = centres.shape
     quantizer = faiss.IndexFlatIP(width)
     quantizer.add(centres)
     # With one sub-quantiser a dimension, FAISS's SIMD product-code scan reads scalar codes.
-    index = faiss.IndexIVFPQ(quantizer, width, count, width, BITS, faiss.METRIC_INNER_PRODUCT)
+    index = faiss.IndexIVFPQFastScan(
+        quantizer, width, count, width, BITS, faiss.METRIC_INNER_PRODUCT, BLOCK_ROWS
+    )
     faiss.copy_array_to_vector(levels.astype(np.float32).ravel(), index.pq.centroids)
-    index.is_trained, index.ntotal = True, len(cells)
-    ends = np.cumsum(np.bincount(cells, minlength=count))
-    for cell, members in enumerate(np.split(np.argsort(cells, kind="stable"), ends[:-1])):
-        filed = codes[members]
-        index.invlists.add_entries(
-            cell, len(members), faiss.swig_ptr(members), faiss.swig_ptr(filed)
-        )
-    write_index(faiss.IndexIVFPQFastScan(index), rows.path.with_suffix(INDEX))
+    index.is_trained = index.by_residual = True
+    return index

@@ -9,12 +9,13 @@ import math
 import numpy as np
 
 from engine.arrays import Array
+from engine.index.codes import attach_codes
 from engine.index.faiss_files import map_index
 from engine.index.isolation import load_faiss
 from engine.index.ivf_build import CELL_TYPE
 from engine.index.ranking import Ranked, best_columns
 from engine.index.rows import RowFile, scan_cost
-from engine.index.segments import CELLS, INDEX
+from engine.index.segments import CELLS, CODES, INDEX
 
 # A query goes on while more than this share of its best rows came from the far half of its cells.
 MAX_LATE_SHARE = 0.1
@@ -33,18 +34,20 @@ class IvfSearcher:
     def __init__(self, rows: RowFile) -> None:
         self._rows = rows
         self._index = map_index(rows.path.with_suffix(INDEX))
+        attach_codes(self._index, rows.path.with_suffix(CODES))
         self._cells = np.asarray(np.memmap(rows.path.with_suffix(CELLS), CELL_TYPE, "r"))
         self.centres: Array = self._index.quantizer.reconstruct_n(0, self._index.nlist)
 
-    def search(self, queries: Array, k: int, allowed: Array | None) -> Ranked:
-        """The k best allowed rows."""
+    def search(self, queries: Array, k: int, allowed: Array | None, quick: bool) -> Ranked:
+        """The k best allowed rows; a `quick` query stops as soon as it has k."""
         best = Ranked.empty(len(queries), k)
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             batch = np.arange(start, min(start + QUERIES_AT_ONCE, len(queries)))
-            best.put(batch, self._widen(queries[batch], max(k, MIN_ROWS_JUDGED), allowed).first(k))
+            judged = k if quick else max(k, MIN_ROWS_JUDGED)
+            best.put(batch, self._widen(queries[batch], judged, allowed, quick).first(k))
         return best
 
-    def _widen(self, queries: Array, k: int, allowed: Array | None) -> Ranked:
+    def _widen(self, queries: Array, k: int, allowed: Array | None, quick: bool) -> Ranked:
         total, cell_count = len(self._rows), len(self.centres)
         passing = total if allowed is None else int(np.count_nonzero(allowed))
         bitmap = None if allowed is None else np.packbits(allowed, bitorder="little")
@@ -67,7 +70,8 @@ class IvfSearcher:
 
             halfway = cells.scores[:, max(0, reach // 2 - opened), None]
             late = closeness[active[:, None], self._cells[found.rows]] <= halfway
-            active = active[(late.mean(axis=1) > MAX_LATE_SHARE) | (found.rows[:, -1] < 0)]
+            improving = (late.mean(axis=1) > MAX_LATE_SHARE) & (not quick)
+            active = active[improving | (found.rows[:, -1] < 0)]
             opened, reach = reach, 2 * reach
         return best
 

@@ -1,5 +1,6 @@
 """Searching segments, which stay open in whichever process runs FAISS."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,15 +60,16 @@ class OpenSegment:
         self._copy: gpu.GpuCopy | None = None
         self._lock = threading.Lock()
 
-    def search(self, queries: Array, k: int, request: SegmentRequest) -> Ranked:
+    def search(self, queries: Array, k: int, quick: bool, request: SegmentRequest) -> Ranked:
         """The k best rows of the allowed shards."""
         allowed = None if request.allowed.all() else np.repeat(request.allowed, request.counts)
         if not request.counts[request.allowed].any():
             return Ranked.empty(len(queries), k)
         copy = self._gpu_copy()
+        on_cpu = functools.partial(self._cpu.search, quick=quick)
         if copy is None:
-            return self._cpu.search(queries, k, allowed)
-        return filter_afterwards(copy.search, self._cpu.search, queries, k, allowed)
+            return on_cpu(queries, k, allowed)
+        return filter_afterwards(copy.search, on_cpu, queries, k, allowed)
 
     def _gpu_copy(self) -> gpu.GpuCopy | None:
         with self._lock:
@@ -87,7 +89,7 @@ _opening = threading.Lock()
 
 @uses_faiss
 def search_segments(
-    folder: Path, requests: Sequence[SegmentRequest], queries: Array, k: int
+    folder: Path, requests: Sequence[SegmentRequest], queries: Array, k: int, quick: bool
 ) -> list[tuple[Ranked, Array]]:
     """The best rows of each segment, with their payload. The folder's other segments are closed."""
     with _opening:
@@ -99,7 +101,7 @@ def search_segments(
     answers = []
     for request in requests:
         segment = segments[request.files]
-        best = segment.search(queries, k, request)
+        best = segment.search(queries, k, quick, request)
         answers.append((best, segment.rows.payload(best.rows)))
     return answers
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from engine.index.rows import RowLayout
 
-ROWS, INDEX, CELLS = ".rows", ".faiss", ".cells"
+SUFFIXES = ROWS, INDEX, CODES, CELLS = ".rows", ".faiss", ".codes", ".cells"
 # Reading a larger file through at every start would be slow, so its size and date vouch for it.
 ALWAYS_READ_BYTES = 64 << 20
 

@@ -71,18 +71,25 @@ class VectorIndex:
         )
 
     def search(
-        self, shards: Sequence[Shard], queries: Array, k: int, allowed: Array | None = None
+        self,
+        shards: Sequence[Shard],
+        queries: Array,
+        k: int,
+        allowed: Array | None = None,
+        *,
+        quick: bool = False,
     ) -> Neighbours:
         """The k best rows for each query, among the shards for which `allowed` is true.
 
-        Passing the same `shards` object while they are unchanged saves a pass over them.
+        Passing the same `shards` object while they are unchanged saves a pass over them. A `quick`
+        search is for near copies of the queries: it misses more of the distant neighbours.
         """
         queries = np.nan_to_num(np.ascontiguousarray(queries, np.float32))
         allowed = np.ones(len(shards), bool) if allowed is None else np.asarray(allowed, bool)
         for _ in range(MAX_ATTEMPTS):
             view = self._current_view(shards)
             try:
-                return view.search(self._folder.path, self._load, queries, k, allowed)
+                return view.search(self._folder.path, self._load, queries, k, allowed, quick)
             except UnreadableSegmentError as error:
                 # Nearly always, a writer replaced the segment a moment ago.
                 self._folder.condemn(name for name, _, _ in error.args[0].stamps)

@@ -78,23 +78,24 @@ class View:
         }
 
     def search(
-        self, folder: Path, load: Loader, queries: Array, k: int, allowed: Array
+        self, folder: Path, load: Loader, queries: Array, k: int, allowed: Array, quick: bool
     ) -> Neighbours:
         """The k best rows among the allowed shards."""
         if not self.shards and not self._segments:
             none = Ranked.empty(len(queries), k)
             return Neighbours(none.rows, none.rows, none.scores, np.empty((len(queries), k, 0)))
-        return functools.reduce(_best_of, self._search_parts(folder, load, queries, k, allowed))
+        parts = self._search_parts(folder, load, queries, k, allowed, quick)
+        return functools.reduce(_best_of, parts)
 
     def _search_parts(
-        self, folder: Path, load: Loader, queries: Array, k: int, allowed: Array
+        self, folder: Path, load: Loader, queries: Array, k: int, allowed: Array, quick: bool
     ) -> Iterator[Neighbours]:
         if self._segments:
             requests = [
                 SegmentRequest(files, members.counts, members.passing(allowed))
                 for files, members in self._segments
             ]
-            answers = search_segments(folder, requests, queries, k)
+            answers = search_segments(folder, requests, queries, k, quick)
             for (_, members), answer in zip(self._segments, answers, strict=True):
                 yield members.locate(*answer)
         for keys in self._groups:
