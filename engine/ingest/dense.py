@@ -1,7 +1,6 @@
 """The `dense` method's encoding: each tissue pixel goes through the encoder once a scale."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ import cv2
 import numpy as np
 
 from engine.arrays import Array
+from engine.encoders.device import usable_cores
 from engine.encoders.interfaces import DenseEncoder
 from engine.ingest.anchors import plan_anchors, tissue_share
 from engine.ingest.tiling import Tile, cover
@@ -119,7 +119,7 @@ def _encode_tiles(
     slide: Slide, encoder: DenseEncoder, work: Sequence[tuple[_Rung, Tile]]
 ) -> Iterator[_TileVectors]:
     """Encode on every core, in order, with few tiles in flight."""
-    threads = min(os.cpu_count() or 1, 12)
+    threads = min(usable_cores(), 12)
     pending: deque[Future[_TileVectors]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for rung, tile in work:

@@ -52,7 +52,7 @@ def match_table(table: LabelTable | None, slides: Sequence[SlideRecord]) -> Labe
     """The table's labels for each slide, keyed by the slide's stored path."""
     if table is None:
         return LabelMatch({}, ())
-    names = [SlideName(slide.path, slide.slide_id, slide.path) for slide in slides]
+    names = [SlideName(slide.path, slide.slide_id, slide.path, slide.patient) for slide in slides]
     return match_labels(table, names)
 
 

@@ -7,20 +7,28 @@ from contextlib import ExitStack
 import numpy as np
 
 from engine.arrays import Array
+from engine.errors import SlideScoutError
+from engine.records import SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import RegionLibrary
 from engine.regions.locating import Locator
 from engine.regions.query import Query
 from engine.regions.results import Findings, Hit
-from engine.regions.similar import best_view, similar_regions
+from engine.regions.similar import best_view, repeats, similar_regions
+from engine.regions.stains import match_image, match_region
 from engine.regions.views import View, embed_view, shrink_for_scale, shrinks_for_unknown_scale
 
 _SURE_SIDE = 128
 _SLIDES_LOOKED_AT_AGAIN = 3
 
 
-def search_dense(library: RegionLibrary, query: Query, allowed: Array, k: int) -> Findings:
-    """Up to `k` hits among the `allowed` slides."""
+def search_dense(
+    library: RegionLibrary, query: Query, allowed: Array, k: int, *, in_one_slide: bool
+) -> Findings:
+    """Up to `k` hits among the `allowed` slides.
+
+    A slide that the user has named may be a neighbouring section, and is searched as one too.
+    """
     with ExitStack() as open_slides:
         locator = Locator(library, query, open_slides)
         # Every slide is asked first: even a hit that the filters leave out tells the query's zoom.
@@ -37,6 +45,13 @@ def search_dense(library: RegionLibrary, query: Query, allowed: Array, k: int) -
     same = _admitted(library, locator.confirmed + locator.unchecked, allowed)
     query_mpp = _query_mpp(library, query, locator.confirmed)
     notes = locator.notes if locator.confirmed else locator.notes + _advice(library, query)
+    if in_one_slide and not same and not locator.notes:
+        record = library.slides[int(allowed.argmax())]
+        section, note = _on_section(library, query, record, locator.confirmed)
+        similar = section + [
+            hit for hit in similar if not any(repeats(hit.region, s.region) for s in section)
+        ]
+        notes = [note]
     return Findings(tuple((same + similar)[:k]), tuple(notes), query_mpp)
 
 
@@ -65,6 +80,27 @@ def _similar(
     else:
         view = choose_view(library, query, query_mpp, allowed)
     return similar_regions(library, query, view, query_mpp, allowed, taken, k - len(taken))
+
+
+def _on_section(
+    library: RegionLibrary, query: Query, record: SlideRecord, confirmed: Sequence[Hit]
+) -> tuple[list[Hit], str]:
+    """The place of like structure on a slide that lacks the query's own tissue, and a note."""
+    try:
+        if confirmed:
+            source = library.snapshot.slides[confirmed[0].slide_id]
+            match = match_region(library.store, source, confirmed[0].region, record)
+        else:
+            match = match_image(library.store, query, record)
+    except SlideScoutError as error:
+        return [], str(error)
+    absent = f"{record.slide_id} does not hold this very tissue"
+    if match.likeliest is None:
+        return [], f"{absent}, nor its structure. The hits only look similar."
+    hits = [Hit(record.slide_id, match.likeliest, match.score)]
+    if match.region is None:
+        return hits, f"{absent}. The first hit is closest in structure, but not trustworthy."
+    return hits, f"{absent}. The first hit has its structure, as a neighbouring section would."
 
 
 def _query_mpp(library: RegionLibrary, query: Query, confirmed: Sequence[Hit]) -> float | None:

@@ -34,7 +34,7 @@ def search_regions(
     if library.embedding_set.method == "urica":
         found = search_urica(library, query, allowed, k, UricaSettings())
     else:
-        found = search_dense(library, query, allowed, k)
+        found = search_dense(library, query, allowed, k, in_one_slide=only.in_slide is not None)
     query_mpp = found.query_mpp and found.query_mpp / query.shrink
     return SearchResult(found.hits, time.perf_counter() - started, notes + found.notes, query_mpp)
 

@@ -216,14 +216,15 @@ def _choose(candidates: Sequence[Hit], taken: Sequence[Hit], k: int, a_slide: in
     distinct = []
     for hit in sorted(candidates, key=lambda hit: -hit.score):
         others = kept.setdefault(hit.slide_id, [])
-        if not any(_repeats(hit.region, other) for other in others):
+        if not any(repeats(hit.region, other) for other in others):
             distinct.append((len(others) // a_slide, hit))
             others.append(hit.region)
     distinct.sort(key=lambda pair: pair[0])
     return sorted((hit for _, hit in distinct[:k]), key=lambda hit: -hit.score)
 
 
-def _repeats(first: Region, second: Region) -> bool:
+def repeats(first: Region, second: Region) -> bool:
+    """Whether two regions on one slide show much of the same place."""
     reach = math.hypot(first.width, first.height) + math.hypot(second.width, second.height)
     if math.hypot(first.x - second.x, first.y - second.y) > reach / 2:
         return False

@@ -8,12 +8,14 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.ingest.labels import check_mpp
+from engine.ingest.planning import is_in_place
 from engine.regions.dense import choose_view
 from engine.regions.library import Libraries, open_indexed
 from engine.regions.query import prepare_query, region_image
 from engine.regions.results import SearchResult, SlideFilter, SlideRegion
 from engine.regions.search import search_regions
 from engine.regions.similar import heat_map
+from engine.regions.stains import StainMatch, match_region
 from engine.slides.images import load_image
 from engine.store.folder import Store
 
@@ -63,6 +65,19 @@ class Regions:
         allowed = SlideFilter(in_slide=slide_id).allowed(library.slides)
         view = choose_view(library, prepared, prepared.mpp, allowed)
         return heat_map(library, view, prepared.mpp, library.positions[slide_id])
+
+    def other_stains(self, spot: SlideRegion) -> list[StainMatch]:
+        """The same spot on each of the patient's other slides that can be read."""
+        snapshot = self._store.catalog.snapshot()
+        source = snapshot.slide(spot.slide_id)
+        return [
+            match_region(self._store, source, spot.region, other)
+            for other in snapshot.slides.values()
+            if other.patient_key == source.patient_key
+            and other is not source
+            and other.has_pixels
+            and is_in_place(self._store, other)
+        ]
 
     def annotated(self, slide_id: str, path: Path) -> list[tuple[str, SlideRegion]]:
         """The name and region of each shape in a QuPath or ASAP file drawn on that slide."""
