@@ -15,6 +15,7 @@ from engine.slides import masks
 
 _DETAIL_REACH = 6
 _FAINTEST_DETAIL = 4
+_LEAST_CONTRAST = 10
 _NOISE_BLOCK = 16
 _CLEAR_STAIN, _FAINT_STAIN = 20, 6
 _MUCH_DETAIL, _SOME_DETAIL = 0.14, 0.03
@@ -53,7 +54,10 @@ def measure(pixels: Pixels, usable: Array) -> Appearance:
     softened = cv2.blur(pixels, (3, 3))
     balanced = cv2.transform(softened, np.diag(255 / _glass_colour(softened, usable)))
     darkest, brightest = masks.channel_range(balanced)
-    return Appearance(balanced, brightest - darkest, detail, _noise(grey, smooth, usable))
+    # Compression makes noise look like detail, but it still averages out, and tissue does not.
+    lowest, highest, *_ = cv2.minMaxLoc(cv2.blur(darkest, (7, 7)), usable)
+    noise = _noise(grey, smooth, usable) if highest - lowest > _LEAST_CONTRAST else 255
+    return Appearance(balanced, brightest - darkest, detail, noise)
 
 
 def is_dark_field(pixels: Pixels) -> bool:

@@ -34,6 +34,17 @@ _UNSUPPORTED = {
     ".szi": "a Deep Zoom image",
 }
 _PHONE_SUFFIXES = (".heic", ".heif")
+_UNFINISHED_SUFFIXES = (".part", ".partial", ".crdownload", ".download", ".filepart", ".tmp")
+_PACKED_SUFFIXES = (".zip", ".gz", ".bz2", ".xz", ".7z", ".rar", ".tar")
+_UNRECOGNISED = {
+    ".mrxs": "is a MIRAX slide whose data folder is missing or incomplete. "
+    "Copy the folder of the same name beside it.",
+    ".czi": f"is truncated, or is not a Zeiss slide. {CONVERT}",
+    **dict.fromkeys(
+        DICOM_SUFFIXES,
+        "is truncated, or is DICOM but not a whole-slide image. Copy it again, or save it as PNG.",
+    ),
+}
 
 
 def unsupported(path: Path) -> SlideScoutError | None:
@@ -43,4 +54,15 @@ def unsupported(path: Path) -> SlideScoutError | None:
         return SlideScoutError(f"{path} is a HEIC photo, which cannot be read. Save it as JPEG.")
     if suffix in _UNSUPPORTED:
         return SlideScoutError(f"{path} is {_UNSUPPORTED[suffix]}, which cannot be read. {CONVERT}")
+    if Path(path.stem).suffix.lower() in SLIDE_SUFFIXES:
+        if suffix in _UNFINISHED_SUFFIXES:
+            return SlideScoutError(f"{path} is an unfinished copy. Try again when it is done.")
+        if suffix in _PACKED_SUFFIXES:
+            return SlideScoutError(f"{path} is a packed slide. Unpack it first.")
     return None
+
+
+def unrecognised(path: Path) -> SlideScoutError | None:
+    """The refusal of a file that, by its name, only OpenSlide could read, when it cannot."""
+    cause = _UNRECOGNISED.get(path.suffix.lower())
+    return SlideScoutError(f"{path} {cause}") if cause else None

@@ -8,6 +8,8 @@ from engine.slides import masks
 
 _FLAT, _STEP = 2, 6
 """Differences between neighbouring pixels, in grey levels."""
+_RINGING = 9
+"""How many rows beside an edge JPEG may roughen."""
 _DEEPEST_BAR = 0.45
 _COLOURED = 25
 
@@ -54,25 +56,27 @@ def _peel(shade: Array, stained: Array, start: int, end: int) -> tuple[int, int]
     if max(flat[:4].max(), flat[-4:].max()) < 0.5:
         return start, end
     step = _row_shares(masks.above(cv2.absdiff(shade[2:], shade[:-2]), _STEP))
-    tissue = _row_shares(stained)
-    above, below = _bar_depth(flat, step, tissue), _bar_depth(flat[::-1], step[::-1], tissue[::-1])
-    return start + above, end - below
+    brightness = _row_shares(shade)
+    jump = np.abs(brightness[2:] - brightness[:-2]) * (step > 0.45)
+    profiles = flat, jump, _row_shares(stained)
+    return start + _bar_depth(*profiles), end - _bar_depth(*(each[::-1] for each in profiles))
 
 
-def _bar_depth(flat: Array, step: Array, tissue: Array) -> int:
+def _bar_depth(flat: Array, jump: Array, tissue: Array) -> int:
     """Rows up to the last straight edge that has only a bar, flat but for its text, before it."""
     rows = np.arange(int(len(flat) * _DEEPEST_BAR))
     flat_before = np.cumsum(flat)[rows] / (rows + 1)
     tissue_before = np.cumsum(tissue)[rows]
     tissue_after = (tissue.sum() - tissue_before) / (len(flat) - rows - 1)
     tissue_before /= rows + 1
-    edges = rows[
-        (flat[rows] > 0.9)
-        & (step[rows] > 0.45)
-        & (flat_before > 0.65)
-        & (tissue_before <= np.minimum(0.3 * tissue_after, 0.12))
-    ]
-    return int(edges[-1]) + 2 if edges.size else 0
+    is_bar = (flat[rows] > 0.9) & (flat_before > 0.65)
+    is_bar &= tissue_before <= np.minimum(0.3 * tissue_after, 0.12)
+    near_bar = np.convolve(is_bar, np.ones(_RINGING))[rows] > 0
+    edges = rows[near_bar & (jump[rows] > 0)]
+    if not edges.size:
+        return 0
+    last_edges = edges[edges > edges[-1] - _RINGING]
+    return int(last_edges[np.argmax(jump[last_edges])]) + 2
 
 
 def _row_shares(mask: Array) -> Array:

@@ -29,4 +29,4 @@ def load_image(source: str | Path | bytes | Image.Image | Array, name: str | Non
             f"{name} is a {type(source).__name__}. Give a path, bytes, a Pillow image or an array."
         )
     with closing(opened):
-        return read_whole(opened, name)
+        return read_whole(opened)

@@ -10,6 +10,7 @@ from engine.slides import masks
 from engine.slides.appearance import Appearance
 
 _SMALLEST_MARK = 60
+_MOST_MARKS = 20
 _BUSY_DETAIL = 10
 _BUSY_SHARE = 0.2
 _STAIN_SHARE = 0.3
@@ -18,8 +19,8 @@ _STAIN_SHARE = 0.3
 def ink_mask(seen: Appearance) -> Array:
     """The patches in a pen's colour, unless that colour is this slide's stain.
 
-    Giemsa is as blue as a pen and trichrome as green, but they are full of detail and cover much
-    of the tissue.
+    Giemsa is as blue as a pen and trichrome as green, but they are full of detail, and they cover
+    much of the tissue or are strewn through it.
     """
     busy = masks.opened(masks.closed(masks.above(seen.detail, _BUSY_DETAIL), 2), 3)
     busy_area = cv2.countNonZero(busy)
@@ -27,16 +28,21 @@ def ink_mask(seen: Appearance) -> Array:
     for hue, strong in _pen_colours(seen.balanced):
         if cv2.countNonZero(strong) < _SMALLEST_MARK:
             continue
-        is_stain = cv2.countNonZero(hue & busy) > _STAIN_SHARE * busy_area
-        count, labels = cv2.connectedComponents(hue if is_stain else hue & masks.grown(strong, 4))
-        areas = np.bincount(labels[strong > 0], minlength=count)
+        labels, areas = _patches(hue & masks.grown(strong, 4), strong)
         marks = areas >= _SMALLEST_MARK
-        if is_stain:
-            inner = masks.shrunk(hue, 1)
-            busy_areas = np.bincount(labels[(inner & busy) > 0], minlength=count)
-            marks &= busy_areas < _BUSY_SHARE * areas
+        busy_hue = hue & busy
+        if marks.sum() > _MOST_MARKS or cv2.countNonZero(busy_hue) > _STAIN_SHARE * busy_area:
+            labels, areas = _patches(hue, strong)
+            busy_areas = np.bincount(labels[busy_hue > 0], minlength=len(areas))
+            marks = (areas >= _SMALLEST_MARK) & (busy_areas < _BUSY_SHARE * areas)
         ink |= masks.chosen_parts(labels, marks)
     return masks.grown(ink, 2)
+
+
+def _patches(mask: Array, counted: Array) -> tuple[Array, Array]:
+    """The labels of a mask's parts, and how many `counted` pixels each holds."""
+    count, labels = cv2.connectedComponents(mask)
+    return labels, np.bincount(labels[counted > 0], minlength=count)
 
 
 def _pen_colours(pixels: Pixels) -> Iterator[tuple[Array, Array]]:
@@ -52,7 +58,7 @@ def _pen_colours(pixels: Pixels) -> Iterator[tuple[Array, Array]]:
     yield within(blue, (25, 255), 255), within(blue, (160, 255), 255)
     yield (
         within((174, 180), (100, 255), 255) | within((0, 6), (100, 255), 255),
-        within((174, 180), (190, 255), 255) | within((0, 6), (190, 255), 255),
+        within((177, 180), (165, 255), 255) | within((0, 4), (165, 255), 255),
     )
-    black = within(any_hue, (0, 255), 35)
-    yield black | within(any_hue, (0, 50), 200), black | within(any_hue, (0, 50), 90)
+    black = within(any_hue, (0, 255), 35) | within(any_hue, (0, 100), 85)
+    yield black | within(any_hue, (0, 50), 200), black

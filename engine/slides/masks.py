@@ -41,7 +41,7 @@ def without_specks(mask: Array, area: float) -> Array:
 
 def without_holes(mask: Array, area: float) -> Array:
     """The mask with its holes of under `area` pixels filled."""
-    return ~without_specks(~mask, area)
+    return ~without_specks(~mask, area) if mask.any() else mask
 
 
 def chosen_parts(labels: Array, chosen: Array) -> Array:

@@ -32,12 +32,13 @@ def open_file(path: Path, name: str) -> Source:
             file = unless_kept.enter_context(path.open("rb"))
             vendor = openslide.OpenSlide.detect_format(path)
             if vendor not in (None, "generic-tiff", "aperio"):
-                return _checked(ScannerSource(path), name)
+                return ScannerSource(path, name)
+            if vendor is None and (refusal := formats.unrecognised(path)):
+                raise refusal
             source = open_stream(file, name)
             if isinstance(source, tiff.TiffSource):
-                # OpenSlide knows Aperio's JPEG 2000 colours, and how to fill its missing tiles.
-                if vendor == "aperio" and (source.is_sparse or not source.is_colour_jpeg):
-                    return ScannerSource(path)
+                if vendor == "aperio" and source.has_aperio_quirks:
+                    return ScannerSource(path, name)
                 unless_kept.pop_all()
             return source
     except OSError as error:
@@ -53,25 +54,20 @@ def open_stream(file: BinaryIO, name: str) -> Source:
     if signature not in tiff.SIGNATURES:
         return open_plain(file, name)
     source = tiff.TiffSource(file, name)
-    return source if source.orientation == 1 else _upright(source, name)
+    return source if source.orientation == 1 else _upright(source)
 
 
-def read_whole(source: Source, name: str) -> Pixels:
+def read_whole(source: Source) -> Pixels:
     """All of level 0 as sRGB, unless it is too large for that."""
     level = source.levels[0]
-    refusals.check_decodable(name, level.width, level.height)
+    refusals.check_decodable(source.name, level.width, level.height)
     return colour.to_srgb(source.read(0, level.whole), source.profile)
 
 
-def _checked(source: Source, name: str) -> Source:
-    refusals.check_slide_size(name, source.levels[0].width, source.levels[0].height)
-    return source
-
-
-def _upright(source: tiff.TiffSource, name: str) -> Source:
+def _upright(source: tiff.TiffSource) -> Source:
     """A camera's TIFF, turned as its orientation tag says."""
-    image = Image.fromarray(read_whole(source, name))
-    image.getexif()[ExifTags.Base.Orientation] = int(source.orientation)
-    upright = MemorySource(from_pillow(image, name), source.mpp)
+    image = Image.fromarray(read_whole(source))
+    image.getexif()[ExifTags.Base.Orientation] = source.orientation
+    upright = MemorySource(from_pillow(image, source.name), source.name, source.mpp)
     upright.warnings += source.warnings
     return upright

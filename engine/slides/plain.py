@@ -32,7 +32,7 @@ def open_plain(file: BinaryIO, name: str) -> MemorySource:
         raise refusals.damaged(name, error) from error
     dots_an_inch = float(image.info.get("dpi", (0, 0))[0])
     mpp = _MICRONS_AN_INCH / dots_an_inch if dots_an_inch > 0 else None
-    return MemorySource(from_pillow(image, name), mpp)
+    return MemorySource(from_pillow(image, name), name, mpp)
 
 
 def from_pillow(image: Image.Image, name: str) -> Pixels:

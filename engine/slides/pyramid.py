@@ -31,11 +31,13 @@ class Pyramid:
     def render(self, matrix: Array, size: tuple[int, int]) -> Pixels:
         """The `size` (width, height) image whose points the 3 x 3 `matrix` takes to level 0."""
         steps = self._squeezed.min(axis=1)
+        steps[list(self._source.damaged_levels)] = 0
         level = int(np.argmax(steps * (steps <= coarsest_step(matrix))))
         scale = self._squeezed[level]
         if (scale != self._cropped[level]).any() and self._drops_remainders:
             scale = self._cropped[level]
-        return render(self._source, level, np.diag([*(1 / scale), 1]) @ matrix, size)
+        pixels = render(self._source, level, np.diag([*(1 / scale), 1]) @ matrix, size)
+        return self.render(matrix, size) if level in self._source.damaged_levels else pixels
 
     @cached_property
     def _drops_remainders(self) -> bool:

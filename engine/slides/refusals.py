@@ -44,7 +44,9 @@ def check_decodable(name: str, width: int, height: int) -> None:
 
 
 def check_slide_size(name: str, width: int, height: int) -> None:
-    """Refuse a slide that is larger than any scanner makes."""
+    """Refuse a slide that is empty, or larger than any scanner makes."""
+    if width * height == 0:
+        raise damaged(name, "it has no pixels")
     if max(width, height) > MAX_SLIDE_SIDE:
         raise SlideScoutError(
             f"{name} claims {width:,} × {height:,} pixels, over the limit of "

@@ -98,7 +98,7 @@ def _warp(pixels: Pixels, matrix: Array, size: tuple[int, int]) -> Pixels:
     steps = np.hypot(matrix[:2, 0], matrix[:2, 1])
     if steps.max() > 1.2:
         # Interpolation alone would alias; this widens a pixel's footprint to about one step.
-        sigma_x, sigma_y = 0.4 * np.sqrt(np.maximum(steps**2 - 1, 0.01))
+        sigma_x, sigma_y = 0.5 * np.sqrt(np.maximum(steps**2 - 1, 0.01))
         pixels = cv2.GaussianBlur(pixels, (0, 0), sigma_x, sigmaY=sigma_y)
     # OpenCV counts from pixel centres. The added rim keeps the white outside from bleeding in.
     rim = cv2.copyMakeBorder(pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE)

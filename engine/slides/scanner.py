@@ -11,6 +11,7 @@ from PIL import Image
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
 from engine.slides import colour, dicom, refusals
+from engine.slides.parts import slide_parts
 from engine.slides.source import Level, Source, Window, blank
 
 _UNSTATED_TILE_SIDE = 256
@@ -19,14 +20,17 @@ _UNSTATED_TILE_SIDE = 256
 class ScannerSource(Source):
     """A slide that OpenSlide reads."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__()
+    def __init__(self, path: Path, name: str) -> None:
+        super().__init__(name)
         self._path = path
         self._handle = handle = self._open()
         self._downsamples = handle.level_downsamples
         self._properties = dict(handle.properties)
         self.levels = [Level(*size) for size in handle.level_dimensions]
+        refusals.check_slide_size(name, *handle.dimensions)
         is_dicom = self._properties["openslide.vendor"] == "dicom"
+        if is_dicom and (cut := next(filter(dicom.is_cut_short, slide_parts(path)), None)):
+            raise refusals.damaged(name, f"{cut.name} ends before its last frame")
         self._hides_ycbcr = is_dicom and dicom.hides_ycbcr(path)
         self.mpp = self._number("mpp-x") or None
         self.origin = int(self._number("bounds-x")), int(self._number("bounds-y"))
@@ -50,9 +54,9 @@ class ScannerSource(Source):
         except openslide.OpenSlideError as error:
             if "compression" in str(error).lower() or "transfer syntax" in str(error).lower():
                 raise SlideScoutError(
-                    f"{self._path} cannot be decoded ({error}). {refusals.CONVERT}"
+                    f"{self.name} cannot be decoded ({error}). {refusals.CONVERT}"
                 ) from error
-            raise refusals.damaged(str(self._path), error) from error
+            raise refusals.damaged(self.name, error) from error
 
     def _number(self, name: str) -> float:
         return float(self._properties.get(f"openslide.{name}", 0))
@@ -93,7 +97,7 @@ class ScannerSource(Source):
         for tile, part in window.split(tile_width, tile_height):
             piece = self._try_to_read(level, part)
             if piece is None:
-                self.warn_of_damage(level, tile)
+                self.note_damage(level, tile)
             else:
                 pixels[part.within(window)] = piece
         return pixels

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.arrays import Pixels
+from engine.slides import refusals
 
 WHITE = 255
+_TILES_NAMED = 5
+_MOST_LOST_TILES = 500
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,12 @@ class Source(ABC):
     profile: bytes | None = None
     """An ICC profile that is yet to be applied to what `read` returns."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.warnings: list[str] = []
+        self.damaged_levels: set[int] = set()
+        """Reduced levels with a bad tile. One such tile may stand for much of the slide."""
+        self._lost_tiles: set[tuple[int, int]] = set()
 
     @abstractmethod
     def read(self, level: int, window: Window) -> Pixels:
@@ -87,12 +94,25 @@ class Source(ABC):
         """How far from `window`, in the level's pixels, `read` really starts."""
         return 0.0, 0.0
 
-    def warn_of_damage(self, level: int, tile: Window) -> None:
-        """Note, once, that a tile of a level is lost."""
-        stored = self.levels[level]
-        scale = stored.shrink * self.levels[0].width / stored.stored_width
-        x, y = round(tile.left * scale), round(tile.top * scale)
-        warning = f"The tile at x={x}, y={y} is damaged and was read as blank."
+    def note_damage(self, level: int, tile: Window) -> None:
+        """Record that a tile of a level is unreadable, and give up if much of level 0 is."""
+        base, shrink = self.levels[0], self.levels[level].shrink
+        if self.levels[level].stored_width != base.width:
+            self.damaged_levels.add(level)
+            self._warn("A reduced level is damaged; a finer one is read in its place.")
+            return
+        x, y = tile.left * shrink, tile.top * shrink
+        self._lost_tiles.add((x, y))
+        lost = len(self._lost_tiles)
+        lost_area = lost * tile.width * tile.height * shrink**2
+        if lost > _MOST_LOST_TILES or lost_area > base.width * base.height / 3:
+            raise refusals.damaged(self.name, "much of its image cannot be decoded")
+        if lost <= _TILES_NAMED:
+            self._warn(f"The tile at x={x}, y={y} is damaged and was read as blank.")
+        else:
+            self._warn(f"Over {_TILES_NAMED} tiles are damaged and were read as blank.")
+
+    def _warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
@@ -100,8 +120,8 @@ class Source(ABC):
 class MemorySource(Source):
     """An image that has been decoded whole."""
 
-    def __init__(self, pixels: Pixels, mpp: float | None = None) -> None:
-        super().__init__()
+    def __init__(self, pixels: Pixels, name: str, mpp: float | None) -> None:
+        super().__init__(name)
         self._pixels = pixels
         self.levels = [Level(pixels.shape[1], pixels.shape[0])]
         self.mpp = mpp

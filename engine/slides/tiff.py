@@ -23,6 +23,7 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _CACHE_BYTES = 32 * 2**20
 _TILES_SAMPLED = 24
 _PARSING_ERRORS = (*DECODING_ERRORS, ArithmeticError, KeyError, TypeError, struct.error)
+_APERIO_JPEG_2000 = (33003, 33005)
 _COLOUR_MODELS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "SEPARATED", "YCBCR")
 
 # Without a handler, tifffile's remarks on a damaged file would be printed beside our one line.
@@ -33,8 +34,8 @@ class TiffSource(Source):
     """The largest image in a TIFF, with its pyramid. It closes `file` when it is closed."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
-        super().__init__()
-        self._file, self._name = file, name
+        super().__init__(name)
+        self._file = file
         try:
             tiff = tifffile.TiffFile(file, _multifile=False)
             tiff.filehandle.set_lock(True)
@@ -43,14 +44,17 @@ class TiffSource(Source):
                 self._check(tiles, tiff.filehandle.size)
             base = stored[0]
             self.mpp = stated_mpp(tiff, base.page)
+            self.origin = base.first_stored()
+            self.profile = base.page.iccprofile
+            is_turned = not base.page.is_tiled and "Orientation" in base.page.tags
+            self.orientation = int(base.page.tags["Orientation"].value) if is_turned else 1
             self._white = _white_level(stored[-1])
         except _PARSING_ERRORS as error:
             raise refusals.damaged(name, error) from error
-        self.origin = base.first_stored()
-        self.profile = base.page.iccprofile
-        self.orientation = 1 if base.page.is_tiled else base.page.tags.valueof("Orientation", 1)
-        self.is_sparse = 0 in base.page.databytecounts
-        self.is_colour_jpeg = all(tiles.is_colour_jpeg for tiles in stored)
+        self.has_aperio_quirks = base.page.is_svs and (
+            base.page.compression in _APERIO_JPEG_2000 or 0 in base.page.databytecounts
+        )
+        """Whether it needs OpenSlide, which knows these colours and fills these missing tiles."""
         self._decoders = _quickest_decoders(stored)
         self.levels = [
             Level(tiles.width, tiles.height, shrink, tiles.tile_width // shrink)
@@ -70,9 +74,9 @@ class TiffSource(Source):
                 pixels[part.within(window)] = self._tile(level, index)[part.within(tile)]
             except DECODING_ERRORS:
                 pixels[part.within(window)] = blank(part.width, part.height)
-                self.warn_of_damage(level, tile)
+                self.note_damage(level, tile)
             except OSError as error:
-                raise refusals.inaccessible(self._name, error) from error
+                raise refusals.inaccessible(self.name, error) from error
         return pixels
 
     def close(self) -> None:
@@ -92,7 +96,7 @@ class TiffSource(Source):
 
     def _stored_levels(self, tiff: tifffile.TiffFile) -> list[TiffTiles]:
         if not tiff.series:
-            raise refusals.damaged(self._name, "it holds no image")
+            raise refusals.damaged(self.name, "it holds no image")
         series = max(
             tiff.series, key=lambda each: each.sizes.get("width", 1) * each.sizes.get("height", 1)
         )
@@ -113,17 +117,17 @@ class TiffSource(Source):
         ]
         pages = [series.pages[int(number)] for number in np.ravel(chosen)]
         if None in pages:
-            raise refusals.damaged(self._name, "some of its planes are missing or in other files")
+            raise refusals.damaged(self.name, "some of its planes are missing or in other files")
         channels = len(pages) * series.keyframe.samplesperpixel
         if (len(pages) > 1 and channels != 3) or channels > 5:
             raise SlideScoutError(
-                f"{self._name} has {channels} channels, as in fluorescence imaging. "
+                f"{self.name} has {channels} channels, as in fluorescence imaging. "
                 "Export it as an RGB image."
             )
         return pages
 
     def _check(self, tiles: TiffTiles, file_size: int) -> None:
-        name, page = self._name, tiles.page
+        name, page = self.name, tiles.page
         refusals.check_slide_size(name, tiles.width, tiles.height)
         if not tiles.is_complete(file_size):
             raise refusals.damaged(

@@ -42,7 +42,7 @@ def detect_tissue(slide: Slide) -> Tissue:
     clean = ~ink_mask(seen)
     mask = masks.closed(seen.tissue(clean), _GAP_REACH) & clean
     mask = masks.without_holes(_without_dirt(masks.opened(mask, 1), seen), _LARGEST_FILLED_HOLE)
-    return Tissue(masks.restored(mask & clean, factor, overview.shape), overview, downsample)
+    return Tissue(masks.restored(mask, factor, overview.shape), overview, downsample)
 
 
 def _overview_downsample(slide: Slide) -> float:
