@@ -1,0 +1,193 @@
+"""Commands that run the papers' experiments."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.commands.runs import report_run
+from engine.commands.support import (
+    SUCCESS,
+    Commands,
+    Handler,
+    add_command,
+    exit_status,
+    open_archive,
+    progress_bar,
+    table_text,
+    warn,
+)
+
+if TYPE_CHECKING:
+    from engine.archive import Archive
+    from engine.services.strides import Advice
+
+
+def register(commands: Commands) -> None:
+    """Add `evaluate` and `calibrate`."""
+    experiments = add_command(commands, "evaluate", evaluate).add_subparsers(
+        title="experiments", metavar="regions|slides", required=True
+    )
+    parser = _add_experiment(experiments, "regions", evaluate_regions)
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help="of dense, urica, sift, adjacent, sample and slide, or sets' names",
+    )
+    parser.add_argument(
+        "--queries",
+        metavar="KIND",
+        help="rotated (the paper's), altered, small, high-power, photo or whole",
+    )
+    parser.add_argument("--count", type=int, metavar="N", help="how many queries; 60 by default")
+    parser.add_argument("--anywhere", action="store_true", help="not only near the trisections")
+
+    parser = _add_experiment(experiments, "slides", evaluate_slides)
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help="of mean, yottixel, sish, retccl, hshr, urica, clear, clear-sr, clear-ci-oracle, auto",
+    )
+    parser.add_argument(
+        "--protocol",
+        metavar="NAME",
+        help="split, the default if there are test slides, or leave-one-out",
+    )
+    parser.add_argument("--any-site", action="store_true", help="search beyond the query's site")
+    parser.add_argument("--other-hospitals", action="store_true", help="leave out its hospital")
+    parser.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
+    parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
+
+    parser = add_command(commands, "calibrate", calibrate)
+    _add_run_flags(parser)
+    parser.add_argument("--encoder", metavar="NAME", help="the archive's by default")
+    parser.add_argument("--weights", metavar="FILE", help="the encoder's weights")
+    parser.add_argument("--scales", nargs="+", type=float, metavar="MPP", help="0.5 1 2 4")
+    parser.add_argument("--samples", type=int, metavar="N", help="at each scale; 100 by default")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=1.0,
+        metavar="X",
+        help="1 gives the paper's stride at its α",
+    )
+    parser.add_argument(
+        "--sweep",
+        nargs="*",
+        type=int,
+        metavar="PX",
+        help="measure search at these strides, or at some about the recommended one",
+    )
+    parser.add_argument("--sweep-slides", type=int, metavar="N", help="8 by default")
+    parser.add_argument("--sweep-queries", type=int, metavar="N", help="16 by default")
+    parser.add_argument("--apply", action="store_true", help="index at the recommended stride")
+
+
+def evaluate(args: argparse.Namespace) -> int:
+    """Compare region or slide search methods on this archive."""
+    return int(args.experiment(args))
+
+
+def evaluate_regions(args: argparse.Namespace) -> int:
+    """Compare region methods on queries cut from the archive's slides."""
+    from engine.evaluation.region_experiment import RegionSettings
+
+    archive, given = open_archive(args), _given(args, "methods", "queries", "count", "seed")
+    with progress_bar() as on_progress:
+        settings = RegionSettings(**given, trisections=not args.anywhere)
+        run = archive.experiments.regions(settings, on_progress)
+    return report_run(args, archive, run, args.csv)
+
+
+def evaluate_slides(args: argparse.Namespace) -> int:
+    """Compare slide methods on the archive's labels."""
+    from engine.evaluation.slide_experiment import SlideSettings
+
+    archive = open_archive(args)
+    given = _given(
+        args, "methods", "protocol", "other_hospitals", "target", "embedding_set", "seed"
+    )
+    with progress_bar() as on_progress:
+        settings = SlideSettings(**given, same_site=not args.any_site)
+        run = archive.experiments.slides(settings, on_progress)
+    return report_run(args, archive, run, args.csv)
+
+
+def calibrate(args: argparse.Namespace) -> int:
+    """Estimate α on this archive, and recommend a stride."""
+    from engine.evaluation.alpha import AlphaSettings
+    from engine.services.strides import check_tolerance
+
+    archive = open_archive(args)
+    strides = archive.experiments.strides
+    check_tolerance(args.tolerance)
+    settings = AlphaSettings(**_given(args, "encoder", "weights", "scales", "samples", "seed"))
+    with progress_bar() as on_progress:
+        run = strides.calibrate(settings, on_progress)
+    advice = strides.advise(run, args.tolerance)
+    cost = asdict(advice.recommended)
+    report_run(args, archive, run, args.csv, {f"recommended_{name}": cost[name] for name in cost})
+    if not args.json:
+        print(_advice_text(advice))
+    if args.sweep is not None:
+        _sweep(args, archive, args.sweep or advice.strides_to_try)
+    return _apply(archive, advice.recommended.stride) if args.apply else SUCCESS
+
+
+def _add_experiment(experiments: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
+    parser = experiments.add_parser(name, help=handler.__doc__, description=handler.__doc__)
+    # With a default, these two would undo the same flags given before the experiment's name.
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
+    parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder", **unset)
+    parser.add_argument("--json", action="store_true", help="print JSON Lines", **unset)
+    _add_run_flags(parser)
+    parser.set_defaults(experiment=handler)
+    return parser
+
+
+def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 by default")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the result table")
+
+
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The flags that were given, so that the rest keep the experiment's own defaults."""
+    return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
+
+
+def _sweep(args: argparse.Namespace, archive: "Archive", strides: Sequence[int]) -> None:
+    from engine.evaluation.stride_sweep import SweepSettings
+
+    sizes = _given(args, "sweep_slides", "sweep_queries")
+    settings = SweepSettings(
+        strides,
+        sizes.get("sweep_slides", SweepSettings.slides),
+        sizes.get("sweep_queries", SweepSettings.count),
+        args.seed,
+    )
+    with progress_bar() as on_progress:
+        run = archive.experiments.strides.sweep(settings, on_progress)
+    report_run(args, archive, run, None)
+
+
+def _apply(archive: "Archive", stride: int) -> int:
+    with progress_bar() as on_progress:
+        report = archive.experiments.strides.apply(stride, on_progress)
+    errors = [result.error for result in report.files if result.error]
+    for line in [*(f"error: {error}" for error in errors), *(f"note: {n}" for n in report.notes)]:
+        warn(line)
+    return exit_status(len(report.files) - len(errors), len(errors))
+
+
+def _advice_text(advice: "Advice") -> str:
+    rows = [
+        [name, cost.stride, f"{cost.anchors:,}", f"{cost.megabytes:,.1f}", f"{cost.seconds:,.0f}"]
+        for name, cost in (("now", advice.current), ("recommended", advice.recommended))
+    ]
+    table = table_text(["", "stride", "anchors", "megabytes", "seconds to encode"], rows)
+    return (
+        f"\nAt α = {advice.alpha:.3g} and tolerance {advice.tolerance:g}, by estimate:\n{table}\n"
+    )

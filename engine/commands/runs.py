@@ -1,0 +1,133 @@
+"""Commands that list, show and export what experiments and reader studies measured."""
+
+import argparse
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.commands.support import (
+    SUCCESS,
+    Commands,
+    add_command,
+    emit,
+    open_archive,
+    table_text,
+    warn,
+)
+from engine.errors import SlideScoutError
+
+if TYPE_CHECKING:
+    from engine.archive import Archive
+    from engine.store.runs import Figure, Run
+
+
+_NOT_PRINTED = ("Acc_MV", "NDCG@1", "mSim@3", "mIoU@3", "precision@3")
+"""Left to --json and --csv, so that a table fits a terminal."""
+
+
+def register(commands: Commands) -> None:
+    """Add `runs` and `studies`."""
+    parser = add_command(commands, "runs", runs)
+    parser.add_argument("run_id", nargs="?", metavar="RUN", help="show this run's results")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write its result table")
+    parser.add_argument(
+        "--queries-csv", type=Path, metavar="FILE", help="write every query's scores"
+    )
+    parser.add_argument("--delete", action="store_true", help="forget it")
+
+    parser = add_command(commands, "studies", studies)
+    parser.add_argument("study_id", nargs="?", metavar="STUDY", help="show this study's results")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write its ratings")
+
+
+def runs(args: argparse.Namespace) -> int:
+    """List stored experiments, or show, export or delete one."""
+    from engine.evaluation.figures import trial_rows
+    from engine.exchange.spreadsheets import write_table
+
+    archive = open_archive(args)
+    stored = archive.experiments.runs
+    if args.run_id is None:
+        if args.csv or args.queries_csv or args.delete:
+            raise SlideScoutError("Name a run. `slidescout runs` lists them.")
+        for run in stored.latest():
+            emit(args, vars(run), f"{run.run_id}  {_day(run.finished_at)}  {run.kind}: {run.title}")
+        return SUCCESS
+    run = stored.get(args.run_id)
+    if args.queries_csv:
+        write_table(trial_rows(stored.trials(run)), args.queries_csv)
+    report_run(args, archive, run, args.csv)
+    if args.delete:
+        stored.delete(run)
+        warn(f"note: Run {run.run_id} is deleted.")
+    return SUCCESS
+
+
+def studies(args: argparse.Namespace) -> int:
+    """List reader studies, or show or export one. They are made and rated in the dashboard."""
+    from engine.exchange.spreadsheets import write_table
+
+    stored = open_archive(args).experiments.studies
+    known = {study.study_id: study for study in stored.latest()}
+    if args.study_id is None and args.csv is None:
+        for study in known.values():
+            emit(args, vars(study), f"{study.study_id}  {_day(study.created_at)}  {study.title}")
+        return SUCCESS
+    if args.study_id not in known:
+        raise SlideScoutError("Name one of the archive's studies. `slidescout studies` lists them.")
+    state = stored.state(known[args.study_id])
+    _print_table(args, state.figures(), {"study_id": args.study_id})
+    warn(f"note: {len(state.ratings):,} ratings of {len(state.cases):,} cases.")
+    if args.csv:
+        write_table(state.rows(), args.csv)
+    return SUCCESS
+
+
+def report_run(
+    args: argparse.Namespace,
+    archive: "Archive",
+    run: "Run",
+    csv: Path | None,
+    extra: dict[str, Any] | None = None,
+) -> int:
+    """Print a run's result table, with `extra` in each JSON line, and its notes."""
+    from engine.evaluation.figures import result_rows
+    from engine.exchange.spreadsheets import write_table
+
+    figures = archive.experiments.runs.figures(run)
+    marks = {"run_id": run.run_id, "generated": run.generated, **(extra or {})}
+    _print_table(args, figures, marks)
+    generated = ["These slides are generated: the figures say nothing of real tissue."]
+    for note in [*run.notes, *(generated if run.generated else ())]:
+        warn(f"note: {note}")
+    warn(f"note: This is run {run.run_id}: {run.title}.")
+    if csv:
+        write_table([row | marks for row in result_rows(figures)], csv)
+    return SUCCESS
+
+
+def _print_table(
+    args: argparse.Namespace, figures: Sequence["Figure"], marks: dict[str, Any]
+) -> None:
+    from engine.evaluation.figures import result_rows
+
+    rows = result_rows(figures)
+    if args.json:
+        for row in rows:
+            emit(args, row | marks, "")
+    elif rows:
+        metrics = dict.fromkeys(f.metric for f in figures if not f.metric.startswith(_NOT_PRINTED))
+        names = ("split_by", "subset", "method", "queries")
+        cells = [[*map(row.get, names), *(_cell(row, name) for name in metrics)] for row in rows]
+        print(table_text([*names, *metrics], cells))
+
+
+def _cell(row: dict[str, Any], metric: str) -> str | None:
+    if metric not in row:
+        return None
+    return f"{row[metric]:,.0f}" if metric == "anchors" else f"{row[metric]:.3f}"
+
+
+def _day(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp).strftime("%Y-%m-%d %H:%M")

@@ -1,0 +1,191 @@
+"""URICA's appendix F.3: how fast does similarity change as two windows are displaced?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from engine.arrays import Array, unit_rows
+from engine.encoders.interfaces import WindowEncoder
+from engine.encoders.loading import load_window_encoder
+from engine.errors import SlideScoutError
+from engine.evaluation.bounds import overlap
+from engine.evaluation.figures import OVERALL, ROUNDS, subsets
+from engine.evaluation.trials import Measurement, Place, Trial, check_range, check_seed, site_of
+from engine.geometry import Region
+from engine.ingest.labels import check_mpp
+from engine.progress import OnProgress, Progress
+from engine.records import SlideRecord
+from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.urica import WINDOW
+from engine.store.runs import Figure
+
+MOST_SAMPLES = 100_000
+
+_EPSILON = 1e-6
+_LEAST_SHIFT = 8
+"""Nearer than this, ln δ is so close to zero that noise passes for a huge α."""
+_FINEST_DOWNSAMPLE = 0.7
+_STATISTICS = {"alpha_q1": 25, "alpha_median": 50, "alpha_q3": 75, "alpha_max": 100}
+
+
+@dataclass(frozen=True)
+class AlphaSettings:
+    """`samples` quadruples at each of `scales`, in µm/px. The encoder defaults to the archive's."""
+
+    encoder: str | None = None
+    weights: str | None = None
+    scales: Sequence[float] = (0.5, 1.0, 2.0, 4.0)
+    samples: int = 100
+    seed: int = 0
+
+
+def alpha_of(first: float, second: float, delta: float) -> float:
+    """The least α for which the bounds from one pair's similarity admit the other pair's.
+
+    As printed, the appendix's two quotients are never positive; this is their size.
+    """
+    if first < second:
+        first, second = 1 - first, 1 - second
+    return math.log((second + _EPSILON) / (first + _EPSILON)) / math.log(delta + _EPSILON) + 0.0
+
+
+def measure_alpha(
+    library: RegionLibrary, settings: AlphaSettings, on_progress: OnProgress
+) -> Measurement:
+    """Sample quadruples of windows from the library's slides, and estimate α from each."""
+    check_range("number of samples", settings.samples, 1, MOST_SAMPLES)
+    check_seed(settings.seed)
+    for scale in settings.scales:
+        check_mpp(scale, "A scale to calibrate at")
+    name = settings.encoder or library.embedding_set.encoder
+    known = [
+        s.weights
+        for s in (library.embedding_set, *library.snapshot.sets.values())
+        if s.encoder == name
+    ]
+    weights = settings.weights or next(iter(known), None)
+    settings = replace(settings, encoder=name, weights=weights, scales=sorted(set(settings.scales)))
+    # Not the quick runtime: 8-bit noise would swamp the small differences that α is made of.
+    encoder = load_window_encoder(name, Path(weights) if weights else None)
+
+    rng = np.random.default_rng(settings.seed)
+    turns, notes = _turns(library, settings, rng)
+    trials: list[Trial] = []
+    for number, (position, scales) in enumerate(turns.items()):
+        on_progress(Progress(number / len(turns), f"Sampling {library.slides[position].slide_id}"))
+        trials += _sample_slide(library, position, scales, encoder, name, rng)
+    if not trials:
+        raise SlideScoutError(
+            f"No slide has room for displaced {WINDOW} px windows at those scales. Give scales "
+            "nearer to the slides' own, or add larger slides."
+        )
+    if any(library.slides[position].mpp is None for position in turns):
+        notes.append(f"Slides that state no scale are taken to be at {ASSUMED_MPP} µm/px.")
+    return Measurement(
+        f"{len(trials):,} quadruples, {name}",
+        asdict(settings) | {"embedding_set": library.embedding_set.name},
+        trials,
+        alpha_figures(trials, settings.seed),
+        notes,
+    )
+
+
+def alpha_figures(trials: Sequence[Trial], seed: int) -> list[Figure]:
+    """The quartiles and the maximum of α, overall, by site and by scale."""
+    figures = []
+    for names, members in subsets(trials, (OVERALL, "site", "scale")).items():
+        alphas = np.array([trial.scores["alpha"] for trial in members])
+        patients, owners = np.unique([trial.patient for trial in members], return_inverse=True)
+        for metric, percent in _STATISTICS.items():
+            value = float(np.percentile(alphas, percent))
+            figure = Figure(*names, metric, value, queries=len(members), patients=len(patients))
+            if metric == "alpha_median" and len(patients) > 1:
+                low, high = _median_interval(alphas, owners, seed)
+                figure = replace(figure, low=low, high=high)
+            figures.append(figure)
+    return figures
+
+
+def median_alpha(figures: Sequence[Figure]) -> float:
+    """The figure that a stride is recommended from."""
+    return next(f.value for f in figures if (f.split_by, f.metric) == (OVERALL, "alpha_median"))
+
+
+def _median_interval(values: Array, owners: Array, seed: int) -> list[float]:
+    rng, patients = np.random.default_rng(seed), owners.max() + 1
+    draws = rng.multinomial(patients, [1 / patients] * patients, ROUNDS)
+    medians = [np.median(np.repeat(values, times[owners])) for times in draws]
+    return list(np.percentile(medians, [2.5, 97.5]).tolist())
+
+
+def _turns(
+    library: RegionLibrary, settings: AlphaSettings, rng: np.random.Generator
+) -> tuple[dict[int, list[float]], list[str]]:
+    """The scale of each sample that each slide is to give, and a note on scales that none can."""
+    turns: dict[int, list[float]] = {}
+    notes, order = [], rng.permutation(len(library.slides)).tolist()
+    for scale in settings.scales:
+        suitable = [position for position in order if _suits(library.slides[position], scale)]
+        if not suitable:
+            notes.append(f"No slide is both fine and large enough for {scale:g} µm/px.")
+        for number in range(settings.samples if suitable else 0):
+            turns.setdefault(suitable[number % len(suitable)], []).append(scale)
+    return turns, notes
+
+
+def _suits(slide: SlideRecord, scale: float) -> bool:
+    downsample = scale / (slide.mpp or ASSUMED_MPP)
+    roomy = min(slide.width, slide.height) / downsample >= 1.25 * WINDOW
+    return downsample >= _FINEST_DOWNSAMPLE and roomy
+
+
+def _sample_slide(
+    library: RegionLibrary,
+    position: int,
+    scales: Sequence[float],
+    encoder: WindowEncoder,
+    encoder_name: str,
+    rng: np.random.Generator,
+) -> Iterator[Trial]:
+    record, anchors = library.slides[position], library.anchors(position)
+    tissue = anchors.places[anchors.places[:, 2] == anchors.rungs[0], :2]
+    with open_indexed(library.store, record) as slide:
+        for scale in scales:
+            downsample = scale / (record.mpp or ASSUMED_MPP)
+            room = np.array([record.width, record.height]) / downsample
+            corners = _quadruple(room, rng)
+            size = corners.max(axis=0) + WINDOW
+            centre = tissue[rng.integers(len(tissue))] / downsample
+            x, y = (np.clip(centre - size / 2, 0, room - size) * downsample).tolist()
+            pixels = slide.read(x, y, (int(size[0]), int(size[1])), downsample)
+            windows = [pixels[top : top + WINDOW, left : left + WINDOW] for left, top in corners]
+            a, b, c, d = unit_rows(encoder.embed(np.stack(windows)))
+            first, second = (min(abs(float(cosine)), 1.0) for cosine in (a @ c, b @ d))
+            delta = float(overlap(*(corners[2] - corners[0])))
+            alpha = alpha_of(first, second, delta)
+            scores = {"alpha": alpha, "overlap": delta, "rho_ac": first, "rho_bd": second}
+            width, height = (size * downsample).tolist()
+            region = Region(x + width / 2, y + height / 2, width, height)
+            place = Place(record.slide_id, record.label, region)
+            yield Trial(
+                encoder_name, place, record.patient_key, site_of(record), scores, scale=scale
+            )
+
+
+def _quadruple(room: Array, rng: np.random.Generator) -> Array:
+    """The top-left corners of windows a, b, c and d, which fit in `room` (width, height).
+
+    c is a displaced, and d is b displaced alike. The appendix does not say where b lies. Here it
+    overlaps a by δ too, which is the case that the bounds describe.
+    """
+    most = np.minimum(WINDOW // 2, (room - WINDOW) // 2).astype(int)
+    shift = np.zeros(2, int)
+    while np.abs(shift).max() < _LEAST_SHIFT:
+        shift = rng.integers(-most, most, endpoint=True)
+    aside = shift * (1, -1)
+    corners = np.array([(0, 0), aside, shift, aside + shift])
+    return np.asarray(corners - corners.min(axis=0))

@@ -1,0 +1,109 @@
+"""From trials to a result table, with intervals from a bootstrap over patients."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.evaluation.trials import Trial
+from engine.store.runs import Figure
+
+ROUNDS = 1000
+OVERALL = "overall"
+SPLITS = (OVERALL, "site", "subtype")
+
+
+def summarise(trials: Sequence[Trial], seed: int, splits: Sequence[str] = SPLITS) -> list[Figure]:
+    """The mean of every metric, for each method, in each subset of each split."""
+    return [
+        figure
+        for (method, split_by, subset), members in subsets(trials, splits).items()
+        for figure in _figures(method, split_by, subset, members, seed)
+    ]
+
+
+def subsets(
+    trials: Sequence[Trial], splits: Sequence[str]
+) -> dict[tuple[str, str, str], list[Trial]]:
+    """Trials by method, split and subset, in the order of a result table."""
+    grouped = defaultdict(list)
+    for split_by in splits:
+        for trial in sorted(trials, key=lambda trial: trial.subset(split_by)):
+            grouped[trial.method, split_by, trial.subset(split_by)].append(trial)
+    return grouped
+
+
+def bootstrap_interval(sums: Array, counts: Array, seed: int) -> tuple[Array, Array]:
+    """The 95% interval of each column's mean, from each patient's sums and counts (rows)."""
+    patients = len(sums)
+    draws = np.random.default_rng(seed).multinomial(patients, [1 / patients] * patients, ROUNDS)
+    weights = draws.astype(float)
+    drawn = weights @ counts
+    # A round may draw no patient for whom a metric is defined.
+    means = weights @ sums / np.where(drawn > 0, drawn, np.nan)
+    low, high = np.nanpercentile(means, [2.5, 97.5], axis=0)
+    return low, high
+
+
+def paired_difference(
+    first: Sequence[Trial], second: Sequence[Trial], metric: str, seed: int
+) -> Figure | None:
+    """`first` less `second`, over the queries that both scored, if there are any."""
+    scored = {trial.query: trial.scores[metric] for trial in second if metric in trial.scores}
+    differences = [
+        replace(trial, scores={metric: trial.scores[metric] - scored[trial.query]})
+        for trial in first
+        if metric in trial.scores and trial.query in scored
+    ]
+    return summarise(differences, seed, [OVERALL])[0] if differences else None
+
+
+def result_rows(figures: Iterable[Figure]) -> list[dict[str, Any]]:
+    """The result table for export: a row for each method and subset, a column for each metric."""
+    rows: dict[tuple[str, ...], dict[str, Any]] = {}
+    for figure in figures:
+        named = {"method": figure.method, "split_by": figure.split_by, "subset": figure.subset}
+        counted = {"queries": figure.queries, "patients": figure.patients}
+        row = rows.setdefault(tuple(named.values()), named | counted)
+        row[figure.metric] = figure.value
+        if figure.low is not None:
+            row |= {f"{figure.metric}_low": figure.low, f"{figure.metric}_high": figure.high}
+    return list(rows.values())
+
+
+def trial_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:
+    """Trials for export, one a row."""
+    rows = []
+    for trial in trials:
+        query = trial.query
+        row = {"method": trial.method, "slide_id": query.slide_id, "site": trial.site}
+        extras = {"mpp": trial.scale, "hits": [hit.slide_id for hit in trial.hits]}
+        rows.append(
+            {**row, "label": query.label, **(vars(query.region) if query.region else {})}
+            | dict(trial.scores)
+            | {name: value for name, value in extras.items() if value}
+        )
+    return rows
+
+
+def _figures(
+    method: str, split_by: str, subset: str, trials: Sequence[Trial], seed: int
+) -> list[Figure]:
+    metrics = list(dict.fromkeys(metric for trial in trials for metric in trial.scores))
+    values = np.array([[trial.scores.get(name, np.nan) for name in metrics] for trial in trials])
+    patients, owners = np.unique([trial.patient for trial in trials], return_inverse=True)
+    sums, counts = np.zeros((2, len(patients), len(metrics)))
+    np.add.at(sums, owners, np.nan_to_num(values))
+    np.add.at(counts, owners, ~np.isnan(values))
+    low, high = bootstrap_interval(sums, counts, seed)
+    figures = []
+    for column, metric in enumerate(metrics):
+        queries, people = int(counts[:, column].sum()), int(np.count_nonzero(counts[:, column]))
+        mean = float(sums[:, column].sum() / queries)
+        # One patient, drawn again and again, would pass for certainty.
+        interval = (float(low[column]), float(high[column])) if people > 1 else (None, None)
+        figures.append(Figure(method, split_by, subset, metric, mean, *interval, queries, people))
+    return figures

@@ -1,0 +1,90 @@
+"""URICA's appendix F.5: people score and rank a search's hits without knowing its order."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.errors import SlideScoutError
+from engine.evaluation.contenders import other_patients
+from engine.evaluation.metrics import HITS, TOP_SCORE, reader_scores
+from engine.evaluation.region_experiment import (
+    RegionSettings,
+    draw_queries,
+    places_of,
+    resolved,
+)
+from engine.evaluation.trials import Trial, site_of
+from engine.progress import OnProgress, Progress
+from engine.regions.library import RegionLibrary
+from engine.regions.results import SlideFilter
+from engine.regions.search import search_regions
+from engine.store.studies import Rating
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    """`cases_a_site` queries from each site, searched in the default region set or another."""
+
+    title: str = "Reader study"
+    cases_a_site: int = 5
+    other_patients: bool = True
+    embedding_set: str | None = None
+    seed: int = 0
+
+
+def draw_cases(
+    library: RegionLibrary, settings: StudySettings, on_progress: OnProgress
+) -> tuple[list[Trial], list[str]]:
+    """Unscored trials with five hits each, sites mixed, and notes on what could not be drawn."""
+    asking = RegionSettings(count=settings.cases_a_site, trisections=False, seed=settings.seed)
+    asking = resolved(asking, library.slides)
+    sites = defaultdict(list)
+    for slide in library.slides:
+        sites[site_of(slide)].append(slide)
+    cases, notes = [], []
+    for number, (site, slides) in enumerate(sites.items()):
+        try:
+            for done, query in enumerate(draw_queries(library.store, slides, asking)):
+                on_progress(
+                    Progress((number + done / asking.count) / len(sites), f"Searching: {site}")
+                )
+                slide = library.snapshot.slide(query.slide_id)
+                only = other_patients(slide) if settings.other_patients else SlideFilter()
+                hits = search_regions(library, query.image, k=HITS, mpp=query.mpp, only=only).hits
+                asked, *found = places_of(library.snapshot, [query, *hits])
+                if len(found) == HITS:
+                    name = library.embedding_set.name
+                    cases.append(Trial(name, asked, slide.patient_key, site, {}, tuple(found)))
+        except SlideScoutError as error:
+            notes.append(f"{site}: {error}")
+    if not cases:
+        advice = "Add slides of other patients, or let hits come from the query's own."
+        raise SlideScoutError(notes[0] if notes else f"No query has {HITS} hits. {advice}")
+    order = np.random.default_rng(settings.seed).permutation(len(cases))
+    return [cases[position] for position in order], notes
+
+
+def shown_order(seed: int, number: int, rater: str) -> list[int]:
+    """Which hit a rater sees in each place. It is the same when the study is resumed."""
+    rng = np.random.default_rng([seed, number, zlib.crc32(rater.encode())])
+    return list(rng.permutation(HITS).tolist())
+
+
+def unblinded(
+    seed: int, number: int, rater: str, scores: Sequence[int], ranks: Sequence[int]
+) -> Rating:
+    """Check scores and ranks given in the order shown, and put them in the search's order."""
+    if len(scores) != HITS or not all(score in range(TOP_SCORE + 1) for score in scores):
+        raise SlideScoutError(f"Give each of the {HITS} regions a score from 0 to {TOP_SCORE}.")
+    if sorted(ranks) != list(range(1, HITS + 1)):
+        raise SlideScoutError(f"Use each rank from 1 to {HITS} once.")
+    places = np.argsort(shown_order(seed, number, rater))
+    return Rating(number, rater, [scores[at] for at in places], [ranks[at] for at in places])
+
+
+def rated(case: Trial, rating: Rating) -> Trial:
+    """The case with the metrics of one rating."""
+    return replace(case, scores=reader_scores(rating.scores, rating.ranks))

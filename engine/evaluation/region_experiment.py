@@ -1,0 +1,244 @@
+"""URICA's region experiment: does each method find where a query came from, and its like?"""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from engine.arrays import unit_rows
+from engine.encoders.loading import load_window_encoder
+from engine.errors import SlideScoutError
+from engine.evaluation.contenders import Contender, contender, names_a_set
+from engine.evaluation.figures import summarise
+from engine.evaluation.metrics import HITS, precision_scores, region_scores
+from engine.evaluation.region_methods import REGION_METHODS_COMPARED
+from engine.evaluation.region_queries import QUERY_KINDS, RegionQuery, region_queries
+from engine.evaluation.trials import (
+    Measurement,
+    Place,
+    Trial,
+    check_range,
+    check_seed,
+    patient_notes,
+    site_of,
+)
+from engine.geometry import Region, iou
+from engine.progress import OnProgress, Progress, portion
+from engine.records import REGION_METHODS, SlideRecord
+from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.library import Libraries, RegionLibrary, open_indexed
+from engine.regions.query import region_image
+from engine.regions.results import Hit
+from engine.regions.urica import WINDOW
+from engine.store.catalog import Snapshot
+from engine.store.folder import Store
+
+WHOLE = "whole"
+QUERY_CHOICES = (*QUERY_KINDS, WHOLE)
+MOST_QUERIES = 100_000
+
+_SCALE_STATED = ("rotated", WHOLE)
+_ROOMY_MICRONS = 1400
+"""The side of a slide on which a 448 px square at 2 µm/px can turn freely."""
+_MERGING_NOTE = (
+    "mIoU@1 is the headline. The paper's @3 and @5 reward repeats of the true box, which urica "
+    "returns (merging is off) and a list of different places, such as dense's, does not."
+)
+
+
+@dataclass(frozen=True)
+class RegionSettings:
+    """With no `methods`, every one that the archive allows; with no `queries`, the paper's."""
+
+    methods: Sequence[str] = ()
+    queries: str | None = None
+    count: int = 60
+    trisections: bool = True
+    seed: int = 0
+
+
+def available_region_methods(snapshot: Snapshot) -> list[str]:
+    """The methods that need nothing more to be indexed."""
+    indexed = {known.method for known in snapshot.sets.values() if snapshot.members[known.name]}
+    if indexed.isdisjoint(REGION_METHODS):
+        return []
+    return [
+        name for name in REGION_METHODS_COMPARED if name in indexed or name not in REGION_METHODS
+    ]
+
+
+def measure_regions(
+    libraries: Libraries, settings: RegionSettings, on_progress: OnProgress
+) -> Measurement:
+    """Put the same queries to every method."""
+    library = libraries.get()
+    names = list(dict.fromkeys(settings.methods or available_region_methods(library.snapshot)))
+    slides, notes = _common_slides(libraries, names)
+    settings = resolved(replace(settings, methods=names), slides)
+    methods = {}
+    for number, name in enumerate(names):
+        stage = portion(on_progress, 0.3 * number / len(names), 0.3 * (number + 1) / len(names))
+        methods[name] = contender(libraries, name, stage)
+    trials = run_queries(library, slides, methods, settings, portion(on_progress, 0.3, 1))
+    asked = len(trials) // len(names)
+    if "urica" not in available_region_methods(library.snapshot):
+        notes.append("To compare with urica, index the same slides with `--method urica`.")
+    return Measurement(
+        f"{asked:,} {settings.queries} queries, {library.embedding_set.name}",
+        asdict(settings) | {"embedding_set": library.embedding_set.name},
+        trials,
+        summarise(trials, settings.seed),
+        [_MERGING_NOTE, *notes, *query_notes(library.slides, trials)],
+    )
+
+
+def resolved(settings: RegionSettings, slides: Sequence[SlideRecord]) -> RegionSettings:
+    """Checked settings, with whole images as queries where most slides are too small to cut."""
+    check_range("number of queries", settings.count, 1, MOST_QUERIES)
+    check_seed(settings.seed)
+    if settings.queries is None:
+        sides = [min(slide.width, slide.height) * (slide.mpp or ASSUMED_MPP) for slide in slides]
+        return replace(settings, queries="rotated" if np.median(sides) >= _ROOMY_MICRONS else WHOLE)
+    if settings.queries not in QUERY_CHOICES:
+        raise SlideScoutError(
+            f"There are no {settings.queries!r} queries. Choose from {', '.join(QUERY_CHOICES)}."
+        )
+    return settings
+
+
+def draw_queries(
+    store: Store, slides: Sequence[SlideRecord], settings: RegionSettings
+) -> Iterator[RegionQuery]:
+    """The queries that resolved settings ask for. Each whole image is asked at most once."""
+    for kind in QUERY_KINDS:
+        if kind == settings.queries:
+            return region_queries(
+                store, slides, kind, settings.count, settings.seed, trisections=settings.trisections
+            )
+    order = np.random.default_rng(settings.seed).permutation(len(slides))[: settings.count]
+    return (_whole_image(store, slides[position]) for position in order)
+
+
+def run_queries(
+    library: RegionLibrary,
+    slides: Sequence[SlideRecord],
+    methods: Mapping[str, Contender],
+    settings: RegionSettings,
+    on_progress: OnProgress,
+) -> list[Trial]:
+    """A trial for each query and method. Methods take turns, so that load slows them alike."""
+    count = min(settings.count, len(slides)) if settings.queries == WHOLE else settings.count
+    judge, trials = _Judge(library), []
+    for number, query in enumerate(draw_queries(library.store, slides, settings)):
+        mpp = query.mpp if settings.queries in _SCALE_STATED else None
+        for name, method in methods.items():
+            on_progress(Progress(number / count, f"Query {number + 1} of {count}: {name}"))
+            if number == 0:
+                method.search(query.image, mpp, HITS)  # Loading a model is not searching.
+            trials.append(judge.trial(name, method, query, mpp))
+    return trials
+
+
+def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[str]:
+    """What label precision rests on, and what guessing would score."""
+    by_id = {slide.slide_id: slide for slide in slides}
+    queries = {trial.query for trial in trials}
+    scored = {trial.query: None for trial in trials if "precision@1" in trial.scores}
+    asked = [by_id[query.slide_id] for query in scored]
+    if not asked:
+        return [
+            "There is no label precision: it needs a label that two patients share, and a method "
+            "other than sift or adjacent, which only locate tissue."
+        ]
+    shares = {
+        slide.slide_id: np.mean(
+            [
+                other.label == slide.label
+                for other in slides
+                if other.patient_key != slide.patient_key
+            ]
+        )
+        for slide in asked
+    }
+    chance = np.mean([shares[slide.slide_id] for slide in asked])
+    return [
+        f"Label precision counts the {len(asked):,} of {len(queries):,} queries whose label "
+        f"another patient has. Slides picked at random would score {chance:.2f}.",
+        *patient_notes(slides),
+    ]
+
+
+def places_of(snapshot: Snapshot, hits: Iterable[Hit | RegionQuery]) -> tuple[Place, ...]:
+    """Hits or queries, as a trial keeps them."""
+    return tuple(
+        Place(hit.slide_id, snapshot.slide(hit.slide_id).label, hit.region) for hit in hits
+    )
+
+
+class _Judge:
+    """Scores every method's hits alike: by geometry, and by the library's encoder."""
+
+    def __init__(self, library: RegionLibrary) -> None:
+        self._library = library
+        chosen = library.embedding_set
+        self._encoder = load_window_encoder(chosen.encoder, chosen.weights_path, quick=True)
+        labelled = {(slide.label, slide.patient_key) for slide in library.slides if slide.label}
+        self._patients_with = Counter(label for label, _ in labelled)
+
+    def trial(self, name: str, method: Contender, query: RegionQuery, mpp: float | None) -> Trial:
+        snapshot = self._library.snapshot
+        slide = snapshot.slide(query.slide_id)
+        started = time.perf_counter()
+        hits = method.search(query.image, mpp, HITS)
+        seconds = time.perf_counter() - started
+        overlaps = [
+            iou(hit.region, query.region) if hit.slide_id == query.slide_id else 0.0 for hit in hits
+        ]
+        scores = region_scores(overlaps, self._similarities(query, hits)) | {"mTPQ": seconds}
+        others: tuple[Place, ...] = ()
+        if method.among_others and self._patients_with[slide.label or ""] > 1:
+            others = places_of(snapshot, method.among_others(query.image, mpp, slide))
+            scores |= precision_scores(slide.label, [place.label for place in others])
+        asked, *found = places_of(snapshot, [query, *hits])
+        return Trial(name, asked, slide.patient_key, site_of(slide), scores, tuple(found), others)
+
+    def _similarities(self, query: RegionQuery, hits: Sequence[Hit]) -> list[float]:
+        """Each hit's cosine to the true region, as the slide has it and not as it was altered."""
+        library, crops = self._library, []
+        regions: list[Hit | RegionQuery] = [query, *hits]
+        for one in regions:
+            with open_indexed(library.store, library.snapshot.slide(one.slide_id)) as slide:
+                crops.append(slide.read_region(one.region, (WINDOW, WINDOW)))
+        vectors = unit_rows(self._encoder.embed(np.stack(crops)))
+        return list(map(float, np.clip(vectors[1:] @ vectors[0], -1, 1)))
+
+
+def _common_slides(
+    libraries: Libraries, names: Sequence[str]
+) -> tuple[list[SlideRecord], list[str]]:
+    """The slides that every method has indexed, and a note if that is not all of them."""
+    default = libraries.get()
+    sets = [name for name in names if names_a_set(default.snapshot, name)]
+    used = [default, *map(libraries.get, sets)]
+    slides = [s for s in default.slides if all(s.slide_id in one.positions for one in used)]
+    if not slides:
+        raise SlideScoutError(
+            f"No slide is in all of {', '.join(one.embedding_set.name for one in used)}. "
+            "Index the same slides with each method."
+        )
+    if all(len(one.slides) == len(slides) for one in used):
+        return slides, []
+    return slides, [
+        f"Queries come from the {len(slides):,} slides that every method has. The methods search "
+        "different numbers of slides, which favours the one with fewest."
+    ]
+
+
+def _whole_image(store: Store, record: SlideRecord) -> RegionQuery:
+    region = Region(record.width / 2, record.height / 2, record.width, record.height)
+    with open_indexed(store, record) as slide:
+        image = region_image(slide, region)
+    mpp = (record.mpp or ASSUMED_MPP) * record.width / image.shape[1]
+    return RegionQuery(image, record.slide_id, region, mpp)

@@ -1,0 +1,1 @@
+"""The rankings of other slide search engines, run on the archive's own features."""

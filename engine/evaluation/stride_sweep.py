@@ -1,0 +1,117 @@
+"""Index a few slides at several strides, away from the archive, and measure what each does."""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from engine.errors import SlideScoutError
+from engine.evaluation.contenders import set_contender
+from engine.evaluation.figures import OVERALL, summarise
+from engine.evaluation.region_experiment import RegionSettings, query_notes, resolved, run_queries
+from engine.evaluation.stride_cost import stored_bytes
+from engine.evaluation.trials import Measurement, check_range
+from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
+from engine.ingest.sets import choose_set
+from engine.progress import OnProgress, portion
+from engine.records import EmbeddingSet, SlideRecord
+from engine.regions.library import Libraries, RegionLibrary
+from engine.store.folder import Store
+from engine.store.runs import Figure
+
+MOST_SLIDES = 1000
+
+_KEYPOINT_NOTE = (
+    "dense finds the same tissue by keypoints, which no stride changes. Look for the stride's "
+    "effect in mSim@5 and label precision, which are of similar tissue."
+)
+
+
+@dataclass(frozen=True)
+class SweepSettings:
+    """Each of `strides` is tried on that many `slides`, with the same `count` queries."""
+
+    strides: Sequence[int]
+    slides: int = 8
+    count: int = 16
+    seed: int = 0
+
+
+def stride_name(stride: int) -> str:
+    """What a stride is called in a result table."""
+    return f"stride {stride}"
+
+
+def measure_strides(
+    library: RegionLibrary, settings: SweepSettings, on_progress: OnProgress
+) -> Measurement:
+    """Try the library's own method and encoder at each stride."""
+    check_range("number of slides", settings.slides, 1, MOST_SLIDES)
+    if not settings.strides:
+        raise SlideScoutError("A sweep needs strides. Give some, such as 40 60 112.")
+    asking = resolved(RegionSettings(count=settings.count, seed=settings.seed), library.slides)
+    strides = sorted(set(settings.strides))
+    sets = [choose_set(library.snapshot, stride=stride) for stride in strides]
+    slides = [
+        replace(slide, path=str(library.store.path_of(slide)))
+        for slide in sample_slides(library.slides, settings.slides, settings.seed)
+    ]
+    load_encoder_of(library.embedding_set)
+    with tempfile.TemporaryDirectory(prefix="slidescout-", ignore_cleanup_errors=True) as folder:
+        store, methods, costs = Store(Path(folder)), {}, []
+        libraries = Libraries(store)
+        for number, chosen in enumerate(sets):
+            stage = portion(on_progress, 0.6 * number / len(sets), 0.6 * (number + 1) / len(sets))
+            seconds = _encode(store, slides, chosen, stage)
+            scratch, name = libraries.get(chosen.name), stride_name(chosen.stride)
+            scratch.update_indexes()
+            methods[name] = set_contender(scratch)
+            measured = {
+                "anchors": float(scratch.anchor_counts.sum()),
+                "megabytes": sum(stored_bytes(scratch)) / 1e6,
+                "index_seconds": seconds,
+            }
+            costs += [Figure(name, OVERALL, "All", *cost) for cost in measured.items()]
+        trials = run_queries(libraries.get(), slides, methods, asking, portion(on_progress, 0.6, 1))
+    notes = [_KEYPOINT_NOTE] if library.embedding_set.method == "dense" else []
+    return Measurement(
+        f"Strides {', '.join(map(str, strides))} on {len(slides)} slides",
+        asdict(replace(settings, strides=strides, slides=len(slides)))
+        | {"queries": asking.queries, "embedding_set": library.embedding_set.name},
+        trials,
+        summarise(trials, settings.seed, [OVERALL]) + costs,
+        notes + query_notes(slides, trials),
+    )
+
+
+def sample_slides(slides: Sequence[SlideRecord], count: int, seed: int) -> list[SlideRecord]:
+    """Slides at random, in pairs of patients with one label where there are such pairs."""
+    by_label: defaultdict[str | None, dict[str, SlideRecord]] = defaultdict(dict)
+    shuffled = [slides[at] for at in np.random.default_rng(seed).permutation(len(slides))]
+    for slide in shuffled:
+        by_label[slide.label].setdefault(slide.patient_key, slide)
+    patients = [list(own.values()) for label, own in by_label.items() if label]
+    pairs = [list(zip(own[::2], own[1::2], strict=False)) for own in patients]
+    paired = [slide for turn in zip_longest(*pairs, fillvalue=()) for slide in chain(*turn)]
+    return list({slide.slide_id: slide for slide in paired + shuffled}.values())[:count]
+
+
+def _encode(
+    store: Store, slides: Sequence[SlideRecord], chosen: EmbeddingSet, on_progress: OnProgress
+) -> float:
+    """Add the slides to a new set, with their ids and labels, and return the seconds it took."""
+    fresh = replace(chosen, projection=None, fitted_on=0, frozen=False)
+    started, entries = time.perf_counter(), []
+    for number, slide in enumerate(slides):
+        previews = store.thumbnail_path(slide.content_id), store.mask_path(slide.content_id)
+        task = EncodingTask(Path(slide.path), slide, fresh, None, store.vectors, *previews)
+        stage = portion(on_progress, number / len(slides), (number + 1) / len(slides))
+        entries.append(run_task(task, stage))
+    seconds = time.perf_counter() - started
+    store.catalog.add(fresh, entries)
+    return seconds

@@ -1,0 +1,112 @@
+"""What an experiment records: one trial for each method and query."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from engine.errors import SlideScoutError
+from engine.exchange.tcga import site_of_project
+from engine.geometry import Region
+from engine.records import SlideRecord
+from engine.store.runs import Figure
+
+NO_SITE = "No site"
+NO_LABEL = "No label"
+_LARGEST_SEED = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Place:
+    """A slide, or a `region` of it, with the label it had at the time."""
+
+    slide_id: str
+    label: str | None
+    region: Region | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One method's answer to one query. `others` are its hits among other patients.
+
+    A calibration sample is a trial with no hits, at a `scale` in µm/px.
+    """
+
+    method: str
+    query: Place
+    patient: str
+    site: str
+    scores: Mapping[str, float]
+    hits: tuple[Place, ...] = ()
+    others: tuple[Place, ...] = ()
+    scale: float | None = None
+
+    @property
+    def slide_ids(self) -> list[str]:
+        """Every slide that the trial names."""
+        return sorted({place.slide_id for place in (self.query, *self.hits, *self.others)})
+
+    def subset(self, split_by: str) -> str:
+        """Which part of a result table the trial counts in."""
+        if split_by == "scale":
+            return f"{self.scale:g} µm/px"
+        return {"site": self.site, "subtype": self.query.label or NO_LABEL}.get(split_by, "All")
+
+    def to_json(self) -> str:
+        """The trial as stored."""
+        return json.dumps(self, default=_plain, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Trial":
+        """Read what `to_json` wrote."""
+        values = json.loads(text)
+        values["query"] = _place(values["query"])
+        for name in ("hits", "others"):
+            values[name] = tuple(map(_place, values[name]))
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """An experiment's outcome. `settings` holds what was asked for, with defaults resolved."""
+
+    title: str
+    settings: Mapping[str, Any]
+    trials: Sequence[Trial]
+    figures: Sequence[Figure]
+    notes: Sequence[str] = field(default_factory=tuple)
+
+
+def site_of(slide: SlideRecord) -> str:
+    """The slide's anatomical site, which a TCGA project code implies."""
+    code = slide.value("project") or slide.label or ""
+    return slide.site or site_of_project(code) or NO_SITE
+
+
+def patient_notes(slides: Iterable[SlideRecord]) -> list[str]:
+    """A warning if any of those slides has no patient."""
+    if all(slide.patient for slide in slides):
+        return []
+    return [
+        'Some slides have no patient: for those, "other patients" could only mean other slides.'
+    ]
+
+
+def check_range(name: str, number: float, least: float, most: float) -> None:
+    """Refuse a setting that is out of range."""
+    if not least <= number <= most:
+        raise SlideScoutError(f"The {name} cannot be {number}. Give {least:,} to {most:,}.")
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that NumPy or PyTorch would."""
+    check_range("seed", seed, 0, _LARGEST_SEED)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else vars(value)
+
+
+def _place(values: Mapping[str, Any]) -> Place:
+    region = values["region"] and Region(**values["region"])
+    return Place(values["slide_id"], values["label"], region)

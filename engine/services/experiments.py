@@ -1,0 +1,32 @@
+"""The papers' experiments on an archive. Each is seeded, and stored with its settings."""
+
+from engine.evaluation.region_experiment import RegionSettings, measure_regions
+from engine.evaluation.slide_experiment import SlideSettings, measure_slides
+from engine.progress import OnProgress, ignore_progress
+from engine.regions.library import Libraries
+from engine.services.banks import choose_slide_set
+from engine.services.runs import Runs
+from engine.services.strides import Strides
+from engine.services.studies import Studies
+from engine.store.folder import Store
+from engine.store.runs import Run
+
+
+class Experiments:
+    """`runs` holds what has been measured, `strides` calibrates, and `studies` asks people."""
+
+    def __init__(self, store: Store, libraries: Libraries) -> None:
+        self._store, self._libraries = store, libraries
+        self.runs = Runs(store)
+        self.strides = Strides(store, libraries, self.runs)
+        self.studies = Studies(store, libraries)
+
+    def regions(self, settings: RegionSettings, on_progress: OnProgress = ignore_progress) -> Run:
+        """Compare region methods on queries cut from the archive's own slides."""
+        return self.runs.save("regions", measure_regions(self._libraries, settings, on_progress))
+
+    def slides(self, settings: SlideSettings, on_progress: OnProgress = ignore_progress) -> Run:
+        """Compare slide methods on the archive's confirmed labels."""
+        features = choose_slide_set(self._store.catalog.snapshot(), settings.embedding_set)
+        measured = measure_slides(self._store, self._libraries, features, settings, on_progress)
+        return self.runs.save("slides", measured)
