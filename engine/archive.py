@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.cases.ranking import Filter
+from engine.cases.results import CaseResult, ModelSummary
 from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
-from engine.ingest.indexing import index_files, run_here
+from engine.ingest.cluster import choose_runner
+from engine.ingest.indexing import index_files
 from engine.ingest.labels import as_paths, check_mpp
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, ignore_progress
 from engine.records import EmbeddingSet, Failure, IndexReport, SlideLabels, SlideRecord
 from engine.regions.results import SearchResult, SlideFilter
+from engine.services.cases import Cases
 from engine.services.collection import Collection
+from engine.services.health import Health
 from engine.services.history import History
 from engine.services.jobs import Jobs
 from engine.services.pictures import Pictures
@@ -34,6 +39,8 @@ class Archive:
         self.collection = Collection(store)
         self.regions = Regions(store)
         self.pictures = Pictures(store)
+        self.cases = Cases(store)
+        self.health = Health(store)
         self.jobs = Jobs(store)
         self.history = History(store)
 
@@ -59,13 +66,16 @@ class Archive:
         finest_mpp: float | None = None,
         stride: int | None = None,
         generated: bool = False,
+        workers: int | None = None,
+        scheduler: str | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Add slide files and folders. A file that fails is reported, and the rest go on.
 
         `labels` is a label table, and `mpp` serves for slides that state no scale. The encoder,
         method, finest scale and stride choose the embedding set, and default to those of the
-        archive's default set. `generated` marks slides that show no real tissue.
+        archive's default set. `generated` marks slides that show no real tissue. Slides are encoded
+        in this process, on so many local `workers`, or through a Dask `scheduler`.
         """
         check_mpp(mpp)
         embedding_set = choose_set(
@@ -76,16 +86,18 @@ class Archive:
             finest_mpp=finest_mpp,
             stride=stride,
         )
-        return index_files(
+        report = index_files(
             self.store,
             as_paths(paths),
             embedding_set,
             table=read_label_table(Path(labels).expanduser()) if labels else None,
             mpp=mpp,
             generated=generated,
-            runner=run_here,
+            runner=choose_runner(scheduler, workers),
             on_progress=on_progress,
         )
+        self.cases.bank.refresh()
+        return report
 
     def search(
         self,
@@ -106,6 +118,62 @@ class Archive:
         """
         only = SlideFilter(site, label, exclude_patient, in_slide)
         return self.regions.search(query, k, mpp, only, embedding_set)
+
+    def import_features(
+        self,
+        paths: Paths,
+        *,
+        encoder: str,
+        labels: str | Path | None = None,
+        on_progress: OnProgress = ignore_progress,
+    ) -> IndexReport:
+        """Add slides as ready-made feature files. `encoder` names what made them, in free text."""
+        return self.cases.import_features(
+            paths, encoder=encoder, labels=labels, on_progress=on_progress
+        )
+
+    def train(
+        self,
+        *,
+        target: str = "label",
+        seed: int = 0,
+        embedding_set: str | None = None,
+        on_progress: OnProgress = ignore_progress,
+    ) -> ModelSummary:
+        """Train the slide model on the `target` label column, and predict for every slide."""
+        return self.cases.train(
+            target=target, seed=seed, embedding_set=embedding_set, on_progress=on_progress
+        )
+
+    def similar(
+        self,
+        slide: str | Path,
+        *,
+        k: int = 5,
+        filter: Filter = "auto",
+        same_site: bool = False,
+        site: str | None = None,
+        label: str | None = None,
+        include_own_patient: bool = False,
+        remember: bool = True,
+        embedding_set: str | None = None,
+    ) -> CaseResult:
+        """Find cases like a slide, given by id or file, and predict its label.
+
+        A new file joins the memory bank if `remember` is set. `site` is the query's site and
+        narrows the search; `label` is its true label, which only the `ci` filter uses.
+        """
+        return self.cases.similar(
+            slide,
+            k=k,
+            filter=filter,
+            same_site=same_site,
+            site=site,
+            label=label,
+            include_own_patient=include_own_patient,
+            remember=remember,
+            embedding_set=embedding_set,
+        )
 
     def slides(self) -> list[SlideRecord]:
         """Every slide, by id."""

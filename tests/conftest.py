@@ -10,3 +10,17 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data in ../shared/data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cohort_archive(tmp_path_factory):
+    """Five generated slides, indexed with the real encoder. Tests must not change it."""
+    from engine import Archive
+    from tests.support.archives import write_cohort
+
+    folder = tmp_path_factory.mktemp("cohort")
+    slides = write_cohort(folder / "slides", side=1100)
+    archive = Archive.open(folder / "archive")
+    report = archive.index(slides, labels=slides / "labels.csv")
+    assert [result.status for result in report.files] == ["indexed"] * 5
+    return archive

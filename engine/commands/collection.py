@@ -28,6 +28,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--method", choices=REGION_METHODS, help="dense in a new archive")
     parser.add_argument("--finest-mpp", type=float, metavar="X", help="finest scale; 2 at first")
     parser.add_argument("--stride", type=int, metavar="PX", help="between anchors; 60 at first")
+    parser.add_argument("--workers", type=int, metavar="N", help="local processes, one a GPU")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to encode through")
 
     add_command(commands, "slides", slides)
     add_command(commands, "label", label).add_argument("table", type=Path, metavar="TABLE")
@@ -49,6 +51,8 @@ def index(args: argparse.Namespace) -> int:
             method=args.method,
             finest_mpp=args.finest_mpp,
             stride=args.stride,
+            workers=args.workers,
+            scheduler=args.scheduler,
             on_progress=on_progress,
         )
     return report_files(args, report)
@@ -59,7 +63,7 @@ def slides(args: argparse.Namespace) -> int:
     archive = open_archive(args)
     snapshot = archive.store.catalog.snapshot()
     members = snapshot.members.get(archive.collection.default_set() or "", {})
-    predicted: dict[str, str] = {}
+    predicted = {name: guess.label for name, guess in archive.cases.predictions().items()}
     rows = [
         {
             "slide_id": slide.slide_id,

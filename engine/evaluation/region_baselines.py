@@ -13,7 +13,7 @@ from engine.index.exact import nearest
 from engine.progress import OnProgress, Progress
 from engine.regions.library import RegionLibrary, open_indexed
 from engine.regions.query import prepare_query, resized, shrunk_size
-from engine.regions.results import Hit
+from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
 from engine.regions.urica import WINDOW, tessellate
 from engine.regions.views import embed_view
 
@@ -31,6 +31,7 @@ class StoredRegions:
         self._encoder = load_window_encoder(
             embedding_set.encoder, embedding_set.weights_path, quick=True
         )
+        self._library = library
         self._regions: list[tuple[str, Region]] = []
         vectors = []
         for position, record in enumerate(library.slides):
@@ -45,22 +46,39 @@ class StoredRegions:
             self._regions += [(record.slide_id, region) for region in regions]
         self._vectors = np.concatenate(vectors)
 
-    def __call__(self, image: Pixels, mpp: float | None, k: int) -> Sequence[Hit]:
+    def __call__(
+        self, image: Pixels, mpp: float | None, k: int, only: SlideFilter = EVERY_SLIDE
+    ) -> Sequence[Hit]:
         """The nearest stored regions. The query's scale plays no part."""
         query = unit_rows(self._encoder.embed(resized(image, (WINDOW, WINDOW))[None]))
-        scores, rows = nearest(self._vectors, query, min(k, len(self._vectors)))
+        owners = [self._library.positions[slide_id] for slide_id, _ in self._regions]
+        allowed = only.allowed(self._library.slides)[owners]
+        scores, rows = nearest(self._vectors, query, k, allowed)
         return [
-            Hit(*self._regions[row], float(s)) for s, row in zip(scores[0], rows[0], strict=True)
+            Hit(*self._regions[row], float(s))
+            for s, row in zip(scores[0], rows[0], strict=True)
+            if row >= 0
         ]
 
 
-def adjacent(library: RegionLibrary, image: Pixels, mpp: float | None, k: int) -> Sequence[Hit]:
+def adjacent(
+    library: RegionLibrary,
+    image: Pixels,
+    mpp: float | None,
+    k: int,
+    only: SlideFilter = EVERY_SLIDE,
+) -> Sequence[Hit]:
     """Match the query's tiles, and join those that touch on the best slide into upright boxes."""
     height, width = image.shape[:2]
     found = library.vectors.anchor_index.search(
-        library.anchor_shards, _tile_vectors(library, image, mpp), _TILE_NEIGHBOURS
+        library.anchor_shards,
+        _tile_vectors(library, image, mpp),
+        _TILE_NEIGHBOURS,
+        only.allowed(library.slides),
     )
     valid = found.shards >= 0
+    if not valid.any():
+        return []
     position = int(np.bincount(found.shards[valid], found.scores[valid]).argmax())
     places, scores = found.payload[found.shards == position], found.scores[found.shards == position]
     side = WINDOW * float(np.median(places[:, 2]))

@@ -17,7 +17,7 @@ from engine.progress import OnProgress, Progress
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import RegionLibrary, open_indexed
 from engine.regions.query import resized, shrunk_size
-from engine.regions.results import Hit
+from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
 from engine.slides.slide import Slide
 
 _TILE, _MARGIN = 1024, 64
@@ -46,24 +46,27 @@ class SiftBaseline:
         self._index = VectorIndex(folder, self._features.__getitem__)
         self._index.update(self._shards)
 
-    def __call__(self, image: Pixels, mpp: float | None, k: int) -> Sequence[Hit]:
+    def __call__(
+        self, image: Pixels, mpp: float | None, k: int, only: SlideFilter = EVERY_SLIDE
+    ) -> Sequence[Hit]:
         """Hits by their number of inliers. The mirror image is tried if the image fails."""
         size = image.shape[1], image.shape[0]
         shrink = self._library.embedding_set.mpp / mpp if mpp else 1
         size = shrunk_size(size, max(1, shrink, max(size) / _QUERY_SIDE))
         grey = cv2.cvtColor(resized(image, size), cv2.COLOR_RGB2GRAY)
-        hits = self._fit(grey, np.eye(3))
+        allowed = only.allowed(self._library.slides)
+        hits = self._fit(grey, np.eye(3), allowed)
         if max((hit.score for hit in hits), default=0) < _CONVINCING:
             flip = np.array([[-1, 0, size[0]], [0, 1, 0], [0, 0, 1]])
-            hits += self._fit(grey[:, ::-1].copy(), flip)
+            hits += self._fit(grey[:, ::-1].copy(), flip, allowed)
         return sorted(hits, key=lambda hit: -hit.score)[:k]
 
-    def _fit(self, grey: Array, before: Array) -> list[Hit]:
+    def _fit(self, grey: Array, before: Array, allowed: Array) -> list[Hit]:
         vectors, frames = _features(grey)
         largest = np.argsort(-frames[:, 2])[:_QUERY_KEYPOINTS]
         if len(largest) < 3:
             return []
-        found = self._index.search(self._shards, vectors[largest], 2)
+        found = self._index.search(self._shards, vectors[largest], 2, allowed)
         distances = np.sqrt(np.maximum(1 - found.scores, 0))
         passed = distances[:, 0] < _RATIO * distances[:, 1]
         positions = found.shards[passed, 0]

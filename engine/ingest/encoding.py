@@ -61,8 +61,7 @@ def run_task(task: EncodingTask, on_progress: OnProgress = ignore_progress) -> E
     arrays = dict(encoded.arrays)
     if task.projection is not None:
         arrays["anchors"] = task.projection.apply(arrays.pop("pooled")).astype(np.float16)
-    _save_preview(encoded.tissue.overview, task.thumbnail_path, "JPEG")
-    _save_preview(encoded.tissue.mask.astype(np.uint8) * 255, task.mask_path, "PNG")
+    save_previews(encoded.tissue, task.thumbnail_path, task.mask_path)
     slide = encoded.slide
     counts = len(arrays["places"]), len(arrays.get("frames", ()))
     return Entry(slide, Member(slide.slide_id, task.vectors.write(arrays), *counts, slide.mpp))
@@ -101,6 +100,18 @@ def encode_slide(
             f"{path}: the file changed while it was read. Index it again once it is fully copied."
         )
     return EncodedSlide(record, arrays, tissue)
+
+
+def save_previews(tissue: Tissue, thumbnail_path: Path, mask_path: Path) -> None:
+    """Write the small pictures that the dashboard shows without opening the slide."""
+    for pixels, path, image_format in (
+        (tissue.overview, thumbnail_path, "JPEG"),
+        (tissue.mask.astype(np.uint8) * 255, mask_path, "PNG"),
+    ):
+        image = Image.fromarray(pixels)
+        image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE), Image.Resampling.BOX)
+        with replacing(path) as partial:
+            image.save(partial, image_format, quality=88, compress_level=1)
 
 
 def load_encoder_of(embedding_set: EmbeddingSet) -> None:
@@ -158,10 +169,3 @@ def _bag_rows(dense: DenseVectors, downsample: float, stride: int) -> Array:
     points = dense.places[rows, :2]
     on_grid = np.rint((points - points[0]) / (stride * rung)).astype(int) % step == 0
     return rows[on_grid.all(axis=1)]
-
-
-def _save_preview(pixels: Array, path: Path, image_format: str) -> None:
-    image = Image.fromarray(pixels)
-    image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE), Image.Resampling.BOX)
-    with replacing(path) as partial:
-        image.save(partial, image_format, quality=88, compress_level=1)

@@ -1,41 +1,27 @@
 """An indexing run: plan, encode, commit slide by slide, and leave the set ready to search."""
 
 import errno
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable
-from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
+from engine.ingest.encoding import EncodingTask
 from engine.ingest.planning import failed, plan_run
+from engine.ingest.runners import Runner, run_here
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records import EmbeddingSet, Failure, FileResult, IndexReport, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import Libraries
 from engine.regions.upkeep import load_projection, refit_if_due
 from engine.slides.discovery import find_slides
-from engine.store.catalog import DEFAULT_REGION_SET, Entry
+from engine.store.catalog import DEFAULT_REGION_SET
 from engine.store.folder import Store
 from engine.store.sweep import sweep
 
-Outcomes = Generator[tuple[EncodingTask, Entry | Exception], None, None]
-Runner = Callable[[Sequence[EncodingTask], OnProgress], Outcomes]
-"""Runs tasks, and yields each with its entry or its error."""
-
 _SLIDES_BETWEEN_UPKEEP = 20
-
-
-def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes:
-    """Encode slides one after another in this process."""
-    load_encoder_of(tasks[0].embedding_set)
-    # File size stands in for work, so that the time left is right for mixed sizes.
-    sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]
-    total, done = sum(sizes), 0
-    for task, size in zip(tasks, sizes, strict=True):
-        yield task, _attempt(task, portion(on_progress, done / total, (done + size) / total))
-        done += size
 
 
 def index_files(
@@ -69,7 +55,7 @@ def index_files(
                 mended=(result.path for result in results if not result.error),
             )
             on_progress(Progress(0.95, "Building the index"))
-            _finish(store, embedding_set)
+            _finish(store, embedding_set, embedding_set.fitted_on)
     except OSError as error:
         raise SlideScoutError(
             f"{store.folder} cannot be written to ({error.strerror or error}). Free some space or "
@@ -79,25 +65,6 @@ def index_files(
         sweep(store)
     results.sort(key=lambda result: result.path)
     return IndexReport(tuple(results), tuple(plan.notes))
-
-
-class _Cancelled(BaseException):
-    """Carries an error of the progress callback past the handling of a bad slide."""
-
-
-def _attempt(task: EncodingTask, on_progress: OnProgress) -> Entry | Exception:
-    def report(progress: Progress) -> None:
-        try:
-            on_progress(progress)
-        except Exception as error:
-            raise _Cancelled(error) from None
-
-    try:
-        return run_task(task, report)
-    except _Cancelled as cancelled:
-        raise cancelled.args[0] from None
-    except Exception as error:  # One slide, however it is broken, must not stop the rest.
-        return error
 
 
 def _add(
@@ -155,7 +122,7 @@ def _copy_result(store: Store, copy: SlideRecord, embedding_set: EmbeddingSet) -
     return FileResult(str(path), None, "failed", error=cause)
 
 
-def _finish(store: Store, embedding_set: EmbeddingSet) -> None:
+def _finish(store: Store, embedding_set: EmbeddingSet, fitted_before: int | None = None) -> None:
     snapshot = store.catalog.snapshot()
     stored = snapshot.sets.get(embedding_set.name)
     if stored is None:
@@ -164,5 +131,5 @@ def _finish(store: Store, embedding_set: EmbeddingSet) -> None:
         store.catalog.save_set(replace(stored, weights=embedding_set.weights))
     if DEFAULT_REGION_SET not in snapshot.settings:
         store.catalog.set_setting(DEFAULT_REGION_SET, stored.name)
-    refit_if_due(store, stored.name)
+    refit_if_due(store, stored.name, fitted_before)
     Libraries(store).get(stored.name).update_indexes()

@@ -13,6 +13,7 @@ from engine.progress import OnProgress, Progress
 from engine.records import FileResult, Member, SlideRecord
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id, file_stamp
+from engine.store.catalog import claim_id
 from engine.store.folder import Store
 
 _RESCALE_OCTAVES = 0.2
@@ -55,8 +56,12 @@ def plan_run(
     snapshot = store.catalog.snapshot()
     members = snapshot.members.get(set_name, {})
     records = {slide.content_id: slide for slide in snapshot.slides.values()}
+    taken = {slide.slide_id for slide in archived if slide.path not in replaced}
     for slide in new:
-        records.setdefault(slide.content_id, with_labels(slide, match.labels.get(slide.path)))
+        if slide.content_id not in records:
+            # Ids are settled here, so that they do not depend on which worker ends first.
+            named = replace(slide, slide_id=claim_id(slide.slide_id, taken))
+            records[slide.content_id] = with_labels(named, match.labels.get(slide.path))
     for file in files:
         slide = records[file.content_id]
         member = members.get(slide.slide_id) if file.content_id in known else None

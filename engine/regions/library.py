@@ -95,11 +95,17 @@ class RegionLibrary:
         """One slide's anchors."""
         return self.vectors.anchors(self.anchor_shards[position].key)
 
+    def indexes(self) -> dict[str, tuple[VectorIndex, tuple[Shard, ...]]]:
+        """Each of the set's indexes, by what it holds, with its shards."""
+        indexes = {"anchors": (self.vectors.anchor_index, self.anchor_shards)}
+        if self.embedding_set.method == "dense":
+            indexes["keypoints"] = (self.vectors.keypoint_index, self.keypoint_shards)
+        return indexes
+
     def update_indexes(self) -> None:
         """Take new slides into the FAISS files. Search is right without this, only slower."""
-        self.vectors.anchor_index.update(self.anchor_shards)
-        if self.embedding_set.method == "dense":
-            self.vectors.keypoint_index.update(self.keypoint_shards)
+        for index, shards in self.indexes().values():
+            index.update(shards)
 
 
 class Libraries:

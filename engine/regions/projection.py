@@ -36,7 +36,7 @@ class Projection:
             stored = np.load(path, allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
             raise SlideScoutError(
-                f"{path} is missing or damaged. Run `slidescout doctor --repair`."
+                f"{path} is missing or damaged. Run `slidescout doctor`."
             ) from error
         return cls(stored[:, 0].copy(), stored[:, 1:].copy())
 

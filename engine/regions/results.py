@@ -63,7 +63,7 @@ class SlideFilter:
 
     def allowed(self, slides: Sequence[SlideRecord]) -> Array:
         """For each slide, whether it passes."""
-        if self == SlideFilter():
+        if self == EVERY_SLIDE:
             return np.ones(len(slides), bool)
         return np.array([self._admits(slide) for slide in slides], bool)
 
@@ -74,6 +74,9 @@ class SlideFilter:
             and self.exclude_patient != (slide.patient or slide.slide_id)
             and self.in_slide in (None, slide.slide_id)
         )
+
+
+EVERY_SLIDE = SlideFilter()
 
 
 def point_pairs(

@@ -8,7 +8,7 @@ from engine.limits import MAX_HITS
 from engine.regions.dense import search_dense
 from engine.regions.library import RegionLibrary
 from engine.regions.query import prepare_query
-from engine.regions.results import SearchResult, SlideFilter
+from engine.regions.results import EVERY_SLIDE, SearchResult, SlideFilter
 from engine.regions.urica import UricaSettings, search_urica
 
 
@@ -19,13 +19,12 @@ def search_regions(
     k: int,
     name: str = "The query",
     mpp: float | None = None,
-    only: SlideFilter | None = None,
+    only: SlideFilter = EVERY_SLIDE,
 ) -> SearchResult:
     """Search a library for an image; `name` is what errors call it."""
     started = time.perf_counter()
     if not 1 <= k <= MAX_HITS:
         raise SlideScoutError(f"{k} hits cannot be given. Ask for 1 to {MAX_HITS}.")
-    only = only or SlideFilter()
     query = prepare_query(image, name, mpp)
     allowed = only.allowed(library.slides)
     notes = _filter_notes(library, only)

@@ -16,8 +16,12 @@ _SAMPLED_ANCHORS = 20_000
 _FINAL_SLIDES, _FINAL_ANCHORS = 64, 300_000
 
 
-def refit_if_due(store: Store, set_name: str) -> None:
-    """Fit a `dense` set's projection if it has none, or if the set has doubled since the last."""
+def refit_if_due(store: Store, set_name: str, fitted_before: int | None = None) -> None:
+    """Fit a `dense` set's projection if it has none, or if the set has doubled since the last.
+
+    A run ends by counting from `fitted_before` it began, so that fits made on the way, which
+    depend on the order of its slides, do not last.
+    """
     with store.lock("projection"):
         snapshot = store.catalog.snapshot()
         embedding_set = snapshot.embedding_set(set_name)
@@ -28,7 +32,9 @@ def refit_if_due(store: Store, set_name: str) -> None:
         if embedding_set.method != "dense" or not members:
             return
         anchors = sum(member.count for member in members)
-        if not embedding_set.frozen and anchors >= 2 * embedding_set.fitted_on:
+        last = embedding_set.fitted_on
+        due = anchors != last and anchors >= 2 * (last if fitted_before is None else fitted_before)
+        if due and not embedding_set.frozen:
             embedding_set = _refit(store, embedding_set, members, anchors)
         if embedding_set.frozen:
             _drop_pooled(store, embedding_set, members)

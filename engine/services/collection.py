@@ -1,6 +1,7 @@
 """Adding, labelling and removing an archive's slides."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from engine.regions.library import region_set
 from engine.store.catalog import DEFAULT_REGION_SET
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep
+from engine.wording import some_of
 
 
 class Collection:
@@ -45,6 +47,8 @@ class Collection:
             # An upload is the archive's own copy. Any other file is the user's.
             if path.is_relative_to(store.uploads):
                 delete_path(path)
+                with suppress(OSError):
+                    path.parent.rmdir()
         sweep(store)
 
     def stale_slides(self) -> list[str]:
@@ -75,5 +79,4 @@ class Collection:
         stale = self.stale_slides()
         if not stale:
             return ()
-        named = ", ".join(stale[:3]) + (f" and {len(stale) - 3:,} more" if len(stale) > 3 else "")
-        return (f"The scale of {named} has changed. Index again to encode at the right scale.",)
+        return (f"The scale of {some_of(stale)} has changed. Index again to encode at that scale.",)

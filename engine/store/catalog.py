@@ -111,6 +111,14 @@ class Catalog:
         with self._database.write() as connection:
             _delete_mentions(connection, list(slide_ids))
 
+    def drop_members(self, set_name: str, slide_ids: Collection[str]) -> None:
+        """Take slides out of one set. They stay in the archive, with their labels."""
+        with self._database.write() as connection:
+            connection.execute(
+                "DELETE FROM members WHERE set_name = ? AND slide_id IN (SELECT unnest(?))",
+                [set_name, list(slide_ids)],
+            )
+
     def save_set(self, embedding_set: EmbeddingSet) -> None:
         """Store a set's description, such as its new projection."""
         with self._database.write() as connection:
@@ -135,6 +143,15 @@ class Catalog:
                 "DELETE FROM failures WHERE path IN (SELECT unnest(?::VARCHAR[]))", [list(mended)]
             )
             insert_rows(connection, "failures", list(rows.values()), replace=True)
+
+
+def claim_id(wanted: str, taken: set[str]) -> str:
+    """Add the `wanted` id to `taken`, with a number if it is there already, and return it."""
+    slide_id, number = wanted, 2
+    while slide_id in taken:
+        slide_id, number = f"{wanted}-{number}", number + 1
+    taken.add(slide_id)
+    return slide_id
 
 
 def _load(connection: Connection) -> Snapshot:
@@ -176,10 +193,7 @@ def _assign_ids(connection: Connection, slides: Sequence[SlideRecord]) -> list[s
             slide_id = by_path[slide.path]
             replaced.append(slide_id)
         else:
-            slide_id, number = slide.slide_id, 2
-            while slide_id in taken:
-                slide_id, number = f"{slide.slide_id}-{number}", number + 1
-        taken.add(slide_id)
+            slide_id = claim_id(slide.slide_id, taken)
         by_content[slide.content_id] = slide_id
     if replaced:
         _delete_mentions(connection, replaced)

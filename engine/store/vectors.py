@@ -46,8 +46,17 @@ class VectorFiles:
             return np.asarray(np.load(path, allow_pickle=False))
         except (OSError, ValueError, EOFError) as error:
             raise SlideScoutError(
-                f"{path} is missing or damaged. Run `slidescout doctor --repair`."
+                f"{path} is missing or damaged. Run `slidescout doctor`."
             ) from error
+
+    def is_whole(self, key: str, needed: Iterable[str]) -> bool:
+        """Whether the `needed` arrays are there, and every array is as long as it says."""
+        try:
+            for path in (self.folder / key).glob("*.npy"):
+                np.load(path, mmap_mode="r")
+        except (OSError, ValueError, EOFError):
+            return False
+        return all(self.has(key, name) for name in needed)
 
     def compact(self, key: str, name: str, array: Array, *, superseded: Iterable[str]) -> None:
         """Store a smaller form of some arrays, then drop them. A reader always finds one form."""

@@ -1,0 +1,41 @@
+"""Running encoding tasks, so that one bad slide costs only itself."""
+
+from collections.abc import Callable, Generator, Sequence
+
+from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
+from engine.progress import OnProgress, Progress, portion
+from engine.store.catalog import Entry
+
+Outcomes = Generator[tuple[EncodingTask, Entry | Exception], None, None]
+Runner = Callable[[Sequence[EncodingTask], OnProgress], Outcomes]
+"""Runs tasks, and yields each with its entry or its error."""
+
+
+def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes:
+    """Encode slides one after another in this process."""
+    load_encoder_of(tasks[0].embedding_set)
+    # File size stands in for work, so that the time left is right for mixed sizes.
+    sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]
+    total, done = sum(sizes), 0
+    for task, size in zip(tasks, sizes, strict=True):
+        yield task, _attempt(task, portion(on_progress, done / total, (done + size) / total))
+        done += size
+
+
+class _Cancelled(BaseException):
+    """Carries an error of the progress callback past the handling of a bad slide."""
+
+
+def _attempt(task: EncodingTask, on_progress: OnProgress) -> Entry | Exception:
+    def report(progress: Progress) -> None:
+        try:
+            on_progress(progress)
+        except Exception as error:
+            raise _Cancelled(error) from None
+
+    try:
+        return run_task(task, report)
+    except _Cancelled as cancelled:
+        raise cancelled.args[0] from None
+    except Exception as error:  # One slide, however it is broken, must not stop the rest.
+        return error

@@ -1,0 +1,165 @@
+"""Checking the installation and an archive, and repairing what can be derived."""
+
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Literal
+
+from engine.encoders.device import describe_device
+from engine.encoders.loading import load_dense_encoder
+from engine.encoders.table import DEFAULT_ENCODER
+from engine.errors import SlideScoutError
+from engine.index.status import describe_faiss
+from engine.ingest.encoding import save_previews
+from engine.ingest.indexing import index_files
+from engine.ingest.planning import is_in_place, is_stale
+from engine.records import REGION_METHODS, EmbeddingSet
+from engine.regions.library import Libraries, open_indexed
+from engine.regions.upkeep import load_projection, refit_if_due
+from engine.slides.tissue import detect_tissue
+from engine.store.database import FORMAT_VERSION
+from engine.store.folder import Store
+from engine.store.sweep import sweep
+from engine.wording import some_of
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing checked. A `problem` needs the user, and its detail says what to do."""
+
+    check: str
+    status: Literal["ok", "repaired", "problem"]
+    detail: str
+
+
+def check_installation() -> Iterator[Finding]:
+    """Whether each thing that SlideScout runs on is there and works."""
+    checks: dict[str, Callable[[], str]] = {
+        "Python": lambda: f"{platform.python_version()} on {platform.system()}",
+        "OpenSlide": _openslide,
+        "FAISS": _faiss,
+        "Device": describe_device,
+        "Encoder": lambda: f"{DEFAULT_ENCODER}, {load_dense_encoder(DEFAULT_ENCODER).width} values",
+    }
+    for name, check in checks.items():
+        try:
+            yield Finding(name, "ok", check())
+        except SlideScoutError as error:
+            yield Finding(name, "problem", str(error))
+        except (ImportError, OSError) as error:
+            yield Finding(name, "problem", f"{error}. Install SlideScout again.")
+
+
+class Health:
+    """Repairs never touch a slide's file or its labels."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def check_and_repair(self) -> Iterator[Finding]:
+        """Check the whole archive, mending as it goes."""
+        store = self._store
+        snapshot = store.catalog.snapshot()
+        summary = f"{store.folder}: format {FORMAT_VERSION}, {len(snapshot.slides):,} slides"
+        yield Finding("Archive", "ok", summary)
+        yield from self._slide_files()
+        for embedding_set in snapshot.sets.values():
+            try:
+                yield from self._vectors(embedding_set)
+                if embedding_set.method in REGION_METHODS:
+                    yield from self._projection(embedding_set.name)
+                    yield from self._indexes(embedding_set.name)
+            except SlideScoutError as error:
+                yield Finding(embedding_set.name, "problem", str(error))
+        if orphans := sweep(store):
+            yield Finding("Leftovers", "repaired", f"Deleted {orphans:,} files of stopped runs.")
+
+    def _slide_files(self) -> Iterator[Finding]:
+        store, away, drawn = self._store, [], []
+        for slide in store.catalog.snapshot().slides.values():
+            previews = store.thumbnail_path(slide.content_id), store.mask_path(slide.content_id)
+            if slide.has_pixels and not is_in_place(store, slide):
+                away.append(slide.path)
+            elif slide.has_pixels and not all(path.exists() for path in previews):
+                with open_indexed(store, slide) as opened:
+                    save_previews(detect_tissue(opened), *previews)
+                drawn.append(slide.slide_id)
+        if away:
+            remedy = "Mount their drive, or index the folder where they are now."
+            yield Finding(
+                "Slide files", "problem", f"Missing or changed: {some_of(away)}. {remedy}"
+            )
+        if drawn:
+            yield Finding("Thumbnails", "repaired", f"Drew those of {some_of(drawn)} again.")
+
+    def _vectors(self, embedding_set: EmbeddingSet) -> Iterator[Finding]:
+        """Damaged vectors are encoded again where the slide is at hand, and else dropped."""
+        store, name = self._store, embedding_set.name
+        snapshot = store.catalog.snapshot()
+        members = snapshot.members[name]
+        damaged = [s for s, m in members.items() if not self._is_whole(embedding_set, m.key)]
+        if damaged:
+            store.catalog.drop_members(name, damaged)
+        stale = []
+        if embedding_set.method in REGION_METHODS:
+            stale = [s for s, member in members.items() if is_stale(snapshot.slides[s], member)]
+            slides = [snapshot.slides[slide_id] for slide_id in damaged + stale]
+            if paths := [store.path_of(slide) for slide in slides if is_in_place(store, slide)]:
+                index_files(store, paths, embedding_set)
+        now = store.catalog.snapshot().members[name]
+        if mended := [s for s in damaged + stale if now.get(s) not in (None, members[s])]:
+            yield Finding(name, "repaired", f"Encoded {some_of(mended)} again.")
+        if lost := [slide_id for slide_id in damaged if slide_id not in now]:
+            remedy = "Index or import their files again; their labels are kept."
+            yield Finding(name, "problem", f"The vectors of {some_of(lost)} were damaged. {remedy}")
+        if not damaged:
+            yield Finding(name, "ok", f"The vectors of {len(members):,} slides are whole.")
+
+    def _is_whole(self, embedding_set: EmbeddingSet, key: str) -> bool:
+        files, needed = self._store.vectors, ["bag"]
+        if embedding_set.method == "urica":
+            needed = ["places", "anchors"]
+        elif embedding_set.method == "dense":
+            anchors = ["anchors"] if files.has(key, "anchors") else ["pooled", "pairs"]
+            needed = ["bag", "places", "keypoints", "frames", *anchors]
+        return files.is_whole(key, needed)
+
+    def _projection(self, name: str) -> Iterator[Finding]:
+        embedding_set = self._store.catalog.snapshot().sets[name]
+        if embedding_set.projection is None:
+            return
+        try:
+            load_projection(self._store, embedding_set)
+        except SlideScoutError:
+            if embedding_set.frozen:
+                raise SlideScoutError(
+                    f"The projection in {self._store.set_folder(name)} is lost, and this set is "
+                    "too large to keep what it was fitted on. Restore that folder from a copy."
+                ) from None
+            self._store.catalog.save_set(replace(embedding_set, projection=None, fitted_on=0))
+            refit_if_due(self._store, name)
+            yield Finding(name, "repaired", "Fitted the projection again.")
+
+    def _indexes(self, name: str) -> Iterator[Finding]:
+        if not self._store.catalog.snapshot().members[name]:
+            return
+        for kind, (index, shards) in Libraries(self._store).get(name).indexes().items():
+            status: Literal["ok", "repaired"] = "repaired" if index.verify() else "ok"
+            index.repair(shards)
+            yield Finding(name, status, f"Index of {kind}: {index.describe(shards)}")
+
+
+def _openslide() -> str:
+    import openslide
+
+    return str(openslide.__library_version__)
+
+
+def _faiss() -> str:
+    wheels = sorted(set(metadata.packages_distributions().get("faiss", ())))
+    if len(wheels) > 1:
+        raise SlideScoutError(
+            f"{' and '.join(wheels)} overwrite each other. Uninstall both, then install one."
+        )
+    return describe_faiss()

@@ -1,0 +1,96 @@
+"""A real scheduler and two worker processes, all on loopback."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from engine import Archive, SlideScoutError
+from engine.ingest.cluster import worker_environments
+from tests.support.archives import write_cohort
+from tests.support.dying import KILLED
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# The worker's own command line, which dies while it writes its first slide's vectors.
+DOOMED_WORKER = f"""
+import os, numpy
+from distributed.cli.dask_worker import main
+numpy.save = lambda *args, **kwargs: os._exit({KILLED})
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def slides(tmp_path_factory):
+    folder = write_cohort(tmp_path_factory.mktemp("slides"))
+    (folder / "broken.svs").touch()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def local(slides, tmp_path_factory):
+    archive = Archive.open(tmp_path_factory.mktemp("local"))
+    archive.index(slides, labels=slides / "labels.csv")
+    return archive
+
+
+@contextmanager
+def worker(address, *program):
+    options = ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+    options += ["--dashboard-address", "127.0.0.1:0"]
+    process = subprocess.Popen([sys.executable, *program, address, *options], cwd=ROOT)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def assert_equal(archive, local):
+    assert archive.slides() == local.slides()
+    assert [failure.path for failure in archive.failures()] == [f.path for f in local.failures()]
+    ours, theirs = (each.regions.libraries.get() for each in (archive, local))
+    for first, second in zip(ours.anchor_shards, theirs.anchor_shards, strict=True):
+        for read in ("read_anchors", "read_keypoints"):
+            arrays = (
+                getattr(ours.vectors, read)(first.key),
+                getattr(theirs.vectors, read)(second.key),
+            )
+            assert all(np.array_equal(*pair) for pair in zip(*arrays, strict=True))
+    assert len(list((archive.path / "vectors").iterdir())) == 5
+
+
+def test_a_worker_killed_mid_slide_loses_nothing(slides, local, tmp_path):
+    archive = Archive.open(tmp_path)
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        worker(cluster.scheduler_address, "-c", DOOMED_WORKER) as doomed,
+        worker(cluster.scheduler_address, "-m", "distributed.cli.dask_worker"),
+        Client(cluster) as client,
+    ):
+        client.wait_for_workers(2, timeout=120)
+        archive.index(slides, labels=slides / "labels.csv", scheduler=cluster.scheduler_address)
+        assert doomed.poll() == KILLED
+    assert_equal(archive, local)
+
+
+def test_local_workers_make_the_same_archive(slides, local, tmp_path):
+    command = ["index", slides, "--labels", slides / "labels.csv", "--archive", tmp_path]
+    run = subprocess.run([sys.executable, "-m", "engine", *command, "--workers", "2"], cwd=ROOT)
+    assert run.returncode == 1
+    assert_equal(Archive.open(tmp_path), local)
+
+
+def test_each_worker_gets_a_card_of_its_own():
+    cards = [each["CUDA_VISIBLE_DEVICES"] for each in worker_environments(3, ["2", "5"])]
+    assert cards == ["2", "5", "2"]
+
+
+def test_workers_and_a_scheduler_exclude_each_other(slides, tmp_path):
+    with pytest.raises(SlideScoutError, match="--scheduler or --workers"):
+        Archive.open(tmp_path).index(slides, workers=2, scheduler="tcp://127.0.0.1:1")

@@ -1,0 +1,189 @@
+"""Indexing is incremental, and follows files that move, change or clash."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from engine import Archive, Region, SlideLabels, SlideScoutError
+from engine.ingest import runners
+from engine.regions import upkeep
+from tests.support.archives import assert_found, cut, pixels_of, write_cohort, write_slide
+
+REGION = Region(250, 250, 280, 240, 50)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return Archive.open(tmp_path / "archive")
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The names of the files that get encoded."""
+    names, run_task = [], runners.run_task
+
+    def counted(task, on_progress):
+        names.append(task.path.name)
+        return run_task(task, on_progress)
+
+    monkeypatch.setattr(runners, "run_task", counted)
+    return names
+
+
+def statuses(report):
+    return [(result.slide_id, result.status) for result in report.files]
+
+
+def search_for(archive, name):
+    return archive.search(cut(pixels_of(name, 500), REGION))
+
+
+def test_adding_slides_never_encodes_the_others_again(archive, tmp_path, encoded):
+    archive.index(write_slide(tmp_path / "in", "colon-1"))
+    first = archive.embedding_sets()[0].projection
+    report = archive.index(write_cohort(tmp_path / "in"))
+    assert sorted(encoded) == sorted({*encoded})
+    assert dict(statuses(report))["colon-1"] == "unchanged"
+    assert archive.embedding_sets()[0].projection != first
+    assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
+
+
+def test_the_projection_does_not_depend_on_order(tmp_path):
+    paths = [write_slide(tmp_path, name) for name in ("colon-1", "node-1", "breast-1")]
+    matrices = []
+    for name, order in (("forward", paths), ("backward", paths[::-1])):
+        archive = Archive.open(tmp_path / name)
+        archive.index(order[0])
+        archive.index(order[1:])
+        matrices.append(archive.regions.libraries.get().vectors.projection.matrix)
+    assert np.array_equal(*matrices)
+
+
+def test_a_large_set_keeps_only_projected_vectors(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "_FINAL_SLIDES", 1)
+    monkeypatch.setattr(upkeep, "_FINAL_ANCHORS", 1)
+    archive.index(write_slide(tmp_path / "in", "colon-1"))
+    final = archive.embedding_sets()[0]
+    archive.index(write_cohort(tmp_path / "in"))
+    assert archive.embedding_sets() == [final]
+    assert not list(archive.path.rglob("pooled.npy"))
+    assert_found(search_for(archive, "node-2"), "node-2", REGION)
+
+
+def test_a_bad_file_fails_by_name_and_is_tried_again(archive, tmp_path):
+    whole = write_slide(tmp_path / "in", "colon-1").read_bytes()
+    write_slide(tmp_path / "in", "node-1")
+    (tmp_path / "in/colon-1.tif").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "in/empty.svs").touch()
+    (tmp_path / "in/other.vsi").write_bytes(b"x")
+    Image.new("RGB", (400, 400), "white").save(tmp_path / "in/glass.png")
+    report = archive.index(tmp_path / "in")
+    failed = [result for result in report.files if result.status == "failed"]
+    assert len(failed) == 4
+    assert all(result.path in result.error and "\n" not in result.error for result in failed)
+    assert [slide.slide_id for slide in archive.slides()] == ["node-1"]
+
+    (tmp_path / "in/colon-1.tif").write_bytes(whole)
+    assert dict(statuses(archive.index(tmp_path / "in")))["colon-1"] == "indexed"
+    assert len(archive.failures()) == 3
+
+
+def test_a_file_that_grows_while_it_is_read_fails(archive, tmp_path):
+    path = write_slide(tmp_path, "colon-1")
+
+    def keep_copying(progress):
+        if progress.message.startswith("Encoding"):
+            with path.open("ab") as file:
+                file.write(b"\0")
+
+    (result,) = archive.index(path, on_progress=keep_copying).files
+    assert "changed while it was read" in result.error
+    assert archive.slides() == []
+
+
+def test_one_name_in_two_folders_is_two_slides_and_a_copy_is_one(archive, tmp_path):
+    for folder, name in (("a", "colon-1"), ("b", "node-1"), ("c", "colon-1")):
+        write_slide(tmp_path / "in" / folder, name).rename(tmp_path / "in" / folder / "x é,'中.tif")
+    report = archive.index(tmp_path / "in")
+    assert statuses(report) == [
+        ("x é,'中", "indexed"),
+        ("x é,'中-2", "indexed"),
+        ("x é,'中", "unchanged"),
+    ]
+    assert "is a copy of" in report.files[2].warnings[0]
+
+
+def test_a_moved_slide_is_relinked_by_content(archive, tmp_path, encoded):
+    path = write_slide(tmp_path / "old", "colon-1")
+    archive.index(path)
+    moved = path.rename(tmp_path / "renamed.tif")
+
+    away = search_for(archive, "colon-1")
+    assert (away.hits[0].slide_id, away.hits[0].same_tissue) == ("colon-1", False)
+    assert away.hits[0].region.angle == pytest.approx(50, abs=2)
+    assert "is missing" in away.notes[0]
+
+    assert statuses(archive.index(moved)) == [("colon-1", "unchanged")]
+    assert encoded == ["colon-1.tif"]
+    assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
+
+
+def test_a_changed_slide_is_noticed_and_keeps_its_labels(archive, tmp_path):
+    path = write_slide(tmp_path, "colon-1")
+    archive.index(path)
+    archive.edit("colon-1", SlideLabels(label="kept"))
+    write_slide(tmp_path, "node-1").replace(path)
+    assert "has changed" in search_for(archive, "colon-1").notes[0]
+    assert statuses(archive.index(path)) == [("colon-1", "indexed")]
+    assert [slide.label for slide in archive.slides()] == ["kept"]
+    assert_found(search_for(archive, "node-1"), "colon-1", REGION)
+    assert len(list((archive.path / "vectors").iterdir())) == 1
+
+
+def test_scale_comes_from_an_edit_then_the_table_then_the_file_then_the_option(archive, tmp_path):
+    folder = tmp_path / "in"
+    write_slide(folder, "colon-1"), write_slide(folder, "node-1")
+    Image.fromarray(pixels_of("node-2", 500)).save(folder / "plain.png")
+    (folder / "labels.csv").write_text("slide_id,mpp,Grade\nnode-1,1.5,007\n")
+
+    def scales():
+        report = archive.index(folder, labels=folder / "labels.csv", mpp=1)
+        return [slide.mpp for slide in archive.slides()], [s for _, s in statuses(report)]
+
+    assert scales() == ([2, 1.5, 1], ["indexed"] * 3)
+    assert archive.slide("node-1").columns == {"grade": "007"}
+    assert "Index again" in archive.edit("node-1", SlideLabels(mpp=0.5))[0]
+    assert scales() == ([2, 0.5, 1], ["unchanged", "indexed", "unchanged"])
+
+
+def test_removal_leaves_nothing_but_the_slide_file(archive, tmp_path):
+    paths = [write_slide(tmp_path, name) for name in ("colon-1", "node-1")]
+    archive.index(paths)
+    archive.remove("colon-1")
+    assert {hit.slide_id for hit in search_for(archive, "colon-1").hits} == {"node-1"}
+    assert len(list((archive.path / "vectors").iterdir())) == 1
+    assert len(list((archive.path / "previews").iterdir())) == 2
+    assert paths[0].exists()
+    with pytest.raises(SlideScoutError, match="no slide 'colon-1'"):
+        archive.remove(["node-1", "colon-1"])
+    assert len(archive.slides()) == 1
+
+
+def test_a_copied_archive_works_with_the_slides_inside_it(archive, tmp_path):
+    archive.index(write_slide(archive.path / "uploads", "colon-1"))
+    copy = shutil.copytree(archive.path, tmp_path / "copy")
+    shutil.rmtree(archive.path)
+    assert_found(search_for(Archive.open(copy), "colon-1"), "colon-1", REGION)
+
+
+def test_a_cancelled_run_keeps_its_finished_slides(archive, tmp_path):
+    def cancel(progress):
+        if "colon-2" in progress.message and "Encoding" in progress.message:
+            raise RuntimeError("cancelled")
+
+    with pytest.raises(RuntimeError, match="cancelled"):
+        archive.index(write_cohort(tmp_path / "in"), on_progress=cancel)
+    assert [slide.slide_id for slide in archive.slides()] == ["breast-1", "colon-1"]
+    assert_found(search_for(archive, "colon-1"), "colon-1", REGION)

@@ -1,0 +1,96 @@
+"""Each stage of the dense method, apart from the others."""
+
+import cv2
+import numpy as np
+import pytest
+
+from engine.arrays import unit_rows
+from engine.encoders.loading import load_dense_encoder
+from engine.ingest.dense import encode_dense
+from engine.ingest.tiling import cover
+from engine.progress import ignore_progress
+from engine.regions.keypoints import detect_keypoints, index_vectors, mirror_descriptors
+from engine.regions.ladder import ladder
+from engine.regions.pooling import pool_image
+from engine.regions.projection import fit_projection
+from engine.slides.opening import open_slide
+from engine.slides.tissue import Tissue
+from tests.support.archives import pixels_of, write_slide
+
+
+@pytest.mark.parametrize(
+    ("size", "mpp", "expected"),
+    [
+        ((100_000, 50_000), 0.25, [8, 16, 32, 64, 128, 256]),
+        ((20_000, 20_000), None, [4, 8, 16, 32, 64]),
+        ((1000, 1000), 0.5, [1, 2, 4]),
+        ((236, 236), None, [1]),
+        ((3000, 3000), 8.0, [1, 2, 4, 8]),
+    ],
+)
+def test_the_ladder(size, mpp, expected):
+    assert ladder(*size, mpp, 2.0) == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tiles_cover_each_tissue_cell_once_and_little_glass(seed):
+    noise = np.random.default_rng(seed).normal(size=(200, 260)).astype(np.float32)
+    smooth = cv2.GaussianBlur(noise, (0, 0), 14)
+    wanted = smooth > np.percentile(smooth, 80)
+    covered = np.zeros(wanted.shape, int)
+    for tile in cover(wanted, 40, 1):
+        assert max(tile.rows, tile.columns) <= 40
+        covered[tile.cells] += 1
+    assert covered.max() == 1
+    assert covered[wanted].all()
+    assert covered.sum() < 1.5 * wanted.sum()
+
+
+def test_tiled_quick_anchors_equal_one_plain_pass(tmp_path):
+    everything = Tissue(np.ones((110, 110), bool), np.zeros((110, 110, 3), np.uint8), 10.0)
+    with open_slide(write_slide(tmp_path, "colon-1", 1100)) as slide:
+        tiled = encode_dense(
+            slide, everything, load_dense_encoder("resnet18"), [1.0], 60, ignore_progress
+        )
+        pixels = slide.read(0, 0, (1100, 1100), 1)
+    inner = np.all(np.abs(tiled.places[:, :2] - 550) < 400, axis=1)
+    plain = load_dense_encoder("resnet18", quick=False)
+    whole = pool_image(plain, pixels, np.ones((1100, 1100)), tiled.places[inner, :2], alone=True)
+    # The mean is removed, or any two anchors would agree.
+    first, second = (
+        unit_rows(v - v.mean(axis=0)) for v in (whole, tiled.pooled[inner].astype("f4"))
+    )
+    agreement = np.sum(first * second, axis=1)
+    assert agreement.mean() > 0.97
+    assert agreement.min() > 0.85
+
+
+def test_mirrored_descriptors_are_those_of_the_mirrored_image():
+    grey = cv2.cvtColor(pixels_of("colon-1", 500), cv2.COLOR_RGB2GRAY)
+    plain, flipped = (detect_keypoints(image, 1) for image in (grey, grey[:, ::-1].copy()))
+    similarity = (
+        index_vectors(mirror_descriptors(plain.descriptors)) @ index_vectors(flipped.descriptors).T
+    )
+    partners = flipped.frames[similarity.argmax(axis=1)]
+    error = np.hypot(500 - partners[:, 0] - plain.frames[:, 0], partners[:, 1] - plain.frames[:, 1])
+    assert np.mean(error < 1.5) > 0.8
+
+
+def test_the_projection_ignores_what_pairs_differ_in():
+    rng = np.random.default_rng(0)
+    nuisance = rng.normal(size=(8, 128))
+    spots = rng.normal(size=(500, 128))
+    first, second = (spots + 3 * rng.normal(size=(500, 8)) @ nuisance for _ in range(2))
+
+    def share_matched(a, b):
+        return np.mean((unit_rows(a) @ unit_rows(b).T).argmax(axis=1) == np.arange(len(a)))
+
+    projection = fit_projection(first[:250], (first - second)[:250])
+    assert share_matched(first[250:], second[250:]) < 0.1
+    assert share_matched(projection.apply(first[250:]), projection.apply(second[250:])) > 0.95
+
+
+def test_one_anchor_is_enough_to_fit_a_projection():
+    pooled = np.random.default_rng(0).uniform(size=(1, 448))
+    vector = fit_projection(pooled, 0.1 * pooled).apply(pooled)
+    assert np.linalg.norm(vector) == pytest.approx(1)
