@@ -17,8 +17,8 @@ _DETAIL_REACH = 6
 _FAINTEST_DETAIL = 4
 _LEAST_CONTRAST = 10
 _NOISE_BLOCK = 16
-_CLEAR_STAIN, _FAINT_STAIN = 20, 6
-_MUCH_DETAIL, _SOME_DETAIL = 0.14, 0.03
+_FAINTEST_STAIN = 20
+_MUCH_DETAIL = 0.14
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,15 @@ class Appearance:
 
     def tissue(self, usable: Array) -> Array:
         """The mask of the `usable` pixels that look like tissue."""
-        detailed = masks.above(self.detail, max(_FAINTEST_DETAIL, self.noise)) & usable
-        share = cv2.blur(detailed, (11, 11))
+        detailed = masks.above(self.detail, max(_FAINTEST_DETAIL, self.noise))
+        share = cv2.blur(cv2.bitwise_and(detailed, usable), (11, 11))
         # The window spreads detail over the glass beside it; shrinking takes that back.
         much = masks.shrunk(masks.above(share, 255 * _MUCH_DETAIL), 2)
-        some = masks.above(share, 255 * _SOME_DETAIL)
-        faint = masks.above(self.stain, max(_FAINT_STAIN, self.noise))
-        clear = masks.above(self.stain, max(_CLEAR_STAIN, self.noise))
-        return (much | (some & faint) | clear) & usable
+        return (much | masks.above(self.stain, max(_FAINTEST_STAIN, self.noise))) & usable
 
 
 def measure(pixels: Pixels, usable: Array) -> Appearance:
-    """Measure an image, taking its glass and its noise from the `usable` mask, which is not empty."""
+    """Measure an image, taking its glass and noise from the `usable` mask, which is not empty."""
     if is_dark_field(pixels):
         pixels = _as_bright_field(pixels)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
@@ -77,7 +74,7 @@ def _as_bright_field(pixels: Pixels) -> Pixels:
     dark, bright = np.percentile(_sample(glow), (2, 95))
     gain = 160 / max(bright - dark, 20)
     stain = cv2.convertScaleAbs(cv2.subtract(glow, np.full_like(glow, dark)), alpha=gain)
-    return ~cv2.merge([stain // 2, stain, stain // 2])
+    return cv2.bitwise_not(cv2.merge([stain // 2, stain, stain // 2]))
 
 
 def _glass_colour(pixels: Pixels, usable: Array) -> Array:

@@ -18,7 +18,7 @@ _FIRST_FRAME_WITHIN = 2**22
 
 
 def is_dicom(path: Path) -> bool:
-    """Whether a file is DICOM. Hospital systems often export it under a number, with no extension."""
+    """Whether a file is DICOM. Hospital systems often export it with no extension."""
     if path.suffix.lower() in DICOM_SUFFIXES:
         return True
     if path.suffix[1:].isalpha() or not path.is_file():

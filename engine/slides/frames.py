@@ -19,14 +19,15 @@ def viewport(darkest: Array, brightest: Array) -> tuple[slice, slice]:
     height, width = darkest.shape
     colour = masks.above(brightest - darkest, _COLOURED)
     rough = masks.above(cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3))), _FLAT)
-    layers = darkest, colour & rough
-    turned = [cv2.transpose(layer) for layer in layers]
+    stained = cv2.bitwise_and(colour, rough)
+    darkest_turned, stained_turned = cv2.transpose(darkest), cv2.transpose(stained)
     top, bottom, left, right = 0, height, 0, width
     # A side panel hides a toolbar's edge, and the reverse, so peel until nothing comes off.
     while True:
         before = top, bottom, left, right
-        top, bottom = _peel(*(layer[:, left:right] for layer in layers), top, bottom)
-        left, right = _peel(*(layer[:, top:bottom] for layer in turned), left, right)
+        top, bottom = _peel(darkest[:, left:right], stained[:, left:right], top, bottom)
+        rows = slice(top, bottom)
+        left, right = _peel(darkest_turned[:, rows], stained_turned[:, rows], left, right)
         if (top, bottom, left, right) == before:
             return slice(top, bottom), slice(left, right)
 

@@ -13,7 +13,7 @@ _END = 2**21
 
 
 def content_id(path: Path) -> str:
-    """A hash of all the files of a slide, whatever their names and place; large ones are sampled."""
+    """A hash of a slide's files, whatever their names and place; large ones are sampled."""
     try:
         digests = sorted(_digest(part) for part in slide_parts(path))
     except OSError as error:

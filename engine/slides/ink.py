@@ -10,6 +10,7 @@ from engine.slides import masks
 from engine.slides.appearance import Appearance
 
 _SMALLEST_MARK = 60
+_FRINGE = 10
 _MOST_MARKS = 20
 _BUSY_DETAIL = 10
 _BUSY_SHARE = 0.2
@@ -28,9 +29,9 @@ def ink_mask(seen: Appearance) -> Array:
     for hue, strong in _pen_colours(seen.balanced):
         if cv2.countNonZero(strong) < _SMALLEST_MARK:
             continue
-        labels, areas = _patches(hue & masks.grown(strong, 4), strong)
+        labels, areas = _patches(hue & masks.grown(strong, _FRINGE), strong)
         marks = areas >= _SMALLEST_MARK
-        busy_hue = hue & busy
+        busy_hue = cv2.bitwise_and(hue, busy)
         if marks.sum() > _MOST_MARKS or cv2.countNonZero(busy_hue) > _STAIN_SHARE * busy_area:
             labels, areas = _patches(hue, strong)
             busy_areas = np.bincount(labels[busy_hue > 0], minlength=len(areas))
@@ -54,7 +55,8 @@ def _pen_colours(pixels: Pixels) -> Iterator[tuple[Array, Array]]:
         return cv2.inRange(hsv, np.array(low), np.array(high))
 
     green, blue, any_hue = (35, 97), (98, 123), (0, 180)  # OpenCV's hues are half degrees.
-    yield within(green, (25, 255), 255), within(green, (110, 255), 255)
+    green_over_pink = within(blue, (25, 255), 120)
+    yield within(green, (25, 255), 255) | green_over_pink, within(green, (110, 255), 255)
     yield within(blue, (25, 255), 255), within(blue, (160, 255), 255)
     yield (
         within((174, 180), (100, 255), 255) | within((0, 6), (100, 255), 255),

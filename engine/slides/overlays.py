@@ -3,6 +3,8 @@
 Colour alone is no proof, as pigment is black and Giemsa vivid. A drawn shape also ends abruptly.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -51,7 +53,7 @@ def _mark_abrupt(
             drawn[place] |= enclosed if is_panel else shape
 
 
-def _is_mark(box: tuple[int, ...], outline: Array, bars_only: bool) -> bool:
+def _is_mark(box: Sequence[int], outline: Array, bars_only: bool) -> bool:
     width, height = box[2:]
     is_hole = cv2.contourArea(outline, oriented=True) > 0
     if is_hole or max(width, height) < _SHORTEST_MARK:

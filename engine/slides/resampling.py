@@ -19,7 +19,7 @@ _MARGIN = 3
 
 
 def render(source: Source, level: int, matrix: Array, size: tuple[int, int]) -> Pixels:
-    """The `size` (width, height) image whose points the 3 x 3 `matrix` takes to a level's pixels."""
+    """The `size` (width, height) image whose points the 3 x 3 `matrix` takes to `level`."""
     box = int(np.clip(coarsest_step(matrix), 1, _MAX_BOX))
     return _render_boxes(source, level, box, np.diag([1 / box, 1 / box, 1]) @ matrix, size)
 
@@ -46,8 +46,8 @@ def _render_boxes(
     if window.width * window.height > _MAX_WINDOW_PIXELS and max(size) > 1:
         return _render_halves(source, level, box, matrix, size)
     pixels = colour.to_srgb(_read_boxes(source, level, box, window), source.profile)
-    drift = source.drift(level, window) if box == 1 else (0.0, 0.0)
-    matrix = _shift(-left - drift[0], -top - drift[1]) @ matrix
+    drift_x, drift_y = source.drift(level, left * box, top * box)
+    matrix = _shift(-left - drift_x / box, -top - drift_y / box) @ matrix
     if np.array_equal(matrix, np.eye(3)) and size == (window.width, window.height):
         return pixels
     return _warp(pixels, matrix, size)
@@ -79,16 +79,19 @@ def _read_boxes(source: Source, level: int, box: int, window: Window) -> Pixels:
     chunk_width = math.ceil(max(_CHUNK_SIDE, stored.tile_width) / box)
     chunk_height = max(_CHUNK_SIDE**2 // (chunk_width * box**2), 1)
     pixels = blank(window.width, window.height)
-    for _, part in window.split(chunk_width, chunk_height):
-        left, top, width, height = (box * n for n in (part.left, part.top, part.width, part.height))
-        inside = Window(
-            left, top, min(width, stored.width - left), min(height, stored.height - top)
-        )
+    held = Window(0, 0, window.width, window.height)
+    for _, part in held.split(chunk_width, chunk_height):
+        left, top = box * (window.left + part.left), box * (window.top + part.top)
+        width, height = box * part.width, box * part.height
+        right, bottom = min(left + width, stored.width), min(top + height, stored.height)
+        inside = Window(left, top, right - left, bottom - top)
+        if source.is_unscanned(level, inside):
+            continue
         chunk = source.read(level, inside)
         if (inside.width, inside.height) != (width, height):
             below, beside = height - inside.height, width - inside.width
             chunk = cv2.copyMakeBorder(chunk, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-        pixels[part.within(window)] = cv2.resize(
+        pixels[part.within(held)] = cv2.resize(
             chunk, (part.width, part.height), interpolation=cv2.INTER_AREA
         )
     return pixels

@@ -41,9 +41,9 @@ class ScannerSource(Source):
         pixels = self._try_to_read(level, window)
         return self._read_tile_by_tile(level, window) if pixels is None else pixels
 
-    def drift(self, level: int, window: Window) -> tuple[float, float]:
-        x, y = self._location(level, window)
-        return x / self._downsamples[level] - window.left, y / self._downsamples[level] - window.top
+    def drift(self, level: int, left: int, top: int) -> tuple[float, float]:
+        x, y = self._location(level, left, top)
+        return x / self._downsamples[level] - left, y / self._downsamples[level] - top
 
     def close(self) -> None:
         self._handle.close()
@@ -61,13 +61,13 @@ class ScannerSource(Source):
     def _number(self, name: str) -> float:
         return float(self._properties.get(f"openslide.{name}", 0))
 
-    def _location(self, level: int, window: Window) -> tuple[int, int]:
+    def _location(self, level: int, left: int, top: int) -> tuple[int, int]:
         """OpenSlide takes whole level-0 pixels, and divides them by its own downsample."""
         downsample = self._downsamples[level]
-        return round(window.left * downsample), round(window.top * downsample)
+        return round(left * downsample), round(top * downsample)
 
     def _try_to_read(self, level: int, window: Window) -> Pixels | None:
-        place, size = self._location(level, window), (window.width, window.height)
+        place, size = self._location(level, window.left, window.top), (window.width, window.height)
         # A handle fails for good after one bad tile, perhaps another thread's. The old one is
         # closed when the last thread lets go of it.
         with suppress(openslide.OpenSlideError):

@@ -12,9 +12,9 @@ from engine.slides.overlays import overlay_mask
 _OVERLAY_SIDE = 1024
 _TISSUE_SIDE = 512
 # In pixels of the image as reduced to that side.
-_GAP_REACH = 3
+_GAP_REACH = 6
 _SMALLEST_PIECE = 60
-_LARGEST_FILLED_HOLE = 600
+_LARGEST_FILLED_HOLE = 2000
 
 
 def usable_pixels(pixels: Pixels) -> Array:

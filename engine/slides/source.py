@@ -16,7 +16,7 @@ _MOST_LOST_TILES = 500
 
 @dataclass(frozen=True)
 class Level:
-    """One resolution of an image: a stored one, decoded at its own size or `shrink` times smaller."""
+    """A stored resolution of an image, decoded at its own size or `shrink` times smaller."""
 
     stored_width: int
     stored_height: int
@@ -90,9 +90,13 @@ class Source(ABC):
     def close(self) -> None:
         """Release the file."""
 
-    def drift(self, level: int, window: Window) -> tuple[float, float]:
-        """How far from `window`, in the level's pixels, `read` really starts."""
+    def drift(self, level: int, left: int, top: int) -> tuple[float, float]:
+        """How far from this corner of a window, in the level's pixels, `read` really starts."""
         return 0.0, 0.0
+
+    def is_unscanned(self, level: int, window: Window) -> bool:
+        """Whether `window` is known to be blank without reading it."""
+        return False
 
     def note_damage(self, level: int, tile: Window) -> None:
         """Record that a tile of a level is unreadable, and give up if much of level 0 is."""

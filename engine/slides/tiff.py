@@ -44,7 +44,7 @@ class TiffSource(Source):
                 self._check(tiles, tiff.filehandle.size)
             base = stored[0]
             self.mpp = stated_mpp(tiff, base.page)
-            self.origin = base.first_stored()
+            self.origin = base.first_scanned()
             self.profile = base.page.iccprofile
             is_turned = not base.page.is_tiled and "Orientation" in base.page.tags
             self.orientation = int(base.page.tags["Orientation"].value) if is_turned else 1
@@ -52,7 +52,7 @@ class TiffSource(Source):
         except _PARSING_ERRORS as error:
             raise refusals.damaged(name, error) from error
         self.has_aperio_quirks = base.page.is_svs and (
-            base.page.compression in _APERIO_JPEG_2000 or 0 in base.page.databytecounts
+            base.page.compression in _APERIO_JPEG_2000 or not base.scanned.all()
         )
         """Whether it needs OpenSlide, which knows these colours and fills these missing tiles."""
         self._decoders = _quickest_decoders(stored)
@@ -78,6 +78,13 @@ class TiffSource(Source):
             except OSError as error:
                 raise refusals.inaccessible(self.name, error) from error
         return pixels
+
+    def is_unscanned(self, level: int, window: Window) -> bool:
+        tiles, shrink = self._decoders[level]
+        width, height = tiles.tile_width // shrink, tiles.tile_height // shrink
+        rows = slice(window.top // height, math.ceil((window.top + window.height) / height))
+        columns = slice(window.left // width, math.ceil((window.left + window.width) / width))
+        return not tiles.scanned[rows, columns].any()
 
     def close(self) -> None:
         self._file.close()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -66,13 +67,16 @@ class TiffTiles:
                 return False
         return True
 
-    def first_stored(self) -> tuple[int, int]:
-        """The top-left corner of the tiles that were scanned. Sparse files leave the rest out."""
-        stored = np.flatnonzero(self.page.databytecounts[: self.count])
-        if not self.page.is_tiled or not stored.size:
-            return 0, 0
-        rows, columns = np.divmod(stored, self.columns)
-        return int(columns.min()) * self.tile_width, int(rows.min()) * self.tile_height
+    @cached_property
+    def scanned(self) -> Array:
+        """For each row and column of tiles, whether it is stored. Sparse files leave glass out."""
+        lengths = np.ones(self.count) if self._raw else self.page.databytecounts[: self.count]
+        return np.reshape(lengths, (-1, self.columns)) > 0
+
+    def first_scanned(self) -> tuple[int, int]:
+        """The top-left corner of the box around the scanned tiles."""
+        column, row = self.scanned.any(axis=0).argmax(), self.scanned.any(axis=1).argmax()
+        return int(column) * self.tile_width, int(row) * self.tile_height
 
     def pixels(self, index: int, shrink: int, white: float) -> Pixels:
         """A tile as RGB, white if it was never scanned."""

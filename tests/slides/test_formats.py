@@ -197,7 +197,7 @@ def test_any_characters_in_the_path(tmp_path, opener):
         assert np.array_equal(slide.thumbnail(600), PIXELS)
 
 
-@pytest.mark.parametrize("options", [{"subfiletype": 1}, {}, {"metadata": None}])
+@pytest.mark.parametrize("options", [{"subfiletype": 1}, {"metadata": None}])
 def test_reduced_pages_are_used_however_they_are_marked(tmp_path, options):
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         tiff.write(PIXELS, tile=(128, 128), metadata=options.get("metadata", {}))

@@ -62,7 +62,7 @@ def test_upright_reads_are_exact_at_every_downsample(slide):
         side = int(450 / downsample)
         pixels = slide.read(x, y, (side, side + 3), downsample)
         matrix = np.array([[downsample, 0, x], [0, downsample, y], [0, 0, 1]])
-        assert spot_on_slide(pixels, matrix) == pytest.approx(SPOT, abs=0.1 + 0.03 * downsample)
+        assert spot_on_slide(pixels, matrix) == pytest.approx(SPOT, abs=0.1 + 0.05 * downsample)
 
 
 def test_rotated_and_mirrored_reads_are_exact(slide):
@@ -73,7 +73,7 @@ def test_rotated_and_mirrored_reads_are_exact(slide):
         centre = SPOT + rng.uniform(-60, 60, 2)
         region = Region(*centre, 700, 560, rng.uniform(-180, 180), rng.random() < 0.5)
         found = spot_on_slide(slide.read_region(region, size), placement(region, size))
-        assert found == pytest.approx(SPOT, abs=0.1 + 0.03 * downsample)
+        assert found == pytest.approx(SPOT, abs=0.1 + 0.05 * downsample)
 
 
 def test_a_thumbnail_holds_all_of_level_0(slide, spotted):

@@ -20,8 +20,8 @@ EXPECTED = {
     "tcga-cr-7395-01a-01-ts1": ((4443, 3567), None, 0.64),
     "test3-TRITC 2 (560)": ((3968, 4864), 0.228, 0.81),
     "slide_with_ink": ((5600, 1000), None, 0.31),
-    "tcga-green-pen": ((754, 630), None, 0.83),
-    "tma_spots": ((1331, 3242), None, 0.14),
+    "tcga-green-pen": ((754, 631), None, 0.84),
+    "tma_spots": ((1331, 3206), None, 0.18),
 }
 
 

@@ -37,7 +37,8 @@ def test_altered_tissue_is_kept_whole(stain, side):
         pixels = (pixels * rng.uniform(0.85, 1.1, 3)).clip(0, 255).astype(np.uint8)
         pixels = files.through_jpeg(cv2.GaussianBlur(pixels, (0, 0), 1.2), 55)
         assert usable_pixels(pixels).all()
-        assert tissue_in(pixels).mean() > 0.85
+        # With no glass in view, a weak counterstain between nuclei can pass for glass.
+        assert tissue_in(pixels).mean() > (0.7 if stain == "IHC" else 0.95)
 
 
 def test_glass_is_usable_but_is_not_tissue():

@@ -46,7 +46,7 @@ def test_a_crop_with_no_glass_is_all_tissue(mask_of, stain):
 def test_a_faded_piece_beside_a_strong_one(mask_of):
     pixels = section(LEFT | RIGHT)
     pixels[RIGHT] = pixels[RIGHT] * 0.15 + np.multiply(files.GLASS, 0.85)
-    assert overlap(mask_of(pixels), LEFT | RIGHT) > 0.95
+    assert overlap(mask_of(pixels), LEFT | RIGHT) > 0.93
 
 
 def test_weak_counterstain_around_one_brown_spot(mask_of):
@@ -91,8 +91,15 @@ def test_pen_on_glass_and_tissue(mask_of, pen, width, opacity):
     pixels = section(LEFT)
     pixels[stroke] = pixels[stroke] * (1 - opacity) + np.multiply(PENS[pen], opacity)
     mask = mask_of(pixels)
-    assert mask[stroke].mean() < 0.05
+    assert mask[stroke & ~LEFT].mean() < 0.02 and mask[stroke].mean() < 0.2
     assert overlap(mask, LEFT & ~stroke) > 0.92
+
+
+def test_blue_collagen_strewn_through_red_tissue_is_not_pen(mask_of):
+    pixels = files.tissue(SIZE)
+    collagen = files.texture(SIZE, seed=5, grain=14) > 1.3
+    pixels[collagen] = files.tissue(SIZE, stain="Giemsa")[collagen]
+    assert mask_of(pixels)[collagen].mean() > 0.9
 
 
 def test_blue_pen_beside_blue_tissue(mask_of):

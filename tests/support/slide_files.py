@@ -83,7 +83,7 @@ def write_svs(path, pixels, fields="|AppMag = 20|MPP = 0.499", factors=(), **opt
 
 
 def write_repeating(path, side, tile, filled):
-    """A one-level JPEG TIFF of any size: `tile` where `filled(column, row)`, elsewhere unscanned."""
+    """A one-level JPEG TIFF that holds `tile` where `filled(column, row)`, elsewhere unscanned."""
     encoded = cv2.imencode(".jpg", tile[..., ::-1])[1].tobytes()
     across = -(-side // len(tile))
     tiles = (encoded if filled(x, y) else b"" for y in range(across) for x in range(across))
