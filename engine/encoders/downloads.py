@@ -5,8 +5,14 @@ from pathlib import Path
 from shutil import copyfileobj
 from urllib.request import urlopen
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, LocalEntryNotFoundError
+from huggingface_hub import (
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
+from huggingface_hub.constants import HF_HUB_ETAG_TIMEOUT
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
 from engine.encoders.cache import cache_folder
 from engine.encoders.table import HubFile, WebFile
@@ -28,9 +34,7 @@ def fetch_weights(name: str, source: HubFile | WebFile) -> Path:
             "`hf auth login` or set HF_TOKEN; or give a copy with --weights FILE."
         ) from error
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
-        raise unreachable(
-            name, f"{source.page} (once granted access)" if source.gated else source.page
-        ) from error
+        raise unreachable(name, source.page) from error
 
 
 def unreachable(name: str, place: str) -> SlideScoutError:
@@ -47,11 +51,11 @@ def _from_hub(source: HubFile) -> Path:
         if isinstance(cached := try_to_load_from_cache(source.repository, name), str):
             return Path(cached)
     try:
-        return Path(hf_hub_download(source.repository, safe))
-    except LocalEntryNotFoundError:
-        raise  # The hub did not answer, so asking for the other file would only double the wait.
+        # A download retries a dead network for half a minute; this question fails at once.
+        get_hf_file_metadata(hf_hub_url(source.repository, safe), timeout=HF_HUB_ETAG_TIMEOUT)
     except EntryNotFoundError:
         return Path(hf_hub_download(source.repository, pickled))
+    return Path(hf_hub_download(source.repository, safe))
 
 
 def _from_web(name: str, url: str) -> Path:

@@ -45,11 +45,24 @@ def build_graph(spec: EncoderSpec, network: Network) -> bytes:
 
 
 def agreement(graph: bytes, network: Network) -> float:
-    """Measure the mean cosine of the two's vectors, on pictures and sizes not used to build."""
-    images = _examples(network, count=3, rows=9, columns=11)
+    """Measure the mean cosine of the two's vectors, on pictures and sizes not used to build.
+
+    Search works on how pictures differ, which is a small part of each vector. So their mean
+    vectors are also compared with the common part removed, and the worse figure counts.
+    """
+    images = _examples(network, count=8, rows=9, columns=11)
     found = OnnxRuntime(graph).run(images, alone=False)
     wanted = network(torch.tensor(images)).numpy()
-    return float(np.mean(np.sum(unit_rows(found) * unit_rows(wanted), axis=-1)))
+    found_means, wanted_means = (
+        vectors.reshape(len(images), -1, network.layout.width).mean(1)
+        for vectors in (found, wanted)
+    )
+    common = wanted_means.mean(0)
+    return min(_cosine(found, wanted), _cosine(found_means - common, wanted_means - common))
+
+
+def _cosine(first: Array, second: Array) -> float:
+    return float(np.mean(np.sum(unit_rows(first) * unit_rows(second), axis=-1)))
 
 
 def _examples(network: Network, count: int, rows: int, columns: int) -> Array:

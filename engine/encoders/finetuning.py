@@ -69,7 +69,9 @@ def finetune(
         data = _Patches(patches, labels, validation, network.layout.side, spec.centre_crop, device)
         report = _train(network.to(device), data, epochs, np.random.default_rng(seed), on_progress)
     except RuntimeError as error:
-        raise too_big_for(device) if is_out_of_memory(error) else error from None
+        if is_out_of_memory(error):
+            raise too_big_for(device) from error
+        raise
     base = (weights and fine_tuned_base(weights)) or base_name
     tensors = {name: t.cpu().contiguous() for name, t in network.model.state_dict().items()}
     try:
@@ -153,10 +155,8 @@ def _train(
 
     _, before = validate(steps[0])
     network.requires_grad_(True)
-    optimiser = torch.optim.AdamW(
-        [{"params": network.parameters()}, {"params": head.parameters(), "lr": _HEAD_RATE}],
-        lr=_ENCODER_RATE,
-    )
+    optimiser = torch.optim.AdamW(network.parameters(), lr=_ENCODER_RATE)
+    optimiser.add_param_group({"params": head.parameters(), "lr": _HEAD_RATE})
     best_loss, best_epoch, accuracy, best_state = math.inf, 0, 0.0, None
     for epoch in range(1, epochs + 1):
         batches = _batches(random.permutation(data.training))

@@ -7,11 +7,11 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import LayerNorm, SwiGLUPacked
+from timm.layers.mlp import SwiGLUPacked
 
 from engine.encoders.checkpoints import Tensors, read_checkpoint
 from engine.encoders.downloads import fetch_weights, unreachable
-from engine.encoders.table import ENCODERS, EncoderSpec
+from engine.encoders.table import ENCODERS, EncoderSpec, HubFile
 from engine.errors import SlideScoutError
 
 Model = Any
@@ -44,21 +44,33 @@ def build_model(spec: EncoderSpec, *, pretrained: bool = False) -> Model:
     if options.pop("swiglu", False):
         options.update(mlp_layer=SwiGLUPacked, act_layer=torch.nn.SiLU)
     if epsilon := options.pop("norm_eps", None):
-        options.update(norm_layer=partial(LayerNorm, eps=epsilon))
+        options.update(norm_layer=partial(torch.nn.LayerNorm, eps=epsilon))
     try:
+        if pretrained and (source := _hub_file(spec.architecture)):
+            fetch_weights(spec.name, source)  # Into timm's cache, failing sooner and more clearly.
         model: Model = timm.create_model(spec.architecture, pretrained, num_classes=0, **options)
+    except SlideScoutError:
+        raise
     except RuntimeError as error:
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise SlideScoutError(
             f"{spec.name}: timm cannot load it ({cause}). Check the name, or give --weights FILE."
         ) from error
     except Exception as error:  # As for the table's downloads, the kinds are not listed anywhere.
-        raise unreachable(
-            spec.name, "the model's page (once granted access, if it is gated)"
-        ) from error
+        raise unreachable(spec.name, "the model's page") from error
     if spec.pooling == "third_stage":
         model.layer4 = torch.nn.Identity()
     return model.eval().requires_grad_(False)
+
+
+def _hub_file(architecture: str) -> HubFile | None:
+    if ":" in architecture:
+        scheme, _, repository = architecture.partition(":")
+        return HubFile(repository) if scheme == "hf-hub" and "@" not in repository else None
+    published = timm.get_pretrained_cfg(architecture)
+    if published is None or not published.hf_hub_id or published.hf_hub_filename:
+        return None
+    return HubFile(published.hf_hub_id)
 
 
 def _fitting_tensors(spec: EncoderSpec, model: Model, path: Path) -> Tensors:

@@ -91,7 +91,7 @@ class StageMap(Network):
         self._stages = [last_of_stride[stride] for stride in STAGE_STRIDES]
         self._centring = _centres_on_corners(model)
         if not hasattr(model, "forward_intermediates"):
-            self.model = FeatureListNet(model, self._stages)
+            self.model = FeatureListNet(model, tuple(self._stages))
         self._resampling = False
         try:
             self._resampling = self.output_shape(6 * CELL, 7 * CELL)[:2] != (6, 7)

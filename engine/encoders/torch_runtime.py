@@ -29,7 +29,9 @@ class TorchRuntime:
         try:
             self._network = network.to(device)
         except RuntimeError as error:
-            raise too_big_for(device) if is_out_of_memory(error) else error from None
+            if is_out_of_memory(error):
+                raise too_big_for(device) from error
+            raise
 
     @classmethod
     def load(cls, spec: EncoderSpec, weights: Path | None, output: Output) -> "TorchRuntime":
