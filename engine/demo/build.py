@@ -31,7 +31,7 @@ def build_demo(
         paths = [slide.path_in(slides_folder) for slide in slides]
         indexing = portion(on_progress, 0.2, 0.85)
         _require_all(archive.index(paths, labels=table, generated=True, on_progress=indexing))
-        if not _is_trained(archive):
+        if archive.cases.model() is None:
             archive.train(on_progress=portion(on_progress, 0.85, 0.95))
         # Last, so that a failed download leaves a working demo.
         if download:
@@ -62,10 +62,6 @@ def _draw_missing(slides: Sequence[DemoSlide], folder: Path, on_progress: OnProg
             drawing.result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _is_trained(archive: Archive) -> bool:
-    return False
 
 
 def _add_real_slides(archive: Archive, folder: Path, on_progress: OnProgress) -> None:
