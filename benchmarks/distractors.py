@@ -12,6 +12,7 @@ from engine.index.shards import Loader, Shard, total_rows
 from engine.index.vector_index import VectorIndex
 from engine.records import Member
 from engine.regions.library import RegionLibrary, SetVectors
+from engine.store.vectors import VectorFiles
 
 COMPONENTS = 32
 FITTED_ROWS = 30_000
@@ -60,14 +61,26 @@ class PaddedVectors(SetVectors):
     def __init__(
         self, real: RegionLibrary, anchors: Imitation, keypoints: Imitation, folder: Path
     ) -> None:
-        self._anchors = anchors
+        self._imitation = anchors
+        self._generated = VectorFiles(folder / "vectors")
         super().__init__(real.store, real.embedding_set)
-        self.anchor_index = VectorIndex(folder / "anchors", anchors.load)
+        self.anchor_index = VectorIndex(folder / "anchors", self._generate_anchors)
         self.keypoint_index = VectorIndex(folder / "keypoints", keypoints.load)
 
     def read_anchors(self, key: str) -> tuple[Array, Array]:
         """A real or generated slide's anchor vectors and places."""
-        return self._anchors.load(key)
+        if not key.startswith(PREFIX):
+            return super().read_anchors(key)
+        return unit_rows(self._generated.read(key, "anchors")), self._generated.read(key, "places")
+
+    def _generate_anchors(self, key: str) -> tuple[Array, Array]:
+        """Leave files too, so that a search pays for a distractor what it does for a real slide."""
+        vectors, places = self._imitation.load(key)
+        folder = self._generated.folder / key
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / "anchors.npy", vectors.astype(np.float16))
+        np.save(folder / "places.npy", places)
+        return vectors, places
 
 
 class Padding:

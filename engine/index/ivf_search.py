@@ -18,8 +18,8 @@ from engine.index.rows import RowFile, scan_cost
 from engine.index.segments import CELLS, CODES, INDEX
 
 # A query goes on while more than this share of its best rows came from the far half of its cells.
-MAX_LATE_SHARE = 0.1
-MIN_ROWS_JUDGED = 16
+MAX_LATE_SHARE = 0.07
+MIN_ROWS_JUDGED = 24
 # Codes are coarse, so more rows than are wanted get an exact score.
 SPARE_CANDIDATES = 24
 # Reading one code, and keeping one of the best rows, against scoring one row exactly.
@@ -39,7 +39,7 @@ class IvfSearcher:
         self.centres: Array = self._index.quantizer.reconstruct_n(0, self._index.nlist)
 
     def search(self, queries: Array, k: int, allowed: Array | None, quick: bool) -> Ranked:
-        """The k best allowed rows; a `quick` query stops as soon as it has k."""
+        """The k best allowed rows; a `quick` query opens fewer cells and stops once it has k."""
         best = Ranked.empty(len(queries), k)
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             batch = np.arange(start, min(start + QUERIES_AT_ONCE, len(queries)))
@@ -55,7 +55,7 @@ class IvfSearcher:
         unopened = closeness.copy()
         best = Ranked.empty(len(queries), k)
         active = np.arange(len(queries))
-        opened, reach = 0, math.ceil(math.sqrt(cell_count * total / passing))
+        opened, reach = 0, math.ceil(math.sqrt(cell_count * total / passing) / (2 if quick else 1))
         while len(active) and opened < cell_count:
             reach = min(reach, cell_count)
             cost = len(active) * (CODE_COST * reach * total / cell_count + CANDIDATE_COST * k)
