@@ -1,29 +1,23 @@
 """QuPath GeoJSON and ASAP XML as region queries, and hits as GeoJSON for QuPath."""
 
-import codecs
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import shapely
-from defusedxml import DefusedXmlException, ElementTree
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
+from engine.exchange.annotation_formats import Shape, read_shapes
 from engine.geometry import Region
-
-MAX_ANNOTATION_MB = 128
 
 # QuPath keeps measurements but not the order of corners, so these two say how a hit was turned.
 _ANGLE = "SlideScout angle"
 _MIRRORED = "SlideScout mirrored"
-_CUT_OUT_GROUPS = ("_2", "exclusion")
-_AREAS = ("Polygon", "MultiPolygon")
 
 
 @dataclass(frozen=True)
@@ -36,19 +30,9 @@ class Annotation:
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Shape:
-    """An annotation as its file has it. A point or a line has no `outline`."""
-
-    name: str | None
-    class_name: str | None
-    outline: Array
-    measurements: Mapping[str, float] = field(default_factory=dict)
-
-
 def read_annotations(path: Path, origin: tuple[float, float] = (0, 0)) -> list[Annotation]:
     """The smallest rotated rectangle round each area drawn on a slide whose bounds are `origin`."""
-    shapes = _read_shapes(path, origin)
+    shapes = read_shapes(path, origin)
     if not shapes:
         raise SlideScoutError(f"{path}: holds no annotations. Draw an area and export it again.")
     annotations = [
@@ -87,100 +71,7 @@ def _feature(annotation: Annotation, origin: tuple[float, float]) -> dict[str, A
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _read_shapes(path: Path, origin: tuple[float, float]) -> list[_Shape]:
-    try:
-        if path.stat().st_size > MAX_ANNOTATION_MB * 2**20:
-            raise SlideScoutError(
-                f"{path}: is over {MAX_ANNOTATION_MB} MB. Export only the annotations to search for."
-            )
-        content = path.read_bytes()
-    except OSError as error:
-        raise SlideScoutError(f"{path}: {error.strerror}. Check the path.") from error
-    # Only the first character is wanted, so the marks and zeros of UTF-8 and UTF-16 are dropped.
-    first = content.lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n")[:1]
-    try:
-        if first == b"<":
-            return list(_asap_shapes(path, content))
-        return list(_geojson_shapes(json.loads(content), origin)) if first else []
-    except DefusedXmlException as error:
-        raise SlideScoutError(
-            f"{path}: declares XML entities, which are never expanded. Save it again from ASAP."
-        ) from error
-    except (
-        ParseError,
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        RecursionError,
-        OverflowError,
-    ) as error:
-        raise SlideScoutError(
-            f"{path}: damaged, or neither QuPath GeoJSON nor ASAP XML ({str(error)[:80]}). "
-            "Export the annotations again."
-        ) from error
-
-
-def _asap_shapes(path: Path, content: bytes) -> Iterator[_Shape]:
-    root = ElementTree.fromstring(content)
-    if root.tag != "ASAP_Annotations":
-        raise SlideScoutError(
-            f"{path}: this XML is not from ASAP. Open it in QuPath and export GeoJSON."
-        )
-    for element in root.iterfind("Annotations/Annotation"):
-        group = element.get("PartOfGroup", "None")
-        is_area = element.get("Type", "").lower() not in ("dot", "pointset", "measurement")
-        wanted = is_area and group.lower() not in _CUT_OUT_GROUPS
-        points = [
-            [float(point.attrib[axis].replace(",", ".")) for axis in "XY"]
-            for point in element.iterfind("Coordinates/Coordinate")
-            if wanted
-        ]
-        yield _Shape(element.get("Name"), None if group == "None" else group, np.array(points))
-
-
-def _geojson_shapes(node: Any, origin: tuple[float, float]) -> Iterator[_Shape]:
-    if isinstance(node, list) or node["type"] == "FeatureCollection":
-        for child in node if isinstance(node, list) else node["features"]:
-            yield from _geojson_shapes(child, origin)
-        return
-    properties = node.get("properties") or {}
-    points = _outline(node["geometry"] if node["type"] == "Feature" else node)
-    name = properties.get("name")
-    yield _Shape(
-        None if name is None else str(name),
-        _class_name(properties.get("classification")),
-        np.array(points, dtype=np.float64).reshape(len(points), 2) + origin,
-        _measurements(properties.get("measurements") or {}),
-    )
-
-
-def _outline(geometry: Any) -> list[Any]:
-    """The points of every outer ring: holes cannot change the rectangle round a shape."""
-    kind = geometry["type"] if geometry else None
-    if kind == "GeometryCollection":
-        return [point for part in geometry["geometries"] for point in _outline(part)]
-    if kind not in _AREAS:
-        return []
-    polygons = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
-    return [point[:2] for rings in polygons for ring in rings[:1] for point in ring]
-
-
-def _class_name(classification: Any) -> str | None:
-    if isinstance(classification, dict):
-        classification = classification.get("name") or ": ".join(classification.get("names", []))
-    return str(classification) if classification else None
-
-
-def _measurements(stated: Any) -> dict[str, float]:
-    """QuPath writes a mapping since 0.4, and wrote a list of names and values before."""
-    pairs = (
-        stated.items() if isinstance(stated, dict) else ((m["name"], m["value"]) for m in stated)
-    )
-    return {name: float(value) for name, value in pairs if isinstance(value, int | float)}
-
-
-def _annotation(path: Path, number: int, shape: _Shape) -> Annotation | None:
+def _annotation(path: Path, number: int, shape: Shape) -> Annotation | None:
     name = shape.name or f"{shape.class_name or 'Annotation'} {number}"
     if not (np.abs(shape.outline) < 2**31).all():
         raise SlideScoutError(

@@ -1,6 +1,7 @@
 """Reading the cells that are more than text: scales, splits and sites."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from engine.exchange import tcga
@@ -9,7 +10,7 @@ MPP_RANGE = (0.05, 100.0)
 
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "–", "—", "?"}
 _MPP = re.compile(
-    r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"
+    r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"
 )
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -27,14 +28,19 @@ _ANATOMY = re.compile(
 )
 
 
+def folded(text: str) -> str:
+    """Text without its case, and with full-width letters and digits made plain."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def says_nothing(cell: str) -> bool:
     """Whether a cell is blank, or one of the usual ways to write that a value is missing."""
-    return not cell or cell.casefold() in _NO_VALUE
+    return not cell or folded(cell) in _NO_VALUE
 
 
 def parse_mpp(cell: str) -> float | None:
     """A plausible scale in µm per pixel, with a decimal point or comma and perhaps its unit."""
-    found = _MPP.fullmatch(cell.casefold())
+    found = _MPP.fullmatch(folded(cell))
     if not found:
         return None
     mpp = float(found[1].replace(",", "."))
@@ -43,7 +49,7 @@ def parse_mpp(cell: str) -> float | None:
 
 def parse_split(cell: str) -> str | None:
     """`train`, `val` or `test`, however the cell spells it."""
-    return _SPLITS.get(re.sub(r"[\W_]+|set$", "", cell.casefold()))
+    return _SPLITS.get(re.sub(r"[\W_]+|set$", "", folded(cell)))
 
 
 def are_hospitals(values: Collection[str]) -> bool:

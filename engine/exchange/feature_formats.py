@@ -3,7 +3,8 @@
 import math
 import pickle
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,58 +14,70 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-
-MAX_FEATURE_VALUES = 2**30
-MAX_FEATURE_WIDTH = 2**16
+from engine.exchange.feature_checks import as_bag, as_corners, not_stored
 
 _FEATURE_KEYS = ("features", "feats", "feature", "embeddings", "embedding", "feat")
 _COORD_KEYS = ("coords", "coordinates")
-_BLOCK_VALUES = 2**22
+_HDF5_SUFFIXES = (".h5", ".hdf5")
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What a file holds, each part None if absent. `side` is a patch's, in level-0 pixels."""
+class Places:
+    """The top-left corner of each patch and, if stated, the side of all, in level-0 pixels."""
 
-    vectors: Array | None
-    corners: Array | None = None
-    side: float | None = None
+    corners: Array
+    side: float | None
 
 
-def read_contents(path: Path, *, vectors: bool = True) -> Contents:
-    """Read any feature file. Without `vectors`, an HDF5 file gives only its coordinates."""
+def read_contents(path: Path) -> tuple[Array, Places | None]:
+    """The float16 vectors in a feature file of any kind, and the places that it states."""
     suffix = path.suffix.lower()
-    try:
+    with _naming_faults(path):
         if path.stat().st_size == 0:
             raise SlideScoutError(f"{path}: the file is empty. Copy or extract it again.")
-        if suffix in (".h5", ".hdf5"):
-            return _read_hdf5(path, vectors)
+        if suffix in _HDF5_SUFFIXES:
+            with _open_hdf5(path) as file:
+                return as_bag(path, _stored(path, file, _pick(path, file))), _places(path, file)
         if suffix in (".pt", ".pth"):
             return _read_torch(path)
         if suffix == ".npy":
-            return Contents(_as_bag(path, np.lib.format.open_memmap(path, mode="r")))
-    except SlideScoutError:
-        raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise SlideScoutError(f"{path}: missing or not readable. Check the path.") from error
-    except Exception as error:  # Three libraries, each with many ways to fail on damaged bytes.
-        cause = " ".join(str(error).split())[:100]
-        raise SlideScoutError(
-            f"{path}: damaged, cut short or not a plain {suffix} array ({cause}). "
-            "Copy or extract it again."
-        ) from error
+            return as_bag(path, np.lib.format.open_memmap(path, mode="r")), None
     raise SlideScoutError(f"{path}: not a feature file. Give .h5, .pt or .npy files.")
+
+
+def read_places(path: Path) -> Places | None:
+    """The places that an HDF5 file states; its features, if any, are not read."""
+    with _naming_faults(path), _open_hdf5(path) as file:
+        return _places(path, file)
 
 
 def holds_only_coordinates(path: Path) -> bool:
     """Whether this is one of the patch lists that CLAM and TRIDENT keep beside features."""
-    if path.suffix.lower() not in (".h5", ".hdf5"):
+    if path.suffix.lower() not in _HDF5_SUFFIXES:
         return False
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with _naming_faults(path), _open_hdf5(path) as file:
             return "coords" in file and _feature_key(list(file)) is None
-    except OSError:
+    except SlideScoutError:
         return False  # Reading it will name the fault.
+
+
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except SlideScoutError:
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise SlideScoutError(f"{path}: missing or not readable. Check the path.") from error
+    except MemoryError as error:
+        raise SlideScoutError(f"{path}: does not fit in memory. Keep fewer patches.") from error
+    except Exception as error:  # Three libraries, each with many ways to fail on damaged bytes.
+        cause = " ".join(str(error).split())[:100]
+        raise SlideScoutError(
+            f"{path}: damaged, cut short or not a plain {path.suffix} array ({cause}). "
+            "Copy or extract it again."
+        ) from error
 
 
 def _feature_key(keys: Collection[Any]) -> Any:
@@ -85,15 +98,17 @@ def _pick(path: Path, parts: Mapping[Any, Any]) -> Any:
     return parts[key]
 
 
-def _read_hdf5(path: Path, vectors: bool) -> Contents:
+def _open_hdf5(path: Path) -> h5py.File:
     # Locks are refused by many network drives, and nothing is written here.
-    with h5py.File(path, "r", locking=False) as file:
-        coords = next((file[key] for key in _COORD_KEYS if key in file), None)
-        bag = _as_bag(path, _stored(path, file, _pick(path, file))) if vectors else None
-        if coords is None:
-            return Contents(bag)
-        corners = _as_corners(path, _stored(path, file, coords))
-        return Contents(bag, corners, _stated_side({**file.attrs, **coords.attrs}))
+    return h5py.File(path, "r", locking=False)
+
+
+def _places(path: Path, file: h5py.File) -> Places | None:
+    coords = next((file[key] for key in _COORD_KEYS if key in file), None)
+    if coords is None:
+        return None
+    corners = as_corners(path, _stored(path, file, coords))
+    return Places(corners, _stated_side({**file.attrs, **coords.attrs}))
 
 
 def _stored(path: Path, file: h5py.File, dataset: Any) -> Any:
@@ -106,10 +121,7 @@ def _stored(path: Path, file: h5py.File, dataset: Any) -> Any:
     else:
         whole = dataset.id.get_storage_size() >= dataset.nbytes
     if not whole or dataset.external or dataset.file != file:
-        raise SlideScoutError(
-            f"{path}: claims an array of {dataset.shape} that is not stored in it. "
-            "Extract the features again."
-        )
+        raise not_stored(path, dataset.shape)
     return dataset
 
 
@@ -118,110 +130,63 @@ def _stated_side(attributes: Mapping[str, Any]) -> float | None:
 
     def number(name: str) -> float:
         try:
-            return float(np.ravel(attributes[name])[0])
+            return float(np.ravel(attributes[name])[0]) or math.nan
         except (KeyError, IndexError, TypeError, ValueError):
             return math.nan
 
+    size = number("patch_size")
     sides = (
         number("patch_size_level0"),
-        number("patch_size")
-        * number("level0_magnification")
-        / (number("target_magnification") or math.nan),
-        number("patch_size") * number("downsample"),
-        number("patch_size") if number("patch_level") == 0 else math.nan,
+        size * number("level0_magnification") / number("target_magnification"),
+        size * number("downsample"),
+        size if np.array_equal(attributes.get("patch_level", -1), 0) else math.nan,
     )
     return next((side for side in sides if 0 < side < math.inf), None)
 
 
-def _read_torch(path: Path) -> Contents:
+def _read_torch(path: Path) -> tuple[Array, Places | None]:
+    saved = _load_tensors(path)
+    if not isinstance(saved, Mapping):
+        return as_bag(path, _as_array(path, saved)), None
+    vectors = as_bag(path, _as_array(path, _pick(path, saved)))
+    coords = next((saved[key] for key in _COORD_KEYS if key in saved), None)
+    if coords is None:
+        return vectors, None
+    return vectors, Places(as_corners(path, _as_array(path, coords)), _stated_side(saved))
+
+
+def _load_tensors(path: Path) -> Any:
+    """Load tensors and NumPy arrays of numbers, and refuse every other pickled object."""
     import torch  # Takes seconds, and only these files need it.
 
-    packed = zipfile.is_zipfile(path)
-    if packed:
+    if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as package:
-            parts = package.infolist()
-        if sum(part.file_size for part in parts) > path.stat().st_size:
+            unpacked = sum(part.file_size for part in package.infolist())
+        if unpacked > path.stat().st_size:
             raise SlideScoutError(f"{path}: is a compressed archive. Save it with torch.save.")
-    arrays = [np.empty(0).__reduce__()[0], np.ndarray, np.dtype]
-    arrays += [type(np.dtype(code)) for code in "efdilq"]
+    rebuild_array: Any = np.empty(0).__reduce__()[0]
+    number_types = [type(np.dtype(code)) for code in "efdilq"]
+    allowed = [np.ndarray, np.dtype, rebuild_array, *number_types]
+    allowed.append((rebuild_array, "numpy.core.multiarray._reconstruct"))  # Its name in NumPy 1.
     try:
-        with torch.serialization.safe_globals(arrays):
-            saved = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(allowed):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise SlideScoutError(
-            f"{path}: holds something other than tensors, and pickled code is never run. "
+            f"{path}: is damaged or holds more than tensors, and pickled code is never run. "
             "Save the features as one tensor."
         ) from error
 
-    def as_array(value: Any) -> Array:
-        if isinstance(value, np.ndarray):
-            return value
-        if not isinstance(value, torch.Tensor):
-            raise SlideScoutError(
-                f"{path}: holds a {type(value).__name__}. Save the features as one tensor."
-            )
-        _check_size(path, value.shape)
-        if value.numel() * value.element_size() > path.stat().st_size:
-            raise SlideScoutError(
-                f"{path}: claims an array of {tuple(value.shape)} that is not stored in it. "
-                "Extract the features again."
-            )
-        return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()
 
-    if not isinstance(saved, Mapping):
-        return Contents(_as_bag(path, as_array(saved)))
-    coords = next((saved[key] for key in _COORD_KEYS if key in saved), None)
-    corners = None if coords is None else _as_corners(path, as_array(coords))
-    return Contents(_as_bag(path, as_array(_pick(path, saved))), corners, _stated_side(saved))
+def _as_array(path: Path, value: Any) -> Array:
+    import torch
 
-
-def _check_size(path: Path, shape: Sequence[int]) -> None:
-    if math.prod(shape) > MAX_FEATURE_VALUES or (shape and shape[-1] > MAX_FEATURE_WIDTH):
+    if not isinstance(value, torch.Tensor | np.ndarray):
         raise SlideScoutError(
-            f"{path}: claims an array of {tuple(shape)}; a slide may have {MAX_FEATURE_VALUES:,} "
-            f"values, {MAX_FEATURE_WIDTH:,} to a patch. Save a row a patch, for fewer patches."
+            f"{path}: holds a {type(value).__name__}. Save the features as one tensor."
         )
-
-
-def _as_corners(path: Path, coords: Any) -> Array:
-    _check_size(path, coords.shape)
-    return np.array(coords[()])
-
-
-def _as_bag(path: Path, source: Any) -> Array:
-    """Check an array and copy it as float16, a block at a time, to spare memory."""
-    shape = tuple(source.shape)
-    _check_size(path, shape)
-    if 0 in shape:
-        raise SlideScoutError(
-            f"{path}: the bag is empty. Check that tissue was found on the slide."
-        )
-    if source.dtype.kind not in "fiu":
-        raise SlideScoutError(f"{path}: holds {source.dtype} values. Save features as floats.")
-    if not shape or shape[-1] < 2 or sum(length > 1 for length in shape[:-1]) > 1:
-        raise SlideScoutError(
-            f"{path}: has the shape {shape}. Save features as (patches, width), or as one vector."
-        )
-    if len(shape) != 2:
-        source = np.reshape(source[()], (-1, shape[-1]))
-    bag = np.empty(source.shape, dtype=np.float16)
-    step = _BLOCK_VALUES // shape[-1]
-    for start in range(0, len(bag), step):
-        block = source[start : start + step]
-        with np.errstate(over="ignore"):
-            bag[start : start + step] = block
-        finite = np.isfinite(bag[start : start + step]).all(axis=1)
-        if not finite.all():
-            row = int(finite.argmin())
-            raise SlideScoutError(f"{path}: row {start + row} holds {_fault(block[row])}.")
-    if not bag.any():
-        raise SlideScoutError(f"{path}: every value is zero or nearly. Extract the features again.")
-    return bag
-
-
-def _fault(row: Array) -> str:
-    if np.isnan(row).any():
-        return "NaN. Extract the features again, in full precision"
-    if np.isinf(row).any():
-        return "infinity. Extract the features again, in full precision"
-    return f"{np.abs(row).max():g}, beyond the 65,504 of float16. Scale the features down"
+    if value.nbytes > path.stat().st_size:
+        raise not_stored(path, value.shape)
+    if isinstance(value, np.ndarray):
+        return value
+    return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,16 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.exchange.feature_formats import Contents, holds_only_coordinates, read_contents
+from engine.exchange.feature_formats import (
+    Places,
+    holds_only_coordinates,
+    read_contents,
+    read_places,
+)
 from engine.exchange.names import without_extension
 from engine.records import Failure
 
-# Of twins, the first is taken: HDF5 files hold coordinates too.
-FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
-
+_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
 _UNREAD_SUFFIXES = (".npz", ".pkl", ".pickle", ".safetensors")
 _TOOL_FOLDER = re.compile(r"h5_files|pt_files|(slide_)?features_.+")
 
@@ -60,18 +64,21 @@ def find_feature_files(paths: Sequence[Path]) -> FeatureFiles:
 
 def read_features(path: Path) -> FeatureBag:
     """Read one slide's features, with the patches' places if this file or one nearby has them."""
-    contents = read_contents(path)
-    assert contents.vectors is not None
-    count = len(contents.vectors)
-    if count == 1 and contents.corners is not None and contents.corners.size > 2:
-        return FeatureBag(contents.vectors)  # TRIDENT's slide vector comes with all its patches.
-    corners, side = _checked_corners(path, contents.corners, count), contents.side
-    if side is None:
-        corners, side = _places_nearby(path, corners, count)
-    if corners is None or (side := side or _grid_step(corners)) is None:
-        return FeatureBag(contents.vectors)
-    boxes = np.column_stack([corners + side / 2, np.full(count, side)])
-    return FeatureBag(contents.vectors, boxes.astype(np.float32))
+    vectors, places = read_contents(path)
+    count = len(vectors)
+    if places and len(places.corners) != count:
+        if count == 1:  # TRIDENT's slide vector comes with the places of all its patches.
+            return FeatureBag(vectors)
+        raise SlideScoutError(
+            f"{path}: has {count:,} patches but {len(places.corners):,} coordinates. "
+            "Extract the features again."
+        )
+    if not (places and places.side):
+        places = _places_nearby(path, places, count)
+    if places is None or (side := places.side or _grid_step(places.corners)) is None:
+        return FeatureBag(vectors)
+    boxes = np.column_stack([places.corners + side / 2, np.full(count, side)])
+    return FeatureBag(vectors, boxes.astype(np.float32))
 
 
 def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
@@ -89,7 +96,7 @@ def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
         for file in (Path(parent, name) for name in sorted(names) if name[0] != "."):
             if file.suffix.lower() in _UNREAD_SUFFIXES:
                 refuse(file, f"{file.suffix} files are not read. Save it as .h5, .pt or .npy.")
-            elif file.suffix.lower() in FEATURE_SUFFIXES and not holds_only_coordinates(file):
+            elif file.suffix.lower() in _SUFFIXES and not holds_only_coordinates(file):
                 found.append(file)
     if not found and len(refused) == refused_before:
         refuse(
@@ -101,71 +108,43 @@ def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
 
 
 def _best_twin(files: set[Path]) -> Path:
-    if len(files) == 1:
-        return next(iter(files))
-    # Patch features are worth more than the slide vector that was pooled from them.
-    bags = [file for file in files if not file.parent.name.startswith("slide_features_")] or [
-        *files
-    ]
-    encoders = sorted({file.parent.name for file in bags if "features_" in file.parent.name})
+    """Patch features before the slide vector pooled from them, and HDF5 for its coordinates."""
+    bags = {file for file in files if not file.parent.name.startswith("slide_features_")} or files
+    encoders = sorted({file.parent for file in bags if "features_" in file.parent.name})
     if len(encoders) > 1:
         raise SlideScoutError(
-            f"{bags[0].parent.parent}: holds the same slides from several encoders "
-            f"({', '.join(encoders)}). Import one of those folders at a time."
+            f"{encoders[0].parent}: holds several sets of features for the same slides "
+            f"({', '.join(folder.name for folder in encoders)}). Import one folder at a time."
         )
-    return min(bags, key=lambda file: (file.suffix.lower() not in FEATURE_SUFFIXES[:2], file))
+    return min(bags, key=lambda file: (file.suffix.lower() not in (".h5", ".hdf5"), file))
 
 
-def _checked_corners(path: Path, corners: Array | None, count: int) -> Array | None:
-    if corners is None:
-        return None
-    if corners.shape[-1:] != (2,) or corners.size != 2 * count:
-        raise SlideScoutError(
-            f"{path}: has {count:,} patches but coordinates shaped {corners.shape}. "
-            "Extract the features again."
-        )
-    if corners.dtype.kind not in "fiu" or not (np.abs(corners) < 2**31).all():
-        raise SlideScoutError(
-            f"{path}: its coordinates are not pixels. Extract the features again."
-        )
-    return corners.reshape(count, 2).astype(np.float64)
-
-
-def _places_nearby(
-    path: Path, corners: Array | None, count: int
-) -> tuple[Array | None, float | None]:
+def _places_nearby(path: Path, known: Places | None, count: int) -> Places | None:
     """CLAM keeps the patch size only in `patches/`, and no coordinates in its `.pt` files."""
-    for listed in _patch_lists(path):
-        assert listed.corners is not None
-        if corners is None and len(listed.corners) == count:
-            corners = listed.corners
-        if corners is None or not np.array_equal(listed.corners[:count], corners):
+    for listed in _patch_lists(path.absolute()):
+        if known is None and len(listed.corners) == count:
+            known = listed
+        if known is None or not np.array_equal(listed.corners[:count], known.corners):
             continue
-        if len(listed.corners) > count and _unfinished(path):
+        if len(listed.corners) > count and _unfinished(path.absolute()):
             raise SlideScoutError(
                 f"{path}: has {count:,} of the slide's {len(listed.corners):,} patches, as CLAM "
                 "did not finish it. Extract the features again."
             )
         if listed.side:
-            return corners, listed.side
-    return corners, None
+            return Places(known.corners, listed.side)
+    return known
 
 
-def _patch_lists(path: Path) -> Iterator[Contents]:
+def _patch_lists(path: Path) -> Iterator[Places]:
     candidates = [path.parent.parent / "h5_files" / f"{path.stem}.h5"]
-    for folder in path.absolute().parents[:3]:
+    for folder in path.parents[:3]:
         candidates += [folder / "patches" / f"{path.stem}{end}.h5" for end in ("", "_patches")]
     for candidate in candidates:
-        if candidate == path or not candidate.is_file():
-            continue
-        try:
-            listed = read_contents(candidate, vectors=False)
-            size = 0 if listed.corners is None else listed.corners.size
-            corners = _checked_corners(candidate, listed.corners, size // 2)
-        except SlideScoutError:
-            continue  # The features are sound without it.
-        if corners is not None:
-            yield Contents(None, corners, listed.side)
+        # The features are sound without a damaged neighbour.
+        with suppress(SlideScoutError):
+            if candidate != path and candidate.is_file() and (places := read_places(candidate)):
+                yield places
 
 
 def _unfinished(path: Path) -> bool:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from engine.exchange.cells import folded
+
 # For each role, groups of spellings from the surest to the least sure.
 _SPELLINGS = {
     "slide": (
@@ -48,12 +50,12 @@ _MEANINGS = {
     for rank, group in enumerate(groups)
     for spelling in group.split()
 }
-_REMARK = re.compile(r"\(.*\)|\[.*\]")
+_REMARK = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 
 def column_name(header: str) -> str:
     """The name under which a column is stored: `Tumor Grade` becomes `tumor_grade`."""
-    return re.sub(r"[^\w+%<>]+", "_", header.casefold()).strip("_")
+    return re.sub(r"[^\w+%<>]+", "_", folded(header)).strip("_")
 
 
 def columns_for(role: str, headers: Sequence[str]) -> list[int]:
@@ -68,14 +70,14 @@ def columns_for(role: str, headers: Sequence[str]) -> list[int]:
 
 
 def header_score(cells: Sequence[str]) -> int:
-    """How many roles a row names; zero unless one of them identifies slides or patients."""
+    """How much a row looks like a header: a point a role, and more if it names the slides."""
     roles = {meaning[0] for cell in cells if (meaning := _meaning(cell))}
-    return len(roles) if roles & {"slide", "patient"} else 0
+    return len(roles) + len(ROLES) * ("slide" in roles)
 
 
 def _meaning(header: str) -> tuple[str, int] | None:
     """Look a header up without its case and punctuation, and then without a unit in brackets."""
-    text = header.casefold().replace("μ", "u")
+    text = folded(header).replace("μ", "u")
     whole, bare = (re.sub(r"[\W_]+", "", form) for form in (text, _REMARK.sub("", text)))
     if meaning := _MEANINGS.get(whole) or _MEANINGS.get(bare):
         return meaning

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange import cells
-from engine.exchange.headers import ROLES, column_name, columns_for
+from engine.exchange.headers import ROLES, column_name, columns_for, header_score
 from engine.exchange.names import without_extension
 from engine.exchange.notes import examples
 from engine.records import NAMED_COLUMNS
@@ -31,6 +31,12 @@ class Layout:
 def find_layout(path: Path, header: Sequence[str], rows: Rows) -> Layout:
     """Read the meaning of each column from its header and, where that misleads, its values."""
     names = columns_for("slide", header) or _file_name_columns(rows)
+    notes = []
+    if not names and not columns_for("patient", header):
+        names = [_first_column_of_ids(path, header, rows)]
+        notes.append(
+            f"No header names the slides, so column {names[0] + 1} was taken as their ids."
+        )
     unused = ["" if position in names else cell for position, cell in enumerate(header)]
     roles = {
         role: _only_column(path, role, found, header, rows)
@@ -39,7 +45,7 @@ def find_layout(path: Path, header: Sequence[str], rows: Rows) -> Layout:
     }
     if "split" in roles and not _is_split(header[roles["split"]], _values(rows, roles["split"])):
         del roles["split"]
-    notes = _notice_hospitals(roles, header, rows)
+    notes += _notice_hospitals(roles, header, rows)
     others = _other_columns(path, unused, set(roles.values()), rows)
     return Layout(tuple(names), roles, others, tuple(notes))
 
@@ -50,6 +56,17 @@ def _file_name_columns(rows: Rows) -> list[int]:
         for position in range(len(rows[0]))
         if all(without_extension(row[position]) != row[position] for row in rows)
     ]
+
+
+def _first_column_of_ids(path: Path, header: Sequence[str], rows: Rows) -> int:
+    """The first column with values, if it has no other meaning and never repeats itself."""
+    first = next((position for position in range(len(header)) if _values(rows, position)), 0)
+    if header_score([header[first]]) or len(_values(rows, first)) < len(rows):
+        raise SlideScoutError(
+            f"{path}: no column names the slides; the headers are {examples(header)}. "
+            "Call the column of ids or file names slide_id."
+        )
+    return first
 
 
 def _only_column(

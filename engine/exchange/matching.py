@@ -16,7 +16,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 # More namesakes than this are not told apart by extension or case, which keeps matching linear.
 _MOST_NAMESAKES = 16
+# Closeness of a name that no folder contradicts, and of one whose every folder differs.
 _WHOLE_ROUTE = 1000
+_STEM_ONLY = 1
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class LabelMatch(Generic[Key]):
 class _Fit:
     """The slides that a name fits, by position. Of rival rows, the closest describe a slide.
 
+    `closeness` is the number of folders and names that agree, then whether the extension does.
     A name that is `shared`, such as a patient's, describes all its slides; any other means one.
     """
 
@@ -53,6 +56,7 @@ class _Directory:
     """Slides by id, by every ending of their path, and by the patient or sample they are from."""
 
     def __init__(self, slides: Sequence[SlideName[Any]], table: LabelTable) -> None:
+        self._by_patient = table.by_patient
         self._files = [parse_name(str(slide.path)) for slide in slides]
         self._by_route: dict[tuple[str, ...], list[int]] = defaultdict(list)
         self._by_owner: dict[str, list[int]] = defaultdict(list)
@@ -62,20 +66,20 @@ class _Directory:
                 self._by_route[route].append(position)
             barcode = tcga.parse_barcode(file.stem)
             owners = {*barcode.prefixes} if barcode else set()
-            if table.by_patient and slide.patient:
-                owners.add(slide.patient)
+            if table.by_patient:
+                owners.add(slide.patient or slide.slide_id)
             for owner in {owner.casefold() for owner in owners}:
                 self._by_owner[owner].append(position)
 
     def find(self, text: str) -> _Fit | None:
         name = parse_name(text)
-        for start in range(len(name.route)):
-            if slides := self._by_route.get(name.route[start:]):
-                return self._narrowed(name, slides, len(name.route) - start)
         owner = name.route[-1] if name.extension else text.casefold()
-        if slides := self._by_owner.get(owner):
-            return _Fit(slides, (len(owner) - _WHOLE_ROUTE, True), shared=True)
-        return None
+        owned = self._by_owner.get(owner)
+        if not (owned and self._by_patient):
+            for start in range(len(name.route)):
+                if slides := self._by_route.get(name.route[start:]):
+                    return self._narrowed(name, slides, len(name.route) - start)
+        return _Fit(owned, (len(owner) - _WHOLE_ROUTE, True), shared=True) if owned else None
 
     def _narrowed(self, name: FileName, slides: list[int], depth: int) -> _Fit:
         files = self._files
@@ -91,12 +95,14 @@ def match_labels(table: LabelTable, names: Sequence[SlideName[Key]]) -> LabelMat
     claims, ambiguous = _claim_slides(table, names)
     labels: dict[Key, SlideLabels] = {}
     conflicts: list[str] = []
+    elsewhere: list[LabelRow] = []
     used = {row.place for row in ambiguous}
     for position, rivals in sorted(claims.items()):
         slide = names[position]
         best = max(fit.closeness for fit, _ in rivals)
         rows = [row for fit, row in rivals if fit.closeness == best]
         used.update(row.place for fit, row in rivals if fit.shared or fit.closeness == best)
+        elsewhere += rows if best[0] == _STEM_ONLY else []
         merged, disputes = _merge(rows)
         labels[slide.key] = _sparing_normal_tissue(merged, slide)
         conflicts += [f"{slide.slide_id}, {dispute}" for dispute in disputes]
@@ -106,6 +112,7 @@ def match_labels(table: LabelTable, names: Sequence[SlideName[Key]]) -> LabelMat
         *table.notes,
         *tally(_listed(unused), "Rows that match no slide"),
         *tally(_listed(ambiguous), "Rows skipped as they fit several slides; add the folder"),
+        *tally(_listed(elsewhere), "Rows matched by name, though the slide is in another folder"),
         *tally(conflicts, "Values left unchanged, as rows conflict"),
         *tally(unlabelled, "Slides that have no row"),
         *tally(_lost_zeros(unused, unlabelled), "Ids that differ only in leading zeros"),

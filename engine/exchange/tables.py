@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange import cells, datasets
-from engine.exchange.grids import HEAD_ROWS, Line, Sheet, read_sheets, too_many_rows
+from engine.exchange.grids import read_sheets
 from engine.exchange.headers import column_name, header_score
 from engine.exchange.layout import Layout, find_layout
 from engine.exchange.notes import examples, tally
+from engine.exchange.sheets import HEAD_ROWS, Line, Sheet, too_many_rows
 from engine.limits import MAX_TABLE_ROWS
 from engine.records import SlideLabels
 
@@ -49,7 +51,7 @@ def read_label_table(path: Path) -> LabelTable:
     blocks, notes = _choose_blocks(path, read_sheets(path))
     header = datasets.clarified_header(blocks[0].header)
     places = [block.place(line) for block in blocks for line in block.lines]
-    grid = [_full_row(path, block, line) for block in blocks for line in block.lines]
+    grid = [_full_row(path, block, line, len(header)) for block in blocks for line in block.lines]
     if not grid:
         raise SlideScoutError(f"{path}: has a header but no rows. Add a row for each slide.")
     if len(grid) > MAX_TABLE_ROWS:
@@ -76,17 +78,17 @@ def _choose_blocks(path: Path, sheets: Sequence[Sheet]) -> tuple[list[_Block], l
     chosen = [block for block in blocks if _same_header(block.header, best.header)]
     titles = [block.title for block in chosen]
     unread = [sheet.title for sheet in filled if sheet.title not in titles]
-    return chosen, tally(unread, f"Read the sheet {examples(titles)}. Sheets not read")
+    notes = [note for sheet in filled for note in sheet.notes]
+    return chosen, notes + tally(unread, f"Read the sheet {examples(titles)}. Sheets not read")
 
 
 def _find_block(sheet: Sheet) -> _Block | None:
     head = sheet.lines[:HEAD_ROWS]
-    # Lines such as `Patient: Smith` above a table are narrower than its header.
     top = max(head, key=lambda line: (header_score(line.cells), -line.number))
     if header_score(top.cells):
         below = sheet.lines[head.index(top) + 1 :]
         lines = [line for line in below if line.cells != top.cells]
-        return _Block(sheet.title, top.cells, lines)
+        return _Block(sheet.title, top.cells + ("",) * (top.width - len(top.cells)), lines)
     for position, line in enumerate(head):
         if header := datasets.implied_header(line.cells):
             return _Block(sheet.title, header, sheet.lines[position:])
@@ -94,12 +96,13 @@ def _find_block(sheet: Sheet) -> _Block | None:
 
 
 def _same_header(first: Sequence[str], second: Sequence[str]) -> bool:
-    return list(map(column_name, first)) == list(map(column_name, second))
+    return all(
+        column_name(a) == column_name(b) for a, b in zip_longest(first, second, fillvalue="")
+    )
 
 
-def _full_row(path: Path, block: _Block, line: Line) -> tuple[str, ...]:
+def _full_row(path: Path, block: _Block, line: Line, width: int) -> tuple[str, ...]:
     """A cell for each header. In a workbook, cells beyond the header are notes in the margin."""
-    width = len(block.header)
     if len(line.cells) > width and not block.title:
         raise SlideScoutError(
             f"{path}, {block.place(line)}: has {len(line.cells)} cells under {width} headers "

@@ -1,0 +1,119 @@
+import json
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from engine.errors import SlideScoutError
+from engine.exchange.annotations import Annotation, read_annotations, to_geojson
+from engine.geometry import Region
+
+RING = [[10, 20], [110, 20], [110, 70], [10, 70], [10, 20]]
+BOX = Region(60, 45, 100, 50)
+POLYGON = {"type": "Polygon", "coordinates": [RING, [[30, 30], [40, 30], [40, 40], [30, 30]]]}
+POINT = {"type": "Point", "coordinates": [1, 2]}
+
+
+def feature(geometry, **properties):
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def asap(*shapes):
+    points = "".join(f'<Coordinate X="{x},0" Y="{y}.0"/>' for x, y in RING[:4])
+    body = "".join(
+        f'<Annotation Name="{name}" Type="{kind}" PartOfGroup="{group}">'
+        f"<Coordinates>{points}</Coordinates></Annotation>"
+        for name, kind, group in shapes
+    )
+    return f"<ASAP_Annotations><Annotations>{body}</Annotations></ASAP_Annotations>"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_content(content, origin=(0, 0), encoding="utf-8"):
+        text = content if isinstance(content, str) else json.dumps(content)
+        (tmp_path / "drawn").write_text(text, encoding=encoding)
+        return read_annotations(tmp_path / "drawn", origin)
+
+    return read_content
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("angle", [0, 45, 90, 133.7, 180, -90, -179.5, 300])
+@pytest.mark.parametrize("size", [(900, 400.5), (448, 448)])
+def test_an_exported_hit_comes_back_the_same(read, size, angle, mirrored):
+    region = Region(91234.25, 180456.5, *size, angle, mirrored)
+    hit = Annotation("Treffer ü", region, "Tumor", {"score": 0.93})
+    assert read(to_geojson([hit], (700, 9000)), (700, 9000)) == [hit]
+
+
+def test_qupath_counts_from_the_corner_of_the_bounds(read):
+    shifted = Region(1060, 2045, 100, 50)
+    exported = json.loads(to_geojson([Annotation("a", shifted)], (1000, 2000)))["features"][0]
+    assert exported["geometry"] == {"type": "Polygon", "coordinates": [RING]}
+    assert exported["properties"]["objectType"] == "annotation"
+    assert read(POLYGON, (1000, 2000))[0].region == shifted
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        POLYGON,
+        feature(POLYGON),
+        [feature(POINT), feature(None), feature(POLYGON)],
+        {"type": "FeatureCollection", "features": [feature(POLYGON)]},
+        {"type": "MultiPolygon", "coordinates": [[RING[:3]], [RING[2:]]]},
+        {"type": "GeometryCollection", "geometries": [POINT, POLYGON]},
+        [feature(POLYGON, objectType="annotation"), feature(POLYGON, objectType="cell")],
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_forms_of_geojson(read, document, encoding):
+    assert [found.region for found in read(document, encoding=encoding)] == [BOX]
+
+
+def test_the_class_and_measurements_of_older_qupath(read):
+    measurements = [{"name": "Area", "value": 5}, {"name": "Mean", "value": "NaN"}]
+    older = feature(POLYGON, classification={"name": "Stroma"}, measurements=measurements)
+    assert read([older]) == [Annotation("Stroma 1", BOX, "Stroma", {"Area": 5})]
+
+
+def test_a_slanted_shape_gets_a_slanted_rectangle(read):
+    turns = np.linspace(0, 2 * np.pi, 361)
+    ellipse = (400 * np.cos(turns) + 100j * np.sin(turns)) * np.exp(np.radians(30) * 1j) + 5000
+    [found] = read({"type": "Polygon", "coordinates": [[[z.real, z.imag] for z in ellipse]]})
+    assert astuple(found.region)[:5] == pytest.approx((5000, 0, 800, 200, 30), abs=0.5)
+
+
+def test_asap_has_no_offset_and_its_holes_and_dots_are_passed_over(read):
+    drawn = asap(("a", "Spline", "_0"), ("b", "Polygon", "_2"), ("c", "PointSet", "None"))
+    assert read(drawn, (1000, 2000)) == [Annotation("a", BOX, "_0")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no annotations"),
+        ({"type": "FeatureCollection", "features": []}, "no annotations"),
+        (asap(), "no annotations"),
+        (feature(POINT), "only points"),
+        ({"type": "Polygon", "coordinates": [[[0, 0], [5, 5], [9, 9]]]}, "only points, lines"),
+        ({"type": "Polygon", "coordinates": [[*RING, [np.nan, 0]]]}, "not pixels"),
+        ({"type": "Polygon", "coordinates": [[1, 2]]}, "damaged"),
+        ('{"type": "Feat', "damaged"),
+        ("<ASAP_Annotations>", "damaged"),
+        ("<Annotations/>", "not from ASAP"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><ASAP_Annotations>&b;</ASAP_Annotations>', "entities"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(read, content, cause):
+    with pytest.raises(SlideScoutError, match=f"drawn: .*{cause}"):
+        read(content)
+
+
+def test_public_annotations(shared_data):
+    qupath = read_annotations(shared_data / "annotations" / "qupath05.geojson")
+    assert [found.name for found in qupath] == ["UT", "I", "I"]
+    assert qupath[0].region == Region(8953.5, 6420, 233, 286)
+    camelyon = read_annotations(shared_data / "annotations" / "tumor_076.xml")
+    assert (len(camelyon), camelyon[0].class_name) == (39, "metastasis")

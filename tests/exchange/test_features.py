@@ -1,0 +1,188 @@
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+from engine.errors import SlideScoutError
+from engine.exchange.features import feature_stem, find_feature_files, read_features
+
+BAG = np.arange(24, dtype=np.float32).reshape(3, 8) / 4
+CORNERS = np.array([[1000, 2000], [1512, 2000], [1000, 2512]])
+
+
+def write_h5(path, attributes=(), **datasets):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        for name, values in datasets.items():
+            file.create_dataset(name, data=values, chunks=True if np.size(values) else None)
+        if attributes:
+            file["coords"].attrs.update(attributes)
+    return path
+
+
+def write(path, values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".h5":
+        write_h5(path, features=values)
+    elif path.suffix == ".pt":
+        torch.save(torch.from_numpy(values), path)
+    else:
+        np.save(path, values)
+    return path
+
+
+def boxes(side):
+    return [[x + side / 2, y + side / 2, side] for x, y in CORNERS]
+
+
+@pytest.fixture(params=[".h5", ".pt", ".npy"])
+def path(request, tmp_path):
+    return tmp_path / f"slide{request.param}"
+
+
+@pytest.fixture
+def clam(tmp_path):
+    attributes = {"patch_size": 256, "patch_level": 1, "downsample": [4.0, 4.0]}
+    write_h5(tmp_path / "patches" / "a.1.h5", attributes, coords=CORNERS)
+    write_h5(tmp_path / "out" / "h5_files" / "a.1.h5", features=BAG, coords=CORNERS)
+    write(tmp_path / "out" / "pt_files" / "a.1.pt", BAG)
+    return tmp_path
+
+
+@pytest.mark.parametrize(("saved", "read"), [(BAG, BAG), (BAG[None], BAG), (BAG[1], BAG[1:2])])
+def test_bags_batches_of_one_and_slide_vectors(path, saved, read):
+    bag = read_features(write(path, saved))
+    assert (bag.vectors.dtype, bag.vectors.tolist(), bag.boxes) == (np.float16, read.tolist(), None)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (np.where(BAG == 3, np.nan, BAG), "row 1 holds NaN"),
+        (np.where(BAG == 5, -np.inf, BAG), "row 2 holds infinity"),
+        (np.where(BAG == 1, 1e5, BAG), "row 0 holds 100000, beyond"),
+        (BAG[:0], "bag is empty"),
+        (BAG * 0, "every value is zero"),
+        (BAG.reshape(2, 3, 4), r"shape \(2, 3, 4\)"),
+        (BAG[:, :1], r"shape \(3, 1\)"),
+        (BAG > 1, "holds bool"),
+        (CORNERS, "holds coordinates"),
+    ],
+)
+def test_unusable_values_are_refused_by_name(path, values, cause):
+    with pytest.raises(SlideScoutError, match=f"{path.name}: .*{cause}"):
+        read_features(write(path, values))
+
+
+@pytest.mark.parametrize("kept", [0, 0.05, 0.8])
+def test_a_file_cut_short_is_refused_in_one_line(path, kept):
+    content = write(path, BAG).read_bytes()
+    path.write_bytes(content[: int(len(content) * kept)])
+    assert find_feature_files([path.parent]).files == [path]
+    with pytest.raises(SlideScoutError, match=rf"{path.name}: [^\n]*(empty|damaged)[^\n]*$"):
+        read_features(path)
+
+
+def test_a_small_file_that_claims_a_huge_array_is_refused(path):
+    shape = (500_000, 1024)
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("features", shape, "f4", chunks=True)[0] = 1
+    elif path.suffix == ".pt":
+        torch.save(torch.ones(1).expand(shape), path)
+    else:
+        with path.open("wb") as file:
+            header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(SlideScoutError, match=r"not stored in it|cut short"):
+        read_features(path)
+
+
+def test_pickled_code_is_not_run(tmp_path):
+    class MakesAFile:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save({"features": MakesAFile()}, tmp_path / "a.pt")
+    np.save(tmp_path / "a.npy", np.array([MakesAFile()]))
+    for name in ("a.pt", "a.npy"):
+        with pytest.raises(SlideScoutError, match=name):
+            read_features(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize(
+    "features", [BAG, torch.tensor(BAG).bfloat16(), torch.tensor(BAG, requires_grad=True)]
+)
+def test_a_dictionary_of_tensors(tmp_path, features, zipped):
+    saved = {"feats": features, "coords": CORNERS, "slide": "a"}
+    torch.save(saved, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    bag = read_features(tmp_path / "a.pt")
+    assert (bag.vectors.tolist(), bag.boxes.tolist()) == (BAG.tolist(), boxes(512))
+
+
+def test_clam_twins_count_once_and_take_their_size_from_the_patches(clam):
+    found = find_feature_files([clam, clam / "out"])
+    assert (found.files, found.refused) == ([clam / "out" / "h5_files" / "a.1.h5"], [])
+    assert feature_stem(found.files[0]) == "a.1"
+    for file in (found.files[0], clam / "out" / "pt_files" / "a.1.pt"):
+        assert read_features(file).boxes.tolist() == boxes(1024)
+
+
+def test_another_runs_patches_are_not_trusted(clam):
+    write_h5(clam / "patches" / "a.1.h5", {"patch_size": 99, "patch_level": 0}, coords=CORNERS + 1)
+    assert read_features(clam / "out" / "h5_files" / "a.1.h5").boxes.tolist() == boxes(512)
+
+
+def test_a_file_that_clam_did_not_finish_is_refused(clam):
+    (clam / "out" / "pt_files" / "a.1.pt").unlink()
+    path = write_h5(clam / "out" / "h5_files" / "a.1.h5", features=BAG[:2], coords=CORNERS[:2])
+    with pytest.raises(SlideScoutError, match="2 of the slide's 3 patches"):
+        read_features(path)
+
+
+def test_a_trident_job(tmp_path):
+    attributes = {"patch_size": 256, "patch_size_level0": 640, "overlap": "None"}
+    write_h5(tmp_path / "patches" / "a_patches.h5", attributes, coords=CORNERS)
+    bag = write_h5(tmp_path / "features_uni" / "a.h5", attributes, features=BAG, coords=CORNERS)
+    pooled = write_h5(tmp_path / "slide_features_titan" / "a.h5", features=BAG[0], coords=CORNERS)
+    assert find_feature_files([tmp_path]).files == [bag]
+    assert read_features(bag).boxes.tolist() == boxes(640)
+    assert (read_features(pooled).vectors.shape, read_features(pooled).boxes) == ((1, 8), None)
+    write(tmp_path / "features_conch" / "a.h5", BAG)
+    with pytest.raises(SlideScoutError, match="features_conch, features_uni"):
+        find_feature_files([tmp_path])
+
+
+def test_coordinates_must_fit_the_features(tmp_path):
+    with pytest.raises(SlideScoutError, match="3 patches but 2 coordinates"):
+        read_features(write_h5(tmp_path / "a.h5", features=BAG, coords=CORNERS[:2]))
+    tiles = write_h5(tmp_path / "b.h5", features=BAG, coords=CORNERS // 512)
+    assert read_features(tiles).boxes is None
+
+
+def test_coordinates_alone_are_no_features(clam):
+    found = find_feature_files([clam / "patches"])
+    assert found.files == []
+    assert "coordinates are not enough" in found.refused[0].error
+    with pytest.raises(SlideScoutError, match="has no 'features'; it holds 'coords'"):
+        read_features(clam / "patches" / "a.1.h5")
+
+
+def test_namesakes_are_kept_and_other_formats_named(tmp_path):
+    files = [write(tmp_path / folder / "x.svs.npy", BAG) for folder in "ab"]
+    (tmp_path / "a" / "._x.npy").write_bytes(b"a macOS resource fork")
+    (tmp_path / "y.pkl").write_bytes(b"")
+    found = find_feature_files([tmp_path])
+    assert (found.files, feature_stem(files[0])) == (files, "x")
+    assert [Path(failure.path).name for failure in found.refused] == ["y.pkl"]
+
+
+def test_public_features(shared_data):
+    found = find_feature_files([shared_data / "tcga"])
+    assert len({feature_stem(file) for file in found.files}) == 2505
+    assert feature_stem(found.files[0]).startswith("TCGA-02-0004-01Z-00-DX1.d8189fdc")
+    assert read_features(found.files[0]).vectors.shape == (41, 192)

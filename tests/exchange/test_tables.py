@@ -1,0 +1,246 @@
+import zipfile
+from collections import Counter
+
+import openpyxl
+import pytest
+
+from engine.errors import SlideScoutError
+from engine.exchange import grids, sheets, tables, workbooks
+from engine.exchange.tables import read_label_table
+from engine.limits import MAX_TABLE_ROWS
+from engine.records import SlideLabels
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, encoding="utf-8"):
+        path = tmp_path / "labels.csv"
+        path.write_bytes(text.encode(encoding))
+        return read_label_table(path)
+
+    return read_text
+
+
+def by_name(table):
+    return {row.names[0]: row.labels for row in table.rows}
+
+
+def workbook(**rows_by_sheet):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in rows_by_sheet.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "slide_id,patient,label,mpp\n007,1.10,NA,0.25\n12e3,1.1,yes,\n",
+        "Slide ID;Case ID;Diagnosis;MPP\r\n007;1.10;NA;0,25\r\n12e3;1.1;yes;n/a",
+        "WSI Filename\tPatient Id\tWSI label\tµm/px\r007\t1.10\tNA\t0.25 µm\r12e3\t1.1\tyes\r",
+        'slide,patient,label,Pixel size (µm)\n="007", 1.10 ,"NA","0,25"\n12e3,1.1,yes,\n',
+        "Cohort 3, final;;;\n;;;\nSLIDE;PATIENT;LABEL;MPP\n\n007;1.10;NA;,25\n;;;\n12e3;1.1;yes;\n",
+        "sep=|\nslide|patient|label|mpp\n007|1.10|NA|2.5E-01\n12e3|1.1|yes|\n",
+        ",slide,patient,label,mpp,\n0,007\u200b,1.10,NA\xa0,０.２５,ask\n1,12e3,1.1,yes,,\n",
+        "slide,patient,label,mpp\n007,1.10,NA,0.25\nslide,patient,label,mpp\n12e3,1.1,yes,\n",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_text(read, text):
+    table = read(text)
+    assert by_name(table) == {
+        "007": SlideLabels(patient="1.10", label="NA", mpp=0.25),
+        "12e3": SlideLabels(patient="1.1", label="yes"),
+    }
+    assert table.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"),
+    [
+        ("utf-8", "肺腺癌"),
+        ("utf-8-sig", "Sézary"),
+        ("utf-16", "Sézary"),
+        ("utf-16-le", "Sézary"),
+        ("cp1252", "São Paulo"),
+        ("cp1252", "Größe µm"),
+        ("cp1252", "Crohn’s – è"),
+        ("cp1251", "Аденокарцинома лёгкого"),
+    ],
+)
+def test_encodings(read, encoding, label):
+    table = read(f"slide_id,label\r\na1,{label}\r\nb2,benign\r\nc3,{label}\r\n", encoding)
+    assert by_name(table)["a1"].label == label
+    assert any(label in note for note in table.notes) == encoding.startswith("cp")
+
+
+def test_other_columns_are_kept_and_splits_are_normalised(read):
+    table = read("slide,label,Set,Tumor Grade\na,x,Training,02\nb,x,Validation,\nc,x,fold 1,3\n")
+    assert [dict(row.labels.columns) for row in table.rows] == [
+        {"split": "train", "tumor_grade": "02"},
+        {"split": "val"},
+        {"split": "fold 1", "tumor_grade": "3"},
+    ]
+    assert "'fold 1' in row 4" in table.notes[0]
+
+
+@pytest.mark.parametrize("scale", ["1000", "0", "-1", "inf", "about 0.5", "1,000.5"])
+def test_an_unusable_scale_is_reported_and_the_rest_of_the_row_kept(read, scale):
+    table = read(f"slide;label;mpp\na;x;{scale}\n")
+    assert by_name(table) == {"a": SlideLabels(label="x")}
+    assert f"{scale!r} in row 2" in table.notes[0]
+
+
+@pytest.mark.parametrize("codes", ["02 A7", "1 2", "MGH UMCU", "site_1 site_2", "H01 H02"])
+def test_a_site_column_of_hospitals_is_noticed(read, codes):
+    first, second = codes.split()
+    table = read(f"slide,site\na,{first}\nb,{second}\n")
+    assert by_name(table)["a"] == SlideLabels(hospital=first)
+    assert "hospital" in table.notes[0]
+
+
+@pytest.mark.parametrize("sites", ["Lung Colon", "GI GU", "LUNG SKIN", "C50.9 C34.1", "LUAD KIRC"])
+def test_a_site_column_of_anatomy_stays_the_site(read, sites):
+    first, second = sites.split()
+    assert by_name(read(f"slide,site\na,{first}\nb,{second}\n"))["a"] == SlideLabels(site=first)
+
+
+def test_site_is_the_hospital_beside_an_organ_column(read):
+    labels = by_name(read("slide,site,organ\na,02,Lung\n"))["a"]
+    assert labels == SlideLabels(site="Lung", hospital="02")
+
+
+def test_ids_under_an_unknown_header(read):
+    assert by_name(read("Diagnosis,Präparat\nx,a.svs\n")) == {"a.svs": SlideLabels(label="x")}
+    table = read("Accession,Diagnosis\nS1,x\nS2,x\n")
+    assert list(by_name(table)) == ["S1", "S2"]
+    assert "column 1" in table.notes[0]
+
+
+def test_camelyon16_in_both_layouts(read):
+    old = by_name(read("test_001,Tumor,IDC,Macro\ntest_003,Normal,None,None\n"))
+    assert old["test_001"].columns == {"histological_type": "IDC", "lesion_size": "Macro"}
+    assert [labels.label for labels in old.values()] == ["Tumor", "Normal"]
+    new = by_name(read("image,type,class,center\ntumor_001.tif,tumor,micro,1\n"))
+    assert new["tumor_001.tif"] == SlideLabels(None, None, "1", "tumor", None, {"class": "micro"})
+
+
+def test_a_gdc_sheet_does_not_call_normal_tissue_cancer(read):
+    table = read(
+        "File ID\tFile Name\tProject ID\tCase ID\tTissue Type\n"
+        "1\tTCGA-AB-0001-01Z-00-DX1.f0.svs\tTCGA-LUAD\tTCGA-AB-0001, TCGA-AB-0001\tTumor, Tumor\n"
+        "2\tTCGA-AB-0001-11A-01-TS1.f1.svs\tTCGA-LUAD\tTCGA-AB-0001\tNormal\n"
+    )
+    assert [(r.labels.patient, r.labels.site, r.labels.label) for r in table.rows] == [
+        ("TCGA-AB-0001", "Pulmonary", "LUAD"),
+        ("TCGA-AB-0001", "Pulmonary", "Normal"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        ("slide,label\n", "no rows"),
+        ("a,benign\nb,malignant\n", "no header names the slides"),
+        ("label,stain\nx,HE\n", "no column names the slides"),
+        ("slide,Label,label\na,x,y\n", "could both be the label"),
+        ("slide,mpp\na,0,25\n", "row 2: has 3 cells under 2 headers"),
+        ('slide,label\na,x\nb,"y\nc,z\n', "row 3: a quotation mark"),
+        ("slide,label\na,x\0\0\0\n", "CSV UTF-8"),
+        ("PK\x03\x04 cut short", "damaged"),
+        ("\xd0\xcf\x11\xe0", "old .xls"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(read, text, cause):
+    with pytest.raises(SlideScoutError, match=rf"labels\.csv.*{cause}") as refusal:
+        read(text, "latin-1")
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_missing_table_is_named(tmp_path):
+    with pytest.raises(SlideScoutError, match=r"absent\.csv"):
+        read_label_table(tmp_path / "absent.csv")
+
+
+def test_too_many_rows_are_refused_before_parsing(read, monkeypatch):
+    monkeypatch.delattr(grids, "tidy_lines")
+    with pytest.raises(SlideScoutError, match="more than 1,000,000 rows"):
+        read("slide,label\n" + "a,b\n" * (MAX_TABLE_ROWS + 100))
+
+
+def test_the_row_limit_is_exact_and_ignores_padding(read, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_TABLE_ROWS", 2)
+    assert len(read("slide,label\na,x\nb,x\n" + ",\n" * 1_048_573).rows) == 2
+    with pytest.raises(SlideScoutError, match="rows"):
+        read("slide,label\na,x\nb,x\nc,x\n")
+
+
+def test_workbooks_past_the_limits_are_refused(tmp_path, monkeypatch):
+    path = tmp_path / "big.xlsx"
+    workbook(slides=[["slide"], *[[n] for n in range(100)]]).save(path)
+    monkeypatch.setattr(workbooks, "MAX_TABLE_ROWS", 10)
+    with pytest.raises(SlideScoutError, match="rows"):
+        read_label_table(path)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as package:
+        package.writestr("filler.xml", bytes(3 * 2**20))
+    monkeypatch.setattr(sheets, "MAX_TABLE_MB", 1)
+    with pytest.raises(SlideScoutError, match="holds 3 MB"):
+        read_label_table(path)
+
+
+def test_a_workbook_is_read_as_excel_shows_it(tmp_path):
+    header = ["Slide ID ", "Patient", "Diagnosis", "mpp"]
+    book = workbook(
+        about=[["Exported for the study"]],
+        first=[["Cohort"], [], header, [7, 85, True, 0.2527], [1.1, None, "NA", "#N/A"]],
+        second=[header, ["c", 86, "x", None, "a note in the margin"]],
+    )
+    sheet = book["first"]
+    sheet["A4"].number_format, sheet["A5"].number_format = "000", "0.00"
+    sheet["D4"].number_format = "0.00"
+    sheet.merge_cells("B4:B5")
+    book.save(tmp_path / "labels.xlsx")
+    table = read_label_table(tmp_path / "labels.xlsx")
+    assert by_name(table) == {
+        "007": SlideLabels(patient="85", label="TRUE", mpp=0.2527),
+        "1.10": SlideLabels(patient="85", label="NA"),
+        "c": SlideLabels(patient="86", label="x"),
+    }
+    assert table.notes == ("Read the sheet first; second. Sheets not read (1): about.",)
+
+
+@pytest.mark.parametrize(
+    ("file", "rows", "labels", "patients", "sites", "hospitals"),
+    [
+        ("tables/BRACS.xlsx", 547, 7, 189, 0, 0),
+        ("tables/camelyon16_reference.csv", 399, 2, 0, 0, 2),
+        ("glas/labels.csv", 56, 2, 16, 1, 0),
+    ],
+)
+def test_public_tables(shared_data, file, rows, labels, patients, sites, hospitals):
+    found = by_name(read_label_table(shared_data / file)).values()
+    counts = [
+        len({getattr(row, column) for row in found} - {None})
+        for column in ("label", "patient", "site", "hospital")
+    ]
+    assert [len(found), *counts] == [rows, labels, patients, sites, hospitals]
+
+
+def test_public_tables_mean_what_they_should(shared_data):
+    def load(file):
+        return by_name(read_label_table(shared_data / file))
+
+    assert load("tables/BRACS.xlsx")["BRACS_265"] == SlideLabels(
+        patient="87", label="UDH", columns={"group": "BT", "roi": "18", "split": "val"}
+    )
+    clam = load("tables/clam_tumor_subtyping_dummy_clean.csv")
+    assert clam["slide_1"] == SlideLabels(patient="patient_1", label="subtype_3")
+    gdc = load("tables/gdc_sample_sheet.tsv").values()
+    assert Counter(r.label for r in gdc) == {"KIRC": 519, "KIRP": 300, "KICH": 109, "Normal": 12}
+    assert {(row.site, len(row.patient)) for row in gdc} == {("Urinary", 12)}
+    first = next(iter(load("tcga/labels.csv").values()))
+    assert first == SlideLabels("TCGA-02-0004", "Brain", "02", "GBM", None, {"split": "val"})
+    assert load("slides/labels.csv")["pdac-tru-cut_HE1"].mpp == 1.0096
