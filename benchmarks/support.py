@@ -1,10 +1,16 @@
 """What the benchmarks share: the real data, scratch archives and Markdown tables."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from engine.archive import Archive
 from engine.geometry import iou
@@ -55,3 +61,29 @@ def print_header(*names: str) -> None:
 def print_row(*cells: object) -> None:
     """One row of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The wall clock and the peak resident memory of one process."""
+
+    seconds: float
+    peak_gb: float
+
+
+def run_measured(*command: object) -> Cost:
+    """Run a command to its end, watching its memory and that of its children."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(True))))
+        time.sleep(0.1)
+    if process.returncode:
+        raise SystemExit(f"{command} failed")
+    return Cost(time.perf_counter() - started, peak / 1e9)
+
+
+def run_slidescout(*arguments: object) -> Cost:
+    """Run the command line in a process of its own, as a user would."""
+    return run_measured(sys.executable, "-m", "engine", *arguments)

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.cluster.vq import kmeans2, vq
+from scipy.cluster.vq import kmeans, vq
 from scipy.spatial import KDTree
 
 from engine.arrays import Array, Pixels, unit_rows
@@ -52,20 +53,15 @@ def search_urica(
     shrink = embedding_set.mpp / query.mpp if query.mpp else 1.0
     shrink = max(shrink, max(query.size) / _LONGEST_SIDE)
     image = resized(query.pixels, shrunk_size(query.size, shrink))
-    tessellation = tessellate(encoder, image, embedding_set.stride, settings.kept_anchors)
-    position, regions = reconstruct(library, tessellation, allowed, settings)
-    record, regions = library.slides[position], regions[: max(k, settings.reranked)]
-    with open_indexed(library.store, record) as slide:
-        crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in regions]
-    vectors = unit_rows(encoder.embed(np.stack([resized(image, (WINDOW, WINDOW)), *crops])))
-    scores = vectors[1:] @ vectors[0]
-    hits = [Hit(record.slide_id, regions[row], float(scores[row])) for row in np.argsort(-scores)]
+    windows = thinned(tessellate(encoder, image, embedding_set.stride), settings.kept_anchors)
+    position, regions = reconstruct(library, windows, allowed, settings)
+    hits = rerank(library, encoder, image, position, regions[: max(k, settings.reranked)])
     note = "The urica method keeps one place and checks no pixels, so no hit is marked as the same."
     return Findings(tuple(hits[:k]), (note,), query.mpp)
 
 
-def tessellate(encoder: WindowEncoder, image: Pixels, stride: int, kept: float = 1) -> Tessellation:
-    """Embed windows every `stride` pixels, thinned by k-means to the share that is `kept`."""
+def tessellate(encoder: WindowEncoder, image: Pixels, stride: int) -> Tessellation:
+    """Embed windows every `stride` pixels."""
     height, width = image.shape[:2]
     pad_y, pad_x = (max(0, math.ceil((WINDOW - side) / 2)) for side in (height, width))
     padded = np.pad(image, ((pad_y,) * 2, (pad_x,) * 2, (0, 0)), mode="symmetric")
@@ -75,13 +71,35 @@ def tessellate(encoder: WindowEncoder, image: Pixels, stride: int, kept: float =
     )
     corners = np.array([(left, top) for top in tops for left in lefts])
     windows = np.stack([padded[y : y + WINDOW, x : x + WINDOW] for x, y in corners])
-    vectors, points = unit_rows(encoder.embed(windows)), corners + WINDOW / 2 - (pad_x, pad_y)
-    clusters = math.ceil(kept * len(points))
-    if 4 <= clusters < len(np.unique(vectors, axis=0)):
-        starts = vectors[np.linspace(0, len(vectors) - 1, clusters).astype(int)]
-        rows = np.unique(vq(kmeans2(vectors, starts, iter=3, minit="matrix")[0], vectors)[0])
-        points, vectors = points[rows], vectors[rows]
-    return Tessellation((width, height), points, vectors)
+    points = corners + WINDOW / 2 - (pad_x, pad_y)
+    return Tessellation((width, height), points, unit_rows(encoder.embed(windows)))
+
+
+def thinned(tessellation: Tessellation, kept: float) -> Tessellation:
+    """The share of the anchors that lie nearest to the centres of a k-means."""
+    vectors = tessellation.vectors
+    clusters = math.ceil(kept * len(vectors))
+    if not 4 <= clusters < len(np.unique(vectors, axis=0)):
+        return tessellation
+    starts = vectors[np.linspace(0, len(vectors) - 1, clusters).astype(int)]
+    rows = np.unique(vq(kmeans(vectors, starts)[0], vectors)[0])
+    return replace(tessellation, points=tessellation.points[rows], vectors=vectors[rows])
+
+
+def rerank(
+    library: RegionLibrary,
+    encoder: WindowEncoder,
+    image: Pixels,
+    position: int,
+    regions: Sequence[Region],
+) -> list[Hit]:
+    """Regions of one slide, by the cosine of their embedding with the query's."""
+    record = library.slides[position]
+    with open_indexed(library.store, record) as slide:
+        crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in regions]
+    vectors = unit_rows(encoder.embed(np.stack([resized(image, (WINDOW, WINDOW)), *crops])))
+    scores = vectors[1:] @ vectors[0]
+    return [Hit(record.slide_id, regions[row], float(scores[row])) for row in np.argsort(-scores)]
 
 
 def reconstruct(
