@@ -21,7 +21,7 @@ from engine.exchange.feature_formats import (
 from engine.exchange.names import without_extension
 from engine.records import Failure
 
-_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
 _UNREAD_SUFFIXES = (".npz", ".pkl", ".pickle", ".safetensors")
 _TOOL_FOLDER = re.compile(r"h5_files|pt_files|(slide_)?features_.+")
 
@@ -96,7 +96,7 @@ def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
         for file in (Path(parent, name) for name in sorted(names) if name[0] != "."):
             if file.suffix.lower() in _UNREAD_SUFFIXES:
                 refuse(file, f"{file.suffix} files are not read. Save it as .h5, .pt or .npy.")
-            elif file.suffix.lower() in _SUFFIXES and not holds_only_coordinates(file):
+            elif file.suffix.lower() in FEATURE_SUFFIXES and not holds_only_coordinates(file):
                 found.append(file)
     if not found and len(refused) == refused_before:
         refuse(
