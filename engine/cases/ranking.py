@@ -16,8 +16,10 @@ from engine.records import SlideRecord
 
 Filter = Literal["auto", "none", "sr", "ci"]
 
-_LABEL_SHARE = 0.5
+_LABEL_SHARE = 0.7
 """How much of `auto`'s score is the chance of sharing a label; the rest is the cosine."""
+_PLAUSIBLE = 0.2
+"""A label as likely as this gets a place among `auto`'s hits."""
 _FEWEST_TO_CENTRE = 8
 
 
@@ -102,15 +104,30 @@ class Bank:
         if allowed is None:
             allowed = self.other_patients(query.slide)
         if filter == "auto":
-            looks = unit_rows(self.appearance_of(query.description))
-            vectors, wanted = self._auto_vectors, _blend(looks, self.probabilities_of(query)[None])
-        else:
-            vectors, wanted = self._unit_pooled, unit_rows(query.description.pooled)
-        if filter in ("sr", "ci"):
+            return self._rank_auto(query, k, allowed)
+        if filter != "none":
             code = self._class_to_keep(query, filter)
             allowed = allowed & (self.probabilities.argmax(axis=1) == code)
-        scores, rows = nearest(vectors, wanted, k, allowed)
-        return Ranking(rows[rows >= 0], np.clip(scores[rows >= 0], -1, 1))
+        return _search(self._unit_pooled, unit_rows(query.description.pooled), k, allowed)
+
+    def _rank_auto(self, query: Query, k: int, allowed: Array) -> Ranking:
+        probabilities = self.probabilities_of(query)
+        wanted = _blend(unit_rows(self.appearance_of(query.description)), probabilities[None])
+        best = _search(self._auto_vectors, wanted, k, allowed)
+        if not self.labels:
+            return best
+        believed = self._beliefs.argmax(axis=1)
+        likely = np.argsort(-probabilities)[: (probabilities >= _PLAUSIBLE).sum()]
+        # Rivals stay a minority, so they inform the reader without turning the vote.
+        rivals = [
+            _search(self._auto_vectors, wanted, 1, allowed & (believed == code))
+            for code in likely[~np.isin(likely, believed[best.rows])][: (k - 1) // 2]
+        ]
+        kept = k - sum(len(rival.rows) for rival in rivals)
+        rows = np.concatenate([best.rows[:kept], *(rival.rows for rival in rivals)])
+        scores = np.concatenate([best.scores[:kept], *(rival.scores for rival in rivals)])
+        order = np.argsort(-scores, kind="stable")
+        return Ranking(rows[order], scores[order])
 
     def _class_to_keep(self, query: Query, filter: Filter) -> int:
         if self.labels is None:
@@ -127,13 +144,16 @@ class Bank:
         return self.labels.probabilities(logits, slides) if self.labels else logits
 
     @cached_property
+    def _beliefs(self) -> Array:
+        if not (self.labels and self.uses_confirmed):
+            return self.probabilities
+        codes = self.labels.codes(self.slides)
+        certain = np.eye(len(self.labels.classes), dtype=np.float32)[codes]
+        return np.where(codes[:, None] >= 0, certain, self.probabilities)
+
+    @cached_property
     def _auto_vectors(self) -> Array:
-        beliefs = self.probabilities
-        if self.labels and self.uses_confirmed:
-            codes = self.labels.codes(self.slides)
-            certain = np.eye(len(self.labels.classes), dtype=np.float32)[codes]
-            beliefs = np.where(codes[:, None] >= 0, certain, beliefs)
-        return _blend(unit_rows(self.appearance), beliefs)
+        return _blend(unit_rows(self.appearance), self._beliefs)
 
     @cached_property
     def _unit_pooled(self) -> Array:
@@ -152,6 +172,11 @@ class Bank:
     @cached_property
     def _columns(self) -> dict[str, Array]:
         return {}
+
+
+def _search(vectors: Array, wanted: Array, k: int, allowed: Array) -> Ranking:
+    scores, rows = nearest(vectors, wanted, k, allowed)
+    return Ranking(rows[rows >= 0], np.clip(scores[rows >= 0], -1, 1))
 
 
 def _blend(looks: Array, beliefs: Array) -> Array:

@@ -11,7 +11,7 @@ from engine.cases.bags import Standardiser
 
 THRESHOLD = 1.0
 """The paper's τ, as a multiple of uniform attention, so that it holds for any number of patches."""
-FEWEST_KEPT = 8
+FEWEST_KEPT = 4
 SMALLEST_SHARE = 0.1
 
 

@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
     _add_encoder_options(parser)
     parser.add_argument(
         "--selection",
-        choices=("auto", "on", "off"),
+        choices=("auto", "on", "off", "retrain"),
         default="auto",
         help="let CLAM choose the patches; auto does if the encoder costs more than CLAM's",
     )
@@ -166,7 +166,7 @@ def similar(args: argparse.Namespace) -> int:
         noted.update(result.notes)
         return asdict(result), _result_text(result)
 
-    return _answer_each(args, args.slides, ask)
+    return _answer_each(args, args.slides, ask, predicted_label=None, confidence=None)
 
 
 def similar_patches(args: argparse.Namespace) -> int:
@@ -194,6 +194,7 @@ def _answer_each(
     args: argparse.Namespace,
     queries: Sequence[str],
     ask: Callable[[str, OnProgress], tuple[dict[str, Any], str]],
+    **no_answer: None,
 ) -> int:
     failed = 0
     for query in queries:
@@ -203,6 +204,8 @@ def _answer_each(
         except SlideScoutError as error:
             failed += 1
             warn(f"error: {error}")
+            if args.json:
+                emit(args, {"query": query, **no_answer, "hits": [], "error": str(error)}, "")
         else:
             emit(args, fields, text)
     return exit_status(len(queries) - failed, failed)

@@ -10,7 +10,6 @@ from engine.arrays import Array
 from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import encoder_spec
 from engine.errors import SlideScoutError
-from engine.exchange.features import FeatureBag
 from engine.ingest.anchors import plan_anchors
 from engine.ingest.planning import failed, is_in_place, is_stale
 from engine.progress import OnProgress, Progress, portion
@@ -26,8 +25,13 @@ _PATCHES_AT_ONCE = 64
 _MOST_ENLARGEMENT = 2.0
 """A slide far coarser than the encoder's scale is cut into larger patches, not into blur."""
 
-ChooseBoxes = Callable[[SlideRecord, OnProgress], Array]
-"""Gives the boxes of a slide that a set encodes."""
+
+@dataclass(frozen=True)
+class PatchBag:
+    """Each patch's features, and its centre x, centre y and side in level-0 pixels."""
+
+    vectors: Array
+    boxes: Array
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class PatchGrid:
     size: int
 
     def boxes(self, path: Path, mpp: float | None) -> Array:
-        """Centre x, centre y and side, in level-0 pixels, of each patch that holds tissue."""
+        """The box of each patch that holds tissue."""
         with open_slide(path) as slide:
             tissue = detect_tissue(slide)
             if not tissue.mask.any():
@@ -82,7 +86,7 @@ def embed_images(embedding_set: EmbeddingSet, images: Array) -> Array:
 
 def encode_patches(
     path: Path, boxes: Array, embedding_set: EmbeddingSet, on_progress: OnProgress
-) -> FeatureBag:
+) -> PatchBag:
     """Encode those boxes of a slide, a few at a time."""
     parts = []
     with open_slide(path) as slide:
@@ -91,14 +95,14 @@ def encode_patches(
             some = boxes[start : start + _PATCHES_AT_ONCE]
             pixels = read_patches(slide, some, embedding_set.stride)
             parts.append(embed_images(embedding_set, pixels).astype(np.float16))
-    return FeatureBag(np.concatenate(parts), boxes)
+    return PatchBag(np.concatenate(parts), boxes)
 
 
 def add_to_set(
     store: Store,
     slides: Sequence[SlideRecord],
     embedding_set: EmbeddingSet,
-    choose_boxes: ChooseBoxes,
+    encode: Callable[[SlideRecord, OnProgress], PatchBag],
     on_progress: OnProgress,
 ) -> Iterator[FileResult]:
     """Encode the archive's slides that a `patches` set lacks, committing each as it is done."""
@@ -112,22 +116,19 @@ def add_to_set(
         try:
             if not is_in_place(store, slide):
                 raise SlideScoutError(f"{path}: has moved or changed. Index it again.")
-            boxes = choose_boxes(slide, portion(report, 0, 0.1))
-            bag = encode_patches(path, boxes, embedding_set, portion(report, 0.1, 1))
+            bag = encode(slide, report)
         except SlideScoutError as error:
             yield failed(path, error)
             continue
-        _commit(store, embedding_set, slide, {"bag": bag.vectors, "bag_boxes": boxes})
-        yield FileResult(str(path), slide.slide_id, "indexed", len(boxes))
+        _commit(store, embedding_set, slide, bag)
+        yield FileResult(str(path), slide.slide_id, "indexed", len(bag.vectors))
 
 
-def _commit(
-    store: Store, embedding_set: EmbeddingSet, slide: SlideRecord, arrays: dict[str, Array]
-) -> None:
+def _commit(store: Store, embedding_set: EmbeddingSet, slide: SlideRecord, bag: PatchBag) -> None:
     try:
         with store.writing():
-            key = store.vectors.write(arrays)
-            member = Member(slide.slide_id, key, len(arrays["bag"]), mpp=slide.mpp)
+            key = store.vectors.write({"bag": bag.vectors, "bag_boxes": bag.boxes})
+            member = Member(slide.slide_id, key, len(bag.vectors), mpp=slide.mpp)
             store.catalog.add(embedding_set, [Entry(slide, member)])
     except OSError as error:
         raise SlideScoutError(

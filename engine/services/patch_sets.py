@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from engine.arrays import Array
+import numpy as np
+
 from engine.cases.bags import LazyBags
 from engine.cases.packing import pack, unpack
 from engine.cases.selection import PatchSelector
@@ -14,8 +15,8 @@ from engine.cases.splits import split_slides
 from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import encoder_spec
 from engine.errors import SlideScoutError
-from engine.exchange.features import FeatureBag
 from engine.ingest.patches import (
+    PatchBag,
     PatchGrid,
     add_to_set,
     encode_patches,
@@ -26,12 +27,14 @@ from engine.ingest.planning import is_stale
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
+from engine.services.banks import slide_sets
 from engine.store.bank import BankTables
 from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
 from engine.store.folder import Store
 from engine.store.sweep import sweep
 
-Selection = Literal["auto", "on", "off"]
+Selection = Literal["auto", "on", "off", "retrain"]
+"""`auto` and `on` keep a CLAM that was trained before; `retrain` makes a new one, and a new set."""
 
 SELECTOR_ENCODER = "resnet50-truncated"
 
@@ -85,21 +88,16 @@ class PatchSets:
         wanted = patch_set(snapshot, encoder, weights)
         # Missing weights stop the run now, and not at each slide.
         load_window_encoder(encoder, wanted.weights_path, quick=True)
-        selected = replace(wanted, name=f"{wanted.name}-clam")
-        if selection != "off" and selected.name in snapshot.sets:
-            wanted, note = (
-                snapshot.sets[selected.name],
-                "CLAM, as trained before, chose the patches.",
-            )
+        earlier = [s for s in slide_sets(snapshot) if s.name == f"{wanted.name}-{s.selector}"]
+        if earlier and selection in ("auto", "on"):
+            wanted, note = earlier[0], "CLAM, as trained before, chose the patches."
         elif obstacle := _reason_not_to_select(wanted, selection, selector_encoder, slides, target):
             note = f"Every tissue patch was encoded: {obstacle}"
         else:
             source = patch_set(snapshot, selector_encoder, grid=grid_of(wanted))
             name = self._train_selector(source, slides, target, seed, portion(on_progress, 0, 0.5))
-            wanted, note = (
-                replace(selected, selector=name),
-                "CLAM was trained, and chose the patches.",
-            )
+            wanted = replace(wanted, name=f"{wanted.name}-{name}", selector=name)
+            note = "CLAM was trained, and chose the patches."
             on_progress = portion(on_progress, 0.5, 1)
         results = self.add(wanted, slides, on_progress)
         if any(result.status != "failed" for result in results):
@@ -112,40 +110,47 @@ class PatchSets:
         self, embedding_set: EmbeddingSet, slides: list[SlideRecord], on_progress: OnProgress
     ) -> list[FileResult]:
         """Bring those slides into a set."""
-        choose = partial(self._boxes, embedding_set, self._selector(embedding_set))
-        return list(add_to_set(self._store, slides, embedding_set, choose, on_progress))
+        encode = partial(self._encode, embedding_set, self._selector(embedding_set))
+        return list(add_to_set(self._store, slides, embedding_set, encode, on_progress))
 
     def encode(
         self, embedding_set: EmbeddingSet, slide: SlideRecord, on_progress: OnProgress
-    ) -> FeatureBag:
+    ) -> PatchBag:
         """A slide's bag in a set, without storing it."""
-        selector = self._selector(embedding_set)
-        boxes = self._boxes(embedding_set, selector, slide, portion(on_progress, 0, 0.5))
-        path = self._store.path_of(slide)
-        return encode_patches(path, boxes, embedding_set, portion(on_progress, 0.5, 1))
+        return self._encode(embedding_set, self._selector(embedding_set), slide, on_progress)
 
     def _selector(self, embedding_set: EmbeddingSet) -> _Selector | None:
         name = embedding_set.selector
         return unpack(_Selector, self._tables.selector(name)) if name else None
 
-    def _boxes(
+    def _encode(
         self,
         embedding_set: EmbeddingSet,
         selector: _Selector | None,
         slide: SlideRecord,
         on_progress: OnProgress,
-    ) -> Array:
-        path, vectors = self._store.path_of(slide), self._store.vectors
+    ) -> PatchBag:
+        path = self._store.path_of(slide)
         if selector is None:
-            return grid_of(embedding_set).boxes(path, slide.mpp)
-        snapshot = self._store.catalog.snapshot()
-        member = snapshot.members[selector.source].get(slide.slide_id)
-        if member and snapshot.slides[slide.slide_id] == slide and not is_stale(slide, member):
-            bag, boxes = vectors.read(member.key, "bag"), vectors.read(member.key, "bag_boxes")
-        else:
             boxes = grid_of(embedding_set).boxes(path, slide.mpp)
-            bag = encode_patches(path, boxes, snapshot.sets[selector.source], on_progress).vectors
-        return boxes[selector.clam.select(bag)]
+            return encode_patches(path, boxes, embedding_set, on_progress)
+        source = self._store.catalog.snapshot().sets[selector.source]
+        seen = self._stored(source.name, slide) or self._encode(
+            source, None, slide, portion(on_progress, 0, 0.5)
+        )
+        kept = selector.clam.select(seen.vectors)
+        unselected = embedding_set.name.removesuffix(f"-{embedding_set.selector}")
+        whole = self._stored(unselected, slide)
+        if whole and np.array_equal(whole.boxes, seen.boxes):
+            return PatchBag(whole.vectors[kept], whole.boxes[kept])
+        return encode_patches(path, seen.boxes[kept], embedding_set, portion(on_progress, 0.5, 1))
+
+    def _stored(self, set_name: str, slide: SlideRecord) -> PatchBag | None:
+        snapshot, read = self._store.catalog.snapshot(), self._store.vectors.read
+        member = snapshot.members.get(set_name, {}).get(slide.slide_id)
+        if member is None or snapshot.slides[slide.slide_id] != slide or is_stale(slide, member):
+            return None
+        return PatchBag(read(member.key, "bag"), read(member.key, "bag_boxes"))
 
     def _train_selector(
         self,
@@ -170,7 +175,7 @@ class PatchSets:
             on_progress=portion(on_progress, 0.9, 1),
         )
         weights = pack(_Selector(source.name, clam))
-        name = f"clam-{hashlib.sha256(weights).hexdigest()[:12]}"
+        name = f"clam-{hashlib.sha256(weights).hexdigest()[:8]}"
         self._tables.save_selector(name, weights)
         return name
 
@@ -190,7 +195,7 @@ def _reason_not_to_select(
     try:
         split_slides(slides, target, seed=0)
     except SlideScoutError:
-        if selection == "on":
+        if selection != "auto":
             raise
         return "too few slides are labelled to train CLAM."
     return None
