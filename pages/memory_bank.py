@@ -26,8 +26,6 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     training.offer_training(archive, set_name, model)
 
 entries = archive.cases.bank.entries(set_name)
-doubts = review.to_review(entries)
-overview.show_counts(entries)
 view = st.segmented_control(
     "View",
     ["Overview", "Review", "Model"],
@@ -38,7 +36,7 @@ view = st.segmented_control(
     persist_state="session",
 )
 if view == "Review":
-    review.show_review(archive, model, doubts)
+    review.show_review(archive, model, review.to_review(entries))
 elif view == "Model":
     training.show_model(archive, model)
 else:

@@ -18,6 +18,8 @@ _SMOOTHING = 3
 """Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""
 _SMALLEST_OUTLINE = 0.05
 _HEAT_SIDE = 1024
+_HEAT_OPACITY = (70, 170, 220, 255, 255)
+"""For each colour of HEAT: tissue of no interest is left plain to see."""
 
 
 def whole_slide(slide: SlideRecord) -> Region:
@@ -78,7 +80,7 @@ def heat_picture(squares: Array) -> tuple[Image.Image, Region]:
     low = np.percentile(values, 5)
     levels = (values - low) / max(values.max() - low, 1e-12)
     stops = np.linspace(0, 1, len(HEAT))
-    channels = np.array([(*ImageColor.getrgb(colour), 255) for colour in HEAT]).T
+    channels = [*np.array([ImageColor.getrgb(colour) for colour in HEAT]).T, _HEAT_OPACITY]
     colours = np.column_stack([np.interp(levels, stops, channel) for channel in channels])
     pixels = np.zeros((size[1], size[0], 4), np.uint8)
     # Large squares first, so that they hide no finer ones.

@@ -13,9 +13,9 @@ from engine.encoders.device import describe_device
 
 
 @contextmanager
-def framed() -> Iterator[None]:
+def framed(title: str) -> Iterator[None]:
     """Draw the frame round a page, and show the page's errors as messages."""
-    st.set_page_config(page_icon=STATIC / "icon.svg", layout="wide")
+    st.set_page_config(f"{title} · SlideScout", page_icon=STATIC / "icon.svg", layout="wide")
     st.logo(STATIC / "logo.svg", size="large")
     st.html(STATIC / "style.css")
     archive = current_archive()
@@ -28,6 +28,16 @@ def framed() -> Iterator[None]:
         parts.remark(_status(archive))
     with body, parts.showing_errors():
         yield
+
+
+def show_fault(error: Exception) -> bool:
+    """Show an error that nobody foresaw in one line. Streamlit logs the rest."""
+    parts.notice(
+        f"SlideScout met a fault of its own ({type(error).__name__}). Reload the page; the "
+        "details are in the terminal that started it.",
+        "error",
+    )
+    return True
 
 
 def _status(archive: Archive) -> str:

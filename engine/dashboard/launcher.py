@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from streamlit.web.bootstrap import load_config_options
 
 from engine.dashboard import archives
+from engine.dashboard.frame import show_fault
 from engine.dashboard.guards import HOSTS_VARIABLE, HostGuard, PasswordGuard
 from engine.dashboard.routes import ROUTES
 from engine.dashboard.theme import THEME
@@ -92,7 +93,7 @@ def listen(address: str, port: int | None) -> socket.socket:
 def _streamlit_app() -> ASGIApp:
     # Given a script in place of a function, Streamlit would run a deep link's page without it.
     main: Callable[[], None] = runpy.run_path(str(app_folder() / "app.py"))["main"]
-    app = st.App(main, routes=ROUTES)
+    app = st.App(main, routes=ROUTES, on_script_error=show_fault)
     load_config_options(_OPTIONS | THEME)
     return app
 

@@ -1,6 +1,8 @@
 """The long work that pages start. Each function runs in a worker: see `Jobs.start`."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from engine.archive import Archive
@@ -19,15 +21,16 @@ def index(
     on_progress: OnProgress,
     paths: list[str],
     *,
-    labels: str | None,
+    uploaded_table: str | None,
     mpp: float | None,
     encoder: str | None,
     method: str | None,
 ) -> Outcome:
     """Add slide files and folders."""
-    report = Archive.open(folder).index(
-        paths, labels=labels, mpp=mpp, encoder=encoder, method=method, on_progress=on_progress
-    )
+    with _used_up(uploaded_table) as labels:
+        report = Archive.open(folder).index(
+            paths, labels=labels, mpp=mpp, encoder=encoder, method=method, on_progress=on_progress
+        )
     return _outcome(report)
 
 
@@ -55,13 +58,14 @@ def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
 
 
 def import_features(
-    folder: Path, on_progress: OnProgress, path: str, encoder: str, labels: str | None
+    folder: Path, on_progress: OnProgress, path: str, encoder: str, uploaded_table: str | None
 ) -> Outcome:
     """Add a folder of feature files."""
-    cases = Archive.open(folder).cases
-    return _outcome(
-        cases.import_features(path, encoder=encoder, labels=labels, on_progress=on_progress)
-    )
+    with _used_up(uploaded_table) as labels:
+        report = Archive.open(folder).import_features(
+            path, encoder=encoder, labels=labels, on_progress=on_progress
+        )
+    return _outcome(report)
 
 
 def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
@@ -93,13 +97,25 @@ def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
     return Outcome("It is ready. Click an example to search.")
 
 
+@contextmanager
+def _used_up(upload: str | None) -> Iterator[str | None]:
+    """Delete an uploaded table after use: it names patients, and would outlive their slides."""
+    try:
+        yield upload
+    finally:
+        if upload:
+            with suppress(OSError):
+                Path(upload).unlink()
+                Path(upload).parent.rmdir()
+
+
 def _outcome(report: IndexReport) -> Outcome:
     counts = Counter(result.status for result in report.files)
     errors = [result.error for result in report.files if result.error]
     if errors and len(errors) == len(report.files):
         more = f" {len(errors) - 1:,} more failed: see the Archive page." if errors[1:] else ""
         raise SlideScoutError(errors[0] + more)
-    summary = [f"{wording.count(counts['indexed'], 'slide')} added"]
+    summary = [f"{wording.count(counts['indexed'], 'slide')} indexed"]
     summary += [
         f"{counts[status]:,} {status}" for status in ("unchanged", "failed") if counts[status]
     ]

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,26 +21,21 @@ _LONGEST_NAME = 200
 
 def keep(archive: Archive, upload: UploadedFile) -> Path:
     """Store an upload in the archive's folder. The same content always gets the same place."""
-    content = upload.getbuffer()
-    folder = archive.store.uploads / hashlib.sha256(content).hexdigest()[:16]
-    path = folder / safe_name(upload.name)
-    try:
-        if not path.exists():
-            with replacing(path) as partial:
-                partial.write_bytes(content)
-    except OSError as error:
-        raise SlideScoutError(
-            f"{upload.name} cannot be saved in {archive.path} ({error.strerror}). Free some space."
-        ) from error
-    return path
+    return _save(
+        upload, archive.store.uploads / hashlib.sha256(upload.getbuffer()).hexdigest()[:16]
+    )
+
+
+def hand_over(archive: Archive, upload: UploadedFile) -> Path:
+    """Store an upload for one job, which deletes it."""
+    return _save(upload, archive.store.uploads / uuid.uuid4().hex)
 
 
 @contextmanager
 def borrowed(upload: UploadedFile) -> Iterator[Path]:
     """An upload as a file that lasts for the block. Errors name it as the user knows it."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / safe_name(upload.name)
-        path.write_bytes(upload.getbuffer())
+        path = _save(upload, Path(folder))
         try:
             yield path
         except SlideScoutError as error:
@@ -51,3 +47,16 @@ def safe_name(name: str) -> str:
     name = _UNSAFE.sub("_", name).encode(errors="replace")[-_LONGEST_NAME:].decode(errors="ignore")
     name = name.strip(". ")
     return f"_{name}" if not name or _RESERVED_ON_WINDOWS.match(name) else name
+
+
+def _save(upload: UploadedFile, folder: Path) -> Path:
+    path = folder / safe_name(upload.name)
+    try:
+        if not path.exists():
+            with replacing(path) as partial:
+                partial.write_bytes(upload.getbuffer())
+    except OSError as error:
+        raise SlideScoutError(
+            f"{upload.name} cannot be saved in {folder.parent} ({error.strerror}). Free some space."
+        ) from error
+    return path

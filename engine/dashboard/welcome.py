@@ -18,6 +18,7 @@ def require_slides(archive: Archive) -> None:
             "The first slides are on their way",
             "You may close this tab: the work goes on without it.",
         )
+        st.container(horizontal_alignment="center").button("Show what is ready")
         st.stop()
     parts.empty_state(
         "This archive has no slides yet",

@@ -32,7 +32,7 @@ def magnification(mpp: float) -> str:
 
 def turn(region: Region) -> str:
     """How far a region is turned, from -180° to 180°, and whether it is mirrored."""
-    degrees = (round(region.angle) + 180) % 360 - 180
+    degrees = 180 - (180 - round(region.angle)) % 360
     return f"{degrees}°{' mirrored' if region.mirrored else ''}".replace("-", "−")
 
 

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
+import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,7 +42,7 @@ def chromium():
 @contextmanager
 def dashboard(archive, **environment):
     """Run `slidescout serve` on a free port, and yield its address."""
-    log = archive.with_name(f"{archive.name}.log")
+    log = archive.with_name(f"server-{uuid.uuid4().hex}.log")
     command = [sys.executable, "-m", "engine", "serve", "--no-browser", "--port", "0"]
     with log.open("w") as output:
         server = subprocess.Popen(
@@ -52,8 +54,8 @@ def dashboard(archive, **environment):
         )
     try:
         while not (address := re.search(r"(http://\S+) ", log.read_text())):
-            with pytest.raises(subprocess.TimeoutExpired):
-                pytest.fail(f"The server ended with {server.wait(0.2)}: {log.read_text()}")
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.2)
         yield address[1]
     finally:
         server.terminate()

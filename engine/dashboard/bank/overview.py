@@ -17,7 +17,7 @@ _MOST_POINTS = 8000
 _MOST_STEPS = 200
 
 
-def show_counts(entries: Sequence[BankEntry]) -> None:
+def _show_counts(entries: Sequence[BankEntry]) -> None:
     """How many labels are confirmed, how many only predicted, and how often the two differ."""
     both = [entry for entry in entries if entry.label and entry.predicted_label]
     differing = sum(entry.label != entry.predicted_label for entry in both)
@@ -35,6 +35,7 @@ def show_counts(entries: Sequence[BankEntry]) -> None:
 
 def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry]) -> None:
     """The map, on which a click opens a slide, beside the bank's growth."""
+    _show_counts(entries)
     left, right = st.columns([3, 2], gap="medium")
     with left:
         points = _map_points(
@@ -84,7 +85,9 @@ def _map_chart(points: pd.DataFrame) -> Chart:
             y=alt.Y("y:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
             color=alt.Color("Diagnosis:N", scale=colours, legend=legend),
             shape=alt.Shape(
-                "Label is:N", scale=shapes, legend=alt.Legend(title=None, orient="bottom")
+                "Label is:N",
+                scale=shapes,
+                legend=alt.Legend(title=None, orient="bottom", symbolFillColor="gray"),
             ),
             tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Site:N"],
         )
@@ -98,14 +101,15 @@ def _growth_chart(entries: Sequence[BankEntry]) -> Chart:
     totals = totals.iloc[:: -(len(totals) // _MOST_STEPS + 1)].sort_index()
     # The line starts from nothing and runs up to now, so that a single import shows as a step.
     now = pd.Timestamp.now("UTC").ceil("min")
-    before = totals.index[0] - max((now - totals.index[0]) / 12, pd.Timedelta(seconds=5))
+    before = totals.index[0] - max((now - totals.index[0]) / 12, pd.Timedelta(minutes=5))
+    ticks = "%H:%M" if now - before < pd.Timedelta(days=3) else "%d %b %Y"
     totals.loc[now], totals.loc[before] = totals.iloc[-1], 0
     steps = totals.rename_axis(index="Time", columns="Label").stack().rename("Slides").reset_index()
     return (
         alt.Chart(steps, height=400)
-        .mark_area(interpolate="step-after", opacity=0.75)
+        .mark_area(interpolate="step-after", fillOpacity=0.3, line=True)
         .encode(
-            x=alt.X("Time:T", title=None),
+            x=alt.X("Time:T", title=None, axis=alt.Axis(format=ticks, tickCount=5)),
             y=alt.Y("Slides:Q", title=None),
             color=alt.Color("Label:N", legend=alt.Legend(title=None, orient="bottom")),
         )

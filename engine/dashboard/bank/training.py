@@ -11,8 +11,8 @@ from engine.dashboard import charts, job_status, parts, tasks, wording
 from engine.dashboard.theme import MANY_COLOURS
 
 _HELD_OUT = {
-    "test": "the test slides",
-    "val": "the validation slides",
+    "test": "the test split",
+    "val": "the validation split",
     "cross-validation": "cross-validation",
 }
 
@@ -46,16 +46,16 @@ def show_model(archive: Archive, model: ModelSummary | None) -> None:
         )
         return
     report, scores = model.report, model.report.scores
-    parts.notice(
+    summary = (
         f"Right for {scores.accuracy:.1%} of {wording.count(scores.slides, 'slide')} in "
         f"{_HELD_OUT[report.held_out]} ({scores.balanced_accuracy:.1%} with every label weighed "
         f"alike). Trained on {wording.count(report.trained_slides, 'slide')}, "
         f"{wording.moment(model.trained.timestamp())}."
     )
     if any(slide.generated for slide in archive.slides() if slide.slide_id in model.trained_on):
-        parts.notice(
-            "These slides are generated: the scores say nothing of real tissue.", "warning"
-        )
+        parts.notice(f"Generated slides say nothing of real tissue. {summary}", "warning")
+    else:
+        parts.notice(summary)
     curves, confusion = st.columns([2, 3], gap="medium")
     with curves:
         parts.heading("Learning curves", f"epoch {report.best_epoch} was kept", level=3)
@@ -89,10 +89,10 @@ def _loss_chart(report: TrainingReport) -> alt.Chart:
         .encode(
             y="Loss:Q", color=alt.Color("Slides:N", legend=alt.Legend(title=None, orient="top"))
         )
-        .properties(height=220)
+        .properties(height=260)
     )
 
 
 def _accuracy_chart(report: TrainingReport) -> alt.Chart:
     axis = alt.Y("Accuracy:Q", title="Validation accuracy", axis=alt.Axis(format="%"))
-    return _curves(report).mark_line(color=MANY_COLOURS[1]).encode(y=axis).properties(height=180)
+    return _curves(report).mark_line(color=MANY_COLOURS[1]).encode(y=axis).properties(height=190)

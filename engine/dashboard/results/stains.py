@@ -17,40 +17,29 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
     """The spot beside its match on another section of the same patient, both turned upright."""
     slide = archive.slide(spot.slide_id)
     with parts.showing_errors():
-        sections = _other_sections(archive, slide)
-        if not sections:
+        matches = _matches(archive, spot, archive.store.database.revision(), slide.content_id)
+        if not matches:
             parts.notice(
-                "The archive knows no other slide of this case. Give its sections the same "
-                "patient on the Archive page, or in a label table."
+                "No other slide of this case is at hand. Give its sections the same patient, "
+                "on the Archive page or in a label table."
             )
             return
-        matches = _matches(archive, spot, tuple(one.content_id for one in [slide, *sections]))
         match = matches[0]
         if len(matches) > 1:
             match = st.selectbox("Section", matches, format_func=_described)
+        if match.region is None:
+            parts.notice("No trustworthy match: the section is shown whole instead.", "warning")
         here, there = st.columns(2)
         with here:
             _show_section(archive, slide, spot.region, theme.QUERY, "stain-here")
         with there:
             other = archive.slide(match.slide_id)
             _show_section(archive, other, match.region, theme.SIMILAR_TISSUE, "stain-there")
-            if match.region is None:
-                parts.notice("No trustworthy match was found on this section.", "warning")
-
-
-def _other_sections(archive: Archive, slide: SlideRecord) -> list[SlideRecord]:
-    return [
-        one
-        for one in archive.slides()
-        if one.patient_key == slide.patient_key
-        and one.has_pixels
-        and one.slide_id != slide.slide_id
-    ]
 
 
 @st.cache_resource(max_entries=32, show_spinner="Lining up the sections")
-def _matches(_archive: Archive, spot: SlideRegion, contents: tuple[str, ...]) -> list[StainMatch]:
-    return list(_archive.regions.other_stains(spot))
+def _matches(_archive: Archive, spot: SlideRegion, revision: str, content: str) -> list[StainMatch]:
+    return sorted(_archive.regions.other_stains(spot), key=lambda match: -match.score)
 
 
 def _described(match: StainMatch) -> str:

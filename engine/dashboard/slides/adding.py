@@ -42,14 +42,14 @@ def add_slides(archive: Archive) -> None:
         )
     if st.button("Start indexing", type="primary", disabled=not (folder or files)):
         with parts.showing_errors():
-            labels = _kept_table(archive, table)
+            labels = _table_for_job(archive, table)
             paths = [*([folder] if folder else []), *(uploads.keep(archive, f) for f in files)]
             job_status.watch(
                 archive.jobs.start(
                     "Indexing",
                     tasks.index,
                     [str(path) for path in paths],
-                    labels=labels,
+                    uploaded_table=labels,
                     mpp=mpp,
                     encoder=encoder,
                     method=method,
@@ -76,7 +76,7 @@ def add_features(archive: Archive) -> None:
     table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
     if st.button("Start importing", type="primary", disabled=not (folder and encoder)) and encoder:
         with parts.showing_errors():
-            labels = _kept_table(archive, table)
+            labels = _table_for_job(archive, table)
             job_status.watch(
                 archive.jobs.start("Importing", tasks.import_features, str(folder), encoder, labels)
             )
@@ -93,10 +93,10 @@ def add_labels(archive: Archive) -> None:
             parts.bullet_list(notes)
 
 
-def _kept_table(archive: Archive, table: UploadedFile | None) -> str | None:
+def _table_for_job(archive: Archive, table: UploadedFile | None) -> str | None:
     if table is None:
         return None
     # Read now, so that a bad table is refused while the form is still open.
     with uploads.borrowed(table) as path:
         read_label_table(path)
-    return str(uploads.keep(archive, table))
+    return str(uploads.hand_over(archive, table))

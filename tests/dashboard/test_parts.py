@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from PIL import ImageColor
+
+from engine.dashboard import drawing, tasks, theme, wording
+from engine.dashboard.uploads import safe_name
+from engine.geometry import Region
+from engine.progress import ignore_progress
+from engine.records import SlideLabels
+from engine.regions.results import SlideFilter, SlideRegion
+from engine.services.searches import RegionOptions, RegionSearch
+from tests.support.dashboard_archives import PLACE
+
+
+def test_a_heat_map_puts_each_square_in_its_place():
+    squares = np.array([[150, 250, 100, 0.0], [250, 250, 100, 0.0], [350, 350, 100, 1.0]])
+    picture, region = drawing.heat_picture(squares)
+    assert region == Region(250, 300, 300, 200)
+    assert picture.size == (3, 2)
+    assert picture.getpixel((0, 0))[:3] == ImageColor.getrgb(theme.HEAT[0])
+    assert picture.getpixel((2, 1)) == (*ImageColor.getrgb(theme.HEAT[-1]), 255)
+    assert picture.getpixel((2, 0))[3] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "safe"),
+    [
+        ("Färbung 1.svs", "Färbung 1.svs"),
+        ("../a:b.svs", "_a_b.svs"),
+        ("..", "_"),
+        ("NUL.svs", "_NUL.svs"),
+        ("é" * 300 + ".svs", "é" * 98 + ".svs"),
+    ],
+)
+def test_uploads_get_names_that_are_safe_everywhere(name, safe):
+    assert safe_name(name) == safe
+
+
+def test_numbers_are_put_in_plain_words():
+    assert [wording.magnification(mpp) for mpp in (0.252, 2, 8.1)] == ["40×", "5×", "1.2×"]
+    assert wording.turn(Region(0, 0, 1, 1, 350, True)) == "−10° mirrored"
+    assert wording.extent(PLACE, 2) == "960 × 720 µm"
+    assert wording.extent(PLACE, None) == "480 × 360 px"
+    assert [wording.duration(s) for s in (1, 59, 4000)] == ["5 s", "1 min", "1 h 7 min"]
+    assert wording.chance(0.9996) == "over 99%"
+
+
+def test_a_kept_search_comes_back_as_it_was(archive):
+    source, options = SlideRegion("a", PLACE), RegionOptions(3, only=SlideFilter(site="colon"))
+    search = RegionSearch("Title", options, archive.search(source, k=3), (480, 360), source)
+    search_id = archive.history.add(search, np.full((1000, 4096, 3), 200, np.uint8))
+    assert archive.history.get(search_id) == search
+    assert archive.history.query_image(search_id).shape == (500, 2048, 3)
+    archive.history.forget(search_id)
+    assert archive.history.latest(5) == []
+
+
+def test_indexing_again_encodes_only_the_rescaled_slide(archive):
+    archive.edit("a", SlideLabels(mpp=1.0))
+    assert tasks.index_again(archive.path, ignore_progress).summary == "1 slide indexed."
+    assert archive.collection.stale_slides() == []
+    assert len(archive.embedding_sets()) == 1
+
+
+def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_archive, tmp_path):
+    bag = np.random.default_rng(1).normal(size=(12, 8)) + 4 * np.eye(8)[0]
+    np.save(tmp_path / "new.npy", bag)
+    path = str(tmp_path / "new.npy")
+    tasks.find_cases(feature_archive.path, ignore_progress, path, 3, "sr", False, "chosen")
+    result = feature_archive.history.get("chosen").filtered
+    assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)
