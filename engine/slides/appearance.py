@@ -16,6 +16,8 @@ from engine.slides import masks
 _DETAIL_REACH = 6
 _FAINTEST_DETAIL = 4
 _LEAST_CONTRAST = 10
+_MOST_NOISE = 6
+"""Any more is the texture of an image with no glass in it."""
 _NOISE_BLOCK = 16
 _FAINTEST_STAIN = 20
 _MUCH_DETAIL = 0.14
@@ -53,7 +55,9 @@ def measure(pixels: Pixels, usable: Array) -> Appearance:
     darkest, brightest = masks.channel_range(balanced)
     # Compression makes noise look like detail, but it still averages out, and tissue does not.
     lowest, highest, *_ = cv2.minMaxLoc(cv2.blur(darkest, (7, 7)), usable)
-    noise = _noise(grey, smooth, usable) if highest - lowest > _LEAST_CONTRAST else 255
+    noise = _noise(grey, smooth, usable)
+    is_blank = highest - lowest < _LEAST_CONTRAST + noise
+    noise = 255 if is_blank else min(noise, _MOST_NOISE)
     return Appearance(balanced, brightest - darkest, detail, noise)
 
 

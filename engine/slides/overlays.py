@@ -55,8 +55,8 @@ def _mark_abrupt(
 
 def _is_mark(box: Sequence[int], outline: Array, bars_only: bool) -> bool:
     width, height = box[2:]
-    is_hole = cv2.contourArea(outline, oriented=True) > 0
-    if is_hole or max(width, height) < _SHORTEST_MARK:
+    # The outline of a hole runs the other way round, which shows in the sign of its area.
+    if max(width, height) < _SHORTEST_MARK or cv2.contourArea(outline, oriented=True) > 0:
         return False
     if not bars_only:
         return True

@@ -35,6 +35,7 @@ def tissue_pixels(pixels: Pixels, usable: Array) -> Array:
     """The tissue among the `usable` pixels; none in a blank image."""
     small, factor = masks.reduced(pixels, _TISSUE_SIDE)
     clear = masks.above(masks.reduced(usable.astype(np.uint8) * 255, _TISSUE_SIDE)[0], 254)
+    clear = masks.shrunk(clear, 2)  # What is left out bleeds a little into its surroundings.
     if not cv2.countNonZero(clear):
         return np.zeros(usable.shape, bool)
     mask = masks.closed(measure(small, clear).tissue(clear), _GAP_REACH)
