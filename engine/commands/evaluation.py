@@ -58,6 +58,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--any-site", action="store_true", help="search beyond the query's site")
     parser.add_argument("--other-hospitals", action="store_true", help="leave out its hospital")
+    parser.add_argument("--quick", action="store_true", help="train one network, not an ensemble")
     parser.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
     parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
 
@@ -111,7 +112,7 @@ def evaluate_slides(args: argparse.Namespace) -> int:
         args, "methods", "protocol", "other_hospitals", "target", "embedding_set", "seed"
     )
     with progress_bar() as on_progress:
-        settings = SlideSettings(**given, same_site=not args.any_site)
+        settings = SlideSettings(**given, same_site=not args.any_site, quick=args.quick)
         run = archive.experiments.slides(settings, on_progress)
     return report_run(args, archive, run, args.csv)
 
@@ -188,6 +189,5 @@ def _advice_text(advice: "Advice") -> str:
         for name, cost in (("now", advice.current), ("recommended", advice.recommended))
     ]
     table = table_text(["", "stride", "anchors", "megabytes", "seconds to encode"], rows)
-    return (
-        f"\nAt α = {advice.alpha:.3g} and tolerance {advice.tolerance:g}, by estimate:\n{table}\n"
-    )
+    heading = f"At α = {advice.alpha:.3g} and tolerance {advice.tolerance:g}, by estimate:"
+    return f"\n{heading}\n{table}\n{advice.caveat}\n"

@@ -66,6 +66,7 @@ def runs(args: argparse.Namespace) -> int:
 
 def studies(args: argparse.Namespace) -> int:
     """List reader studies, or show or export one. They are made and rated in the dashboard."""
+    from engine.evaluation.figures import result_rows
     from engine.exchange.spreadsheets import write_table
 
     stored = open_archive(args).experiments.studies
@@ -77,7 +78,8 @@ def studies(args: argparse.Namespace) -> int:
     if args.study_id not in known:
         raise SlideScoutError("Name one of the archive's studies. `slidescout studies` lists them.")
     state = stored.state(known[args.study_id])
-    _print_table(args, state.figures(), {"study_id": args.study_id})
+    figures = state.figures()
+    _print_table(args, figures, result_rows(figures))
     warn(f"note: {len(state.ratings):,} ratings of {len(state.cases):,} cases.")
     if args.csv:
         write_table(state.rows(), args.csv)
@@ -92,30 +94,27 @@ def report_run(
     extra: dict[str, Any] | None = None,
 ) -> int:
     """Print a run's result table, with `extra` in each JSON line, and its notes."""
-    from engine.evaluation.figures import result_rows
+    from engine.evaluation.figures import run_rows
     from engine.exchange.spreadsheets import write_table
 
     figures = archive.experiments.runs.figures(run)
-    marks = {"run_id": run.run_id, "generated": run.generated, **(extra or {})}
-    _print_table(args, figures, marks)
+    rows = [row | (extra or {}) for row in run_rows(run, figures)]
+    _print_table(args, figures, rows)
     generated = ["These slides are generated: the figures say nothing of real tissue."]
     for note in [*run.notes, *(generated if run.generated else ())]:
         warn(f"note: {note}")
     warn(f"note: This is run {run.run_id}: {run.title}.")
     if csv:
-        write_table([row | marks for row in result_rows(figures)], csv)
+        write_table(rows, csv)
     return SUCCESS
 
 
 def _print_table(
-    args: argparse.Namespace, figures: Sequence["Figure"], marks: dict[str, Any]
+    args: argparse.Namespace, figures: Sequence["Figure"], rows: Sequence[dict[str, Any]]
 ) -> None:
-    from engine.evaluation.figures import result_rows
-
-    rows = result_rows(figures)
     if args.json:
         for row in rows:
-            emit(args, row | marks, "")
+            emit(args, row, "")
     elif rows:
         metrics = dict.fromkeys(f.metric for f in figures if not f.metric.startswith(_NOT_PRINTED))
         names = ("split_by", "subset", "method", "queries")

@@ -14,6 +14,8 @@ LEAST_SIMILARITY = 0.5
 """The appendix's k: the analysis is of anchors that are at least this similar."""
 
 _DRAWS = 4000
+_LARGEST_POWER = 900
+"""A float would overflow not far beyond."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def overlap(dx: Array | float, dy: Array | float) -> Array:
 def closed_form(stride: float, alpha: float) -> float:
     """The last line of E.2: an upper limit on the interval's length, summed over the square."""
     ratio = WINDOW / (WINDOW - stride)
-    spread = ratio ** (4 * alpha) - ratio ** (-2 * alpha)
+    spread = ratio ** min(4 * alpha, _LARGEST_POWER) - ratio ** (-2 * alpha)
     return float(2 * stride**2 * (1 - LEAST_SIMILARITY) ** 4 * spread)
 
 

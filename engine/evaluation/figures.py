@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.evaluation.trials import Trial
-from engine.store.runs import Figure
+from engine.store.runs import Figure, Run
 
 ROUNDS = 1000
 OVERALL = "overall"
@@ -61,6 +61,12 @@ def paired_difference(
     return summarise(differences, seed, [OVERALL])[0] if differences else None
 
 
+def worst_first(trials: Iterable[Trial], metric: str) -> list[Trial]:
+    """The trials that have this metric. Of all the metrics, only time is worse when larger."""
+    scored = (trial for trial in trials if metric in trial.scores)
+    return sorted(scored, key=lambda trial: trial.scores[metric], reverse=metric == "mTPQ")
+
+
 def result_rows(figures: Iterable[Figure]) -> list[dict[str, Any]]:
     """The result table for export: a row for each method and subset, a column for each metric."""
     rows: dict[tuple[str, ...], dict[str, Any]] = {}
@@ -72,6 +78,13 @@ def result_rows(figures: Iterable[Figure]) -> list[dict[str, Any]]:
         if figure.low is not None:
             row |= {f"{figure.metric}_low": figure.low, f"{figure.metric}_high": figure.high}
     return list(rows.values())
+
+
+def run_rows(run: Run, figures: Iterable[Figure]) -> list[dict[str, Any]]:
+    """A run's result table for export, with each row marked as that run's."""
+    return [
+        row | {"run_id": run.run_id, "generated": run.generated} for row in result_rows(figures)
+    ]
 
 
 def trial_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:

@@ -23,6 +23,9 @@ from engine.regions.results import SlideFilter
 from engine.regions.search import search_regions
 from engine.store.studies import Rating
 
+Answers = Sequence[int | None]
+"""One answer for each hit, in the order shown. None is a question that was skipped."""
+
 
 @dataclass(frozen=True)
 class StudySettings:
@@ -73,16 +76,16 @@ def shown_order(seed: int, number: int, rater: str) -> list[int]:
     return list(rng.permutation(HITS).tolist())
 
 
-def unblinded(
-    seed: int, number: int, rater: str, scores: Sequence[int], ranks: Sequence[int]
-) -> Rating:
+def unblinded(seed: int, number: int, rater: str, scores: Answers, ranks: Answers) -> Rating:
     """Check scores and ranks given in the order shown, and put them in the search's order."""
-    if len(scores) != HITS or not all(score in range(TOP_SCORE + 1) for score in scores):
+    given = [score for score in scores if score is not None and score in range(TOP_SCORE + 1)]
+    ranked = [rank for rank in ranks if rank is not None]
+    if not len(given) == len(scores) == HITS:
         raise SlideScoutError(f"Give each of the {HITS} regions a score from 0 to {TOP_SCORE}.")
-    if sorted(ranks) != list(range(1, HITS + 1)):
+    if sorted(ranked) != list(range(1, HITS + 1)):
         raise SlideScoutError(f"Use each rank from 1 to {HITS} once.")
     places = np.argsort(shown_order(seed, number, rater))
-    return Rating(number, rater, [scores[at] for at in places], [ranks[at] for at in places])
+    return Rating(number, rater, [given[at] for at in places], [ranked[at] for at in places])
 
 
 def rated(case: Trial, rating: Rating) -> Trial:

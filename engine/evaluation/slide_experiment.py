@@ -37,10 +37,15 @@ from engine.regions.library import Libraries, RegionLibrary
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
 
+_QUICK_NOTE = "This was a quick run: auto had one attention network, not its usual ensemble."
+
 
 @dataclass(frozen=True)
 class SlideSettings:
-    """By default, every method that the archive allows, on its own split if it has one."""
+    """By default, every method that the archive allows, on its own split if it has one.
+
+    A `quick` run trains one attention network for each model, in place of the usual ensemble.
+    """
 
     methods: Sequence[str] = ()
     protocol: str | None = None
@@ -49,6 +54,7 @@ class SlideSettings:
     target: str = "label"
     embedding_set: str | None = None
     seed: int = 0
+    quick: bool = False
 
 
 def measure_slides(
@@ -78,6 +84,7 @@ def measure_slides(
     share = 1.0 if TRAINED.keys().isdisjoint(names) else 0.3
     trials = list(bench.ask(queries, makers, portion(on_progress, 0, share)))
     if share < 1:
+        notes += [_QUICK_NOTE] if settings.quick else []
         trials += _trained_trials(cases, plan, bench, names, portion(on_progress, share, 1))
     if not trials:
         raise SlideScoutError(
@@ -241,7 +248,8 @@ def _training_split(
     cases: Sequence[Case], plan: Design, teachers: Array, settings: SlideSettings
 ) -> Split:
     slides = [plan.as_teacher(cases[position].slide) for position in teachers]
-    return split_slides(slides, settings.target, settings.seed)
+    split = split_slides(slides, settings.target, settings.seed)
+    return replace(split, folds=split.folds[:1]) if settings.quick else split
 
 
 def _trained_trials(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from engine.errors import SlideScoutError
@@ -13,7 +13,7 @@ from engine.store.runs import Figure
 
 NO_SITE = "No site"
 NO_LABEL = "No label"
-_LARGEST_SEED = 2**32 - 1
+LARGEST_SEED = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Measurement:
     settings: Mapping[str, Any]
     trials: Sequence[Trial]
     figures: Sequence[Figure]
-    notes: Sequence[str] = field(default_factory=tuple)
+    notes: Sequence[str]
 
 
 def site_of(slide: SlideRecord) -> str:
@@ -100,7 +100,7 @@ def check_range(name: str, number: float, least: float, most: float) -> None:
 
 def check_seed(seed: int) -> None:
     """Refuse a seed that NumPy or PyTorch would."""
-    check_range("seed", seed, 0, _LARGEST_SEED)
+    check_range("seed", seed, 0, LARGEST_SEED)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 
 from engine.evaluation.alpha import AlphaSettings, measure_alpha, median_alpha
-from engine.evaluation.bounds import PAPER_STRIDE, recommend_stride
+from engine.evaluation.bounds import PAPER_STRIDE, STRIDES, recommend_stride
 from engine.evaluation.stride_cost import Cost, CostModel, measure_costs
 from engine.evaluation.stride_sweep import SweepSettings, measure_strides
 from engine.evaluation.trials import check_range
@@ -28,6 +28,16 @@ class Advice:
     tolerance: float
     recommended: Cost
     current: Cost
+
+    @property
+    def caveat(self) -> str:
+        """What the recommendation is worth."""
+        ends = {
+            STRIDES[0]: "This is the narrowest stride that can be indexed. ",
+            STRIDES[-1]: "This is the widest stride for which the paper's bounds hold. ",
+        }
+        loose = "The bounds are loose, so confirm a stride with a measured sweep."
+        return ends.get(self.recommended.stride, "") + loose
 
     @property
     def strides_to_try(self) -> list[int]:

@@ -8,7 +8,14 @@ from typing import Any
 
 from engine.errors import SlideScoutError
 from engine.evaluation.figures import OVERALL, summarise, trial_rows
-from engine.evaluation.reader_study import StudySettings, draw_cases, rated, shown_order, unblinded
+from engine.evaluation.reader_study import (
+    Answers,
+    StudySettings,
+    draw_cases,
+    rated,
+    shown_order,
+    unblinded,
+)
 from engine.evaluation.trials import Place, Trial
 from engine.progress import OnProgress, ignore_progress
 from engine.regions.library import Libraries
@@ -96,9 +103,7 @@ class Studies:
         cases = {number: Trial.from_json(content) for number, content in contents.items()}
         return StudyState(study, cases, ratings)
 
-    def rate(
-        self, study: Study, number: int, rater: str, scores: Sequence[int], ranks: Sequence[int]
-    ) -> None:
+    def rate(self, study: Study, number: int, rater: str, scores: Answers, ranks: Answers) -> None:
         """Store a rater's scores and ranks of a case, given in the order that they were shown."""
         rating = unblinded(study.seed, number, rater_key(rater), scores, ranks)
         if not self._tables.rate(study.study_id, rating):

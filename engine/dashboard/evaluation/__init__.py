@@ -1,0 +1,1 @@
+"""The parts of the Metrics, Calibration and Reader study pages."""

@@ -1,0 +1,120 @@
+"""The queries behind one bar, worst first, each with what was true and what was found."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard.navigation import go
+from engine.evaluation.figures import worst_first
+from engine.evaluation.metrics import HITS
+from engine.evaluation.trials import Place, Trial
+from engine.store.runs import Run
+
+_VIEWER_HEIGHT = "max(260px, calc(100vh - 470px))"
+
+
+def show_queries(
+    archive: Archive, run: Run, method: str, split_by: str, subset: str, metric: str
+) -> None:
+    """A list of the queries on the left, and the chosen one on the right."""
+    trials = archive.experiments.runs.trials(run)
+    own = [t for t in trials if t.method == method and t.subset(split_by) == subset]
+    listed = worst_first(own, metric)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        if st.button("Back", icon=":material/arrow_back:"):
+            go(archive, "metrics")
+        detail = wording.joined(f"worst first by {metric}", run.title)
+        parts.heading(wording.joined(method, subset), detail, generated=run.generated)
+    if not listed:
+        parts.empty_state("No query is left here", "Queries go when their slides are removed.")
+        return
+    left, right = st.columns([3, 7], gap="medium")
+    table = pd.DataFrame(
+        {metric: t.scores[metric], "Label": t.query.label, "Slide": t.query.slide_id}
+        for t in listed
+    )
+    event = left.dataframe(
+        table,
+        hide_index=True,
+        column_config={metric: st.column_config.NumberColumn(format="%.3f")},
+        on_select="rerun",
+        selection_mode="single-row-required",
+        height=min(560, 35 * len(listed) + 38),
+        key=f"queries-{run.run_id}-{method}-{subset}-{metric}-{len(listed)}",
+    )
+    trial = listed[next(iter(event["selection"]["rows"]), 0)]
+    hits = trial.others if metric.startswith("precision") else trial.hits
+    with right:
+        if trial.query.region:
+            _show_outlines(archive, trial, hits)
+        else:
+            parts.slide_heading(archive.slide(trial.query.slide_id))
+        if archive.slide(trial.query.slide_id).has_pixels:
+            _show_cards(archive, trial.query, hits)
+        else:
+            _show_hit_table(archive, trial.query, hits)
+
+
+def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> None:
+    """The true region on its slide, and beside it the first hit's slide if that is another."""
+    places = [trial.query, *(hit for hit in hits[:1] if hit.slide_id != trial.query.slide_id)]
+    for number, (column, place) in enumerate(zip(st.columns(len(places)), places, strict=True)):
+        outlines = [
+            viewer.Outline(hit.region, theme.SIMILAR_TISSUE, f"found {rank}", faint=rank > 1)
+            for rank, hit in enumerate(hits, 1)
+            if hit.slide_id == place.slide_id and hit.region
+        ][::-1]
+        if number == 0 and place.region:
+            outlines.insert(0, viewer.Outline(place.region, theme.QUERY, "true"))
+        with column:
+            slide = archive.slide(place.slide_id)
+            parts.heading("Found" if number else "True", slide.slide_id, level=3)
+            # With the first hit elsewhere on this slide, only the whole slide shows both.
+            apart = number == 0 and len(places) == 1 and not trial.scores["mIoU@1"]
+            viewer.show_slide(
+                archive,
+                slide,
+                key=f"trial-{number}",
+                outlines=outlines,
+                focus=None if apart else place.region,
+                height=_VIEWER_HEIGHT,
+            )
+
+
+def _show_cards(archive: Archive, query: Place, hits: Sequence[Place]) -> None:
+    for rank, (column, place) in enumerate(zip(st.columns(HITS + 1), [query, *hits], strict=False)):
+        slide = archive.slide(place.slide_id)
+        picture = None
+        if slide.has_pixels:
+            region = place.region
+            picture = (
+                urls.crop(archive, slide, region) if region else urls.thumbnail(archive, slide, 448)
+            )
+        card = parts.Card(
+            place.label or wording.NO_LABEL,
+            [place.slide_id],
+            picture,
+            tag=str(rank or "Query"),
+            tag_colour=theme.SIMILAR_TISSUE if rank else theme.QUERY,
+        )
+        with column:
+            parts.show_card(card)
+    if not hits:
+        parts.remark("The method found nothing for this query.")
+
+
+def _show_hit_table(archive: Archive, query: Place, hits: Sequence[Place]) -> None:
+    rows = [
+        {
+            "Rank": str(rank or "Query"),
+            "Label": place.label,
+            "Agrees": ("yes" if place.label == query.label else "no") if rank else "",
+            "Hospital": archive.slide(place.slide_id).hospital,
+            "Slide": place.slide_id,
+        }
+        for rank, place in enumerate([query, *hits])
+    ]
+    st.dataframe(pd.DataFrame(rows), hide_index=True)

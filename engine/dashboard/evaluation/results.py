@@ -1,0 +1,194 @@
+"""One run's results on the Metrics page, alone or beside another run's."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import charts, parts
+from engine.dashboard.evaluation import figure_charts
+from engine.dashboard.evaluation.figure_charts import meaning, with_interval
+from engine.dashboard.evaluation.run_bar import run_name, show_notes
+from engine.dashboard.navigation import go
+from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, paired_difference
+from engine.evaluation.metrics import majority
+from engine.evaluation.trials import Trial
+from engine.store.runs import Figure, Run
+
+_HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
+_OTHER = " (other run)"
+_CONFUSION = "confusion"
+_NO_ANSWER = "No hit"
+
+
+def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
+    """The controls, then a chart or a confusion matrix, then tables and notes."""
+    figures = [f for f in archive.experiments.runs.figures(run) if meaning(f.metric)]
+    metrics = list(dict.fromkeys(figure.metric for figure in figures))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = st.segmented_control(
+            "View",
+            [*SPLITS, _CONFUSION],
+            default="site",
+            format_func=lambda name: f"By {name}" if name in SPLITS[1:] else name.capitalize(),
+            required=True,
+            label_visibility="collapsed",
+            key="metrics_view",
+            persist_state="session",
+        )
+        if view != _CONFUSION:
+            metric = st.selectbox(
+                "Metric",
+                metrics,
+                index=metrics.index(_HEADLINES[run.kind]),
+                format_func=lambda name: f"{name}: {meaning(name)}",
+                label_visibility="collapsed",
+                key=f"metric-{run.kind}-{len(metrics)}",
+                persist_state="session",
+            )
+            other = _choose_other(run, others)
+            papers = st.toggle("Published figures", help="The papers' own, on their own data")
+    if view == _CONFUSION:
+        _show_confusion(archive, run)
+    else:
+        _show_bars(archive, run, other, figures, view, metric)
+        if papers:
+            figure_charts.show_published(metric)
+        if other:
+            _show_differences(archive, run, other, metric)
+        if view != OVERALL:
+            parts.heading(f"{metric} by {view}", level=3)
+            figure_charts.show_table(_only(figures, view, metric), "subset", "method")
+        parts.heading("Every metric", "over all queries", level=3)
+        figure_charts.show_table([f for f in figures if f.split_by == OVERALL], "method", "metric")
+    show_notes(run)
+
+
+def _choose_other(run: Run, others: Sequence[Run]) -> Run | None:
+    by_id = {other.run_id: other for other in others}
+    chosen = st.selectbox(
+        "Compare with",
+        list(by_id),
+        index=None,
+        format_func=lambda run_id: run_name(by_id[run_id]),
+        placeholder="Compare with another run",
+        label_visibility="collapsed",
+        disabled=not others,
+        key=f"other-{run.run_id}",
+        persist_state="session",
+    )
+    return by_id.get(chosen or "")
+
+
+def _show_bars(
+    archive: Archive, run: Run, other: Run | None, figures: list[Figure], split_by: str, metric: str
+) -> None:
+    methods = _methods(figures)
+    wanted = st.pills(
+        "Methods",
+        methods,
+        selection_mode="multi",
+        default=methods,
+        label_visibility="collapsed",
+        key=f"methods-{run.run_id}",
+        persist_state="session",
+    )
+    shown = [f for f in _only(figures, split_by, metric) if f.method in wanted]
+    if other:
+        theirs = _only(archive.experiments.runs.figures(other), split_by, metric)
+        hidden = set(methods) - set(wanted)
+        shown += [replace(f, method=f.method + _OTHER) for f in theirs if f.method not in hidden]
+        methods = sorted(_methods(shown), key=lambda name: name.removesuffix(_OTHER))
+    if not shown:
+        parts.notice(f"None of the chosen methods has a figure for {metric}.")
+        return
+    event = st.altair_chart(
+        figure_charts.bars_chart(shown, methods, 340),
+        on_select="rerun",
+        key="metrics_bars",
+        alt=f"{metric} of each method",
+    )
+    parts.remark(
+        f"Lines are 95% intervals from {ROUNDS:,} bootstrap rounds over patients. "
+        "Click a bar to see its queries, worst first."
+    )
+    for bar in event["selection"].get(figure_charts.BAR, []):
+        source = other if other and bar["method"].endswith(_OTHER) else run
+        method = bar["method"].removesuffix(_OTHER)
+        where = {"split": split_by, "subset": bar["subset"], "metric": metric}
+        go(archive, "metrics", run=source.run_id, method=method, **where)
+
+
+def _show_differences(archive: Archive, run: Run, other: Run, metric: str) -> None:
+    runs, rows = archive.experiments.runs, []
+    ours, theirs = (
+        {f.method: f for f in _only(runs.figures(r), OVERALL, metric)} for r in (run, other)
+    )
+    for method in (method for method in ours if method in theirs):
+        first, second = ([t for t in runs.trials(r) if t.method == method] for r in (run, other))
+        change = paired_difference(first, second, metric, run.settings["seed"])
+        rows.append(
+            {
+                "Method": method,
+                "This run": with_interval(ours[method]),
+                "Other run": with_interval(theirs[method]),
+                "Difference": f"{ours[method].value - theirs[method].value:+.3f}",
+                "Shared queries": change.queries if change else 0,
+                "Difference on those": with_interval(change) if change else "",
+            }
+        )
+    parts.heading(f"{metric} in both runs", f"the other is {run_name(other)}", level=3)
+    if rows:
+        st.dataframe(pd.DataFrame(rows), hide_index=True, height="content")
+    else:
+        parts.remark(f"No method has {metric} in both runs.")
+
+
+def _show_confusion(archive: Archive, run: Run) -> None:
+    by_slide = run.kind == "slides"
+    trials = [
+        t for t in archive.experiments.runs.trials(run) if by_slide or "precision@1" in t.scores
+    ]
+    if not trials:
+        parts.notice("A confusion matrix needs labels that two or more patients share.")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        parts.heading("Majority of the top five", "among other patients", level=3)
+        method = st.selectbox("Method", _methods(trials), label_visibility="collapsed", width=220)
+        site = st.selectbox(
+            "Site",
+            sorted({trial.site for trial in trials}),
+            index=None,
+            placeholder="Every site",
+            label_visibility="collapsed",
+            width=220,
+        )
+    pairs = Counter(
+        (
+            str(t.query.label),
+            majority([h.label for h in (t.hits if by_slide else t.others)]) or _NO_ANSWER,
+        )
+        for t in trials
+        if t.method == method and site in (None, t.site)
+    )
+    # By site, so that the labels that are confused lie together.
+    known = [str(t.query.label) for t in sorted(trials, key=lambda t: (t.site, t.query.label))]
+    used = {label for pair in pairs for label in pair}
+    classes = [label for label in dict.fromkeys([*known, *sorted(used)]) if label in used]
+    counts = [[pairs[true, voted] for voted in classes] for true in classes]
+    if classes:
+        chart = charts.confusion_chart(classes, counts)
+        st.altair_chart(
+            chart, width=max(620, 42 * len(classes)), alt="Confirmed labels against voted ones"
+        )
+
+
+def _only(figures: Sequence[Figure], split_by: str, metric: str) -> list[Figure]:
+    return [f for f in figures if (f.split_by, f.metric) == (split_by, metric)]
+
+
+def _methods(rows: Sequence[Figure] | Sequence[Trial]) -> list[str]:
+    return list(dict.fromkeys(row.method for row in rows))

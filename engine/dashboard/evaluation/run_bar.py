@@ -1,0 +1,69 @@
+"""Choosing, exporting and deleting stored runs."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts, wording
+from engine.evaluation.figures import run_rows, trial_rows
+from engine.exchange.spreadsheets import Row, to_csv
+from engine.store.runs import Run
+
+
+def run_name(run: Run) -> str:
+    """A run in a list of runs."""
+    return wording.joined(run.title, wording.moment(run.finished_at), run.run_id)
+
+
+def choose_run(runs: Sequence[Run]) -> Run:
+    """A list of runs of one kind. It goes to the newest whenever there is a new one."""
+    by_id = {run.run_id: run for run in runs}
+    chosen = st.selectbox(
+        "Run",
+        list(by_id),
+        format_func=lambda run_id: run_name(by_id[run_id]),
+        label_visibility="collapsed",
+        key=f"run-{runs[0].run_id}-{len(runs)}",
+        persist_state="session",
+    )
+    return by_id[chosen]
+
+
+def run_menu(archive: Archive, run: Run) -> None:
+    """A run's exports, and the way to delete it."""
+    runs = archive.experiments.runs
+    with st.popover("Export", icon=":material/download:", key=f"export-{run.kind}"):
+        name = f"{run.kind}-{run.run_id}"
+        csv_button("Result table (CSV)", name, lambda: run_rows(run, runs.figures(run)))
+        csv_button("Every query (CSV)", f"{name}-queries", lambda: trial_rows(runs.trials(run)))
+    delete_button("run", run.run_id, lambda: runs.delete(run))
+
+
+def csv_button(label: str, name: str, rows: Callable[[], Iterable[Row]]) -> None:
+    """A download that is made only when it is clicked."""
+    st.download_button(
+        label,
+        lambda: to_csv(rows()).encode(),
+        f"{name}.csv",
+        "text/csv",
+        on_click="ignore",
+        width="stretch",
+    )
+
+
+def delete_button(noun: str, identity: str, delete: Callable[[], None]) -> None:
+    """Deleting takes two clicks, since it cannot be undone."""
+    with st.popover("Delete", icon=":material/delete:", key=f"delete-{identity}"):
+        st.button(f"Delete this {noun} for good", on_click=delete, key=f"really-delete-{identity}")
+
+
+def show_notes(run: Run) -> None:
+    """What a reader of the run's figures must know, and how it was set up."""
+    parts.heading("How to read this run", level=3)
+    settings = (
+        f"{name.replace('_', ' ')}: {', '.join(map(str, value)) if type(value) is list else value}"
+        for name, value in run.settings.items()
+        if value is not None and not isinstance(value, dict)
+    )
+    parts.bullet_list([*run.notes, f"Settings. {'; '.join(settings)}."])

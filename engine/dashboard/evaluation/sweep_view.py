@@ -1,0 +1,85 @@
+"""Measuring search at several strides, to confirm what the bounds recommend."""
+
+from collections.abc import Sequence
+
+import altair as alt
+import pandas as pd
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import job_status, parts
+from engine.dashboard.charts import Chart
+from engine.dashboard.evaluation import tasks
+from engine.dashboard.evaluation.figure_charts import meaning
+from engine.dashboard.evaluation.run_bar import choose_run, run_menu, show_notes
+from engine.dashboard.evaluation.stride_view import apply_button
+from engine.dashboard.theme import ACCENT
+from engine.evaluation.region_experiment import MOST_QUERIES
+from engine.evaluation.stride_sweep import MOST_SLIDES, SweepSettings, stride_name
+from engine.store.runs import Figure, Run
+
+_STRIDES = (20, 30, 40, 60, 80, 112, 160, 224)
+_QUALITY = ("mIoU@1", "mSim@5", "precision@5")
+_COSTS = {
+    "anchors": "Anchors",
+    "megabytes": "Vector files, MB",
+    "index_seconds": "Seconds to encode",
+    "mTPQ": "Seconds a query",
+}
+
+
+def show_sweep(archive: Archive, calibration: Run) -> None:
+    """The way to start a sweep, over the results of one."""
+    suggested = archive.experiments.strides.advise(calibration).strides_to_try
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        strides = st.multiselect("Strides", sorted({*_STRIDES, *suggested}), suggested)
+        slides = st.number_input("Slides", 1, MOST_SLIDES, SweepSettings.slides, width=130)
+        count = st.number_input("Queries", 1, MOST_QUERIES, SweepSettings.count, width=130)
+        if st.button("Measure", icon=":material/play_arrow:", disabled=not strides):
+            settings = vars(SweepSettings(strides, slides, count, calibration.settings["seed"]))
+            job_status.watch(archive.jobs.start("Sweeping strides", tasks.sweep, settings))
+    sweeps = archive.experiments.runs.latest("sweep")
+    if not sweeps:
+        parts.empty_state(
+            "No stride has been measured yet",
+            "A few slides are indexed at each stride, apart from the archive, and asked the same "
+            "queries. The archive's own index does not change.",
+        )
+        return
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        run = choose_run(sweeps)
+        run_menu(archive, run)
+        tried = run.settings["strides"]
+        apply_button(
+            archive, st.selectbox("Stride to apply", tried, label_visibility="collapsed", width=90)
+        )
+    figures = archive.experiments.runs.figures(run)
+    measured = [name for name in _QUALITY if any(f.metric == name for f in figures)]
+    for titles, height in (({name: name for name in measured}, 210), (_COSTS, 160)):
+        for column, (metric, title) in zip(st.columns(len(titles)), titles.items(), strict=True):
+            with column:
+                parts.heading(title, meaning(title) or "", level=3)
+                own = [figure for figure in figures if figure.metric == metric]
+                st.altair_chart(_by_stride(own, tried, height), alt=f"{title} by stride")
+    show_notes(run)
+
+
+def _by_stride(figures: Sequence[Figure], strides: Sequence[int], height: int) -> Chart:
+    rows = pd.DataFrame(map(vars, figures))
+    rows["stride"] = rows["method"].map({stride_name(stride): stride for stride in strides})
+    base = alt.Chart(rows, height=height).encode(
+        x=alt.X(
+            "stride:Q",
+            title="Stride, px",
+            axis=alt.Axis(values=list(strides)),
+            scale=alt.Scale(zero=False, nice=False, padding=12),
+        ),
+        tooltip=["stride:Q", alt.Tooltip("value:Q", format=",.3~f")],
+    )
+    scale = alt.Scale(domainMax=1) if figures[0].metric in _QUALITY else alt.Scale()
+    line = base.mark_line(color=ACCENT, point=alt.OverlayMarkDef(color=ACCENT, size=50))
+    band = base.transform_filter("isValid(datum.low)").mark_area(color=ACCENT, opacity=0.18)
+    return alt.layer(
+        band.encode(y="low:Q", y2="high:Q"),
+        line.encode(y=alt.Y("value:Q", title=None, scale=scale)),
+    )

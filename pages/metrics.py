@@ -1,0 +1,47 @@
+"""Metrics: how well each method searches this archive."""
+
+import streamlit as st
+
+from engine.dashboard import parts
+from engine.dashboard.evaluation import run_bar, starting
+from engine.dashboard.evaluation.queries import show_queries
+from engine.dashboard.evaluation.results import show_results
+from engine.dashboard.navigation import current_archive
+from engine.dashboard.welcome import require_slides
+
+archive = current_archive()
+require_slides(archive)
+stored = archive.experiments.runs
+if "run" in st.query_params:
+    bar = (st.query_params.get(name, "") for name in ("method", "split", "subset", "metric"))
+    show_queries(archive, stored.get(st.query_params["run"]), *bar)
+    st.stop()
+
+with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    title = st.container(width="content")
+    by_region = (
+        st.segmented_control(
+            "Experiment",
+            ["Regions", "Slides"],
+            default="Regions" if archive.collection.default_set() else "Slides",
+            required=True,
+            label_visibility="collapsed",
+            key="metrics_experiment",
+            persist_state="session",
+        )
+        == "Regions"
+    )
+    experiment = starting.REGIONS if by_region else starting.SLIDES
+    runs = stored.latest("regions" if by_region else "slides")
+    run = run_bar.choose_run(runs) if runs else None
+    with title:
+        parts.heading("Metrics", generated=bool(run and run.generated))
+    if run:
+        if st.button("New run", icon=":material/add:", type="primary"):
+            experiment.ask(archive)
+        run_bar.run_menu(archive, run)
+
+if run:
+    show_results(archive, run, [other for other in runs if other is not run])
+elif not by_region or starting.has_pixels_or_says_so(archive):
+    experiment.invite(archive)
