@@ -125,7 +125,7 @@ def _methods(banks: Banks) -> Iterator[tuple[str, Bank, Filter]]:
 
 def _majority_vote(bank: Bank, filter: Filter, other_hospitals: bool) -> float:
     right = []
-    for row in np.flatnonzero(bank.sharing("split", "test")):
+    for row in np.flatnonzero(bank.sharing("split", "test")).tolist():
         slide = bank.slides[row]
         allowed = bank.sharing("split", "val") & bank.sharing("site", slide.site)
         allowed &= bank.other_patients(slide)

@@ -7,7 +7,6 @@ from scipy.special import log_softmax
 from engine.arrays import Array
 
 _IMPOSSIBLE = -1e4
-_CONFIDENCE_BINS = 10
 
 
 def fit_head_weights(logits: Array, codes: Array, allowed: Array) -> Array:
@@ -32,9 +31,3 @@ def fit_head_weights(logits: Array, codes: Array, allowed: Array) -> Array:
     bounds = [(1e-3, None)] * len(scale)
     fitted = minimize(loss, np.ones(len(scale)), jac=True, bounds=bounds)
     return np.asarray(fitted.x / scale, np.float32)
-
-
-def calibration_error(confidences: Array, right: Array) -> float:
-    """The mean gap between confidence and accuracy, over ten bins of confidence."""
-    bins = np.minimum((confidences * _CONFIDENCE_BINS).astype(int), _CONFIDENCE_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))

@@ -60,7 +60,7 @@ class SlideModel:
 
     def as_in_paper(self) -> "SlideModel":
         """CLEAR-WSI's own model: one AttentionMIL network gives both Z and the label."""
-        return replace(self, networks=self.networks[:1], head_weights=np.float32([1, 0]))
+        return replace(self, networks=self.networks[:1], head_weights=np.array([1, 0], np.float32))
 
 
 def describe_bags(model: SlideModel | None, bags: Iterable[Array]) -> Descriptions:

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from engine.arrays import Array
-from engine.cases.calibration import calibration_error
 
 HeldOut = Literal["test", "val", "cross-validation"]
+
+_CONFIDENCE_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ class TrainingReport:
         values["scores"] = Scores(**values["scores"])
         values["curves"] = [Epoch(**epoch) for epoch in values["curves"]]
         return cls(**values)
+
+
+def calibration_error(confidences: Array, right: Array) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of confidence."""
+    bins = np.minimum((confidences * _CONFIDENCE_BINS).astype(int), _CONFIDENCE_BINS - 1)
+    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
 
 
 def score_predictions(probabilities: Array, codes: Array) -> Scores:

@@ -75,12 +75,12 @@ class PatchView:
             allowed = np.ones(len(opened.members), bool)
         if site:
             allowed &= opened.bank.sharing("site", site)
-        rows, best = np.flatnonzero(allowed), []
+        rows, best = np.flatnonzero(allowed).tolist(), []
         for done, row in enumerate(rows):
             on_progress(Progress(done / len(rows), "Comparing patches"))
             bag = unit_rows(self._banks.bag(opened.members[row].key))
             scores, found = nearest(bag, unit_rows(vector[None]), 1)
-            best.append((min(1.0, float(scores[0, 0])), int(row), int(found[0, 0])))
+            best.append((min(1.0, float(scores[0, 0])), row, int(found[0, 0])))
         return [self._hit(opened, *found) for found in sorted(best, reverse=True)[:k]]
 
     def _stored_vector(self, opened: OpenBank, slide_id: str, index: int) -> Array:

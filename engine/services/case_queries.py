@@ -12,7 +12,7 @@ from engine.arrays import Array
 from engine.cases.model import describe_bags
 from engine.cases.ranking import Query
 from engine.errors import SlideScoutError
-from engine.exchange.features import read_features
+from engine.exchange.features import FEATURE_SUFFIXES, read_features
 from engine.ingest.encoding import encode_slide
 from engine.ingest.features import bag_width, feature_record, import_feature_files
 from engine.ingest.indexing import index_files
@@ -25,8 +25,6 @@ from engine.services.patch_sets import PatchSets
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
 from engine.store.folder import Store
-
-FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
 
 
 @dataclass(frozen=True)

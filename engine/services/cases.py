@@ -173,7 +173,7 @@ class Cases:
         """Each slide's prediction, by id: of the named set, or the first trained one with it."""
         snapshot = self._store.catalog.snapshot()
         names = [embedding_set] if embedding_set else [s.name for s in slide_sets(snapshot)]
-        found = {}
+        found: dict[str, Prediction] = {}
         for name in reversed(names):
             if embedding_set or model_version(snapshot, name):
                 bank = self._banks.get(name).bank
