@@ -42,6 +42,7 @@ def register(commands: Commands) -> None:
         help="rotated (the paper's), altered, small, high-power, photo or whole",
     )
     parser.add_argument("--count", type=int, metavar="N", help="how many queries; 60 by default")
+    parser.add_argument("--quick", action="store_true", help="leave out sift and sample")
     parser.add_argument("--anywhere", action="store_true", help="not only near the trisections")
 
     parser = _add_experiment(experiments, "slides", evaluate_slides)
@@ -98,7 +99,7 @@ def evaluate_regions(args: argparse.Namespace) -> int:
 
     archive, given = open_archive(args), _given(args, "methods", "queries", "count", "seed")
     with progress_bar() as on_progress:
-        settings = RegionSettings(**given, trisections=not args.anywhere)
+        settings = RegionSettings(**given, trisections=not args.anywhere, quick=args.quick)
         run = archive.experiments.regions(settings, on_progress)
     return report_run(args, archive, run, args.csv)
 

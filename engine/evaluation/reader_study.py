@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.contenders import other_patients
 from engine.evaluation.metrics import HITS, TOP_SCORE, reader_scores
 from engine.evaluation.region_experiment import (
     RegionSettings,
     draw_queries,
+    other_patients,
     places_of,
     resolved,
 )

@@ -10,10 +10,9 @@ import numpy as np
 from engine.arrays import unit_rows
 from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
-from engine.evaluation.contenders import Contender, contender, names_a_set
 from engine.evaluation.figures import summarise
 from engine.evaluation.metrics import HITS, precision_scores, region_scores
-from engine.evaluation.region_methods import REGION_METHODS_COMPARED
+from engine.evaluation.region_methods import REGION_METHODS_COMPARED, RegionMethod, region_method
 from engine.evaluation.region_queries import QUERY_KINDS, RegionQuery, region_queries
 from engine.evaluation.trials import (
     Measurement,
@@ -30,7 +29,7 @@ from engine.records import REGION_METHODS, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import Libraries, RegionLibrary, open_indexed
 from engine.regions.query import region_image
-from engine.regions.results import Hit
+from engine.regions.results import Hit, SlideFilter
 from engine.regions.urica import WINDOW
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
@@ -40,6 +39,7 @@ QUERY_CHOICES = (*QUERY_KINDS, WHOLE)
 MOST_QUERIES = 100_000
 
 _SCALE_STATED = ("rotated", WHOLE)
+_SLOW_TO_PREPARE = ("sift", "sample")
 _ROOMY_MICRONS = 1400
 """The side of a slide on which a 448 px square at 2 µm/px can turn freely."""
 _MERGING_NOTE = (
@@ -50,13 +50,17 @@ _MERGING_NOTE = (
 
 @dataclass(frozen=True)
 class RegionSettings:
-    """With no `methods`, every one that the archive allows; with no `queries`, the paper's."""
+    """With no `methods`, every one that the archive allows; with no `queries`, the paper's.
+
+    A `quick` run leaves out of those the baselines that must first read all of every slide.
+    """
 
     methods: Sequence[str] = ()
     queries: str | None = None
     count: int = 60
     trisections: bool = True
     seed: int = 0
+    quick: bool = False
 
 
 def available_region_methods(snapshot: Snapshot) -> list[str]:
@@ -74,16 +78,20 @@ def measure_regions(
 ) -> Measurement:
     """Put the same queries to every method."""
     library = libraries.get()
-    names = list(dict.fromkeys(settings.methods or available_region_methods(library.snapshot)))
+    usable = available_region_methods(library.snapshot)
+    skipped = _SLOW_TO_PREPARE if settings.quick and not settings.methods else ()
+    names = [name for name in dict.fromkeys(settings.methods or usable) if name not in skipped]
     slides, notes = _common_slides(libraries, names)
+    if skipped:
+        notes.append(f"This was a quick run, without {' and '.join(skipped)}.")
     settings = resolved(replace(settings, methods=names), slides)
     methods = {}
     for number, name in enumerate(names):
         stage = portion(on_progress, 0.3 * number / len(names), 0.3 * (number + 1) / len(names))
-        methods[name] = contender(libraries, name, stage)
+        methods[name] = region_method(libraries, name, stage)
     trials = run_queries(library, slides, methods, settings, portion(on_progress, 0.3, 1))
     asked = len(trials) // len(names)
-    if "urica" not in available_region_methods(library.snapshot):
+    if "urica" not in usable:
         notes.append("To compare with urica, index the same slides with `--method urica`.")
     return Measurement(
         f"{asked:,} {settings.queries} queries, {library.embedding_set.name}",
@@ -124,7 +132,7 @@ def draw_queries(
 def run_queries(
     library: RegionLibrary,
     slides: Sequence[SlideRecord],
-    methods: Mapping[str, Contender],
+    methods: Mapping[str, RegionMethod],
     settings: RegionSettings,
     on_progress: OnProgress,
 ) -> list[Trial]:
@@ -136,7 +144,7 @@ def run_queries(
         for name, method in methods.items():
             on_progress(Progress(number / count, f"Query {number + 1} of {count}: {name}"))
             if number == 0:
-                method.search(query.image, mpp, HITS)  # Loading a model is not searching.
+                method(query.image, mpp, HITS)  # Loading a model is not searching.
             trials.append(judge.trial(name, method, query, mpp))
     return trials
 
@@ -144,14 +152,10 @@ def run_queries(
 def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[str]:
     """What label precision rests on, and what guessing would score."""
     by_id = {slide.slide_id: slide for slide in slides}
-    queries = {trial.query for trial in trials}
-    scored = {trial.query: None for trial in trials if "precision@1" in trial.scores}
-    asked = [by_id[query.slide_id] for query in scored]
+    queries = [trial for trial in trials if trial.method == trials[0].method]
+    asked = [by_id[trial.query.slide_id] for trial in queries if "precision@1" in trial.scores]
     if not asked:
-        return [
-            "There is no label precision: it needs a label that two patients share, and a method "
-            "other than sift or adjacent, which only locate tissue."
-        ]
+        return ["No query's label is shared by another patient, so there is no label precision."]
     shares = {
         slide.slide_id: np.mean(
             [
@@ -168,6 +172,11 @@ def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[
         f"another patient has. Slides picked at random would score {chance:.2f}.",
         *patient_notes(slides),
     ]
+
+
+def other_patients(slide: SlideRecord) -> SlideFilter:
+    """The filter that leaves out that slide's patient."""
+    return SlideFilter(exclude_patient=slide.patient or slide.slide_id)
 
 
 def places_of(snapshot: Snapshot, hits: Iterable[Hit | RegionQuery]) -> tuple[Place, ...]:
@@ -187,19 +196,21 @@ class _Judge:
         labelled = {(slide.label, slide.patient_key) for slide in library.slides if slide.label}
         self._patients_with = Counter(label for label, _ in labelled)
 
-    def trial(self, name: str, method: Contender, query: RegionQuery, mpp: float | None) -> Trial:
+    def trial(
+        self, name: str, method: RegionMethod, query: RegionQuery, mpp: float | None
+    ) -> Trial:
         snapshot = self._library.snapshot
         slide = snapshot.slide(query.slide_id)
         started = time.perf_counter()
-        hits = method.search(query.image, mpp, HITS)
+        hits = method(query.image, mpp, HITS)
         seconds = time.perf_counter() - started
         overlaps = [
             iou(hit.region, query.region) if hit.slide_id == query.slide_id else 0.0 for hit in hits
         ]
         scores = region_scores(overlaps, self._similarities(query, hits)) | {"mTPQ": seconds}
         others: tuple[Place, ...] = ()
-        if method.among_others and self._patients_with[slide.label or ""] > 1:
-            others = places_of(snapshot, method.among_others(query.image, mpp, slide))
+        if self._patients_with[slide.label or ""] > 1:
+            others = places_of(snapshot, method(query.image, mpp, HITS, other_patients(slide)))
             scores |= precision_scores(slide.label, [place.label for place in others])
         asked, *found = places_of(snapshot, [query, *hits])
         return Trial(name, asked, slide.patient_key, site_of(slide), scores, tuple(found), others)
@@ -220,7 +231,7 @@ def _common_slides(
 ) -> tuple[list[SlideRecord], list[str]]:
     """The slides that every method has indexed, and a note if that is not all of them."""
     default = libraries.get()
-    sets = [name for name in names if names_a_set(default.snapshot, name)]
+    sets = [name for name in names if name in REGION_METHODS or name in default.snapshot.sets]
     used = [default, *map(libraries.get, sets)]
     slides = [s for s in default.slides if all(s.slide_id in one.positions for one in used)]
     if not slides:

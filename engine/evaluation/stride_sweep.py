@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.contenders import set_contender
 from engine.evaluation.figures import OVERALL, summarise
 from engine.evaluation.region_experiment import RegionSettings, query_notes, resolved, run_queries
+from engine.evaluation.region_methods import region_method
 from engine.evaluation.stride_cost import stored_bytes
 from engine.evaluation.trials import Measurement, check_range
 from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
 from engine.ingest.sets import choose_set
-from engine.progress import OnProgress, portion
+from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import EmbeddingSet, SlideRecord
 from engine.regions.library import Libraries, RegionLibrary
 from engine.store.folder import Store
@@ -70,7 +70,7 @@ def measure_strides(
             seconds = _encode(store, slides, chosen, stage)
             scratch, name = libraries.get(chosen.name), stride_name(chosen.stride)
             scratch.update_indexes()
-            methods[name] = set_contender(scratch)
+            methods[name] = region_method(libraries, chosen.name, ignore_progress)
             measured = {
                 "anchors": float(scratch.anchor_counts.sum()),
                 "megabytes": sum(stored_bytes(scratch)) / 1e6,

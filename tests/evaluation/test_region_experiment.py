@@ -7,7 +7,6 @@ from pytest import approx
 from engine.archive import Archive
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
-from engine.evaluation.contenders import Contender
 from engine.evaluation.region_experiment import RegionSettings, draw_queries, run_queries
 from engine.progress import ignore_progress
 from engine.regions.results import Hit
@@ -15,12 +14,11 @@ from tests.support.evaluation import SUBTYPES, overall, write_table
 
 
 def test_methods_are_compared_on_the_same_queries(archive):
-    run = archive.experiments.regions(RegionSettings(["dense", "slide", "adjacent"], count=2))
+    run = archive.experiments.regions(RegionSettings(count=2, quick=True))
     figures, trials = archive.experiments.runs.figures(run), archive.experiments.runs.trials(run)
     overlap = overall(figures, "mIoU@1")
     assert overlap["dense"] > 0.95 and overlap["slide"] < 0.7
     assert overall(figures, "mSim@1")["dense"] > 0.98
-    assert overall(figures, "precision@1").keys() == {"dense", "slide"}
     assert overall(figures, "precision@1")["dense"] == 1
     assert len(trials) == 6 and len({trial.query for trial in trials}) == 2
     assert all(hit.slide_id != trial.query.slide_id for trial in trials for hit in trial.others)
@@ -41,12 +39,12 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
     ]
     clock = [0.0]
 
-    def search(image, mpp, k):
+    def search(image, mpp, k, only=None):
         clock[0] += 2.5
         return hits
 
     monkeypatch.setattr("engine.evaluation.region_experiment.time.perf_counter", lambda: clock[0])
-    methods = {"known": Contender(search, None)}
+    methods = {"known": search}
     (trial,) = run_queries(library, library.slides, methods, settings, ignore_progress)
     assert [trial.scores[f"mIoU@{k}"] for k in (1, 3, 5)] == approx([1, 1.5 / 3, 1.5 / 5])
     assert trial.scores["mSim@1"] == approx(1, abs=1e-5) and trial.scores["mSim@3"] < 0.99

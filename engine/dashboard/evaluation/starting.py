@@ -168,7 +168,7 @@ REGIONS = Experiment(
     "came from, and tissue with the same diagnosis in other patients.",
     "Run the experiment",
     tasks.regions,
-    RegionSettings(count=_QUICK_QUERIES),
+    RegionSettings(count=_QUICK_QUERIES, quick=True),
     _region_form,
 )
 SLIDES = Experiment(
