@@ -11,7 +11,7 @@ from engine.arrays import Array, unit_rows
 from engine.index.shards import Loader, Shard, total_rows
 from engine.index.vector_index import VectorIndex
 from engine.records import Member
-from engine.regions.library import RegionLibrary, SetVectors
+from engine.regions.library import Anchors, RegionLibrary, SetVectors
 from engine.store.vectors import VectorFiles
 
 COMPONENTS = 32
@@ -67,11 +67,10 @@ class PaddedVectors(SetVectors):
         self.anchor_index = VectorIndex(folder / "anchors", self._generate_anchors)
         self.keypoint_index = VectorIndex(folder / "keypoints", keypoints.load)
 
-    def read_anchors(self, key: str) -> tuple[Array, Array]:
-        """A real or generated slide's anchor vectors and places."""
-        if not key.startswith(PREFIX):
-            return super().read_anchors(key)
-        return unit_rows(self._generated.read(key, "anchors")), self._generated.read(key, "places")
+    def _open_anchors(self, key: str) -> Anchors:
+        if key.startswith(PREFIX):
+            return Anchors(self._generated, key, None)
+        return super()._open_anchors(key)
 
     def _generate_anchors(self, key: str) -> tuple[Array, Array]:
         """Leave files too, so that a search pays for a distractor what it does for a real slide."""

@@ -44,7 +44,7 @@ def main() -> None:
 
 
 def _write_many(folder: Path) -> list[Path]:
-    paths = []
+    paths: list[Path] = []
     for seed, subtype in zip(range(_SLIDES // 4), itertools.cycle(SUBTYPES)):
         sheet = draw_tissue(subtype, (3 * _SIDE, 3 * _SIDE), seed)
         for top, left in itertools.product((_SIDE // 2, 3 * _SIDE // 2), repeat=2):
@@ -89,7 +89,7 @@ def _search_while_indexing(archive: Archive, paths: list[Path]) -> None:
     writer = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
 
     def client(first: int) -> list[bool]:
-        right = []
+        right: list[bool] = []
         while writer.poll() is None:
             query = queries[(first + _CLIENTS * len(right)) % len(queries)]
             hits = archive.search(query.image).hits

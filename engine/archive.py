@@ -16,6 +16,7 @@ from engine.records import EmbeddingSet, Failure, IndexReport, SlideLabels, Slid
 from engine.regions.results import SearchResult, SlideFilter
 from engine.services.cases import Cases
 from engine.services.collection import Collection
+from engine.services.experiments import Experiments
 from engine.services.health import Health
 from engine.services.history import History
 from engine.services.jobs import Jobs
@@ -40,6 +41,7 @@ class Archive:
         self.regions = Regions(store)
         self.pictures = Pictures(store)
         self.cases = Cases(store)
+        self.experiments = Experiments(store, self.regions.libraries)
         self.health = Health(store)
         self.jobs = Jobs(store)
         self.history = History(store)

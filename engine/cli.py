@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from engine.commands import app, cases, collection, doctor, search
+from engine.commands import app, cases, collection, doctor, evaluation, runs, search
 from engine.commands.support import FAILED, SUCCESS, warn
 from engine.errors import SlideScoutError
 
@@ -20,7 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Image search for pathology archives. For research and teaching only.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for subject in (app, collection, search, cases, doctor):
+    for subject in (app, collection, search, cases, evaluation, runs, doctor):
         subject.register(commands)
     return parser
 

@@ -55,7 +55,7 @@ class StoredRegions:
         allowed = only.allowed(self._library.slides)[owners]
         scores, rows = nearest(self._vectors, query, k, allowed)
         return [
-            Hit(*self._regions[row], float(s))
+            Hit(self._regions[row][0], self._regions[row][1], float(s))
             for s, row in zip(scores[0], rows[0], strict=True)
             if row >= 0
         ]

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Collection
 
 from engine.exchange import tcga
-
-MPP_RANGE = (0.05, 100.0)
+from engine.limits import MPP_RANGE
 
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "–", "—", "?"}
 _MPP = re.compile(

@@ -12,7 +12,7 @@ from engine.exchange.headers import column_name, header_score
 from engine.exchange.layout import Layout, find_layout
 from engine.exchange.notes import examples, tally
 from engine.exchange.sheets import HEAD_ROWS, Line, Sheet, too_many_rows
-from engine.limits import MAX_TABLE_ROWS
+from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
 from engine.records import SlideLabels
 
 
@@ -133,7 +133,7 @@ def _label_row(place: str, row: Sequence[str], layout: Layout) -> LabelRow:
 def _notes_on_cells(
     places: Sequence[str], grid: Sequence[Sequence[str]], layout: Layout
 ) -> list[str]:
-    low, high = cells.MPP_RANGE
+    low, high = MPP_RANGE
     checks = (
         ("mpp", cells.parse_mpp, f"Scales left out, as they are not {low} to {high:g} µm/px"),
         ("split", cells.parse_split, "Splits that are not train, val or test"),

@@ -95,7 +95,7 @@ class VectorIndex:
                 self._folder.condemn(name for name, _, _ in error.args[0].stamps)
                 self._view = None
         raise SlideScoutError(
-            f"The index in {self._folder.path} cannot be opened. Run `slidescout doctor --repair`."
+            f"The index in {self._folder.path} cannot be opened. Run `slidescout doctor`."
         )
 
     def _current_view(self, shards: Sequence[Shard]) -> View:
@@ -158,5 +158,5 @@ class VectorIndex:
     def _unwritable(self, error: OSError) -> SlideScoutError:
         return SlideScoutError(
             f"The index in {self._folder.path} cannot be written ({error.strerror or error}). "
-            "Free some space or make it writable, then run `slidescout doctor --repair`."
+            "Free some space or make it writable, then run `slidescout doctor`."
         )

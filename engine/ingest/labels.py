@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from engine.errors import SlideScoutError
 from engine.exchange.matching import LabelMatch, SlideName, match_labels
 from engine.exchange.tables import LabelTable
 from engine.exchange.tcga import labels_from_name
+from engine.limits import MPP_RANGE
 from engine.records import NAMED_COLUMNS, ScaleSource, SlideLabels, SlideRecord
 from engine.store.folder import Store
-
-MPP_RANGE = (0.01, 1000.0)
 
 
 def check_mpp(mpp: float | None, what: str = "The scale") -> None:
@@ -31,7 +31,7 @@ def with_labels(
     """The slide with new values. A scale that the user typed in outlasts a table's."""
     if labels is None:
         return slide
-    named = {
+    named: dict[str, Any] = {
         column: getattr(labels, column) or None
         for column in NAMED_COLUMNS
         if getattr(labels, column) is not None
@@ -48,7 +48,7 @@ def with_name_labels(slide: SlideRecord) -> SlideRecord:
     return with_labels(slide, labels_from_name(slide.slide_id))
 
 
-def match_table(table: LabelTable | None, slides: Sequence[SlideRecord]) -> LabelMatch:
+def match_table(table: LabelTable | None, slides: Sequence[SlideRecord]) -> LabelMatch[str]:
     """The table's labels for each slide, keyed by the slide's stored path."""
     if table is None:
         return LabelMatch({}, ())

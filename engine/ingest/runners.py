@@ -13,6 +13,7 @@ Runner = Callable[[Sequence[EncodingTask], OnProgress], Outcomes]
 
 def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes:
     """Encode slides one after another in this process."""
+    on_progress(Progress(0, "Loading the encoder, which takes longer the first time"))
     load_encoder_of(tasks[0].embedding_set)
     # File size stands in for work, so that the time left is right for mixed sizes.
     sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]

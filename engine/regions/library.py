@@ -1,7 +1,6 @@
 """One region set as a search sees it: its slides, vectors, indexes and pixels."""
 
 import threading
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -20,19 +19,31 @@ from engine.slides.opening import open_slide
 from engine.slides.slide import Slide
 from engine.store.catalog import DEFAULT_REGION_SET, Snapshot
 from engine.store.folder import Store
+from engine.store.vectors import VectorFiles
 
 
-@dataclass(frozen=True)
 class Anchors:
-    """A slide's unit vectors, and for each its level-0 x, y and its rung's downsample."""
+    """A slide's anchors. `places` holds each one's level-0 x, y and its rung's downsample."""
 
-    vectors: Array
-    places: Array
+    def __init__(self, files: VectorFiles, key: str, projection: Projection | None) -> None:
+        self._files, self._key, self._projection = files, key, projection
+        self.places = files.read(key, "places")
 
     @cached_property
     def rungs(self) -> Array:
         """The downsamples at which the slide has anchors, finest first."""
         return np.unique(self.places[:, 2])
+
+    @property
+    def vectors(self) -> Array:
+        """Every anchor's unit vector."""
+        return self.vectors_at(None)
+
+    def vectors_at(self, rows: Array | None) -> Array:
+        """The unit vectors of some anchors, without reading the others."""
+        if self._projection is None or self._files.has(self._key, "anchors"):
+            return unit_rows(self._files.read(self._key, "anchors", rows))
+        return self._projection.apply(self._files.read(self._key, "pooled", rows))
 
 
 class SetVectors:
@@ -50,19 +61,19 @@ class SetVectors:
             paper_graph=embedding_set.method == "urica",
         )
         self.keypoint_index = VectorIndex(cache / "keypoints", self.read_keypoints)
-        self.anchors = lru_cache(maxsize=64)(lambda key: Anchors(*self.read_anchors(key)))
+        self.anchors = lru_cache(256)(self._open_anchors)
 
     def read_anchors(self, key: str) -> tuple[Array, Array]:
         """A member's anchor vectors and places."""
-        if self.projection is None or self._files.has(key, "anchors"):
-            vectors = unit_rows(self._files.read(key, "anchors"))
-        else:
-            vectors = self.projection.apply(self._files.read(key, "pooled"))
-        return vectors, self._files.read(key, "places")
+        anchors = self._open_anchors(key)
+        return anchors.vectors, anchors.places
 
     def read_keypoints(self, key: str) -> tuple[Array, Array]:
         """A member's keypoint vectors and frames."""
         return unit_rows(self._files.read(key, "keypoints")), self._files.read(key, "frames")
+
+    def _open_anchors(self, key: str) -> Anchors:
+        return Anchors(self._files, key, self.projection)
 
 
 class RegionLibrary:

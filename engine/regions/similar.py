@@ -184,7 +184,7 @@ def _fit_pose(
 
     table = np.full((2 * half + 1, 2 * half + 1), len(near))
     table[squares(spots[near])] = np.arange(len(near))
-    vectors = np.vstack([anchors.vectors[near], np.zeros_like(view.vectors[:1])])
+    vectors = np.vstack([anchors.vectors_at(near), np.zeros_like(view.vectors[:1])])
     under = table[squares(landed)]
     similarity = (view.vectors @ vectors.T)[np.arange(len(upright)), under]
     agreement = similarity.mean(axis=2)

@@ -20,7 +20,7 @@ from engine.regions.query import resized, shrunk_size
 COARSE_SIDE = 44
 FINE_SIDE = 112
 _TURNS = range(-180, 180, 12)
-_REFINED = 24
+_JUDGED, _CLIMBED = 24, 8
 _BLOCKS = 3
 _SLACK = 3
 
@@ -65,29 +65,15 @@ def search_section(view: Density, section: Density, zooms: Sequence[float]) -> l
     """Distinct places for the view, best first; a zoom is section pixels to one of the view's."""
     poses = _poses(view)
     rough = [placing for zoom in zooms for placing in _coarse_placings(view, poses, section, zoom)]
-    refined = [refine(view, section, p.region) for p in _distinct(rough, 0.12, 20)[:_REFINED]]
-    return _distinct(refined, 0.3, 180)
+    judged = [_Judge(view, section, p.region.width)(p.region) for p in _distinct(rough, 0.12, 20)]
+    judged.sort(key=lambda placing: -placing.agreement)
+    refined = [refine(view, section, placing.region) for placing in judged[:_CLIMBED]]
+    return _distinct(refined + judged[_CLIMBED:], 0.3, 180)
 
 
 def refine(view: Density, section: Density, start: Region) -> Placing:
     """Climb from `start` in shift, turn and zoom, letting parts of the view give a little."""
-    small = view.shrunk(math.sqrt(math.prod(view.size)) / FINE_SIDE)
-    wanted = _features(small)
-    shrink = max(1.0, start.width / small.size[0])
-    source = section.shrunk(shrink) if shrink > 1.3 else section
-    to_source = np.diag([*np.divide(source.size, section.size), 1.0])
-    pad = 3 * _SLACK
-    padded = (small.size[0] + 2 * pad, small.size[1] + 2 * pad)
-
-    def judge(region: Region) -> Placing:
-        to_section = placement(region, small.size)
-        matrix = to_source @ to_section @ [[1, 0, 0.5 - pad], [0, 1, 0.5 - pad], [0, 0, 1]]
-        matrix[:2, 2] -= 0.5
-        seen = _features(_warped(source, matrix, padded))
-        agreement, (dx, dy) = _flexible_agreement(wanted, seen, pad)
-        x, y = to_section[:2, :2] @ (dx, dy) + (region.x, region.y)
-        return Placing(replace(region, x=float(x), y=float(y)), agreement)
-
+    judge = _Judge(view, section, start.width)
     best = judge(start)
     for turn, zoom in ((5, 1), (0, 1.08), (2.5, 1), (0, 1.04)):
         for sign in (1, -1):
@@ -107,6 +93,28 @@ def refine(view: Density, section: Density, start: Region) -> Placing:
                 break
     angle = (best.region.angle + 180) % 360 - 180
     return Placing(replace(best.region, angle=angle), best.agreement)
+
+
+class _Judge:
+    """Scores regions of about one `width`, each moved to the shift that suits it best."""
+
+    def __init__(self, view: Density, section: Density, width: float) -> None:
+        small = view.shrunk(math.sqrt(math.prod(view.size)) / FINE_SIDE)
+        shrink = width / small.size[0]
+        self._size, self._wanted = small.size, _features(small)
+        self._section = section.shrunk(shrink) if shrink > 1.3 else section
+        self._to_shrunk = np.diag([*np.divide(self._section.size, section.size), 1.0])
+
+    def __call__(self, region: Region) -> Placing:
+        pad = 3 * _SLACK
+        to_section = placement(region, self._size)
+        matrix = self._to_shrunk @ to_section @ [[1, 0, 0.5 - pad], [0, 1, 0.5 - pad], [0, 0, 1]]
+        matrix[:2, 2] -= 0.5
+        padded = (self._size[0] + 2 * pad, self._size[1] + 2 * pad)
+        seen = _features(_warped(self._section, matrix, padded))
+        agreement, shift = _flexible_agreement(self._wanted, seen, pad)
+        x, y = to_section[:2, :2] @ shift + (region.x, region.y)
+        return Placing(replace(region, x=float(x), y=float(y)), agreement)
 
 
 def _features(image: Density) -> Array:
@@ -209,6 +217,6 @@ def _distinct(placings: Sequence[Placing], apart: float, turn: float) -> list[Pl
 
     kept: list[Placing] = []
     for placing in sorted(placings, key=lambda placing: -placing.agreement):
-        if len(kept) < _REFINED and not any(alike(k.region, placing.region) for k in kept):
+        if len(kept) < _JUDGED and not any(alike(k.region, placing.region) for k in kept):
             kept.append(placing)
     return kept

@@ -129,11 +129,11 @@ def reconstruct(
     ]
 
     anchors = library.anchors(position)
-    tree = KDTree(anchors.places[:, :2])
+    tree, vectors = KDTree(anchors.places[:, :2]), anchors.vectors
 
     def similarity(region: Region) -> float:
         landed = transform_points(placement(region, tessellation.size), tessellation.points)
-        stored = anchors.vectors[tree.query(landed)[1]]
+        stored = vectors[tree.query(landed)[1]]
         shapes = tessellation.size, (region.width, region.height)
         return tessellation_similarity(tessellation.vectors, stored, *shapes)
 

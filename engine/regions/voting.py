@@ -64,12 +64,12 @@ def query_keypoints(query: Query, longest_side: float, per_octave: int) -> Keypo
 
 
 def propose(
-    library: RegionLibrary, query: Query, keypoints: Keypoints, allowed: Array | None
+    library: RegionLibrary, query: Query, keypoints: Keypoints, allowed: Array | None, quick: bool
 ) -> list[Proposal]:
     """Places that at least two keypoints agree on, best supported first."""
     if len(keypoints.frames) < 2:
         return []
-    matches = _match(library, keypoints, allowed)
+    matches = _match(library, keypoints, allowed, quick)
     if query.mpp is not None:
         slide_mpp = np.array([library.slides[p].mpp or np.nan for p in matches.positions])
         error = np.abs(np.log(np.abs(matches.gains) * slide_mpp / query.mpp))
@@ -92,10 +92,12 @@ def propose(
     return [proposal for _, proposal in ranked if len(proposal.query_points) >= 2]
 
 
-def _match(library: RegionLibrary, keypoints: Keypoints, allowed: Array | None) -> _Matches:
+def _match(
+    library: RegionLibrary, keypoints: Keypoints, allowed: Array | None, quick: bool
+) -> _Matches:
     descriptors = np.concatenate([keypoints.descriptors, mirror_descriptors(keypoints.descriptors)])
     found = library.vectors.keypoint_index.search(
-        library.keypoint_shards, index_vectors(descriptors), _NEIGHBOURS, allowed
+        library.keypoint_shards, index_vectors(descriptors), _NEIGHBOURS, allowed, quick=quick
     )
     rows, ranks = np.nonzero(found.shards >= 0)
     mirrored = rows >= len(keypoints.frames)

@@ -39,11 +39,12 @@ class VectorFiles:
         """Whether that array was stored."""
         return (self.folder / key / f"{name}.npy").exists()
 
-    def read(self, key: str, name: str) -> Array:
-        """One stored array."""
+    def read(self, key: str, name: str, rows: Array | None = None) -> Array:
+        """One stored array, or only those `rows` of it."""
         path = self.folder / key / f"{name}.npy"
         try:
-            return np.asarray(np.load(path, allow_pickle=False))
+            stored = np.load(path, mmap_mode=None if rows is None else "r", allow_pickle=False)
+            return np.asarray(stored if rows is None else stored[rows])
         except (OSError, ValueError, EOFError) as error:
             raise SlideScoutError(
                 f"{path} is missing or damaged. Run `slidescout doctor`."
