@@ -19,8 +19,7 @@ TITLES: dict[PageName, str] = {
 
 def main() -> None:
     """Draw the page that the address names."""
-    scripts = {title: page_path(name) for name, title in TITLES.items()}
-    pages = [st.Page(script, title=title) for title, script in scripts.items() if script.exists()]
+    pages = [st.Page(page_path(name), title=title) for name, title in TITLES.items()]
     page = st.navigation(pages, position="top")
     with framed(page.title):
         page.run()

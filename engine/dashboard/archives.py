@@ -25,7 +25,7 @@ def set_home(folder: Path) -> None:
 
 def home() -> Archive | None:
     """The archive that a visitor sees first, or None if the launcher did not start this server."""
-    return _home and _open(_home)
+    return _open(_home) if _home else None
 
 
 def token_of(folder: Path) -> str:

@@ -29,13 +29,14 @@ def whole_slide(slide: SlideRecord) -> Region:
 
 def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
     """The whole slide, at most `side` pixels long."""
-    pixels = archive.pictures.thumbnail(slide_id)
-    if pixels is None:
-        slide = archive.slide(slide_id)
+    slide = archive.slide(slide_id)
+    try:
+        # Given the file itself, Pillow decodes only as much of it as the size needs.
+        with Image.open(archive.store.thumbnail_path(slide.content_id)) as picture:
+            picture.thumbnail((side, side))
+            return picture.convert("RGB")
+    except OSError:
         return crop(archive, slide_id, whole_slide(slide), side)
-    picture = Image.fromarray(pixels)
-    picture.thumbnail((side, side))
-    return picture
 
 
 def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Image:

@@ -27,7 +27,7 @@ def show_jobs(archive: Archive) -> None:
     for job in jobs:
         if not job.active and job.job_id in _watched():
             with st.container(horizontal=True, vertical_alignment="center"):
-                show_outcome(job, key="watched")
+                show_outcome(archive, job, key="watched")
                 st.button(
                     "Dismiss",
                     key=f"dismiss-{job.job_id}",
@@ -39,12 +39,15 @@ def show_jobs(archive: Archive) -> None:
         _follow(archive, active)
 
 
-def show_outcome(job: Job, *, key: str) -> None:
-    """How a job ended, with its notes a click away."""
+def show_outcome(archive: Archive, job: Job, *, key: str) -> None:
+    """How a job ended, with its notes a click away, and a way to go on if it did not finish."""
     parts.notice(f"{job.title}: {job.message}", _TONES[job.state])
     if job.notes:
         with st.popover(wording.count(len(job.notes), "note"), key=f"{key}-{job.job_id}"):
             parts.bullet_list(job.notes)
+    if job.state != "done" and st.button("Run again", key=f"{key}-repeat-{job.job_id}"):
+        _watched().discard(job.job_id)
+        watch(archive.jobs.repeat(job))
 
 
 @st.fragment(run_every=_POLL_SECONDS)

@@ -38,7 +38,7 @@ def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = F
     """A heading with a quieter remark beside it."""
     st.html(
         f'<div class="ss-heading"><h{level} title="{escape(title)}">{escape(title)}</h{level}>'
-        f"<span>{escape(detail)}</span>{_generated_mark(generated)}</div>"
+        f'<span title="{escape(detail)}">{escape(detail)}</span>{_generated_mark(generated)}</div>'
     )
 
 

@@ -31,7 +31,7 @@ def index(
         report = Archive.open(folder).index(
             paths, labels=labels, mpp=mpp, encoder=encoder, method=method, on_progress=on_progress
         )
-    return _outcome(report)
+        return _outcome(report)
 
 
 def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
@@ -65,7 +65,7 @@ def import_features(
         report = Archive.open(folder).import_features(
             path, encoder=encoder, labels=labels, on_progress=on_progress
         )
-    return _outcome(report)
+        return _outcome(report)
 
 
 def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
@@ -99,14 +99,12 @@ def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
 
 @contextmanager
 def _used_up(upload: str | None) -> Iterator[str | None]:
-    """Delete an uploaded table after use: it names patients, and would outlive their slides."""
-    try:
-        yield upload
-    finally:
-        if upload:
-            with suppress(OSError):
-                Path(upload).unlink()
-                Path(upload).parent.rmdir()
+    """Delete an uploaded table once its job succeeds: it would outlive the patients it names."""
+    yield upload
+    if upload:
+        with suppress(OSError):
+            Path(upload).unlink()
+            Path(upload).parent.rmdir()
 
 
 def _outcome(report: IndexReport) -> Outcome:

@@ -27,7 +27,7 @@ def keep(archive: Archive, upload: UploadedFile) -> Path:
 
 
 def hand_over(archive: Archive, upload: UploadedFile) -> Path:
-    """Store an upload for one job, which deletes it."""
+    """Store an upload for one job, which deletes it on success."""
     return _save(upload, archive.store.uploads / uuid.uuid4().hex)
 
 

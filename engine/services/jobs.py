@@ -22,7 +22,7 @@ Arguments = ParamSpec("Arguments")
 
 _WORKER_DIED = (
     "The worker stopped without finishing, perhaps for lack of memory or at a restart. "
-    "Start the job again: finished work is kept."
+    "Run the job again: finished work is kept."
 )
 # The system's idea of when a process began drifts a little against the clock.
 _CLOCK_SLACK_SECONDS = 30
@@ -55,17 +55,12 @@ class Jobs:
 
         The task is a module-level function, and its arguments must survive JSON.
         """
-        job_id = uuid.uuid4().hex[:12]
         arguments = json.dumps({"args": args, "kwargs": kwargs})
-        name = f"{task.__module__}:{task.__name__}"
-        worker = self._spawn(job_id)
-        try:
-            job = Job(job_id, title, name, arguments, "queued", worker.pid, time.time())
-            self._table.add(job)
-        finally:
-            # This closes the worker's input, its sign to begin, and collects it when it ends.
-            threading.Thread(target=worker.communicate, daemon=True).start()
-        return job
+        return self._queue(title, f"{task.__module__}:{task.__name__}", arguments)
+
+    def repeat(self, job: Job) -> Job:
+        """Queue the same work as an earlier job, which takes up where that one stopped."""
+        return self._queue(job.title, job.task, job.arguments)
 
     def latest(self, count: int = 10) -> list[Job]:
         """Every active job and the last `count` others, newest first."""
@@ -79,6 +74,17 @@ class Jobs:
     def cancel(self, job_id: str) -> None:
         """Ask a job to stop. What it has finished is kept."""
         self._table.ask_to_cancel(job_id)
+
+    def _queue(self, title: str, task: str, arguments: str) -> Job:
+        job_id = uuid.uuid4().hex[:12]
+        worker = self._spawn(job_id)
+        try:
+            job = Job(job_id, title, task, arguments, "queued", worker.pid, time.time())
+            self._table.add(job)
+        finally:
+            # This closes the worker's input, its sign to begin, and collects it when it ends.
+            threading.Thread(target=worker.communicate, daemon=True).start()
+        return job
 
     def _checked(self, job: Job) -> Job:
         if not job.active or _worker_lives(job):

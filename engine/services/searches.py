@@ -1,13 +1,16 @@
 """A search with its result, in the form in which it is kept."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseHit, CaseResult
 from engine.geometry import Region
 from engine.regions.results import Hit, SearchResult, SlideFilter, SlideRegion
+
+_Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
@@ -66,23 +69,30 @@ def from_json(text: str) -> Search:
     """Read what `to_json` wrote."""
     fields = json.loads(text)
     if "filtered" in fields:
-        return CaseSearch(**fields | {key: _cases(fields[key]) for key in ("filtered", "plain")})
+        filtered, plain = _cases(fields["filtered"]), _cases(fields["plain"])
+        return _built(CaseSearch, fields, filtered=filtered, plain=plain)
     options, result, source = fields["options"], fields["result"], fields["source"]
     hits = tuple(map(_hit, result["hits"]))
-    return RegionSearch(
-        fields["title"],
-        RegionOptions(**options | {"only": SlideFilter(**options["only"])}),
-        SearchResult(**result | {"hits": hits, "notes": tuple(result["notes"])}),
-        tuple(fields["size"]),
-        source and SlideRegion(source["slide_id"], Region(**source["region"])),
+    return _built(
+        RegionSearch,
+        fields,
+        options=_built(RegionOptions, options, only=SlideFilter(**options["only"])),
+        result=_built(SearchResult, result, hits=hits),
+        source=source and SlideRegion(source["slide_id"], Region(**source["region"])),
     )
 
 
 def _hit(fields: dict[str, Any]) -> Hit:
-    matches = tuple(map(tuple, fields["matches"]))
-    return Hit(**fields | {"region": Region(**fields["region"]), "matches": matches})
+    return _built(Hit, fields, region=Region(**fields["region"]))
 
 
 def _cases(fields: dict[str, Any]) -> CaseResult:
-    hits = tuple(CaseHit(**hit) for hit in fields["hits"])
-    return CaseResult(**fields | {"hits": hits, "notes": tuple(fields["notes"])})
+    return _built(CaseResult, fields, hits=tuple(_built(CaseHit, hit) for hit in fields["hits"]))
+
+
+def _built(kind: Callable[..., _Record], fields: dict[str, Any], **nested: object) -> _Record:
+    return kind(**{name: _tupled(value) for name, value in fields.items()} | nested)
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value

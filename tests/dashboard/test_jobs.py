@@ -37,6 +37,7 @@ def test_running_and_queued_jobs_can_be_cancelled(jobs, tmp_path):
         jobs.cancel(job.job_id)
         assert wait_until(jobs, job).state == "cancelled"
     assert not (tmp_path / "notes.txt").exists()
+    assert wait_until(jobs, jobs.repeat(queued)).notes == ("x",)
 
 
 def test_a_killed_worker_is_noticed_and_the_queue_moves_on(jobs):

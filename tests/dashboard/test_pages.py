@@ -18,6 +18,7 @@ from tests.support.dashboard_archives import (
     visit,
     words,
 )
+from tests.support.dashboard_tasks import wait_until
 
 
 def counted(monkeypatch, owner, name):
@@ -191,3 +192,19 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
         rerun(app.button(key=f"confirm-{content_id}").click())
         assert feature_archive.slide(name).label == label
     assert "s25" not in words(app)
+
+
+def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_folder, tmp_path):
+    archive = Archive.open(tmp_path / "new")
+    app = click(visit(archive, "archive"), "Add feature files")
+    assert "Name the folder" in words(click(app, "Start importing"))
+    app.text_input(key="features_folder").set_value(f'"{features_folder}"')
+    labelled(app.selectbox, "Encoder that made them").set_value("toy")
+    click(app, "Start importing")
+    wait_until(archive.jobs, archive.jobs.latest()[0])
+    assert "Importing: 26 slides indexed." in words(rerun(app))
+
+    click(app, "Add a label table")
+    rerun(app.file_uploader[0].upload("t.csv", b"slide;Diagnosis\ns01;007\n"))
+    assert "t.csv matched 1 slide" in words(click(app, "Apply labels"))
+    assert archive.slide("s01").label == "007"

@@ -13,7 +13,7 @@ from engine.dashboard.charts import Chart
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
 
-_MOST_POINTS = 8000
+_MOST_POINTS = 5000
 _MOST_STEPS = 200
 
 
@@ -38,13 +38,31 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry])
     _show_counts(entries)
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        points = _map_points(
-            archive, str(archive.path), set_name, archive.store.database.revision()
-        )
-        sampled = f"a sample of {len(points):,}" if len(points) < len(entries) else None
-        detail = wording.joined("similar slides lie close", "click one to open it", sampled)
-        parts.heading("Map", detail, level=3)
+        revision = archive.store.database.revision()
+        points = _map_points(archive, str(archive.path), set_name, revision)
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            parts.heading("Map", "similar slides lie close; click one to open it", level=3)
+            sites = sorted(set(points["Site"]) - {""})
+            site = st.selectbox(
+                "Site",
+                sites,
+                None,
+                placeholder="Every site",
+                label_visibility="collapsed",
+                width=190,
+            )
+        if site:
+            points = points[points["Site"] == site]
+        sampled = len(points) > _MOST_POINTS
+        if sampled:
+            points = points.sample(_MOST_POINTS, random_state=0)
         event = st.altair_chart(_map_chart(points), on_select="rerun", alt="A map of the slides")
+        parts.remark(
+            wording.joined(
+                "A cross is a label that is not confirmed",
+                f"a sample of {_MOST_POINTS:,} slides is drawn" if sampled else None,
+            )
+        )
         for picked in event["selection"].get("slide", []):
             go(archive, "archive", slide=picked["Slide"])
     with right:
@@ -54,7 +72,7 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry])
 
 @st.cache_data(max_entries=4, show_spinner="Drawing the map")
 def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) -> pd.DataFrame:
-    points = pd.DataFrame(
+    return pd.DataFrame(
         {
             "Slide": point.slide_id,
             "x": point.x,
@@ -65,7 +83,6 @@ def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) ->
         }
         for point in _archive.cases.bank.map(set_name)
     )
-    return points.sample(_MOST_POINTS, random_state=0) if len(points) > _MOST_POINTS else points
 
 
 def _map_chart(points: pd.DataFrame) -> Chart:
@@ -76,7 +93,7 @@ def _map_chart(points: pd.DataFrame) -> Chart:
     )
     shapes = alt.Scale(domain=["confirmed", "not confirmed"], range=["circle", "cross"])
     return (
-        alt.Chart(points, height=400)
+        alt.Chart(points, height=340)
         .mark_point(
             filled=True, size=110 if len(points) < 300 else 22, opacity=0.8, cursor="pointer"
         )
@@ -84,11 +101,7 @@ def _map_chart(points: pd.DataFrame) -> Chart:
             x=alt.X("x:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
             y=alt.Y("y:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
             color=alt.Color("Diagnosis:N", scale=colours, legend=legend),
-            shape=alt.Shape(
-                "Label is:N",
-                scale=shapes,
-                legend=alt.Legend(title=None, orient="bottom", symbolFillColor="gray"),
-            ),
+            shape=alt.Shape("Label is:N", scale=shapes, legend=None),
             tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Site:N"],
         )
         .add_params(alt.selection_point("slide", fields=["Slide"]))

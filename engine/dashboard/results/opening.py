@@ -14,14 +14,14 @@ def requested_search(archive: Archive) -> tuple[str, Search] | None:
     if search_id is None:
         return None
     job = archive.jobs.get(st.query_params["job"]) if "job" in st.query_params else None
-    if job and job.state != "done":
-        if job.active:
-            parts.empty_state("Reading the slide", "The results appear here when it is done.")
-        else:
-            parts.empty_state("The slide could not be searched for", job.message)
-        st.stop()
     try:
         return search_id, archive.history.get(search_id)
     except SlideScoutError as error:
-        parts.notice(str(error), "warning")
-        return None
+        if job is None or job.state == "done":
+            parts.notice(str(error), "warning")
+            return None
+    if job.active:
+        parts.empty_state("Reading the slide", "The results appear here when it is done.")
+    else:
+        parts.empty_state("The slide could not be searched for", job.message)
+    st.stop()

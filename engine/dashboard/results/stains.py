@@ -4,7 +4,6 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, theme, viewer, wording
-from engine.geometry import Region
 from engine.records import SlideRecord
 from engine.regions.results import SlideRegion
 from engine.regions.stains import StainMatch
@@ -27,14 +26,19 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
         match = matches[0]
         if len(matches) > 1:
             match = st.selectbox("Section", matches, format_func=_described)
-        if match.region is None:
-            parts.notice("No trustworthy match: the section is shown whole instead.", "warning")
+        outline = None
+        if match.region:
+            outline = viewer.Outline(match.region, theme.SIMILAR_TISSUE)
+        else:
+            advice = "The dashed outline is only a guess." if match.likeliest else ""
+            parts.notice(f"No trustworthy match was found on this section. {advice}", "warning")
+            if match.likeliest:
+                outline = viewer.Outline(match.likeliest, theme.SIMILAR_TISSUE, "?", faint=True)
         here, there = st.columns(2)
         with here:
-            _show_section(archive, slide, spot.region, theme.QUERY, "stain-here")
+            _show_section(archive, slide, viewer.Outline(spot.region, theme.QUERY), "stain-here")
         with there:
-            other = archive.slide(match.slide_id)
-            _show_section(archive, other, match.region, theme.SIMILAR_TISSUE, "stain-there")
+            _show_section(archive, archive.slide(match.slide_id), outline, "stain-there")
 
 
 @st.cache_resource(max_entries=32, show_spinner="Lining up the sections")
@@ -47,10 +51,15 @@ def _described(match: StainMatch) -> str:
 
 
 def _show_section(
-    archive: Archive, slide: SlideRecord, region: Region | None, colour: str, key: str
+    archive: Archive, slide: SlideRecord, outline: viewer.Outline | None, key: str
 ) -> None:
     parts.heading(slide.slide_id, slide.value("stain") or "", level=3, generated=slide.generated)
-    outlines = [viewer.Outline(region, colour)] if region else []
     viewer.show_slide(
-        archive, slide, key=key, outlines=outlines, focus=region, upright=True, height=_HEIGHT
+        archive,
+        slide,
+        key=key,
+        outlines=[outline] if outline else [],
+        focus=outline.region if outline and not outline.faint else None,
+        upright=True,
+        height=_HEIGHT,
     )

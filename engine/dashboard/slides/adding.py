@@ -7,6 +7,7 @@ from engine.archive import Archive
 from engine.dashboard import job_status, parts, tasks, uploads
 from engine.dashboard.choices import choose_folder
 from engine.encoders.table import ENCODERS
+from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
 from engine.ingest.labels import MPP_RANGE
 from engine.records import REGION_METHODS
@@ -40,8 +41,10 @@ def add_slides(archive: Archive) -> None:
         method = st.selectbox(
             "Method", REGION_METHODS, index=None, placeholder="The archive's default"
         )
-    if st.button("Start indexing", type="primary", disabled=not (folder or files)):
+    if st.button("Start indexing", type="primary"):
         with parts.showing_errors():
+            if not (folder or files):
+                raise SlideScoutError("Name a folder of slides, or upload some.")
             labels = _table_for_job(archive, table)
             paths = [*([folder] if folder else []), *(uploads.keep(archive, f) for f in files)]
             job_status.watch(
@@ -74,8 +77,10 @@ def add_features(archive: Archive) -> None:
         help="Only features of the same name are compared with each other.",
     )
     table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
-    if st.button("Start importing", type="primary", disabled=not (folder and encoder)) and encoder:
+    if st.button("Start importing", type="primary"):
         with parts.showing_errors():
+            if not (folder and encoder):
+                raise SlideScoutError("Name the folder, and the encoder that made its files.")
             labels = _table_for_job(archive, table)
             job_status.watch(
                 archive.jobs.start("Importing", tasks.import_features, str(folder), encoder, labels)

@@ -32,7 +32,7 @@ def show_past_jobs(archive: Archive) -> None:
     for job in ended:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(wording.moment(job.queued_at), width=130)
-            job_status.show_outcome(job, key="past")
+            job_status.show_outcome(archive, job, key="past")
 
 
 def offer_to_rescale(archive: Archive) -> None:

@@ -21,7 +21,9 @@ export function drawOutline(context, camera, { region, colour, label, faint }) {
   context.beginPath();
   for (const { x, y } of corners) context.lineTo(x, y);
   context.closePath();
+  context.setLineDash(faint ? [7, 7] : []);
   strokeWithHalo(context, colour, faint ? 1.5 : 3);
+  context.setLineDash([]);
   if (label) drawTag(context, label, corners[0], colour);
 }
 
@@ -87,7 +89,7 @@ export function drawScaleBar(context, camera, mpp) {
 
 function strokeWithHalo(context, colour, width) {
   context.lineJoin = "round";
-  for (const [style, lineWidth] of [[HALO, width + 2], [colour, width]]) {
+  for (const [style, lineWidth] of [[HALO, width + 1.5], [colour, width]]) {
     context.strokeStyle = style;
     context.lineWidth = lineWidth;
     context.stroke();
