@@ -22,7 +22,12 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     with st.container(width="content"):
         parts.heading("Reader study", generated=any(slide.generated for slide in archive.slides()))
     view = st.segmented_control(
-        "View", ["Rate", "Results"], default="Rate", required=True, label_visibility="collapsed"
+        "View",
+        ["Rate", "Results"],
+        default="Rate",
+        required=True,
+        label_visibility="collapsed",
+        key="study_view",
     )
     chosen = st.selectbox(
         "Study",

@@ -117,6 +117,6 @@ def _figures(
         queries, people = int(counts[:, column].sum()), int(np.count_nonzero(counts[:, column]))
         mean = float(sums[:, column].sum() / queries)
         # One patient, drawn again and again, would pass for certainty.
-        interval = (float(low[column]), float(high[column])) if people > 1 else (None, None)
-        figures.append(Figure(method, split_by, subset, metric, mean, *interval, queries, people))
+        least, most = (float(low[column]), float(high[column])) if people > 1 else (None, None)
+        figures.append(Figure(method, split_by, subset, metric, mean, least, most, queries, people))
     return figures

@@ -27,7 +27,9 @@ def show_rating(archive: Archive, state: StudyState) -> None:
         done = f"Case {total - len(remaining) + 1} of {total}" if remaining else "Finished"
         parts.heading(done, f"rated by {rater}", level=3)
         st.progress(1 - len(remaining) / max(total, 1))
-        st.button("Change rater", type="tertiary", on_click=st.query_params.pop, args=["rater"])
+        if st.button("Change rater", type="tertiary"):
+            del st.query_params["rater"]
+            st.rerun()
     if remaining:
         _show_case(archive, state, rater, remaining[0])
     else:

@@ -1,0 +1,89 @@
+import pytest
+
+from engine.archive import Archive
+from engine.evaluation.alpha import AlphaSettings
+from engine.evaluation.reader_study import StudySettings
+from engine.evaluation.region_experiment import RegionSettings
+from engine.evaluation.slide_experiment import SlideSettings
+from engine.progress import ignore_progress
+from engine.store.jobs import Job
+from tests.support.dashboard_archives import click, labelled, rerun, visit, words
+
+
+@pytest.fixture(autouse=True)
+def jobs_run_at_once(monkeypatch):
+    def start(jobs, title, task, *args):
+        task(jobs._folder, ignore_progress, *args)
+        return Job("job", title, "", "", "done", 0, 0)
+
+    monkeypatch.setattr("engine.services.jobs.Jobs.start", start)
+
+
+def choose(app, key, value):
+    app.session_state[key] = value
+    return rerun(app)
+
+
+@pytest.mark.parametrize("page", ["metrics", "calibration", "reader_study"])
+def test_an_empty_archive_offers_slides(tmp_path, page):
+    assert "no slides yet" in words(visit(Archive.open(tmp_path / "empty"), page))
+
+
+@pytest.mark.parametrize("page", ["calibration", "reader_study"])
+def test_feature_files_are_not_enough_for_some_pages(cohort, page):
+    assert "needs slides with pixels" in words(visit(cohort, page))
+
+
+def test_one_click_gives_slide_metrics_that_can_be_compared_and_opened(cohort):
+    app = click(visit(cohort, "metrics"), "Run the experiment")
+    by_site = app.dataframe[0].value.set_index("Subset")
+    assert by_site.loc["Brain", "auto"] == "1.000 (1.00 to 1.00)"
+    assert "Published on other data" not in words(app)
+    assert "Published on other data" in words(rerun(app.toggle[0].set_value(True)))
+    assert "Majority of the top five" in words(choose(app, "metrics_view", "confusion"))
+
+    (first,) = cohort.experiments.runs.latest()
+    second = cohort.experiments.slides(SlideSettings(["mean"], "leave-one-out"))
+    app = visit(cohort, "metrics")
+    app = rerun(labelled(app.selectbox, "Compare with").set_value(first.run_id))
+    assert app.dataframe[0].value[["Method", "Shared queries"]].values.tolist() == [["mean", 16]]
+
+    bar = {"method": "mean", "split": "site", "subset": "Brain", "metric": "mMV@5"}
+    listed, hits = (t.value for t in visit(cohort, "metrics", run=second.run_id, **bar).dataframe)
+    assert listed["mMV@5"].tolist() == [0] * 8 + [1] * 24
+    assert hits["Agrees"].tolist() == ["", "yes", "yes", "no", "no", "no"]
+
+
+def test_a_region_query_opens_with_its_hits(archive):
+    run = archive.experiments.regions(RegionSettings(["dense"], count=1))
+    assert "generated" in words(visit(archive, "metrics"))
+    bar = {"method": "dense", "split": "overall", "subset": "All", "metric": "precision@5"}
+    shown = words(visit(archive, "metrics", run=run.run_id, **bar))
+    assert all(word in shown for word in ("True", "Found", "Query"))
+    assert "no run 'gone'" in words(visit(archive, "metrics", run="gone"))
+
+
+def test_the_sliders_move_the_recommended_stride(archive):
+    archive.experiments.strides.calibrate(AlphaSettings(scales=[2], samples=3))
+    app = choose(visit(archive, "calibration"), "calibration_view", "Bounds and stride")
+    app = rerun(app.slider[0].set_value(3.0))
+    assert labelled(app.metric, "Recommended stride").value == "60 px"
+    assert labelled(app.button, "Stride 60 is in use").disabled
+    app = rerun(app.select_slider[0].set_value(0.1))
+    assert not labelled(app.button, "Apply stride 39").disabled
+    assert "No stride has been measured" in words(choose(app, "calibration_view", "Measured sweep"))
+
+
+def test_a_rater_is_blind_must_answer_everything_and_resumes(archive):
+    study, _ = archive.experiments.studies.create(StudySettings(cases_a_site=1))
+    app = visit(archive, "reader_study", rater="r")
+    assert "Case 1 of 2" in words(app) and "adenocarcinoma" not in words(app)
+    assert "a score from 0 to 10" in words(click(app, "Save and go on"))
+    for rank, letter in enumerate("ABCDE", 1):
+        labelled(app.pills, f"Score of {letter}").set_value(0)
+        labelled(app.pills, f"Rank of {letter}").set_value(rank)
+    click(app, "Save and go on")
+    assert archive.experiments.studies.state(study).ratings[0].scores == [0] * 5
+    app = visit(archive, "reader_study", rater="r")
+    assert "Case 2 of 2" in words(app)
+    assert labelled(choose(app, "study_view", "Results").metric, "Consistency").value == "1.00"
