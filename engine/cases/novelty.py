@@ -2,35 +2,34 @@
 
 import numpy as np
 
-from engine.arrays import Array
+from engine.arrays import Array, unit_rows
 from engine.cases.ranking import Bank, Query
 
+_NEIGHBOURS = 128
 _FEWEST_PATIENTS = 12
-_PROBES = 128
-_FAR_OUT = 3.0
-"""Tukey's outer fence, in interquartile ranges above the upper quartile."""
-_LEAST_EXCESS = 1.25
+_SHRINKAGE = 0.1
+_FENCE = 1.5
+"""Tukey's fence, in interquartile ranges above the upper quartile."""
 
 
-class NoveltyCheck:
-    """Compares a query's gap to the nearest other patient with the bank's own such gaps."""
+def is_unusual(bank: Bank, query: Query) -> bool:
+    """Whether the query's nearest patients explain it far worse than they explain each other."""
+    nearest = bank.rank(query, _NEIGHBOURS, "none").rows
+    one_each = list({bank.slides[row].patient_key: row for row in nearest[::-1]}.values())
+    if len(one_each) < _FEWEST_PATIENTS:
+        return False
+    points = np.vstack([query.description.pooled, bank.descriptions.pooled[one_each]])
+    own, *others = _distances_from_the_rest(unit_rows(points).astype(np.float64))
+    low, high = np.percentile(others, [25, 75])
+    return bool(own > high + _FENCE * (high - low))
 
-    def __init__(self, bank: Bank) -> None:
-        self._bank = bank
-        self._squares = np.einsum("ij,ij->i", bank.appearance, bank.appearance)
-        self._fence = np.inf
-        if len({slide.patient_key for slide in bank.slides}) >= _FEWEST_PATIENTS:
-            rows = np.unique(np.linspace(0, len(bank.slides) - 1, _PROBES).astype(int))
-            low, high = np.percentile(self._gaps([bank.query(row) for row in rows]), [25, 75])
-            self._fence = max(high + _FAR_OUT * (high - low), _LEAST_EXCESS * high)
 
-    def is_unusual(self, query: Query) -> bool:
-        """Whether the query lies far outside the bank. A very small bank flags nothing."""
-        return bool(self._gaps([query])[0] > self._fence)
-
-    def _gaps(self, queries: list[Query]) -> Array:
-        bank = self._bank
-        points = np.concatenate([bank.appearance_of(query.description) for query in queries])
-        squares = self._squares - 2 * points @ bank.appearance.T + np.square(points).sum(1)[:, None]
-        others = np.array([bank.other_patients(query.slide) for query in queries])
-        return np.sqrt(np.maximum(np.where(others, squares, np.inf).min(axis=1), 0))
+def _distances_from_the_rest(points: Array) -> Array:
+    """Each point's Mahalanobis distance from all the others, up to one factor, in closed form."""
+    count, width = points.shape
+    centred = points - points.mean(axis=0)
+    gram = centred @ centred.T
+    ridge = max(_SHRINKAGE * count * float(np.median(gram.diagonal())) / width, 1e-12)
+    # The 1 / count is a point's own pull on the mean.
+    unexplained = ridge * np.linalg.inv(gram + ridge * np.eye(count)).diagonal() - 1 / count
+    return np.sqrt(np.maximum(1 / np.maximum(unexplained, 1e-12) - 1, 0))

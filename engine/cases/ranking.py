@@ -64,7 +64,7 @@ class Bank:
     @cached_property
     def appearance(self) -> Array:
         """The vectors that `auto` compares, before they are scaled to length one."""
-        return self.appearance_of(self.descriptions)
+        return self._appearance_of(self.descriptions)
 
     def query(self, row: int) -> Query:
         """One of the bank's own slides as a query."""
@@ -78,14 +78,13 @@ class Bank:
         """The query's probability of each class."""
         return self._probabilities(query.description, [query.slide])[0]
 
-    def appearance_of(self, descriptions: Descriptions) -> Array:
+    def _appearance_of(self, descriptions: Descriptions) -> Array:
         """The model's embedding or, without a model, the mean less what the whole bank shares."""
         if self.labels:
             return descriptions.embedding
         if len(self.slides) < _FEWEST_TO_CENTRE:
             return descriptions.pooled
-        centre, spread = self._pooled_scale
-        return (descriptions.pooled - centre) / spread
+        return descriptions.pooled - self._centre
 
     def sharing(self, column: str, value: str | None) -> Array:
         """Which slides have that value in a label column, whatever its case."""
@@ -112,7 +111,7 @@ class Bank:
 
     def _rank_auto(self, query: Query, k: int, allowed: Array) -> Ranking:
         probabilities = self.probabilities_of(query)
-        wanted = _blend(unit_rows(self.appearance_of(query.description)), probabilities[None])
+        wanted = _blend(unit_rows(self._appearance_of(query.description)), probabilities[None])
         best = _search(self._auto_vectors, wanted, k, allowed)
         if not self.labels:
             return best
@@ -160,10 +159,8 @@ class Bank:
         return unit_rows(self.descriptions.pooled)
 
     @cached_property
-    def _pooled_scale(self) -> tuple[Array, Array]:
-        pooled = self.descriptions.pooled
-        spread = pooled.std(axis=0)
-        return pooled.mean(axis=0), np.maximum(spread, max(0.1 * float(spread.mean()), 1e-6))
+    def _centre(self) -> Array:
+        return self.descriptions.pooled.mean(axis=0)
 
     @cached_property
     def _patients(self) -> Array:

@@ -3,11 +3,9 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from engine.arrays import Array
 from engine.cases.model import Descriptions, SlideModel, describe_bags, joined
-from engine.cases.novelty import NoveltyCheck
 from engine.cases.packing import unpack
 from engine.cases.ranking import Bank
 from engine.cases.report import TrainingReport
@@ -38,11 +36,6 @@ class OpenBank:
     def target(self) -> str:
         """The label column that is predicted, and shown as confirmed."""
         return self.model.labels.target if self.model else DEFAULT_TARGET
-
-    @cached_property
-    def novelty(self) -> NoveltyCheck:
-        """The check for slides unlike any of these."""
-        return NoveltyCheck(self.bank)
 
     def row(self, slide_id: str) -> int:
         """A slide's row, or an error for the user."""

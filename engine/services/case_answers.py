@@ -7,6 +7,7 @@ from typing import get_args
 
 from engine.arrays import Array
 from engine.cases.labels import UNSURE_BELOW, LabelSpace, Prediction, folded
+from engine.cases.novelty import is_unusual
 from engine.cases.ranking import Filter, Query
 from engine.cases.results import CaseHit, CaseResult
 from engine.errors import SlideScoutError
@@ -63,7 +64,7 @@ def answer(name: str, subject: Subject, question: Question, started: float) -> C
     probabilities = bank.probabilities_of(query)
     prediction = bank.labels.prediction(probabilities) if bank.labels else None
     classes = bank.labels.classes if bank.labels else ()
-    unusual = opened.novelty.is_unusual(replace(query, slide=subject.query.slide))
+    unusual = is_unusual(bank, subject.query)
     return CaseResult(
         query=name,
         slide_id=slide.slide_id or None,

@@ -1,0 +1,68 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from engine import Archive
+from tests.support.cases import bag
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return Archive.open(tmp_path / "archive")
+
+
+def save(path, features):
+    path.parent.mkdir(exist_ok=True)
+    np.save(path, features)
+    return path
+
+
+def outcomes(archive, path, encoder="toy"):
+    report = archive.cases.import_features(path, encoder=encoder)
+    return [(result.slide_id, result.status) for result in report.files]
+
+
+def test_bad_files_are_refused_one_by_one_even_if_they_come_first(empty, tmp_path):
+    folder = tmp_path / "features"
+    save(folder / "a_wide.npy", np.ones((4, 20)))
+    save(folder / "b_nan.npy", np.full((4, 16), np.nan))
+    save(folder / "c_empty.npy", np.ones((0, 16)))
+    save(folder / "d.npy", bag("glioma", 0))
+    save(folder / "e_one_vector.npy", bag("glioma", 1)[0])
+    files = empty.cases.import_features(folder, encoder="toy").files
+    assert [result.anchors for result in files] == [0, 0, 0, 12, 1]
+    assert "has 20 values a patch" in files[0].error
+    assert all(result.path in result.error for result in files[:3])
+    assert len(empty.failures()) == 3
+    assert [hit.slide_id for hit in empty.cases.similar("d").hits] == ["e_one_vector"]
+
+
+def test_a_second_run_notices_only_changes_and_keeps_labels(empty, tmp_path):
+    path = save(tmp_path / "features" / "a.npy", bag("glioma", 0))
+    outcomes(empty, path)
+    empty.cases.bank.confirm("a", "glioma")
+    assert outcomes(empty, path) == [("a", "unchanged")]
+    save(path, bag("glioma", 1, patches=5))
+    assert outcomes(empty, path) == [("a", "indexed")]
+    assert len(empty.cases.patches.attention("a").weights) == 5
+    moved = path.rename(tmp_path / "a.npy")
+    assert outcomes(empty, moved) == [("a", "unchanged")]
+    assert [(slide.path, slide.label) for slide in empty.slides()] == [(str(moved), "glioma")]
+
+
+def test_a_copy_is_the_same_slide_and_a_namesake_is_not(empty, tmp_path):
+    first = save(tmp_path / "one" / "a.npy", bag("glioma", 0))
+    shutil.copy(first, tmp_path / "one" / "copy.npy")
+    assert outcomes(empty, first.parent) == [("a", "indexed"), ("a", "unchanged")]
+    namesake = save(tmp_path / "two" / "a.npy", bag("glioma", 1))
+    assert outcomes(empty, namesake) == [("a-2", "indexed")]
+
+
+def test_another_encoders_features_join_the_same_slide(empty, tmp_path):
+    outcomes(empty, save(tmp_path / "one" / "a.npy", bag("glioma", 0)))
+    other = save(tmp_path / "two" / "a.npy", np.ones((3, 5)))
+    assert outcomes(empty, other, "other") == [("a", "indexed")]
+    assert outcomes(empty, other, "other") == [("a", "unchanged")]
+    assert outcomes(empty, save(other, np.ones((4, 5))), "other") == [("a", "indexed")]
+    assert [s.name for s in empty.cases.embedding_sets()] == ["imported-other", "imported-toy"]

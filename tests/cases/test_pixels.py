@@ -1,0 +1,105 @@
+"""Slide search from pixels, with the real ResNet-18 as both encoders."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from engine import Archive
+from engine.demo.tissue import draw_tissue
+from engine.errors import SlideScoutError
+from engine.ingest.patches import PatchGrid
+from engine.records import SlideLabels
+from engine.services import finetuning
+
+SUBTYPES = {"gland": "adenocarcinoma", "node": "diffuse lymphoma"}
+
+
+def draw(path, kind, seed):
+    Image.fromarray(draw_tissue(SUBTYPES[kind], (800, 800), seed)).save(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def indexed(tmp_path_factory):
+    """Three slides of each kind. The last of each is in the `test` split."""
+    folder = tmp_path_factory.mktemp("pixels")
+    archive = Archive.open(folder / "archive")
+    paths = [draw(folder / f"{kind}{n}.png", kind, n) for kind in SUBTYPES for n in range(3)]
+    archive.index(paths, mpp=0.5)
+    for path in paths:
+        split = {"split": "test" if path.stem.endswith("2") else "train"}
+        archive.edit(path.stem, SlideLabels(label=path.stem[:-1], columns=split))
+    return archive
+
+
+@pytest.fixture
+def archive(indexed, tmp_path):
+    return Archive.open(shutil.copytree(indexed.path, tmp_path / "archive"))
+
+
+def crop(archive, patch):
+    region = patch.region
+    with Image.open(archive.store.path_of(archive.slide(patch.slide_id))) as image:
+        return image.crop([round(value) for value in (*region.corners[0], *region.corners[2])])
+
+
+def test_patches_lie_edge_to_edge_on_tissue_at_the_encoders_scale(indexed):
+    boxes = PatchGrid(0.5, 100).boxes(indexed.store.path_of(indexed.slide("node0")), mpp=0.25)
+    assert set(boxes[:, 2]) == {200}
+    assert set(boxes[:, :2].ravel()) == {100, 300, 500, 700}
+
+
+def test_a_slide_file_gets_one_answer_whether_or_not_it_joins(archive, tmp_path):
+    path = draw(tmp_path / "new.png", "node", 9)
+    outside = archive.cases.similar(path, k=3, mpp=0.5, remember=False, filter="none")
+    assert len(archive.slides()) == 6
+    inside = archive.cases.similar(path, k=3, mpp=0.5, patient="p", filter="none")
+    assert [hit.label for hit in inside.hits] == ["node"] * 3
+    assert [hit.score for hit in outside.hits] == pytest.approx([h.score for h in inside.hits])
+    assert (inside.joined, archive.slide("new").patient) == (True, "p")
+
+
+def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_path):
+    cases = archive.cases
+    everything = cases.embed_patches("resnet18")
+    assert "costs no more than CLAM's" in everything.notes[0]
+    chosen = cases.embed_patches("resnet18", selection="on", selector_encoder="resnet18")
+    assert sum(f.anchors for f in chosen.files) < sum(f.anchors for f in everything.files)
+    assert {f.status for f in cases.embed_patches("resnet18").files} == {"unchanged"}
+
+    report = cases.train().report
+    assert (report.trained_slides, report.scores.accuracy) == (4, 1.0)
+    result = cases.similar(draw(tmp_path / "new.png", "gland", 9), mpp=0.5)
+    assert (result.predicted_label, result.joined) == ("gland", True)
+    assert "clam" in result.embedding_set
+    attention = cases.patches.attention("new")
+    assert (attention.weights.sum(), attention.boxes.shape[1]) == (pytest.approx(1), 3)
+
+    patch = cases.patches.pairs("new", "gland0")[0].second
+    best = cases.patches.similar(crop(archive, patch))[0]
+    assert (best.patch, best.score) == (patch, pytest.approx(1, abs=1e-3))
+
+
+def test_an_image_is_a_patch_query_among_the_anchors_too(indexed):
+    image = draw_tissue(SUBTYPES["node"], (800, 800), 9)[300:500, 300:500]
+    assert [hit.label for hit in indexed.cases.patches.similar(image, k=2)] == ["node"] * 2
+
+
+def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
+    monkeypatch.setattr(finetuning, "_MOST_PATCHES_A_SLIDE", 2)
+    tuned = archive.cases.finetune("resnet18", "ours")
+    assert (tuned.slides, tuned.patches) == (4, 8)
+    (known,) = (s for s in archive.embedding_sets() if s.encoder == "ours")
+    assert known.weights_path.is_file()
+    with pytest.raises(SlideScoutError, match="unused name"):
+        archive.cases.finetune("resnet18", "ours")
+
+
+def test_features_named_after_a_slide_join_it(archive, tmp_path):
+    np.save(tmp_path / "node0.npy", np.ones((3, 8)))
+    archive.cases.import_features(tmp_path / "node0.npy", encoder="theirs")
+    assert (len(archive.slides()), archive.slide("node0").has_pixels) == (6, True)
+    assert archive.cases.similar("node0").embedding_set == "imported-theirs"
+    assert archive.cases.similar("node1").embedding_set == "dense-resnet18"

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+
+from engine.cases.bags import REDUCED_WIDTH, fit_standardiser
+from engine.cases.calibration import fit_head_weights
+from engine.cases.discriminant import fit_discriminant
+from engine.cases.model import SlideModel
+from engine.cases.networks import AttentionMIL, Clam, clustering_loss
+from engine.cases.packing import pack, unpack
+from engine.cases.report import calibration_error
+from engine.cases.splits import Split, split_slides
+from engine.cases.training import train_model, train_selector
+from tests.support.cases import needle_bag, record
+
+
+@pytest.fixture(scope="module")
+def needles():
+    """One slide in four is a tumour, and two patches of its forty show it."""
+    tumours = [n % 4 == 0 for n in range(200)]
+    splits = ["train"] * 120 + ["val"] * 40 + ["test"] * 40
+    slides = [
+        record(f"s{n}", "tumour" if tumours[n] else "normal", splits[n]) for n in range(len(splits))
+    ]
+    split = split_slides(slides, "label", 0)
+    bags = [needle_bag(tumour, n) for n, tumour in enumerate(tumours)]
+    return slides, bags, Split("label", split.folds[:1], split.test)
+
+
+@pytest.fixture(scope="module")
+def needle_training(needles):
+    return train_model(*needles)
+
+
+def test_attention_finds_a_rare_class_in_a_few_patches(needle_training):
+    model, report = needle_training
+    assert (report.held_out, report.scores.slides) == ("test", 40)
+    assert report.scores.balanced_accuracy >= 0.9
+    shares = [model.attention(needle_bag(True, seed))[:2].sum() for seed in range(500, 510)]
+    assert np.median(shares) > 0.5
+
+
+def test_z_is_the_attention_weighted_sum_of_the_encoders_features(needle_training):
+    model, bag = needle_training[0].as_in_paper(), needle_bag(True, 500, patches=5000)
+    description = model.describe(bag)
+    assert description.pooled[0] == pytest.approx(model.attention(bag) @ bag, abs=1e-3)
+    own_logits = model.networks[0].attend(model.standardiser.apply(bag)).logits
+    assert description.logits[0] == pytest.approx(own_logits)
+
+
+def test_the_seed_decides_the_model_and_test_slides_do_not(needles, needle_training):
+    slides, bags, split = needles
+    other_tests = [*bags[:160], *(-bag for bag in bags[160:])]
+    again, _ = train_model(slides, other_tests, split)
+    restored = unpack(SlideModel, pack(needle_training[0]))
+    assert np.array_equal(again.describe(bags[0]).logits, restored.describe(bags[0]).logits)
+
+
+def test_clam_keeps_the_telling_patches_and_drops_most_others(needles):
+    selector = train_selector(*needles)
+    kept = [selector.select(needle_bag(True, seed)) for seed in range(500, 510)]
+    assert np.mean([{0, 1} <= set(positions) for positions in kept]) >= 0.9
+    assert np.mean([len(positions) for positions in kept]) < 15
+    assert selector.select(needle_bag(True, 0, patches=3)).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", [AttentionMIL, Clam])
+def test_numpy_runs_what_pytorch_learnt(kind):
+    network, bag = kind(16, 3).eval(), needle_bag(True, 0)
+    logits, attention, _ = network(torch.tensor(bag)[None])
+    attended = network.export().attend(bag)
+    assert attended.logits == pytest.approx(logits[0].detach().numpy(), abs=1e-5)
+    assert attended.attention == pytest.approx(attention[0].detach().numpy(), abs=1e-6)
+
+
+def test_the_clustering_loss_rewards_evidence_only_where_the_true_class_attends():
+    attention = torch.tensor([[[0.7, 0.2, 0.09, 0.01]] * 2])
+    right = torch.tensor([[[9.0, 0, 0, -9], [-9, 0, 0, 0]]])
+    assert clustering_loss(right, attention, torch.tensor([0])) < 0.01
+    assert clustering_loss(right, attention, torch.tensor([1])) > 5
+
+
+def test_calibration_undoes_overconfidence_and_ignores_a_useless_head():
+    random = np.random.default_rng(0)
+    true = random.normal(size=(4000, 3)) * 2
+    codes = (true + random.gumbel(size=true.shape)).argmax(axis=1)
+    heads = np.stack([4 * true, random.normal(size=true.shape)], axis=-1)
+    weights = fit_head_weights(heads, codes, np.ones(true.shape, bool))
+    assert weights == pytest.approx([0.25, 0], abs=0.04)
+    right = true.argmax(axis=1) == codes
+    assert calibration_error(softmax(heads @ weights, axis=1).max(axis=1), right) < 0.03
+    assert calibration_error(softmax(4 * true, axis=1).max(axis=1), right) > 0.1
+
+
+def test_the_discriminant_discounts_what_tells_hospitals_apart():
+    random = np.random.default_rng(0)
+    codes, hospitals = np.arange(120) % 2, np.arange(120) // 20
+    summaries = random.normal(size=(120, 4)).astype(np.float32)
+    summaries[:, 0] += 2 * hospitals
+
+    def stain_weight(names):
+        return np.linalg.norm(fit_discriminant(summaries, codes, 2, names).whitening[0])
+
+    assert stain_weight(list(map(str, hospitals))) < 0.7 * stain_weight([None] * 120)
+
+
+def test_wide_features_are_reduced_and_constant_ones_do_no_harm():
+    bags = [needle_bag(True, seed, width=300) for seed in range(3)]
+    for bag in bags:
+        bag[:, 7] = 5
+    standard = fit_standardiser(bags, np.arange(3), np.random.default_rng(0)).apply(bags[0])
+    assert standard.shape == (40, REDUCED_WIDTH)
+    assert standard.std() == pytest.approx(1, abs=0.2)
