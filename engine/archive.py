@@ -37,8 +37,8 @@ class Archive:
     def __init__(self, store: Store) -> None:
         self.path = store.folder
         self.store = store
-        self.collection = Collection(store)
         self.regions = Regions(store)
+        self.collection = Collection(store, self.regions.libraries)
         self.pictures = Pictures(store)
         self.cases = Cases(store)
         self.experiments = Experiments(store, self.regions.libraries)
@@ -202,5 +202,5 @@ class Archive:
         return self.collection.edit(slide_id, labels)
 
     def remove(self, slide_ids: str | Sequence[str]) -> None:
-        """Remove slides with their vectors, thumbnails and history. Their files stay."""
+        """Remove slides with all that derives from them. Only uploaded files are deleted."""
         self.collection.remove([slide_ids] if isinstance(slide_ids, str) else slide_ids)

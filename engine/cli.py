@@ -42,6 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (SlideScoutError, OSError) as error:
         warn(f"error: {error}")
         return FAILED
+    except ImportError as error:
+        warn(f"error: the installation is incomplete ({error}). Delete .venv, or install again.")
+        return FAILED
     except KeyboardInterrupt:
         warn("Stopped. Finished work is kept; run the command again to go on.")
         return _INTERRUPTED

@@ -51,6 +51,11 @@ def placement(region: Region, size: tuple[float, float]) -> Array:
     return matrix
 
 
+def translation(x: float, y: float) -> Array:
+    """The 3 x 3 matrix of a shift."""
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
+
+
 def transform_points(matrix: Array, points: Array) -> Array:
     """Apply a 3 x 3 matrix, perspective included, to points shaped (n, 2)."""
     moved = points @ matrix[:, :2].T + matrix[:, 2]

@@ -36,6 +36,7 @@ def register(commands: Commands) -> None:
     add_command(commands, "remove", remove).add_argument("ids", nargs="+", metavar="SLIDE_ID")
     parser = add_command(commands, "sets", sets)
     parser.add_argument("--default", metavar="NAME", help="make this the default region set")
+    parser.add_argument("--remove", metavar="NAME", help="delete this set; slides and labels stay")
 
 
 def index(args: argparse.Namespace) -> int:
@@ -61,8 +62,7 @@ def index(args: argparse.Namespace) -> int:
 def slides(args: argparse.Namespace) -> int:
     """List the archive's slides."""
     archive = open_archive(args)
-    snapshot = archive.store.catalog.snapshot()
-    members = snapshot.members.get(archive.collection.default_set() or "", {})
+    anchors = archive.collection.vector_counts(archive.collection.default_set())
     predicted = {name: guess.label for name, guess in archive.cases.predictions().items()}
     rows = [
         {
@@ -74,11 +74,11 @@ def slides(args: argparse.Namespace) -> int:
             "label": slide.label,
             "predicted_label": predicted.get(slide.slide_id),
             "mpp": slide.mpp,
-            "anchors": members[slide.slide_id].count if slide.slide_id in members else 0,
+            "anchors": anchors.get(slide.slide_id, 0),
             "columns": dict(slide.columns),
             "generated": slide.generated,
         }
-        for slide in snapshot.slides.values()
+        for slide in archive.slides()
     ]
     shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
     if not rows:
@@ -99,7 +99,7 @@ def label(args: argparse.Namespace) -> int:
 
 
 def remove(args: argparse.Namespace) -> int:
-    """Remove slides from the archive. Their files stay."""
+    """Remove slides from the archive. Their files stay, unless they were uploaded to it."""
     open_archive(args).remove(args.ids)
     for slide_id in args.ids:
         emit(args, {"slide_id": slide_id, "status": "removed"}, f"removed  {slide_id}")
@@ -107,13 +107,15 @@ def remove(args: argparse.Namespace) -> int:
 
 
 def sets(args: argparse.Namespace) -> int:
-    """List the embedding sets, or choose the default."""
+    """List the embedding sets, choose the default, or remove one."""
     archive = open_archive(args)
+    if args.remove:
+        archive.collection.remove_set(args.remove)
     if args.default:
         archive.collection.make_default(args.default)
     default = archive.collection.default_set()
     for known in archive.embedding_sets():
-        count = len(archive.store.catalog.snapshot().members[known.name])
+        count = len(archive.collection.vector_counts(known.name))
         fields = {"name": known.name, "method": known.method, "encoder": known.encoder}
         text = f"{known.name}: {count:,} slides" + (" (default)" if known.name == default else "")
         emit(args, fields | {"slides": count, "default": known.name == default}, text)

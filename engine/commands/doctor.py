@@ -1,7 +1,8 @@
 """The command that checks the installation and the archive."""
 
 import argparse
-import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from engine.commands.support import (
     PARTLY_FAILED,
@@ -12,6 +13,9 @@ from engine.commands.support import (
     open_archive,
 )
 
+if TYPE_CHECKING:
+    from engine.services.health import Finding
+
 
 def register(commands: Commands) -> None:
     """Add `doctor`."""
@@ -20,12 +24,16 @@ def register(commands: Commands) -> None:
 
 def doctor(args: argparse.Namespace) -> int:
     """Check the installation and the archive, and repair what can be derived."""
-    from engine.services.health import check_installation
-
     status = SUCCESS
-    archive = open_archive(args)
-    for finding in itertools.chain(check_installation(), archive.health.check_and_repair()):
+    for finding in _findings(args):
         emit(args, vars(finding), f"{finding.status:8}  {finding.check}: {finding.detail}")
         if finding.status == "problem":
             status = PARTLY_FAILED
     return status
+
+
+def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
+    from engine.services.health import check_installation
+
+    yield from check_installation()
+    yield from open_archive(args).health.check_and_repair()

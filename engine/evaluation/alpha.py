@@ -19,7 +19,8 @@ from engine.ingest.labels import check_mpp
 from engine.progress import OnProgress, Progress
 from engine.records import SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.library import RegionLibrary
+from engine.regions.slide_files import open_indexed
 from engine.regions.urica import WINDOW
 from engine.store.runs import Figure
 

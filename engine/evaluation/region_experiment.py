@@ -27,9 +27,10 @@ from engine.geometry import Region, iou
 from engine.progress import OnProgress, Progress, portion
 from engine.records import REGION_METHODS, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.library import Libraries, RegionLibrary, open_indexed
+from engine.regions.library import Libraries, RegionLibrary
 from engine.regions.query import region_image
 from engine.regions.results import Hit, SlideFilter
+from engine.regions.slide_files import open_indexed
 from engine.regions.urica import WINDOW
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store

@@ -13,7 +13,7 @@ from engine.geometry import Region, frame_corners, placement, transform_points
 from engine.records import SlideRecord
 from engine.regions.alterations import alter, compress
 from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.library import open_indexed
+from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.store.folder import Store
 

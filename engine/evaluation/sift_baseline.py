@@ -15,9 +15,10 @@ from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
 from engine.progress import OnProgress, Progress
 from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.library import RegionLibrary
 from engine.regions.query import resized, shrunk_size
 from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
+from engine.regions.slide_files import open_indexed
 from engine.slides.slide import Slide
 
 _TILE, _MARGIN = 1024, 64

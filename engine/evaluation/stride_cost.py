@@ -9,7 +9,8 @@ from engine.encoders.loading import load_dense_encoder, load_window_encoder
 from engine.ingest.dense import encode_dense
 from engine.ingest.windows import encode_windows
 from engine.progress import ignore_progress
-from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.library import RegionLibrary
+from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.slides.tissue import Tissue
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 _EXTENSION = re.compile(
     r"(?<=.)(?:\.(?:ome|svs|svslide|tiff?|tf2|tf8|btf|qptiff|ndpi|mrxs|scn|vms|vmu|bif|czi|avs|dcm"
-    r"|png|jpe?g|jp2|bmp|webp|h5|hdf5|pt|pth|npy|npz)){1,3}$",
+    r"|png|jpe?g|jp2|j2k|dicom|bmp|webp|h5|hdf5|pt|pth|npy|npz)){1,3}$",
     re.IGNORECASE,
 )
 

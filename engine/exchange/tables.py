@@ -147,6 +147,13 @@ def _notes_on_cells(
                 if not cells.says_nothing(row[position]) and parse(row[position]) is None
             ]
             notes += tally(unread, heading)
+    if (position := layout.roles.get("patient")) is not None:
+        blanks = [
+            f"{row[position]!r} in {place}"
+            for place, row in zip(places, grid, strict=True)
+            if row[position] and cells.says_nothing(row[position])
+        ]
+        notes += tally(blanks, "Patients kept as written; leave the cell blank if one is unknown")
     return notes
 
 

@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from queue import Empty, Queue
 from typing import Any
 
 from engine.encoders.device import uses_cuda
 from engine.errors import SlideScoutError
-from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
-from engine.ingest.runners import Outcomes, Runner, run_here
+from engine.ingest.encoding import EncodingTask, load_encoder_of
+from engine.ingest.runners import Outcomes, Runner, attempt, run_here
 from engine.progress import OnProgress, Progress
 from engine.store.catalog import Entry
 
@@ -37,42 +38,44 @@ def run_on_cluster(
     Dask hands a dead worker's slide to another, and nothing is committed until a slide is whole.
     """
     with _client(scheduler, workers) as client:
-        from distributed import wait
+        finished: Queue[Any] = Queue()
 
-        def finished(futures: list[Any], done: int) -> set[Any]:
+        def next_finished(done: int) -> Any:
             while True:
                 at_work = len(client.nthreads())
                 message = f"Encoding on {at_work} workers" if at_work else "Waiting for a worker"
                 on_progress(Progress(done / len(tasks), message))
-                with suppress(TimeoutError):
-                    return set(wait(futures, timeout=1, return_when="FIRST_COMPLETED").done)
+                with suppress(Empty):
+                    return finished.get(timeout=1)
 
         loading = client.submit(load_encoder_of, tasks[0].embedding_set, pure=False)
-        finished([loading], 0).pop().result()
-        pending = dict(zip(client.map(run_task, tasks, pure=False), tasks, strict=True))
+        loading.add_done_callback(finished.put)
+        next_finished(0).result()
+        pending = dict(zip(client.map(attempt, tasks, pure=False), tasks, strict=True))
+        for future in pending:
+            future.add_done_callback(finished.put)
         while pending:
-            for future in finished(list(pending), len(tasks) - len(pending)):
-                task = pending.pop(future)
-                yield task, _outcome(task, future)
+            future = next_finished(len(tasks) - len(pending))
+            task = pending.pop(future)
+            yield task, _outcome(task, future)
+            future.release()
 
 
 def _outcome(task: EncodingTask, future: Any) -> Entry | Exception:
     from distributed import KilledWorker
 
     try:
-        entry: Entry = future.result()
+        outcome: Entry | Exception = future.result()
     except KilledWorker:
         return SlideScoutError(
             f"{task.path}: each worker that took it died. Give workers more memory and run again."
         )
-    except Exception as error:  # One slide, however it is broken, must not stop the rest.
-        return error
-    if not task.vectors.has(entry.member.key, "places"):
+    if isinstance(outcome, Entry) and not task.vectors.has(outcome.member.key, "places"):
         raise SlideScoutError(
             f"{task.vectors.folder} lacks what a worker wrote there. Keep the archive on storage "
             "that every worker sees at this same path."
         )
-    return entry
+    return outcome
 
 
 @contextmanager
@@ -120,12 +123,12 @@ def _local_cluster(workers: int) -> Any:
 
     quiet = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
     # One slide at a time: a slide's tiles already keep every core busy.
-    options = quiet | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    options = quiet | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
     return SpecCluster(
         scheduler={"cls": Scheduler, "options": quiet | {"port": 0}},
         workers={
             number: {"cls": Nanny, "options": options | {"env": environment}}
             for number, environment in enumerate(worker_environments(workers, _cards()))
         },
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,
     )

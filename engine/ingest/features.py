@@ -15,9 +15,9 @@ from engine.errors import SlideScoutError
 from engine.exchange.features import FeatureBag, feature_stem, find_feature_files, read_features
 from engine.exchange.tables import LabelTable
 from engine.ingest.labels import match_table, save_labels, with_name_labels
-from engine.ingest.planning import failed
+from engine.ingest.outcomes import failed, record_outcomes, require_storable_name
 from engine.progress import OnProgress, Progress, ignore_progress
-from engine.records import EmbeddingSet, Failure, FileResult, IndexReport, Member, SlideRecord
+from engine.records import EmbeddingSet, FileResult, IndexReport, Member, SlideRecord
 from engine.slides.identity import content_id, file_stamp
 from engine.store.catalog import Entry
 from engine.store.folder import Store
@@ -77,13 +77,10 @@ def import_feature_files(
         ) from error
     finally:
         sweep(store)
-    store.catalog.record_failures(
-        (Failure(result.path, result.error) for result in run.results if result.error),
-        mended=(result.path for result in run.results if not result.error),
-    )
+    record_outcomes(store, run.results)
     match = match_table(table, list(store.catalog.snapshot().slides.values()))
-    save_labels(store, match.labels)
-    return IndexReport(tuple(sorted(run.results, key=lambda result: result.path)), match.notes)
+    notes = (*match.notes, *save_labels(store, match.labels))
+    return IndexReport(tuple(sorted(run.results, key=lambda result: result.path)), notes)
 
 
 def _commonest_width(files: Sequence[Path]) -> int | None:
@@ -108,6 +105,7 @@ class _Import:
     def add(self, path: Path) -> None:
         """Take in one file, or note why not."""
         try:
+            require_storable_name(path)
             slide = self._by_path.get(self._store.stored_path(path))
             if slide and slide.slide_id in self._members and slide.file_stamp == file_stamp(path):
                 self._unchanged(path, slide)

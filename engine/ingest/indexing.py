@@ -1,7 +1,7 @@
 """An indexing run: plan, encode, commit slide by slide, and leave the set ready to search."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,19 +9,21 @@ from pathlib import Path
 from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable
 from engine.ingest.encoding import EncodingTask
-from engine.ingest.planning import failed, plan_run
+from engine.ingest.outcomes import failed, record_outcomes
+from engine.ingest.planning import Plan, plan_run
 from engine.ingest.runners import Runner, run_here
 from engine.progress import OnProgress, Progress, ignore_progress, portion
-from engine.records import EmbeddingSet, Failure, FileResult, IndexReport, SlideRecord
+from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import Libraries
-from engine.regions.upkeep import load_projection, refit_if_due
+from engine.regions.upkeep import FINAL_SLIDES, load_projection, refit_if_due
 from engine.slides.discovery import find_slides
-from engine.store.catalog import DEFAULT_REGION_SET
+from engine.store.catalog import DEFAULT_REGION_SET, Entry
 from engine.store.folder import Store
 from engine.store.sweep import sweep
 
-_SLIDES_BETWEEN_UPKEEP = 20
+# Searches scan new slides exactly, so the index takes them in before they are many.
+_MOST_LOOSE_SLIDES, _MOST_LOOSE_KEYPOINTS = 32, 300_000
 
 
 def index_files(
@@ -37,25 +39,19 @@ def index_files(
 ) -> IndexReport:
     """Add slide files and folders to a region set. Work that is already done is not repeated."""
     found = find_slides(paths)
-    if not found.slides and not found.refused:
-        listed = ", ".join(map(str, paths))
-        raise SlideScoutError(f"{listed}: no slide or image is there. Check the folder.")
-    results = [FileResult(f.path, None, "failed", error=f.error) for f in found.refused]
+    run = _Run(store, embedding_set, runner)
+    run.results += [failed(Path(bad.path), SlideScoutError(bad.error)) for bad in found.refused]
     try:
         with store.writing():
-            plan = plan_run(
-                store, found.slides, embedding_set.name, table, mpp, portion(on_progress, 0, 0.01)
-            )
-            results += plan.settled
+            planning = portion(on_progress, 0, 0.01)
+            plan = plan_run(store, found.slides, embedding_set.name, table, mpp, planning)
+            run.results += plan.settled
+            record_outcomes(store, run.results)
             slides = [replace(s, generated=generated or s.generated) for s in plan.to_encode]
-            results += _add(store, slides, embedding_set, runner, portion(on_progress, 0.01, 0.95))
-            results += [_copy_result(store, copy, embedding_set) for copy in plan.copies]
-            store.catalog.record_failures(
-                (Failure(result.path, result.error) for result in results if result.error),
-                mended=(result.path for result in results if not result.error),
-            )
+            run.add(slides, portion(on_progress, 0.01, 0.95))
+            run.report_copies(plan)
             on_progress(Progress(0.95, "Building the index"))
-            _finish(store, embedding_set, embedding_set.fitted_on)
+            run.settle()
     except OSError as error:
         raise SlideScoutError(
             f"{store.folder} cannot be written to ({error.strerror or error}). Free some space or "
@@ -63,44 +59,103 @@ def index_files(
         ) from error
     finally:
         sweep(store)
-    results.sort(key=lambda result: result.path)
-    return IndexReport(tuple(results), tuple(plan.notes))
+    results = sorted(run.results, key=lambda result: result.path)
+    return IndexReport(tuple(results), (*plan.notes, *_default_set_note(store, embedding_set)))
 
 
-def _add(
-    store: Store,
-    slides: Sequence[SlideRecord],
-    embedding_set: EmbeddingSet,
-    runner: Runner,
-    on_progress: OnProgress,
-) -> Iterator[FileResult]:
-    if not slides:
-        return
-    final = load_projection(store, embedding_set) if embedding_set.frozen else None
-    tasks = [
-        EncodingTask(
-            store.path_of(slide),
-            slide,
-            embedding_set,
-            final,
-            store.vectors,
-            store.thumbnail_path(slide.content_id),
-            store.mask_path(slide.content_id),
-        )
-        for slide in slides
-    ]
-    with closing(runner(tasks, on_progress)) as outcomes:
-        for number, (task, outcome) in enumerate(outcomes, 1):
-            if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise outcome
-            if isinstance(outcome, Exception):
-                yield failed(task.path, outcome)
+class _Run:
+    """Encodes and commits slides, and keeps their set searchable meanwhile."""
+
+    def __init__(self, store: Store, embedding_set: EmbeddingSet, runner: Runner) -> None:
+        self.results: list[FileResult] = []
+        self._store, self._set, self._runner = store, embedding_set, runner
+        self._libraries = Libraries(store)
+        self._loose_slides = self._loose_keypoints = 0
+
+    def add(self, slides: Sequence[SlideRecord], on_progress: OnProgress) -> None:
+        """Encode in doubling batches until the projection is final, and then all the rest.
+
+        The projection is fitted between batches, so the order in which workers end is immaterial.
+        """
+        done = 0
+        while done < len(slides):
+            if done:
+                self.settle()
+            learning = self._set.method == "dense" and not self._set.frozen
+            end = min(len(slides), max(FINAL_SLIDES, 2 * done)) if learning else len(slides)
+            report = portion(on_progress, done / len(slides), end / len(slides))
+            with closing(self._runner(self._tasks(slides[done:end]), report)) as outcomes:
+                for task, outcome in outcomes:
+                    self._commit(task.path, outcome)
+            done = end
+
+    def settle(self) -> None:
+        """Fit the projection if that is due, and bring the indexes up to date."""
+        catalog, name = self._store.catalog, self._set.name
+        snapshot = catalog.snapshot()
+        if not snapshot.members.get(name):
+            return
+        if snapshot.sets[name].weights != self._set.weights:
+            catalog.save_set(replace(snapshot.sets[name], weights=self._set.weights))
+        if DEFAULT_REGION_SET not in snapshot.settings:
+            catalog.set_setting(DEFAULT_REGION_SET, name)
+        refit_if_due(self._store, name, self._set.fitted_on)
+        self._set = catalog.snapshot().sets[name]
+        self._update_indexes()
+
+    def report_copies(self, plan: Plan) -> None:
+        """A further file with a slide's content has that slide's result."""
+        store, snapshot = self._store, self._store.catalog.snapshot()
+        members = snapshot.members.get(self._set.name, {})
+        originals = {snapshot.slides[name].content_id: name for name in members}
+        for copy in plan.copies:
+            path, name = store.path_of(copy), originals.get(copy.content_id)
+            if name is None:
+                cause = f"{path}: it is a copy of a file that is not in this set. Index that first."
+                self.results.append(failed(path, SlideScoutError(cause)))
                 continue
-            (slide_id,) = store.catalog.add(embedding_set, [outcome])
-            count, warnings = outcome.member.count, _warnings(outcome.slide)
-            yield FileResult(str(task.path), slide_id, "indexed", count, warnings=warnings)
-            if number % _SLIDES_BETWEEN_UPKEEP == 0 and number < len(tasks):
-                _finish(store, embedding_set)
+            original = store.path_of(snapshot.slides[name])
+            note = f"{path} is a copy of {original}, and counts as the same slide."
+            count = members[name].count
+            self.results.append(FileResult(str(path), name, "unchanged", count, warnings=(note,)))
+
+    def _tasks(self, slides: Sequence[SlideRecord]) -> list[EncodingTask]:
+        store = self._store
+        final = load_projection(store, self._set) if self._set.frozen else None
+        return [
+            EncodingTask(
+                store.path_of(slide),
+                slide,
+                self._set,
+                final,
+                store.vectors,
+                store.thumbnail_path(slide.content_id),
+                store.mask_path(slide.content_id),
+            )
+            for slide in slides
+        ]
+
+    def _commit(self, path: Path, outcome: Entry | Exception) -> None:
+        if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise outcome
+        if isinstance(outcome, Exception):
+            self.results.append(failed(path, outcome))
+            record_outcomes(self._store, self.results[-1:])
+            return
+        (slide_id,) = self._store.catalog.add(self._set, [outcome])
+        count, warnings = outcome.member.count, _warnings(outcome.slide)
+        self.results.append(FileResult(str(path), slide_id, "indexed", count, warnings=warnings))
+        self._loose_slides += 1
+        self._loose_keypoints += outcome.member.keypoints
+        if (
+            self._loose_slides >= _MOST_LOOSE_SLIDES
+            or self._loose_keypoints >= _MOST_LOOSE_KEYPOINTS
+        ):
+            self._update_indexes()
+
+    def _update_indexes(self) -> None:
+        self._libraries.get(self._set.name).update_indexes()
+        self._loose_slides = self._loose_keypoints = 0
 
 
 def _warnings(slide: SlideRecord) -> tuple[str, ...]:
@@ -111,25 +166,12 @@ def _warnings(slide: SlideRecord) -> tuple[str, ...]:
     return slide.warnings if slide.mpp else (*slide.warnings, unknown)
 
 
-def _copy_result(store: Store, copy: SlideRecord, embedding_set: EmbeddingSet) -> FileResult:
-    snapshot, path = store.catalog.snapshot(), store.path_of(copy)
-    for member in snapshot.members.get(embedding_set.name, {}).values():
-        original = snapshot.slides[member.slide_id]
-        if original.content_id == copy.content_id:
-            note = f"{path} is a copy of {store.path_of(original)}, and counts as the same slide."
-            return FileResult(str(path), member.slide_id, "unchanged", member.count, None, (note,))
-    cause = f"{path}: it is a copy of a file that is not in this set. Index that file first."
-    return FileResult(str(path), None, "failed", error=cause)
-
-
-def _finish(store: Store, embedding_set: EmbeddingSet, fitted_before: int | None = None) -> None:
-    snapshot = store.catalog.snapshot()
-    stored = snapshot.sets.get(embedding_set.name)
-    if stored is None:
-        return
-    if stored.weights != embedding_set.weights:
-        store.catalog.save_set(replace(stored, weights=embedding_set.weights))
-    if DEFAULT_REGION_SET not in snapshot.settings:
-        store.catalog.set_setting(DEFAULT_REGION_SET, stored.name)
-    refit_if_due(store, stored.name, fitted_before)
-    Libraries(store).get(stored.name).update_indexes()
+def _default_set_note(store: Store, embedding_set: EmbeddingSet) -> tuple[str, ...]:
+    snapshot, name = store.catalog.snapshot(), embedding_set.name
+    default = snapshot.settings.get(DEFAULT_REGION_SET, name)
+    if default == name or name not in snapshot.sets:
+        return ()
+    return (
+        f"These slides are in the set {name}, and search uses {default}. Search with "
+        f"`--set {name}`, or switch with `slidescout sets --default {name}`.",
+    )

@@ -13,6 +13,7 @@ from engine.exchange.tcga import labels_from_name
 from engine.limits import MPP_RANGE
 from engine.records import NAMED_COLUMNS, ScaleSource, SlideLabels, SlideRecord
 from engine.store.folder import Store
+from engine.wording import some_of
 
 
 def check_mpp(mpp: float | None, what: str = "The scale") -> None:
@@ -56,15 +57,20 @@ def match_table(table: LabelTable | None, slides: Sequence[SlideRecord]) -> Labe
     return match_labels(table, names)
 
 
-def save_labels(store: Store, labels: Mapping[str, SlideLabels]) -> int:
-    """Store labels, keyed by stored path, for slides in the archive. Returns how many changed."""
-    edits = {
-        slide.slide_id: partial(with_labels, labels=labels[slide.path])
-        for slide in store.catalog.snapshot().slides.values()
-        if with_labels(slide, labels.get(slide.path)) != slide
-    }
+def save_labels(store: Store, labels: Mapping[str, SlideLabels]) -> tuple[str, ...]:
+    """Store labels, keyed by stored path, and return a note on any values that they replace."""
+    edits, overwritten = {}, []
+    for slide in store.catalog.snapshot().slides.values():
+        after = with_labels(slide, labels.get(slide.path))
+        if after != slide:
+            edits[slide.slide_id] = partial(with_labels, labels=labels[slide.path])
+            overwritten += [
+                f"{slide.slide_id}'s {column} from {old!r} to {after.value(column)!r}"
+                for column in (*NAMED_COLUMNS, *slide.columns)
+                if (old := slide.value(column)) not in (None, after.value(column))
+            ]
     store.catalog.edit(edits)
-    return len(edits)
+    return (f"The table changed {some_of(overwritten)}.",) if overwritten else ()
 
 
 def as_paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:

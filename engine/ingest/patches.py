@@ -11,10 +11,12 @@ from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import encoder_spec
 from engine.errors import SlideScoutError
 from engine.ingest.anchors import plan_anchors
-from engine.ingest.planning import failed, is_in_place, is_stale
+from engine.ingest.outcomes import failed
+from engine.ingest.planning import is_stale
 from engine.progress import OnProgress, Progress, portion
 from engine.records import EmbeddingSet, FileResult, Member, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.slide_files import is_in_place
 from engine.slides.opening import open_slide
 from engine.slides.slide import Slide
 from engine.slides.tissue import detect_tissue

@@ -9,12 +9,15 @@ from pathlib import Path
 from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable
 from engine.ingest.labels import match_table, save_labels, with_labels, with_name_labels
+from engine.ingest.outcomes import failed, require_storable_name
 from engine.progress import OnProgress, Progress
 from engine.records import FileResult, Member, SlideRecord
+from engine.regions.slide_files import is_in_place
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id, file_stamp
 from engine.store.catalog import claim_id
 from engine.store.folder import Store
+from engine.wording import some_of
 
 _RESCALE_OCTAVES = 0.2
 """A corrected scale that differs by more than this makes a slide's vectors stale."""
@@ -46,17 +49,23 @@ def plan_run(
 
     archived = list(store.catalog.snapshot().slides.values())
     known = {slide.content_id for slide in archived}
-    by_path = {slide.path: slide for slide in archived}
-    new = [_new_record(f, by_path.get(f.path), mpp) for f in files if f.content_id not in known]
-    replaced = {slide.path for slide in new}
-    match = match_table(table, [*(slide for slide in archived if slide.path not in replaced), *new])
-    plan.notes.extend(match.notes)
-    save_labels(store, match.labels)
+    unknown = [file for file in files if file.content_id not in known]
+    earlier = _earlier_records(unknown, archived)
+    new = [_new_record(file, earlier.get(file.path), mpp) for file in unknown]
+    succeeded = {slide.slide_id for slide in earlier.values()}
+    staying = [slide for slide in archived if slide.slide_id not in succeeded]
+    match = match_table(table, [*staying, *new])
+    plan.notes += [*match.notes, *save_labels(store, match.labels)]
+    if changed := [slide.slide_id for slide in earlier.values() if slide.has_pixels]:
+        plan.notes.append(
+            f"The file of {some_of(changed)} has new content, which takes over its id and labels. "
+            "If it is another case, correct the labels."
+        )
 
     snapshot = store.catalog.snapshot()
     members = snapshot.members.get(set_name, {})
     records = {slide.content_id: slide for slide in snapshot.slides.values()}
-    taken = {slide.slide_id for slide in archived if slide.path not in replaced}
+    taken = {slide.slide_id for slide in staying}
     for slide in new:
         if slide.content_id not in records:
             # Ids are settled here, so that they do not depend on which worker ends first.
@@ -91,6 +100,7 @@ def _identify(
         on_progress(Progress(number / len(paths), f"Checking {path.name}"))
         stored = store.stored_path(path)
         try:
+            require_storable_name(path)
             stamp, before = file_stamp(path), by_path.get(stored)
             same = before is not None and before.file_stamp == stamp
             content = before.content_id if before and same else content_id(path)
@@ -101,36 +111,34 @@ def _identify(
     return files
 
 
-def failed(path: Path, error: Exception) -> FileResult:
-    """A file's result for an error of any kind, as one line that names the file."""
-    cause = " ".join(str(error).split())
-    if not isinstance(error, SlideScoutError):
-        cause = f"{path}: {type(error).__name__}: {cause}. Check the file and index it again."
-    return FileResult(str(path), None, "failed", error=cause)
-
-
 def _relink(store: Store, files: Sequence[SlideRecord]) -> None:
     """Point slides at their content's new place, if it has left the old one."""
-    by_content = {slide.content_id: slide for slide in store.catalog.snapshot().slides.values()}
+    archived = store.catalog.snapshot().slides.values()
+    by_content = {slide.content_id: slide for slide in archived}
     content_at = {file.path: file.content_id for file in files}
-    edits = {}
+    moves: dict[str, SlideRecord] = {}
     for file in files:
         slide = by_content.get(file.content_id)
         if slide is None or (slide.path, slide.file_stamp) == (file.path, file.file_stamp):
             continue
         still_there = content_at.get(slide.path) == slide.content_id or is_in_place(store, slide)
         if slide.path == file.path or not still_there:
-            edits[slide.slide_id] = partial(replace, path=file.path, file_stamp=file.file_stamp)
-    store.catalog.edit(edits)
-
-
-def is_in_place(store: Store, slide: SlideRecord) -> bool:
-    """Whether the slide's path still holds the content that was indexed."""
-    path = store.path_of(slide)
-    try:
-        return file_stamp(path) == slide.file_stamp or content_id(path) == slide.content_id
-    except (SlideScoutError, OSError):
-        return False
+            moves[slide.slide_id] = file
+    taken = {file.path for file in moves.values()}
+    # A slide whose path went to another stays, as missing, until its content turns up.
+    displaced = {
+        slide.slide_id: replace(
+            slide, path=f"{slide.path} (earlier content, {slide.content_id[:8]})"
+        )
+        for slide in archived
+        if slide.path in taken and slide.slide_id not in moves
+    }
+    store.catalog.edit(
+        {
+            slide_id: partial(replace, path=file.path, file_stamp=file.file_stamp)
+            for slide_id, file in (moves | displaced).items()
+        }
+    )
 
 
 def _apply_scale_option(store: Store, files: Sequence[SlideRecord], mpp: float | None) -> None:
@@ -146,12 +154,31 @@ def _apply_scale_option(store: Store, files: Sequence[SlideRecord], mpp: float |
     )
 
 
+def _earlier_records(
+    files: Sequence[SlideRecord], archived: Sequence[SlideRecord]
+) -> dict[str, SlideRecord]:
+    """By path, the slide that a file succeeds: the one at its path, or its features alone."""
+    by_path = {slide.path: slide for slide in archived}
+    features = {slide.slide_id: slide for slide in archived if not slide.has_pixels}
+    return {
+        file.path: slide
+        for file in files
+        if (slide := by_path.get(file.path) or features.pop(file.slide_id, None))
+    }
+
+
 def _new_record(file: SlideRecord, replaced: SlideRecord | None, mpp: float | None) -> SlideRecord:
-    """A record for new content. A changed file keeps the id and labels of the slide it replaces."""
+    """A record for new content. It keeps the id and labels of the slide that it succeeds."""
     if replaced is None:
         slide = with_name_labels(file)
     else:
-        slide = replace(replaced, content_id=file.content_id, file_stamp=file.file_stamp)
+        slide = replace(
+            replaced,
+            path=file.path,
+            content_id=file.content_id,
+            file_stamp=file.file_stamp,
+            has_pixels=True,
+        )
     if slide.mpp_source in ("unknown", "file") or (slide.mpp_source == "option" and mpp):
         slide = replace(slide, mpp=mpp, mpp_source="option" if mpp else "unknown")
     return slide

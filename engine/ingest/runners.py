@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 
 from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
-from engine.progress import OnProgress, Progress, portion
+from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.store.catalog import Entry
 
 Outcomes = Generator[tuple[EncodingTask, Entry | Exception], None, None]
@@ -19,7 +19,7 @@ def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes
     sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]
     total, done = sum(sizes), 0
     for task, size in zip(tasks, sizes, strict=True):
-        yield task, _attempt(task, portion(on_progress, done / total, (done + size) / total))
+        yield task, attempt(task, portion(on_progress, done / total, (done + size) / total))
         done += size
 
 
@@ -27,7 +27,9 @@ class _Cancelled(BaseException):
     """Carries an error of the progress callback past the handling of a bad slide."""
 
 
-def _attempt(task: EncodingTask, on_progress: OnProgress) -> Entry | Exception:
+def attempt(task: EncodingTask, on_progress: OnProgress = ignore_progress) -> Entry | Exception:
+    """Run a task, and return its error instead of raising it."""
+
     def report(progress: Progress) -> None:
         try:
             on_progress(progress)

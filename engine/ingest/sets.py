@@ -1,10 +1,10 @@
 """Choosing the embedding set that an indexing run adds to."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-from engine.encoders.table import DEFAULT_ENCODER
+from engine.encoders.digests import check_weights, weights_digest
+from engine.encoders.table import DEFAULT_ENCODER, ENCODERS
 from engine.errors import SlideScoutError
 from engine.ingest.labels import check_mpp
 from engine.records import REGION_METHODS, EmbeddingSet
@@ -27,12 +27,15 @@ def choose_set(
     _check(method, finest_mpp, stride)
     default = snapshot.sets.get(snapshot.settings.get(DEFAULT_REGION_SET, ""), _STANDARD)
     encoder = encoder or default.encoder
+    encoder = encoder.lower() if encoder.lower() in ENCODERS else encoder
     if weights is None:
         # An encoder that came from a file, such as a fine-tuned one, is known by name thereafter.
         namesakes = [
             known for known in (default, *snapshot.sets.values()) if known.encoder == encoder
         ]
-        weights = namesakes[0].weights_path if namesakes else None
+        if namesakes:
+            check_weights(namesakes[0])
+            weights = namesakes[0].weights_path
     wanted = EmbeddingSet(
         name="",
         method="urica" if (method or default.method) == "urica" else "dense",
@@ -58,20 +61,9 @@ def _check(method: str | None, finest_mpp: float | None, stride: int | None) -> 
 def _name(embedding_set: EmbeddingSet) -> str:
     parts = [embedding_set.method, embedding_set.encoder]
     if embedding_set.weights_path is not None:
-        parts.append(_weights_digest(embedding_set.weights_path))
+        parts.append(weights_digest(embedding_set.weights_path))
     if embedding_set.mpp != _STANDARD.mpp:
         parts.append(f"{embedding_set.mpp:g}mpp")
     if embedding_set.stride != _STANDARD.stride:
         parts.append(f"stride{embedding_set.stride}")
     return "-".join(parts)
-
-
-def _weights_digest(path: Path) -> str:
-    # By content, so that other weights never join a set and the same ones may move.
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:8]
-    except OSError as error:
-        raise SlideScoutError(
-            f"{path}: the weights cannot be read ({error.strerror}). Give the file with --weights."
-        ) from error

@@ -10,13 +10,10 @@ from engine.arrays import Array, unit_rows
 from engine.errors import SlideScoutError
 from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
-from engine.records import REGION_METHODS, EmbeddingSet, SlideRecord
+from engine.records import REGION_METHODS, EmbeddingSet
 from engine.regions.ladder import ASSUMED_MPP, ladder
 from engine.regions.projection import Projection
 from engine.regions.upkeep import load_projection, refit_if_due
-from engine.slides.identity import content_id, file_stamp
-from engine.slides.opening import open_slide
-from engine.slides.slide import Slide
 from engine.store.catalog import DEFAULT_REGION_SET, Snapshot
 from engine.store.folder import Store
 from engine.store.vectors import VectorFiles
@@ -167,19 +164,3 @@ def region_set(snapshot: Snapshot, name: str | None, folder: Path) -> EmbeddingS
         f"{folder} has no region set {name!r}. Choose one of "
         f"{', '.join(known.name for known in filled)}, or add it with `slidescout index`."
     )
-
-
-def open_indexed(store: Store, slide: SlideRecord) -> Slide:
-    """Open a slide's pixels, provided that its file is still the one that was indexed."""
-    path = store.path_of(slide)
-    if not slide.has_pixels:
-        raise SlideScoutError(
-            f"{slide.slide_id} was imported as features and has no pixels. Index its slide file."
-        )
-    if not path.exists():
-        raise SlideScoutError(
-            f"{path} is missing. Mount its drive, or index the folder that it has moved to."
-        )
-    if file_stamp(path) != slide.file_stamp and content_id(path) != slide.content_id:
-        raise SlideScoutError(f"{path} has changed since it was indexed. Index it again.")
-    return open_slide(path)

@@ -7,9 +7,10 @@ from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.geometry import Region, iou, nearest_region
 from engine.regions.keypoints import Keypoints
-from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.library import RegionLibrary
 from engine.regions.query import Query
 from engine.regions.results import Hit, point_pairs
+from engine.regions.slide_files import open_indexed
 from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints
 from engine.slides.slide import Slide

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.errors import SlideScoutError
 from engine.files import replacing
+from engine.store.vectors import read_array
 
 DIMENSIONS = 64
 _SHRINKAGE = 0.05
@@ -32,12 +32,7 @@ class Projection:
     @classmethod
     def load(cls, path: Path) -> "Projection":
         """Read what `save` wrote."""
-        try:
-            stored = np.load(path, allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise SlideScoutError(
-                f"{path} is missing or damaged. Run `slidescout doctor`."
-            ) from error
+        stored = read_array(path)
         return cls(stored[:, 0].copy(), stored[:, 1:].copy())
 
 

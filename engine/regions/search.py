@@ -3,6 +3,7 @@
 import time
 
 from engine.arrays import Pixels
+from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.limits import MAX_HITS
 from engine.regions.dense import search_dense
@@ -25,6 +26,7 @@ def search_regions(
     started = time.perf_counter()
     if not 1 <= k <= MAX_HITS:
         raise SlideScoutError(f"{k} hits cannot be given. Ask for 1 to {MAX_HITS}.")
+    check_weights(library.embedding_set)
     query = prepare_query(image, name, mpp)
     allowed = only.allowed(library.slides)
     notes = _filter_notes(library, only)

@@ -8,8 +8,8 @@ import numpy as np
 
 from engine.geometry import Region, nearest_region, placement
 from engine.records import SlideRecord
-from engine.regions.library import open_indexed
 from engine.regions.query import Query
+from engine.regions.slide_files import open_indexed
 from engine.regions.structure import FINE_SIDE, Density, Placing, density, refine, search_section
 from engine.slides.slide import Slide
 from engine.store.folder import Store

@@ -13,14 +13,14 @@ from engine.store.sweep import delete_path
 
 _SAMPLED_SLIDES = 256
 _SAMPLED_ANCHORS = 20_000
-_FINAL_SLIDES, _FINAL_ANCHORS = 64, 300_000
+FINAL_SLIDES, _FINAL_ANCHORS = 64, 300_000
 
 
 def refit_if_due(store: Store, set_name: str, fitted_before: int | None = None) -> None:
     """Fit a `dense` set's projection if it has none, or if the set has doubled since the last.
 
-    A run ends by counting from `fitted_before` it began, so that fits made on the way, which
-    depend on the order of its slides, do not last.
+    A run counts from the fit before its batch began. A first fit made in mid-batch, for a search's
+    sake, depends on the order of the slides and should not last.
     """
     with store.lock("projection"):
         snapshot = store.catalog.snapshot()
@@ -58,7 +58,7 @@ def _refit(
     name = f"projection-{uuid.uuid4().hex[:12]}"
     folder = store.set_folder(embedding_set.name)
     projection.save(folder / f"{name}.npy")
-    large = len(members) >= _FINAL_SLIDES and anchors >= _FINAL_ANCHORS
+    large = len(members) >= FINAL_SLIDES and anchors >= _FINAL_ANCHORS
     refitted = replace(embedding_set, projection=name, fitted_on=anchors, frozen=large)
     store.catalog.save_set(refitted)
     for place in (folder, store.cache_folder(embedding_set.name)):

@@ -15,9 +15,10 @@ from engine.encoders.loading import load_window_encoder
 from engine.geometry import Region, placement, transform_points
 from engine.records import SlideRecord
 from engine.regions.affine_identifiers import consistent_gain, pair_gains
-from engine.regions.library import RegionLibrary, open_indexed
+from engine.regions.library import RegionLibrary
 from engine.regions.query import Query, resized, shrunk_size
 from engine.regions.results import Findings, Hit
+from engine.regions.slide_files import open_indexed
 
 WINDOW = 224
 _LEAST_VALID_AREA = 0.7

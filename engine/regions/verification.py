@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from engine.arrays import Array
-from engine.geometry import Region, nearest_region, placement, transform_points
+from engine.geometry import Region, nearest_region, placement, transform_points, translation
 from engine.regions.query import Query, resized, shrunk_size
 from engine.slides.slide import Slide
 
@@ -93,7 +93,7 @@ def _align(
         return None
 
     wanted, found = texture(grey, usable), texture(seen)
-    warp: Array | None = _shift(pad, pad)
+    warp: Array | None = translation(pad, pad)
     half = np.diag([0.5, 0.5, 1.0])
     warp = _ecc(
         texture(cv2.pyrDown(grey), usable[::2, ::2]),
@@ -102,9 +102,9 @@ def _align(
         half @ warp @ np.linalg.inv(half),
         cv2.MOTION_AFFINE,
     )
-    warp = _shift(pad, pad) if warp is None else np.linalg.inv(half) @ warp @ half
+    warp = translation(pad, pad) if warp is None else np.linalg.inv(half) @ warp @ half
     if _correlation(wanted, found, warp, compared) < _PROMISING:
-        warp = _shift(pad, pad)
+        warp = translation(pad, pad)
         if _correlation(wanted, found, warp, compared) < _PROMISING:
             return None
     best, correlation = warp, _correlation(wanted, found, warp, compared)
@@ -117,8 +117,8 @@ def _align(
         ):
             best, correlation = warp, better
     # OpenCV counts from pixel centres, and regions from pixel corners.
-    from_query = _shift(-0.5, -0.5) @ np.diag([*np.divide(size, query.size), 1.0])
-    matrix = placement(around, padded) @ _shift(0.5, 0.5) @ best @ from_query
+    from_query = translation(-0.5, -0.5) @ np.diag([*np.divide(size, query.size), 1.0])
+    matrix = placement(around, padded) @ translation(0.5, 0.5) @ best @ from_query
     return matrix, correlation, int(compared.sum())
 
 
@@ -162,11 +162,13 @@ def _detail_correlation(query: Query, slide: Slide, matrix: Array, shrink: float
 
     slack = 6
     spare = slack * side / size[0]
-    region = nearest_region(matrix @ _shift(left - spare, top - spare), (side + 2 * spare,) * 2)
+    region = nearest_region(
+        matrix @ translation(left - spare, top - spare), (side + 2 * spare,) * 2
+    )
     padded = (size[0] + 2 * slack, size[1] + 2 * slack)
     found = texture(cv2.cvtColor(slide.read_region(region, padded), cv2.COLOR_RGB2GRAY))
     _, peak, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(found, wanted, cv2.TM_CCOEFF_NORMED))
-    warp = _ecc(wanted, found, usable, _shift(x, y), cv2.MOTION_AFFINE) if peak < 0.8 else None
+    warp = _ecc(wanted, found, usable, translation(x, y), cv2.MOTION_AFFINE) if peak < 0.8 else None
     if warp is None or not usable.any():
         return float(peak)
     return max(float(peak), _correlation(wanted, found, warp, usable))
@@ -174,7 +176,3 @@ def _detail_correlation(query: Query, slide: Slide, matrix: Array, shrink: float
 
 def _eroded(mask: Array) -> Array:
     return cv2.erode(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
-
-
-def _shift(x: float, y: float) -> Array:
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)

@@ -1,4 +1,4 @@
-"""Adding, labelling and removing an archive's slides."""
+"""Labelling and removing an archive's slides and sets."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from engine.exchange.tables import read_label_table
 from engine.ingest.labels import check_mpp, match_table, save_labels, with_labels
 from engine.ingest.planning import is_stale
 from engine.records import REGION_METHODS, SlideLabels
-from engine.regions.library import region_set
+from engine.regions.library import Libraries, region_set
 from engine.store.catalog import DEFAULT_REGION_SET
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep
@@ -20,16 +20,16 @@ from engine.wording import some_of
 class Collection:
     """Changes to what the archive holds, other than encoding."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, libraries: Libraries) -> None:
+        self._store, self._libraries = store, libraries
 
     def apply_labels(self, table: Path) -> tuple[str, ...]:
         """See `Archive.apply_labels`."""
         slides = list(self._store.catalog.snapshot().slides.values())
         match = match_table(read_label_table(table), slides)
-        changed = save_labels(self._store, match.labels)
-        summary = f"{table.name} matched {len(match.labels):,} slides and changed {changed:,}."
-        return (summary, *match.notes, *self._rescale_notes())
+        overwritten = save_labels(self._store, match.labels)
+        summary = f"{table.name} matched {len(match.labels):,} of {len(slides):,} slides."
+        return (summary, *match.notes, *overwritten, *self._rescale_notes())
 
     def edit(self, slide_id: str, labels: SlideLabels) -> tuple[str, ...]:
         """See `Archive.edit`."""
@@ -50,6 +50,26 @@ class Collection:
                 with suppress(OSError):
                     path.parent.rmdir()
         sweep(store)
+        snapshot = store.catalog.snapshot()
+        for name, members in snapshot.members.items():
+            if not members:
+                delete_path(store.cache_folder(name))
+            elif snapshot.sets[name].method in REGION_METHODS:
+                self._libraries.get(name).update_indexes()
+
+    def remove_set(self, name: str) -> None:
+        """Delete an embedding set with its vectors and model. Slides and labels stay."""
+        store = self._store
+        store.catalog.snapshot().embedding_set(name)
+        store.catalog.remove_set(name)
+        delete_path(store.cache_folder(name))
+        delete_path(store.set_folder(name))
+        sweep(store)
+
+    def vector_counts(self, set_name: str | None) -> dict[str, int]:
+        """How many vectors each slide has in that set."""
+        members = self._store.catalog.snapshot().members.get(set_name or "", {})
+        return {slide_id: member.count for slide_id, member in members.items()}
 
     def stale_slides(self) -> list[str]:
         """Slides whose scale was corrected after they were encoded."""

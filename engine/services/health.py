@@ -13,10 +13,11 @@ from engine.errors import SlideScoutError
 from engine.index.status import describe_faiss
 from engine.ingest.encoding import save_previews
 from engine.ingest.indexing import index_files
-from engine.ingest.planning import is_in_place, is_stale
+from engine.ingest.planning import is_stale
 from engine.records import REGION_METHODS, EmbeddingSet
-from engine.regions.library import Libraries, open_indexed
-from engine.regions.upkeep import load_projection, refit_if_due
+from engine.regions.library import Libraries
+from engine.regions.slide_files import is_in_place, open_indexed
+from engine.regions.upkeep import load_projection
 from engine.slides.tissue import detect_tissue
 from engine.store.database import FORMAT_VERSION
 from engine.store.folder import Store
@@ -66,9 +67,9 @@ class Health:
         yield from self._slide_files()
         for embedding_set in snapshot.sets.values():
             try:
-                yield from self._vectors(embedding_set)
+                yield from self._projection(embedding_set)
+                yield from self._vectors(store.catalog.snapshot().sets[embedding_set.name])
                 if embedding_set.method in REGION_METHODS:
-                    yield from self._projection(embedding_set.name)
                     yield from self._indexes(embedding_set.name)
             except SlideScoutError as error:
                 yield Finding(embedding_set.name, "problem", str(error))
@@ -82,9 +83,12 @@ class Health:
             if slide.has_pixels and not is_in_place(store, slide):
                 away.append(slide.path)
             elif slide.has_pixels and not all(path.exists() for path in previews):
-                with open_indexed(store, slide) as opened:
-                    save_previews(detect_tissue(opened), *previews)
-                drawn.append(slide.slide_id)
+                try:
+                    with open_indexed(store, slide) as opened:
+                        save_previews(detect_tissue(opened), *previews)
+                    drawn.append(slide.slide_id)
+                except SlideScoutError as error:
+                    yield Finding("Thumbnails", "problem", str(error))
         if away:
             remedy = "Mount their drive, or index the folder where they are now."
             yield Finding(
@@ -122,11 +126,11 @@ class Health:
             needed = ["places", "anchors"]
         elif embedding_set.method == "dense":
             anchors = ["anchors"] if files.has(key, "anchors") else ["pooled", "pairs"]
-            needed = ["bag", "places", "keypoints", "frames", *anchors]
+            needed = ["bag", "bag_boxes", "places", "keypoints", "frames", *anchors]
         return files.is_whole(key, needed)
 
-    def _projection(self, name: str) -> Iterator[Finding]:
-        embedding_set = self._store.catalog.snapshot().sets[name]
+    def _projection(self, embedding_set: EmbeddingSet) -> Iterator[Finding]:
+        name = embedding_set.name
         if embedding_set.projection is None:
             return
         try:
@@ -135,10 +139,11 @@ class Health:
             if embedding_set.frozen:
                 raise SlideScoutError(
                     f"The projection in {self._store.set_folder(name)} is lost, and this set is "
-                    "too large to keep what it was fitted on. Restore that folder from a copy."
+                    "too large to keep what it was fitted on. Restore that folder from a copy, "
+                    f"or run `slidescout sets --remove {name}` and index again."
                 ) from None
+            # A set with no projection gets one at its next use, which is later in this check.
             self._store.catalog.save_set(replace(embedding_set, projection=None, fitted_on=0))
-            refit_if_due(self._store, name)
             yield Finding(name, "repaired", "Fitted the projection again.")
 
     def _indexes(self, name: str) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from engine.arrays import Pixels
 from engine.geometry import Region
-from engine.regions.library import open_indexed
+from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.slides.slide import Slide
 from engine.store.folder import Store

@@ -8,13 +8,13 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.ingest.labels import check_mpp
-from engine.ingest.planning import is_in_place
 from engine.regions.dense import choose_view
-from engine.regions.library import Libraries, open_indexed
+from engine.regions.library import Libraries
 from engine.regions.query import prepare_query, region_image
 from engine.regions.results import SearchResult, SlideFilter, SlideRegion
 from engine.regions.search import search_regions
 from engine.regions.similar import heat_map
+from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.stains import StainMatch, match_region
 from engine.slides.images import load_image
 from engine.store.folder import Store

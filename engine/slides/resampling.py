@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from engine.arrays import Array, Pixels
-from engine.geometry import frame_corners, transform_points
+from engine.geometry import frame_corners, transform_points, translation
 from engine.slides import colour
 from engine.slides.source import WHITE, Source, Window, blank
 
@@ -47,7 +47,7 @@ def _render_boxes(
         return _render_halves(source, level, box, matrix, size)
     pixels = colour.to_srgb(_read_boxes(source, level, box, window), source.profile)
     drift_x, drift_y = source.drift(level, left * box, top * box)
-    matrix = _shift(-left - drift_x / box, -top - drift_y / box) @ matrix
+    matrix = translation(-left - drift_x / box, -top - drift_y / box) @ matrix
     if np.array_equal(matrix, np.eye(3)) and size == (window.width, window.height):
         return pixels
     return _warp(pixels, matrix, size)
@@ -65,7 +65,7 @@ def _render_halves(
     second = width - start[0], height - start[1]
     halves = [
         _render_boxes(source, level, box, matrix, first),
-        _render_boxes(source, level, box, matrix @ _shift(*start), second),
+        _render_boxes(source, level, box, matrix @ translation(*start), second),
     ]
     return np.concatenate(halves, axis)
 
@@ -105,7 +105,7 @@ def _warp(pixels: Pixels, matrix: Array, size: tuple[int, int]) -> Pixels:
         pixels = cv2.GaussianBlur(pixels, (0, 0), sigma_x, sigmaY=sigma_y)
     # OpenCV counts from pixel centres. The added rim keeps the white outside from bleeding in.
     rim = cv2.copyMakeBorder(pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-    centred = _shift(0.5, 0.5) @ matrix @ _shift(0.5, 0.5)
+    centred = translation(0.5, 0.5) @ matrix @ translation(0.5, 0.5)
     return cv2.warpAffine(
         rim,
         centred[:2],
@@ -113,7 +113,3 @@ def _warp(pixels: Pixels, matrix: Array, size: tuple[int, int]) -> Pixels:
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderValue=(WHITE, WHITE, WHITE),
     )
-
-
-def _shift(x: float, y: float) -> Array:
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)

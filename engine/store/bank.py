@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.records import Member
-from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
+from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot, model_setting
 from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
 
 _FLOAT = np.dtype("<f4")
@@ -54,7 +54,7 @@ class Arrival:
 
 def model_version(snapshot: Snapshot, set_name: str) -> str:
     """Text that changes when the set's model does, and is empty while it has none."""
-    return snapshot.settings.get(_version_setting(set_name), "")
+    return snapshot.settings.get(model_setting(set_name), "")
 
 
 class BankTables:
@@ -66,7 +66,7 @@ class BankTables:
     def load(self, set_name: str) -> StoredBank:
         """The set's model with all the vectors that it has made."""
         with self._database.read() as connection:
-            version = read_settings(connection).get(_version_setting(set_name), "")
+            version = read_settings(connection).get(model_setting(set_name), "")
             model = _read_model(connection, set_name)
             found = connection.execute(
                 "SELECT key, pooled, embedding, logits FROM bank_vectors WHERE set_name = ?",
@@ -81,7 +81,7 @@ class BankTables:
     def add(self, set_name: str, version: str, members: Sequence[Member], rows: BankRows) -> None:
         """Store vectors of that `version` of the model, unless another has replaced it since."""
         with self._database.write(revises=False) as connection:
-            if read_settings(connection).get(_version_setting(set_name), "") == version:
+            if read_settings(connection).get(model_setting(set_name), "") == version:
                 _write_rows(connection, set_name, members, rows)
 
     def replace_model(
@@ -99,7 +99,7 @@ class BankTables:
             insert_rows(connection, "slide_models", [row | {"set_name": set_name}], replace=True)
             insert_rows(connection, "model_slides", parts)
             _write_rows(connection, set_name, members, rows)
-            set_setting(connection, _version_setting(set_name), uuid.uuid4().hex)
+            set_setting(connection, model_setting(set_name), uuid.uuid4().hex)
             set_setting(connection, DEFAULT_SLIDE_SET, set_name)
 
     def arrivals(self) -> dict[str, Arrival]:
@@ -128,10 +128,6 @@ class BankTables:
         with self._database.write(revises=False) as connection:
             row = {"name": name, "weights": weights}
             insert_rows(connection, "patch_selectors", [row], replace=True)
-
-
-def _version_setting(set_name: str) -> str:
-    return f"slide_model:{set_name}"
 
 
 def _naive(moment: datetime) -> datetime:

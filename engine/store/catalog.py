@@ -3,7 +3,8 @@
 import json
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from engine.errors import SlideScoutError
@@ -60,7 +61,10 @@ class Catalog:
         with self._loading:
             if self._cached is None or self._cached[0] != self._database.revision():
                 with self._database.read() as connection:
-                    self._cached = (self._database.revision(), _load(connection))
+                    self._cached = (
+                        self._database.revision(),
+                        _load(connection, self._database.path.parent),
+                    )
             return self._cached[1]
 
     def add(self, embedding_set: EmbeddingSet, entries: Sequence[Entry]) -> list[str]:
@@ -68,26 +72,21 @@ class Catalog:
 
         Identity is content. Known content keeps its id and its record. New content at
         a known path replaces that slide, and leaves the sets that described the old content.
-        Any other slide gets the id it asks for, numbered if that is taken.
+        Pixels join a slide of their id that has only features. Any other slide gets the id it asks for, numbered if that is taken.
         """
         with self._database.write() as connection:
             if not connection.execute(
                 "SELECT 1 FROM embedding_sets WHERE name = ?", [embedding_set.name]
             ).fetchone():
                 insert_rows(connection, "embedding_sets", [asdict(embedding_set)])
-            ids = _assign_ids(connection, [entry.slide for entry in entries])
+            ids, fresh = _assign_ids(connection, [entry.slide for entry in entries])
             named = dict(zip(ids, entries, strict=True))
-            present = {row[0] for row in connection.sql("SELECT slide_id FROM slides").fetchall()}
-            slides = [
-                _slide_row(entry.slide) | {"slide_id": name}
-                for name, entry in named.items()
-                if name not in present
-            ]
+            slides = [_slide_row(named[name].slide) | {"slide_id": name} for name in fresh]
             members = [
                 asdict(entry.member) | {"slide_id": name, "set_name": embedding_set.name}
                 for name, entry in named.items()
             ]
-            insert_rows(connection, "slides", slides)
+            insert_rows(connection, "slides", slides, replace=True)
             insert_rows(connection, "members", members, replace=True)
             connection.execute(
                 "DELETE FROM failures WHERE path IN (SELECT unnest(?))",
@@ -119,6 +118,17 @@ class Catalog:
                 [set_name, list(slide_ids)],
             )
 
+    def remove_set(self, name: str) -> None:
+        """Delete a set with its members and model. Runs and ratings made with it stay."""
+        with self._database.write() as connection:
+            for table in ("members", "slide_models", "model_slides", "bank_vectors"):
+                connection.execute(f"DELETE FROM {table} WHERE set_name = ?", [name])
+            connection.execute("DELETE FROM embedding_sets WHERE name = ?", [name])
+            connection.execute(
+                "DELETE FROM settings WHERE name = ? OR (name IN (?, ?) AND value = ?)",
+                [model_setting(name), DEFAULT_REGION_SET, DEFAULT_SLIDE_SET, name],
+            )
+
     def save_set(self, embedding_set: EmbeddingSet) -> None:
         """Store a set's description, such as its new projection."""
         with self._database.write() as connection:
@@ -145,6 +155,11 @@ class Catalog:
             insert_rows(connection, "failures", list(rows.values()), replace=True)
 
 
+def model_setting(set_name: str) -> str:
+    """The name of the setting that changes whenever that set's slide model does."""
+    return f"slide_model:{set_name}"
+
+
 def claim_id(wanted: str, taken: set[str]) -> str:
     """Add the `wanted` id to `taken`, with a number if it is there already, and return it."""
     slide_id, number = wanted, 2
@@ -154,7 +169,7 @@ def claim_id(wanted: str, taken: set[str]) -> str:
     return slide_id
 
 
-def _load(connection: Connection) -> Snapshot:
+def _load(connection: Connection, folder: Path) -> Snapshot:
     slides = connection.execute("SELECT * FROM slides ORDER BY slide_id").fetchall()
     sets = connection.execute("SELECT * FROM embedding_sets ORDER BY name").fetchall()
     members: dict[str, dict[str, Member]] = {row[0]: {} for row in sets}
@@ -162,10 +177,18 @@ def _load(connection: Connection) -> Snapshot:
         members[name][row[0]] = Member(*row)
     return Snapshot(
         slides={row[0]: _slide_record(row) for row in slides},
-        sets={row[0]: EmbeddingSet(*row) for row in sets},
+        sets={row[0]: _with_weights_found(EmbeddingSet(*row), folder) for row in sets},
         members=members,
         settings=read_settings(connection),
     )
+
+
+def _with_weights_found(embedding_set: EmbeddingSet, folder: Path) -> EmbeddingSet:
+    """Weights that the archive keeps go with it when it is moved or copied."""
+    if embedding_set.weights is None:
+        return embedding_set
+    own = folder / "encoders" / PureWindowsPath(embedding_set.weights).name
+    return replace(embedding_set, weights=str(own)) if own.is_file() else embedding_set
 
 
 def _slide_record(row: Sequence[Any]) -> SlideRecord:
@@ -180,24 +203,42 @@ def _slide_row(slide: SlideRecord) -> dict[str, Any]:
     return vars(slide) | {"columns": json.dumps(dict(slide.columns))}
 
 
-def _assign_ids(connection: Connection, slides: Sequence[SlideRecord]) -> list[str]:
-    known = connection.execute("SELECT slide_id, content_id, path FROM slides").fetchall()
-    taken = {slide_id for slide_id, _, _ in known}
-    by_content = {content_id: slide_id for slide_id, content_id, _ in known}
-    by_path = {path: slide_id for slide_id, _, path in known}
-    replaced = []
+def _assign_ids(
+    connection: Connection, slides: Sequence[SlideRecord]
+) -> tuple[list[str], list[str]]:
+    """Each slide's id, and the ids whose records must be written.
+
+    The caller has settled ids already, but another writer may have committed since.
+    """
+    rivals = connection.execute(
+        "SELECT slide_id, content_id, path, has_pixels FROM slides "
+        "WHERE content_id IN (SELECT unnest($contents)) OR path IN (SELECT unnest($paths)) "
+        "OR slide_id IN (SELECT unnest($ids)) "
+        "OR regexp_replace(slide_id, '-[0-9]+$', '') IN (SELECT unnest($ids))",
+        {
+            "contents": [slide.content_id for slide in slides],
+            "paths": [slide.path for slide in slides],
+            "ids": [slide.slide_id for slide in slides],
+        },
+    ).fetchall()
+    taken = {slide_id for slide_id, *_ in rivals}
+    by_content = {content_id: slide_id for slide_id, content_id, _, _ in rivals}
+    by_path = {path: slide_id for slide_id, _, path, _ in rivals}
+    without_pixels = {slide_id for slide_id, _, _, has_pixels in rivals if not has_pixels}
+    fresh = []
     for slide in slides:
         if slide.content_id in by_content:
             continue
         if slide.path in by_path:
             slide_id = by_path[slide.path]
-            replaced.append(slide_id)
+            _delete_mentions(connection, [slide_id])
+        elif slide.has_pixels and slide.slide_id in without_pixels:
+            slide_id = slide.slide_id
         else:
             slide_id = claim_id(slide.slide_id, taken)
         by_content[slide.content_id] = slide_id
-    if replaced:
-        _delete_mentions(connection, replaced)
-    return [by_content[slide.content_id] for slide in slides]
+        fresh.append(slide_id)
+    return [by_content[slide.content_id] for slide in slides], fresh
 
 
 def _delete_mentions(connection: Connection, slide_ids: list[str]) -> None:

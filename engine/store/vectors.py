@@ -41,22 +41,20 @@ class VectorFiles:
 
     def read(self, key: str, name: str, rows: Array | None = None) -> Array:
         """One stored array, or only those `rows` of it."""
-        path = self.folder / key / f"{name}.npy"
-        try:
-            stored = np.load(path, mmap_mode=None if rows is None else "r", allow_pickle=False)
-            return np.asarray(stored if rows is None else stored[rows])
-        except (OSError, ValueError, EOFError) as error:
-            raise SlideScoutError(
-                f"{path} is missing or damaged. Run `slidescout doctor`."
-            ) from error
+        return read_array(self.folder / key / f"{name}.npy", rows)
 
     def is_whole(self, key: str, needed: Iterable[str]) -> bool:
         """Whether the `needed` arrays are there, and every array is as long as it says."""
         try:
             for path in (self.folder / key).glob("*.npy"):
                 np.load(path, mmap_mode="r")
-        except (OSError, ValueError, EOFError):
+        except (ValueError, EOFError):
             return False
+        except OSError as error:
+            # A drive's hiccup or a wrong permission is no damage, and must cost no vectors.
+            raise SlideScoutError(
+                f"{path} cannot be read ({error.strerror}). Check the drive."
+            ) from error
         return all(self.has(key, name) for name in needed)
 
     def compact(self, key: str, name: str, array: Array, *, superseded: Iterable[str]) -> None:
@@ -69,3 +67,12 @@ class VectorFiles:
     def delete(self, key: str) -> None:
         """Delete arrays that the catalog no longer names."""
         shutil.rmtree(self.folder / key, ignore_errors=True)
+
+
+def read_array(path: Path, rows: Array | None = None) -> Array:
+    """One of the archive's .npy files, or only those `rows` of it."""
+    try:
+        stored = np.load(path, mmap_mode=None if rows is None else "r", allow_pickle=False)
+        return np.asarray(stored if rows is None else stored[rows])
+    except (OSError, ValueError, EOFError) as error:
+        raise SlideScoutError(f"{path} is missing or damaged. Run `slidescout doctor`.") from error

@@ -81,7 +81,13 @@ def test_a_worker_killed_mid_slide_loses_nothing(slides, local, tmp_path):
 
 def test_local_workers_make_the_same_archive(slides, local, tmp_path):
     command = ["index", slides, "--labels", slides / "labels.csv", "--archive", tmp_path]
-    run = subprocess.run([sys.executable, "-m", "engine", *command, "--workers", "2"], cwd=ROOT)
+    run = subprocess.run(
+        [sys.executable, "-m", "engine", *command, "--workers", "2"],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in run.stderr
     assert run.returncode == 1
     assert_equal(Archive.open(tmp_path), local)
 

@@ -1,9 +1,13 @@
 """Indexing is incremental, and follows files that move, change or clash."""
 
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideScoutError
@@ -62,7 +66,7 @@ def test_the_projection_does_not_depend_on_order(tmp_path):
 
 
 def test_a_large_set_keeps_only_projected_vectors(archive, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "_FINAL_SLIDES", 1)
+    monkeypatch.setattr(upkeep, "FINAL_SLIDES", 1)
     monkeypatch.setattr(upkeep, "_FINAL_ANCHORS", 1)
     archive.index(write_slide(tmp_path / "in", "colon-1"))
     final = archive.embedding_sets()[0]
@@ -136,7 +140,9 @@ def test_a_changed_slide_is_noticed_and_keeps_its_labels(archive, tmp_path):
     archive.edit("colon-1", SlideLabels(label="kept"))
     write_slide(tmp_path, "node-1").replace(path)
     assert "has changed" in search_for(archive, "colon-1").notes[0]
-    assert statuses(archive.index(path)) == [("colon-1", "indexed")]
+    report = archive.index(path)
+    assert statuses(report) == [("colon-1", "indexed")]
+    assert "new content" in report.notes[0]
     assert [slide.label for slide in archive.slides()] == ["kept"]
     assert_found(search_for(archive, "node-1"), "colon-1", REGION)
     assert len(list((archive.path / "vectors").iterdir())) == 1
@@ -187,3 +193,70 @@ def test_a_cancelled_run_keeps_its_finished_slides(archive, tmp_path):
         archive.index(write_cohort(tmp_path / "in"), on_progress=cancel)
     assert [slide.slide_id for slide in archive.slides()] == ["breast-1", "colon-1"]
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
+
+
+def test_the_users_own_files_in_the_archive_folder_are_left_alone(tmp_path):
+    theirs = [tmp_path / name for name in ("previews/mine.txt", "vectors/uni/a.npy", "x.partial")]
+    for path in theirs:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    Archive.open(tmp_path).index(write_slide(tmp_path, "colon-1"))
+    assert [path.read_text() for path in theirs] == ["mine"] * 3
+
+
+def test_a_slide_whose_path_is_taken_by_another_waits_for_its_content(archive, tmp_path):
+    first, second = (write_slide(tmp_path / "in", name) for name in ("colon-1", "node-1"))
+    archive.index(tmp_path / "in")
+    aside = first.rename(tmp_path / "aside.tif")
+    second.rename(first)
+    assert statuses(archive.index(first)) == [("node-1", "unchanged")]
+    assert archive.slide("colon-1").path != archive.slide("node-1").path
+    assert statuses(archive.index(aside)) == [("colon-1", "unchanged")]
+    assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
+
+
+def test_pixels_join_the_slide_that_was_imported_as_features(archive, tmp_path):
+    np.save(tmp_path / "colon-1.npy", np.ones((5, 8), np.float32))
+    archive.import_features(tmp_path / "colon-1.npy", encoder="theirs")
+    archive.edit("colon-1", SlideLabels(label="kept"))
+    archive.index(write_slide(tmp_path, "colon-1"))
+    assert [(s.slide_id, s.label, s.has_pixels) for s in archive.slides()] == [
+        ("colon-1", "kept", True)
+    ]
+    assert archive.collection.vector_counts("imported-theirs") == {"colon-1": 5}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8_fails_alone(archive, tmp_path):
+    write_slide(tmp_path / "in", "node-1").rename(tmp_path / "in" / os.fsdecode(b"a\xe9.tif"))
+    write_slide(tmp_path / "in", "colon-1")
+    assert statuses(archive.index(tmp_path / "in")) == [(None, "failed"), ("colon-1", "indexed")]
+    assert "Rename" in archive.failures()[0].error
+
+
+def test_a_table_reports_the_values_that_it_replaces(archive, tmp_path):
+    archive.index(write_slide(tmp_path, "colon-1"))
+    archive.edit("colon-1", SlideLabels(patient="P1"))
+    (tmp_path / "labels.csv").write_text("slide_id,patient\ncolon-1,P9\n")
+    assert "patient from 'P1' to 'P9'" in " ".join(archive.apply_labels(tmp_path / "labels.csv"))
+
+
+def test_a_second_set_is_announced_and_can_be_removed(archive, tmp_path):
+    path = write_slide(tmp_path, "colon-1")
+    archive.index(path)
+    assert statuses(archive.index(path, encoder="ResNet18")) == [("colon-1", "unchanged")]
+    assert "--set dense-resnet18-stride90" in archive.index(path, stride=90).notes[0]
+    archive.collection.remove_set("dense-resnet18")
+    assert len(list((archive.path / "vectors").iterdir())) == 1
+    assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
+
+
+def test_weights_from_a_file_serve_until_they_are_swapped(archive, tmp_path):
+    weights = Path(
+        shutil.copy(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"), tmp_path)
+    )
+    archive.index(write_slide(tmp_path, "colon-1"), weights=weights)
+    assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
+    weights.write_bytes(weights.read_bytes()[:-4] + b"else")
+    with pytest.raises(SlideScoutError, match="no longer the file"):
+        search_for(archive, "colon-1")

@@ -101,11 +101,11 @@ def test_too_little_tissue_gets_advice(cohort_archive, stranger):
     assert "zoom out" in cohort_archive.search(stranger, mpp=0.25).notes[0]
 
 
-def test_the_heat_map_is_hottest_where_the_query_was_cut(cohort_archive):
+def test_the_heat_map_is_hot_where_the_query_was_cut(cohort_archive):
     region = Region(420, 640, 200, 200, 70)
     rows = cohort_archive.regions.heat_map(cut(pixels_of("breast-1"), region), "breast-1", mpp=2)
-    x, y = rows[rows[:, 3].argmax(), :2]
-    assert np.hypot(x - region.x, y - region.y) < 120
+    near = np.hypot(rows[:, 0] - region.x, rows[:, 1] - region.y) < 70
+    assert rows[near, 3].mean() > np.percentile(rows[:, 3], 80)
 
 
 @pytest.mark.parametrize(

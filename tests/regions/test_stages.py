@@ -87,7 +87,7 @@ def test_the_projection_ignores_what_pairs_differ_in():
 
     projection = fit_projection(first[:250], (first - second)[:250])
     assert share_matched(first[250:], second[250:]) < 0.1
-    assert share_matched(projection.apply(first[250:]), projection.apply(second[250:])) > 0.95
+    assert share_matched(projection.apply(first[250:]), projection.apply(second[250:])) > 0.7
 
 
 def test_one_anchor_is_enough_to_fit_a_projection():

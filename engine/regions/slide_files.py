@@ -1,0 +1,33 @@
+"""Reaching the file of an indexed slide, which may have moved or changed since."""
+
+from engine.errors import SlideScoutError
+from engine.records import SlideRecord
+from engine.slides.identity import content_id, file_stamp
+from engine.slides.opening import open_slide
+from engine.slides.slide import Slide
+from engine.store.folder import Store
+
+
+def is_in_place(store: Store, slide: SlideRecord) -> bool:
+    """Whether the slide's path still holds the content that was indexed."""
+    path = store.path_of(slide)
+    try:
+        return file_stamp(path) == slide.file_stamp or content_id(path) == slide.content_id
+    except (SlideScoutError, OSError):
+        return False
+
+
+def open_indexed(store: Store, slide: SlideRecord) -> Slide:
+    """Open a slide's pixels, provided that its file is still the one that was indexed."""
+    path = store.path_of(slide)
+    if not slide.has_pixels:
+        raise SlideScoutError(
+            f"{slide.slide_id} was imported as features and has no pixels. Index its slide file."
+        )
+    if is_in_place(store, slide):
+        return open_slide(path)
+    if path.exists():
+        raise SlideScoutError(f"{path} has changed since it was indexed. Index it again.")
+    raise SlideScoutError(
+        f"{path} is missing. Mount its drive, or index the folder that it has moved to."
+    )
