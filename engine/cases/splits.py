@@ -45,13 +45,12 @@ class Split:
 def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split:
     """Honour the `split` column. Where it names no validation slides, cross-validate."""
     parts = _parts(slides)
-    labelled = np.array([bool(slide.value(target)) for slide in slides], bool)
-    train, validation, test = (np.flatnonzero(labelled & (parts == part)) for part in range(3))
-    _require_enough([slides[position] for position in train], target, slides)
-    taught = {slides[position].value(target) for position in train}
-    validation = validation[[slides[position].value(target) in taught for position in validation]]
+    labels = np.array([slide.value(target) or "" for slide in slides], str)
+    train, validation, test = (np.flatnonzero((labels != "") & (parts == p)) for p in range(3))
+    _require_enough([slides[position] for position in train.tolist()], target, slides)
+    validation = validation[np.isin(labels[validation], labels[train])]
     notes = _notes(slides, target, parts, train)
-    if len({slides[position].value(target) for position in validation}) > 1:
+    if len(set(labels[validation])) > 1:
         return Split(target, (Fold(train, validation),) * FOLDS, test, notes)
     folds = patient_folds(slides, np.union1d(train, validation), target, seed)
     return Split(target, folds, test, notes)

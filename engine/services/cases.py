@@ -11,6 +11,7 @@ from engine.cases.packing import pack
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseResult, ModelSummary
 from engine.cases.splits import split_slides
+from engine.exchange.headers import column_name
 from engine.exchange.tables import read_label_table
 from engine.ingest.features import import_feature_files, imported_set
 from engine.ingest.labels import as_paths
@@ -85,6 +86,7 @@ class Cases:
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Encode every slide's patches with that encoder, as a set that becomes the default."""
+        target, selector_encoder = column_name(target), selector_encoder or SELECTOR_ENCODER
         return self._patch_sets.build(
             encoder,
             weights,
@@ -106,6 +108,7 @@ class Cases:
         on_progress: OnProgress = ignore_progress,
     ) -> FineTuned:
         """Fine-tune an encoder on the archive's labels. The archive then knows it by `name`."""
+        target = column_name(target)
         return finetune_encoder(self._store, encoder, weights, name, target, seed, on_progress)
 
     def train(
@@ -121,7 +124,7 @@ class Cases:
         name = choose_slide_set(snapshot, embedding_set).name
         members = list(snapshot.members[name].values())
         slides = [snapshot.slides[member.slide_id] for member in members]
-        split = split_slides(slides, target, seed)
+        split = split_slides(slides, column_name(target), seed)
 
         from engine.cases.training import train_model  # Imports torch.
 

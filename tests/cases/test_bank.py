@@ -102,7 +102,7 @@ def test_the_old_model_serves_until_the_new_one_is_whole(archive):
     def look(progress):
         served.add(reader.similar("glioma11").predicted_label)
 
-    archive.cases.train(target="behaviour", on_progress=look)
+    archive.cases.train(target="Behaviour", on_progress=look)
     assert served == {"glioma"}
     result = reader.similar("glioma11")
     assert (result.target, result.predicted_label) == ("behaviour", "malignant")

@@ -12,7 +12,7 @@ from engine.cases.packing import pack, unpack
 from engine.cases.report import calibration_error
 from engine.cases.splits import Split, split_slides
 from engine.cases.training import train_model, train_selector
-from tests.support.cases import needle_bag, record
+from tests.support.cases import LABELS, bag, needle_bag, record
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +51,19 @@ def test_z_is_the_attention_weighted_sum_of_the_encoders_features(needle_trainin
 
 def test_the_seed_decides_the_model_and_test_slides_do_not(needles, needle_training):
     slides, bags, split = needles
-    other_tests = [*bags[:160], *(-bag for bag in bags[160:])]
+    other_tests = [*bags[:160], *(-one for one in bags[160:])]
     again, _ = train_model(slides, other_tests, split)
     restored = unpack(SlideModel, pack(needle_training[0]))
     assert np.array_equal(again.describe(bags[0]).logits, restored.describe(bags[0]).logits)
+
+
+def test_four_slides_of_one_vector_each_train_but_earn_little_confidence():
+    slides = [record(f"s{n}", "ab"[n % 2]) for n in range(4)]
+    bags = [bag(LABELS[n % 2], n).mean(axis=0, keepdims=True) for n in range(4)]
+    model, report = train_model(slides, bags, split_slides(slides, "label", 0))
+    assert (report.held_out, report.trained_slides) == ("cross-validation", 4)
+    chances = softmax(model.describe(bags[0]).logits[0])
+    assert 0.5 < chances[0] < 0.99
 
 
 def test_clam_keeps_the_telling_patches_and_drops_most_others(needles):
@@ -107,8 +116,8 @@ def test_the_discriminant_discounts_what_tells_hospitals_apart():
 
 def test_wide_features_are_reduced_and_constant_ones_do_no_harm():
     bags = [needle_bag(True, seed, width=300) for seed in range(3)]
-    for bag in bags:
-        bag[:, 7] = 5
+    for features in bags:
+        features[:, 7] = 5
     standard = fit_standardiser(bags, np.arange(3), np.random.default_rng(0)).apply(bags[0])
     assert standard.shape == (40, REDUCED_WIDTH)
     assert standard.std() == pytest.approx(1, abs=0.2)
