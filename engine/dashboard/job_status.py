@@ -58,7 +58,7 @@ def _follow(archive: Archive, job_ids: list[str]) -> None:
     for job in active:
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             with st.container(gap="xsmall"):
-                parts.heading(job.title, _status(job), level=3)
+                parts.heading(job.title, _status(job, job is active[0]), level=3)
                 st.progress(job.fraction)
             st.button(
                 "Cancel",
@@ -69,11 +69,11 @@ def _follow(archive: Archive, job_ids: list[str]) -> None:
             )
 
 
-def _status(job: Job) -> str:
+def _status(job: Job, first: bool) -> str:
     if job.cancelling:
         return "Stopping"
     if job.state == "queued":
-        return "Waiting for its turn"
+        return "Starting" if first else "Waiting for its turn"
     left = job.seconds_left(time.time())
     estimate = None if left is None else f"about {wording.duration(left)} left"
     return wording.joined(f"{job.fraction:.0%}", estimate, job.message)

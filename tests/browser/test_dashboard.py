@@ -119,8 +119,10 @@ def test_an_upload_is_outlined_on_the_right_pixels_however_the_view_moves(page, 
     drag(page, canvas, (300, 300), (330, 280))
     settle(page)
     assert slide_to_canvas(canvas)[:2, 2] - before[:2, 2] == pytest.approx([30, -20], abs=0.01)
+    panned = canvas.get_attribute("data-view")
     page.mouse.wheel(0, 60)
-    page.wait_for_timeout(1500)
+    expect(canvas).not_to_have_attribute("data-view", panned)
+    settle(page)
     moved = slide_to_canvas(canvas)
     assert moved[0, 0] < before[0, 0]
     assert_outline_lies_on_the_tissue(page, site, canvas)
@@ -133,7 +135,7 @@ def test_an_upload_is_outlined_on_the_right_pixels_however_the_view_moves(page, 
 
     button(page, "As query").click()
     page.get_by_role("slider", name="Blend query").fill("100")
-    page.wait_for_timeout(1500)
+    settle(page)
     top_left, top_right = transform_points(slide_to_canvas(canvas), np.array(PLACE.corners[:2]))
     assert top_left[1] == pytest.approx(top_right[1], abs=2)
     assert_outline_lies_on_the_tissue(page, site, canvas)

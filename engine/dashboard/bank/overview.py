@@ -120,10 +120,10 @@ def _growth_chart(entries: Sequence[BankEntry]) -> Chart:
     steps = totals.rename_axis(index="Time", columns="Label").stack().rename("Slides").reset_index()
     return (
         alt.Chart(steps, height=400)
-        .mark_area(interpolate="step-after", fillOpacity=0.3, line=True)
+        .mark_area(interpolate="step-after", fillOpacity=0.2, line=True)
         .encode(
             x=alt.X("Time:T", title=None, axis=alt.Axis(format=ticks, tickCount=5)),
-            y=alt.Y("Slides:Q", title=None),
+            y=alt.Y("Slides:Q", title=None, stack=None),
             color=alt.Color("Label:N", legend=alt.Legend(title=None, orient="bottom")),
         )
     )

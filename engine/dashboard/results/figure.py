@@ -40,7 +40,7 @@ def figure_png(panels: Sequence[Panel]) -> bytes:
     step_y = tallest + _LINE * max(len(panel.lines) for panel in panels) + _GAP
     columns, rows = min(len(panels), _COLUMNS), math.ceil(len(panels) / _COLUMNS)
     figure = Image.new("RGB", (_GAP + columns * step_x, _GAP + rows * step_y), "white")
-    pen, font = ImageDraw.Draw(figure), _font(22)
+    pen, font = ImageDraw.Draw(figure), _font(20)
     for number, (panel, picture) in enumerate(zip(panels, pictures, strict=True)):
         left, top = _GAP + number % _COLUMNS * step_x, _GAP + number // _COLUMNS * step_y
         if picture:

@@ -17,11 +17,8 @@ def requested_search(archive: Archive) -> tuple[str, Search] | None:
     try:
         return search_id, archive.history.get(search_id)
     except SlideScoutError as error:
-        if job is None or job.state == "done":
-            parts.notice(str(error), "warning")
-            return None
-    if job.active:
-        parts.empty_state("Reading the slide", "The results appear here when it is done.")
-    else:
-        parts.empty_state("The slide could not be searched for", job.message)
-    st.stop()
+        if job and job.active:
+            parts.empty_state("Reading the slide", "The results appear here when it is done.")
+            st.stop()
+        parts.notice(job.message if job and job.state != "done" else str(error), "warning")
+        return None

@@ -9,6 +9,7 @@ from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hit
 from engine.dashboard.results.hit_view import show_hit
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.filters import described
+from engine.regions.results import SlideFilter
 from engine.services.searches import RegionSearch
 
 _CARD_WIDTH = 165
@@ -53,7 +54,8 @@ def _show_verdict(search: RegionSearch, answer: Answer) -> None:
     elif not answer.ranked:
         parts.notice("No slide passes the filters. Loosen them and search again.", "warning")
     elif search.source is None:
-        parts.notice("This very tissue was not found. The regions below only look like it.")
+        where = "the archive" if search.options.only == SlideFilter() else "the filtered slides"
+        parts.notice(f"This very tissue was not found in {where}. These regions only look like it.")
 
 
 def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> parts.Card:

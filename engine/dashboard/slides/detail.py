@@ -43,8 +43,8 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
 def _size(slide: SlideRecord) -> str:
     if not slide.has_pixels:
         return "features only"
-    scanned = f"scanned at {wording.magnification(slide.mpp)}" if slide.mpp else None
-    return wording.joined(wording.extent(drawing.whole_slide(slide), slide.mpp), scanned)
+    finest = f"up to {wording.magnification(slide.mpp)}" if slide.mpp else None
+    return wording.joined(wording.extent(drawing.whole_slide(slide), slide.mpp), finest)
 
 
 def _show_tissue(archive: Archive, slide: SlideRecord) -> None:

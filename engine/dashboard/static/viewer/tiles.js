@@ -25,10 +25,6 @@ export class Tiles {
   draw(context, visible, devicePixelsPerPixel) {
     if (this.#loading.has("overview")) return;
     const { width, height } = this.slide;
-    context.save();
-    context.beginPath();
-    context.rect(0, 0, width, height);
-    context.clip();
     if (this.#overview) context.drawImage(this.#overview, 0, 0, width, height);
     // Coarse levels are dear in files without a pyramid, so the overview serves while it can.
     if ((this.#overview?.width ?? 0) < 0.9 * width * Math.min(devicePixelsPerPixel, 1)) {
@@ -40,7 +36,6 @@ export class Tiles {
       this.#paint(context, wanted);
       this.#request(missing);
     }
-    context.restore();
   }
 
   #covering({ left, right, top, bottom }, level) {

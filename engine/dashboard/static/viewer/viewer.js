@@ -130,12 +130,18 @@ class Viewer {
     const context = canvas.getContext("2d");
     context.fillStyle = getComputedStyle(this.root).backgroundColor;
     context.fillRect(0, 0, canvas.width, canvas.height);
-    context.setTransform(new DOMMatrix().scale(ratio).multiply(camera.matrix));
-    this.tiles.draw(context, camera.visible, camera.pose.scale * ratio);
+    context.scale(ratio, ratio);
 
+    context.save();
+    context.setTransform(new DOMMatrix().scale(ratio).multiply(camera.matrix));
+    context.rect(0, 0, scene.slide.width, scene.slide.height);
+    context.clip();
+    this.tiles.draw(context, camera.visible, camera.pose.scale * ratio);
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     const layer = this.#image(scene.layer?.url);
     if (layer) drawImageOn(context, camera, layer, scene.layer.region, this.#level(".legend"));
+    context.restore();
+
     const query = this.#image(scene.query?.url);
     if (query) drawImageOn(context, camera, query, scene.query.region, this.#level(".blend"));
     for (const outline of scene.outlines) drawOutline(context, camera, outline);
