@@ -84,7 +84,7 @@ class Strides:
         if any(result.status == "failed" for result in report.files):
             note = f"Search still uses {old.name}. Mend the slides that failed, and apply it again."
         else:
-            Collection(self._store).make_default(new.name)
+            Collection(self._store, self._libraries).make_default(new.name)
             note = f"Search now uses {new.name}."
             if new.name != old.name:
                 note += f" `slidescout sets --default {old.name}` goes back."

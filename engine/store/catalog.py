@@ -72,7 +72,8 @@ class Catalog:
 
         Identity is content. Known content keeps its id and its record. New content at
         a known path replaces that slide, and leaves the sets that described the old content.
-        Pixels join a slide of their id that has only features. Any other slide gets the id it asks for, numbered if that is taken.
+        Pixels join a slide of their id that has only features. Any other slide gets the id it asks
+        for, numbered if that is taken.
         """
         with self._database.write() as connection:
             if not connection.execute(

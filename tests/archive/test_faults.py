@@ -13,7 +13,15 @@ import numpy as np
 import pytest
 
 from engine import Archive, Region, SlideScoutError
-from tests.support.archives import COHORT, assert_found, cut, pixels_of, run_json, write_cohort
+from tests.support.archives import (
+    COHORT,
+    assert_found,
+    cut,
+    feature_archive,
+    pixels_of,
+    run_json,
+    write_cohort,
+)
 from tests.support.dying import KILLED
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -77,6 +85,18 @@ def test_removal_killed_at_any_step_removes_all_or_none(indexed, capsys, step, l
     assert len(assert_whole(indexed).slides()) == left
     assert run_json(capsys, "doctor", "--archive", indexed)[0] == 0
     assert_tidy(indexed)
+
+
+@pytest.mark.parametrize(("step", "retrained"), [(1, False), (2, True)])
+def test_training_killed_around_its_commit_leaves_one_whole_model(tmp_path, step, retrained):
+    archive = feature_archive(tmp_path)
+    archive.train(target="label")
+    command = ("train", "--target", "grade", "--archive", archive.path)
+    assert start("tests.support.dying", step, *command).wait() == KILLED
+    predicted = {prediction.label for prediction in archive.cases.predictions().values()}
+    assert predicted == ({"low", "high"} if retrained else {"benign", "malignant"})
+    archive.train(target="grade")
+    assert archive.similar("case-0").predicted_label == "low"
 
 
 @pytest.mark.parametrize("writes", [3, 14, 30])

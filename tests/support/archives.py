@@ -7,6 +7,7 @@ from functools import cache
 import cv2
 import numpy as np
 
+from engine import Archive
 from engine.cli import main
 from engine.demo.pyramids import write_pyramid
 from engine.demo.tissue import draw_tissue
@@ -39,6 +40,22 @@ def write_cohort(folder, side=500):
         rows = [(name, *values) for name, values in COHORT.items()]
         csv.writer(file).writerows([("slide_id", "label", "site", "patient"), *rows])
     return folder
+
+
+def feature_archive(folder):
+    """Twelve slides imported as features, with two label columns that the features tell apart."""
+    archive, rng = Archive.open(folder / "archive"), np.random.default_rng(0)
+    features = archive.path / "features"
+    features.mkdir()
+    rows = ["slide_id,patient,label,grade"]
+    for number in range(12):
+        np.save(
+            features / f"case-{number}.npy", rng.normal(number % 2 * 3, 1, (6, 8)) + np.arange(8)
+        )
+        rows.append(f"case-{number},P{number},{('benign,low', 'malignant,high')[number % 2]}")
+    (features / "labels.csv").write_text("\n".join(rows))
+    archive.import_features(features, encoder="made-up", labels=features / "labels.csv")
+    return archive
 
 
 def cut(pixels, region, zoom=1.0):

@@ -1,0 +1,75 @@
+"""The manual's examples run, its commands parse, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from engine import Region
+from engine.cli import build_parser, main
+from tests.support.archives import cut, pixels_of, write_cohort
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language=r"\w*"):
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"))
+    return [code for tag, code in found if re.fullmatch(language, tag)]
+
+
+def commands(page, language=r"\w*"):
+    lines = re.findall(
+        r"(?m)^(?:slidescout|python run\.py) ([^[\n]*)$", "\n".join(blocks(page, language))
+    )
+    parsed = [shlex.split(line, comments=True) for line in lines]
+    return [words for words in parsed if words and words[0] != "test"]
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """The files that the examples name."""
+    shutil.move(write_cohort(tmp_path / "slides") / "labels.csv", tmp_path)
+    screenshot = cut(pixels_of("node-2", 500), Region(250, 250, 300, 260, 25))
+    Image.fromarray(screenshot).save(tmp_path / "screenshot.png")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLIDESCOUT_HOME", str(tmp_path / "home"))
+    return tmp_path
+
+
+def test_the_readme_finds_a_screenshot_in_your_own_slides(users_folder, capsys):
+    assert [main(words) for words in commands(ROOT / "README.md", "sh")] == [0, 0]
+    assert re.search(r"same +node-2 +diffuse lymphoma", capsys.readouterr().out)
+
+
+def test_the_python_examples_run(users_folder, capsys):
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs/command-line-and-python.md", "python")), names)
+    assert capsys.readouterr().out.startswith("node-2 True")
+    assert names["slide"].slide_id not in {hit.slide_id for hit in names["elsewhere"].hits}
+    assert names["cases"].hits
+
+
+def test_the_contributors_example_runs(users_folder):
+    exec(*blocks(ROOT / "docs/contributing.md", "python"), {})
+    assert main(["index", "slide.tif"]) == 0
+
+
+def test_every_command_in_the_manual_parses():
+    examples = [words for page in PAGES for words in commands(page)]
+    assert len(examples) > 15
+    for words in examples:
+        assert callable(build_parser().parse_args(words).handler)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
