@@ -22,7 +22,7 @@ if not runs:
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    title = st.container(width="content")
+    title = st.container(width=200)
     view = st.segmented_control(
         "View",
         list(VIEWS),

@@ -18,7 +18,7 @@ if "run" in st.query_params:
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    title = st.container(width="content")
+    title = st.container(width=165)
     by_region = (
         st.segmented_control(
             "Experiment",

@@ -19,7 +19,7 @@ if not known:
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    with st.container(width="content"):
+    with st.container(width=220):
         parts.heading("Reader study", generated=any(slide.generated for slide in archive.slides()))
     view = st.segmented_control(
         "View",

@@ -28,7 +28,7 @@ MOST_SLIDES = 1000
 
 _KEYPOINT_NOTE = (
     "dense finds the same tissue by keypoints, which no stride changes. Look for the stride's "
-    "effect in mSim@5 and label precision, which are of similar tissue."
+    "effect in mSim@5 and precision@1, which are of similar tissue."
 )
 
 

@@ -36,7 +36,7 @@ def test_feature_files_are_not_enough_for_some_pages(cohort, page):
 
 def test_one_click_gives_slide_metrics_that_can_be_compared_and_opened(cohort):
     app = click(visit(cohort, "metrics"), "Run the experiment")
-    by_site = app.dataframe[0].value.set_index("Subset")
+    by_site = app.dataframe[0].value.set_index("Site")
     assert by_site.loc["Brain", "auto"] == "1.000 (1.00 to 1.00)"
     assert "Published on other data" not in words(app)
     assert "Published on other data" in words(rerun(app.toggle[0].set_value(True)))

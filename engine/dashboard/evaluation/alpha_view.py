@@ -12,7 +12,7 @@ from engine.evaluation.bounds import PAPER_ALPHA
 from engine.evaluation.figures import OVERALL, result_rows
 from engine.store.runs import Run
 
-_HEIGHT = 300
+_HEIGHT = 340
 _COLUMNS = {
     "subset": "Sampled from",
     "queries": "Quadruples",

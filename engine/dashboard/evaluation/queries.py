@@ -42,7 +42,7 @@ def show_queries(
         column_config={metric: st.column_config.NumberColumn(format="%.3f")},
         on_select="rerun",
         selection_mode="single-row-required",
-        height=min(560, 35 * len(listed) + 38),
+        height=560 if len(listed) > 15 else "content",
         key=f"queries-{run.run_id}-{method}-{subset}-{metric}-{len(listed)}",
     )
     trial = listed[next(iter(event["selection"]["rows"]), 0)]
@@ -71,7 +71,7 @@ def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> Non
             outlines.insert(0, viewer.Outline(place.region, theme.QUERY, "true"))
         with column:
             slide = archive.slide(place.slide_id)
-            parts.heading("Found" if number else "True", slide.slide_id, level=3)
+            parts.heading(_title(number, len(outlines)), slide.slide_id, level=3)
             # With the first hit elsewhere on this slide, only the whole slide shows both.
             apart = number == 0 and len(places) == 1 and not trial.scores["mIoU@1"]
             viewer.show_slide(
@@ -82,6 +82,12 @@ def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> Non
                 focus=None if apart else place.region,
                 height=_VIEWER_HEIGHT,
             )
+
+
+def _title(number: int, outlines: int) -> str:
+    if number:
+        return "Found"
+    return "True and found" if outlines > 1 else "True"
 
 
 def _show_cards(archive: Archive, query: Place, hits: Sequence[Place]) -> None:

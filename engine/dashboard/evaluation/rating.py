@@ -6,7 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, wording
-from engine.dashboard.evaluation import figure_charts
+from engine.dashboard.evaluation import bars, tables
 from engine.evaluation.metrics import HITS, TOP_SCORE
 from engine.evaluation.trials import Place
 from engine.services.studies import BlindedCase, StudyState
@@ -58,12 +58,12 @@ def show_study_results(state: StudyState) -> None:
         overall, *sites = (figure for figure in figures if figure.metric == metric)
         title = metric.replace("_", " ").capitalize()
         with column:
-            st.metric(title, f"{overall.value:.2f}", help=figure_charts.meaning(metric))
-            chart = figure_charts.bars_chart(sites, [study.set_name], 260)
+            st.metric(title, f"{overall.value:.2f}", help=tables.meaning(metric))
+            chart = bars.bars_chart(bars.bar_rows(sites), [study.set_name], 260)
             st.altair_chart(chart, alt=f"{title} by site")
     if papers:
         for metric in _METRICS:
-            figure_charts.show_published(metric)
+            tables.show_published(metric)
     parts.heading("Order quality, case by case", level=3)
     cases = pd.DataFrame({"Site": t.site, **t.scores} for t in state.trials())
     base = alt.Chart(cases, height=alt.Step(34)).encode(
@@ -73,7 +73,7 @@ def show_study_results(state: StudyState) -> None:
     box = base.mark_boxplot(color=theme.ACCENT, opacity=0.4, extent="min-max", size=20)
     dots = base.mark_circle(color=theme.ACCENT, size=60, opacity=0.6)
     st.altair_chart(alt.layer(box, dots), alt="Each case's order quality, by site")
-    figure_charts.show_table(figures, "subset", "metric")
+    tables.show_table(figures, "subset", "metric")
 
 
 def _ask_name() -> None:
@@ -88,7 +88,8 @@ def _ask_name() -> None:
 def _show_case(archive: Archive, state: StudyState, rater: str, case: BlindedCase) -> None:
     key, scores, ranks = f"{state.study.study_id}-{case.number}-{rater}", [], []
     with st.form(f"case-{key}", border=False):
-        first, *columns = st.columns([1.5, *[1] * HITS])
+        # Columns of one width, so that the query and its hits are seen at one magnification.
+        first, *columns = st.columns(1 + HITS)
         with first:
             _show_picture(archive, case.query, "Query")
             parts.remark(
@@ -101,11 +102,19 @@ def _show_case(archive: Archive, state: StudyState, rater: str, case: BlindedCas
                 _show_picture(archive, hit, letter)
                 scores.append(
                     st.pills(
-                        f"Score of {letter}", range(TOP_SCORE + 1), key=f"score-{letter}-{key}"
+                        f"Score of {letter}",
+                        range(TOP_SCORE + 1),
+                        key=f"score-{letter}-{key}",
+                        wrap=True,
                     )
                 )
                 ranks.append(
-                    st.pills(f"Rank of {letter}", range(1, HITS + 1), key=f"rank-{letter}-{key}")
+                    st.pills(
+                        f"Rank of {letter}",
+                        range(1, HITS + 1),
+                        key=f"rank-{letter}-{key}",
+                        wrap=True,
+                    )
                 )
     if saved:
         with parts.showing_errors():

@@ -1,16 +1,17 @@
 """One run's results on the Metrics page, alone or beside another run's."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import charts, parts
-from engine.dashboard.evaluation import figure_charts
-from engine.dashboard.evaluation.figure_charts import meaning, with_interval
+from engine.dashboard.evaluation import bars, tables
+from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.evaluation.run_bar import run_name, show_notes
 from engine.dashboard.navigation import go
 from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, paired_difference
@@ -19,14 +20,15 @@ from engine.evaluation.trials import Trial
 from engine.store.runs import Figure, Run
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
-_OTHER = " (other run)"
+_BARS_A_LINE, _MOST_LINES = 110, 8
 _CONFUSION = "confusion"
+_CLICKS = "metrics_clicks"
 _NO_ANSWER = "No hit"
 
 
 def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     """The controls, then a chart or a confusion matrix, then tables and notes."""
-    figures = [f for f in archive.experiments.runs.figures(run) if meaning(f.metric)]
+    figures = [f for f in archive.experiments.runs.figures(run) if tables.meaning(f.metric)]
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
     with st.container(horizontal=True, vertical_alignment="center"):
         view = st.segmented_control(
@@ -44,7 +46,7 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
                 "Metric",
                 metrics,
                 index=metrics.index(_HEADLINES[run.kind]),
-                format_func=lambda name: f"{name}: {meaning(name)}",
+                format_func=lambda name: f"{name}: {tables.meaning(name)}",
                 label_visibility="collapsed",
                 key=f"metric-{run.kind}-{len(metrics)}",
                 persist_state="session",
@@ -56,14 +58,14 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     else:
         _show_bars(archive, run, other, figures, view, metric)
         if papers:
-            figure_charts.show_published(metric)
+            tables.show_published(metric)
         if other:
             _show_differences(archive, run, other, metric)
         if view != OVERALL:
             parts.heading(f"{metric} by {view}", level=3)
-            figure_charts.show_table(_only(figures, view, metric), "subset", "method")
+            tables.show_table(_only(figures, view, metric), "subset", "method")
         parts.heading("Every metric", "over all queries", level=3)
-        figure_charts.show_table([f for f in figures if f.split_by == OVERALL], "method", "metric")
+        tables.show_table([f for f in figures if f.split_by == OVERALL], "method", "metric")
     show_notes(run)
 
 
@@ -96,30 +98,35 @@ def _show_bars(
         key=f"methods-{run.run_id}",
         persist_state="session",
     )
-    shown = [f for f in _only(figures, split_by, metric) if f.method in wanted]
-    if other:
-        theirs = _only(archive.experiments.runs.figures(other), split_by, metric)
-        hidden = set(methods) - set(wanted)
-        shown += [replace(f, method=f.method + _OTHER) for f in theirs if f.method not in hidden]
-        methods = sorted(_methods(shown), key=lambda name: name.removesuffix(_OTHER))
-    if not shown:
+    ours = [f for f in _only(figures, split_by, metric) if f.method in wanted]
+    theirs = _only(archive.experiments.runs.figures(other), split_by, metric) if other else []
+    theirs = [f for f in theirs if f.method in wanted or f.method not in methods]
+    if not ours and not theirs:
         parts.notice(f"None of the chosen methods has a figure for {metric}.")
         return
-    event = st.altair_chart(
-        figure_charts.bars_chart(shown, methods, 340),
-        on_select="rerun",
-        key="metrics_bars",
-        alt=f"{metric} of each method",
-    )
+    clicks = st.session_state.setdefault(_CLICKS, 0)
+    for number, rows in enumerate(_in_lines(bars.bar_rows(ours, theirs))):
+        chart = bars.bars_chart(rows, _methods([*figures, *theirs]), 340, clickable=True)
+        event = st.altair_chart(
+            chart, on_select="rerun", key=f"bars-{clicks}-{number}", alt=f"{metric} of each method"
+        )
+        for bar in event["selection"].get(bars.BAR, []):
+            st.session_state[_CLICKS] += 1  # Or the same bar would open again on the way back.
+            source = other if other and bar["run"] == bars.OTHER_RUN else run
+            where = {"method": bar["method"], "split": split_by, "subset": bar["subset"]}
+            go(archive, "metrics", run=source.run_id, metric=metric, **where)
     parts.remark(
-        f"Lines are 95% intervals from {ROUNDS:,} bootstrap rounds over patients. "
+        ("Pale bars are the other run's. " if other else "")
+        + f"Lines are 95% intervals from {ROUNDS:,} bootstrap rounds over patients. "
         "Click a bar to see its queries, worst first."
     )
-    for bar in event["selection"].get(figure_charts.BAR, []):
-        source = other if other and bar["method"].endswith(_OTHER) else run
-        method = bar["method"].removesuffix(_OTHER)
-        where = {"split": split_by, "subset": bar["subset"], "metric": metric}
-        go(archive, "metrics", run=source.run_id, method=method, **where)
+
+
+def _in_lines(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """The bars in as many charts as keep them wide enough to click."""
+    subsets = rows["subset"].unique()
+    lines = min(math.ceil(len(rows) / _BARS_A_LINE), len(subsets), _MOST_LINES)
+    return [rows[rows["subset"].isin(own)] for own in np.array_split(np.array(subsets), lines)]
 
 
 def _show_differences(archive: Archive, run: Run, other: Run, metric: str) -> None:

@@ -13,7 +13,7 @@ from engine.evaluation import bounds
 from engine.services.strides import Advice
 from engine.store.runs import Run
 
-_HEIGHT = 250
+_HEIGHT = 290
 _LARGEST_ALPHA = 10.0
 _TOLERANCES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _STRIDE_AXIS = alt.X(
@@ -108,6 +108,6 @@ def _length_chart(curves: pd.DataFrame, eta: float) -> Chart:
                 scale=alt.Scale(type="log"),
                 axis=alt.Axis(format="~g", tickCount=5),
             ),
-            color=alt.Color("variable:N", legend=alt.Legend(orient="right", title=None)),
+            color=alt.Color("variable:N", legend=alt.Legend(orient="top", title=None)),
         )
     )

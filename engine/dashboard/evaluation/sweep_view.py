@@ -10,16 +10,16 @@ from engine.archive import Archive
 from engine.dashboard import job_status, parts
 from engine.dashboard.charts import Chart
 from engine.dashboard.evaluation import tasks
-from engine.dashboard.evaluation.figure_charts import meaning
 from engine.dashboard.evaluation.run_bar import choose_run, run_menu, show_notes
 from engine.dashboard.evaluation.stride_view import apply_button
+from engine.dashboard.evaluation.tables import meaning
 from engine.dashboard.theme import ACCENT
 from engine.evaluation.region_experiment import MOST_QUERIES
 from engine.evaluation.stride_sweep import MOST_SLIDES, SweepSettings, stride_name
 from engine.store.runs import Figure, Run
 
 _STRIDES = (20, 30, 40, 60, 80, 112, 160, 224)
-_QUALITY = ("mIoU@1", "mSim@5", "precision@5")
+_QUALITY = ("mIoU@1", "mSim@5", "precision@1")
 _COSTS = {
     "anchors": "Anchors",
     "megabytes": "Vector files, MB",
@@ -30,7 +30,8 @@ _COSTS = {
 
 def show_sweep(archive: Archive, calibration: Run) -> None:
     """The way to start a sweep, over the results of one."""
-    suggested = archive.experiments.strides.advise(calibration).strides_to_try
+    advice = archive.experiments.strides.advise(calibration)
+    suggested = advice.strides_to_try
     with st.container(horizontal=True, vertical_alignment="bottom"):
         strides = st.multiselect("Strides", sorted({*_STRIDES, *suggested}), suggested)
         slides = st.number_input("Slides", 1, MOST_SLIDES, SweepSettings.slides, width=130)
@@ -50,8 +51,16 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
         run = choose_run(sweeps)
         run_menu(archive, run)
         tried = run.settings["strides"]
+        nearest = min(tried, key=lambda stride: abs(stride - advice.recommended.stride))
         apply_button(
-            archive, st.selectbox("Stride to apply", tried, label_visibility="collapsed", width=90)
+            archive,
+            st.selectbox(
+                "Stride to apply",
+                tried,
+                tried.index(nearest),
+                label_visibility="collapsed",
+                width=90,
+            ),
         )
     figures = archive.experiments.runs.figures(run)
     measured = [name for name in _QUALITY if any(f.metric == name for f in figures)]
@@ -76,10 +85,11 @@ def _by_stride(figures: Sequence[Figure], strides: Sequence[int], height: int) -
         ),
         tooltip=["stride:Q", alt.Tooltip("value:Q", format=",.3~f")],
     )
-    scale = alt.Scale(domainMax=1) if figures[0].metric in _QUALITY else alt.Scale()
+    # Cosines differ little, so their axis does not start at zero.
+    scale = alt.Scale(zero=not figures[0].metric.startswith("mSim"))
     line = base.mark_line(color=ACCENT, point=alt.OverlayMarkDef(color=ACCENT, size=50))
-    band = base.transform_filter("isValid(datum.low)").mark_area(color=ACCENT, opacity=0.18)
-    return alt.layer(
-        band.encode(y="low:Q", y2="high:Q"),
-        line.encode(y=alt.Y("value:Q", title=None, scale=scale)),
-    )
+    line = line.encode(y=alt.Y("value:Q", title=None, scale=scale))
+    if rows["low"].isna().all():
+        return line
+    band = base.mark_area(color=ACCENT, opacity=0.18).encode(y="low:Q", y2="high:Q")
+    return alt.layer(band, line)
