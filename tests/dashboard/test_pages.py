@@ -199,7 +199,7 @@ def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_
     app = click(visit(archive, "archive"), "Add feature files")
     assert "Name the folder" in words(click(app, "Start importing"))
     app.text_input(key="features_folder").set_value(f'"{features_folder}"')
-    labelled(app.selectbox, "Encoder that made them").set_value("toy")
+    labelled(app.text_input, "Encoder that made them").set_value("toy")
     click(app, "Start importing")
     wait_until(archive.jobs, archive.jobs.latest()[0])
     assert "Importing: 26 slides indexed." in words(rerun(app))

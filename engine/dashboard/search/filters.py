@@ -7,7 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import wording
 from engine.dashboard.choices import column_values
-from engine.ingest.labels import MPP_RANGE
+from engine.limits import MPP_RANGE
 from engine.records import REGION_METHODS, SlideRecord
 from engine.regions.results import SlideFilter
 from engine.services.searches import RegionOptions

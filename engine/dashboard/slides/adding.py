@@ -9,7 +9,7 @@ from engine.dashboard.choices import choose_folder
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
-from engine.ingest.labels import MPP_RANGE
+from engine.limits import MPP_RANGE
 from engine.records import REGION_METHODS
 
 _TABLE_HELP = (
@@ -68,14 +68,13 @@ def add_features(archive: Archive) -> None:
         key="features_folder",
         help="One .h5, .pt or .npy file a slide, as CLAM and TRIDENT write them.",
     )
-    names = sorted({one.encoder for one in archive.embedding_sets() if one.method == "imported"})
-    encoder = st.selectbox(
+    names = (one.encoder for one in archive.cases.embedding_sets() if one.method == "imported")
+    encoder = st.text_input(
         "Encoder that made them",
-        names,
-        placeholder="Type its name, such as UNI",
-        accept_new_options=True,
+        next(names, ""),
+        placeholder="Its name, such as UNI",
         help="Only features of the same name are compared with each other.",
-    )
+    ).strip()
     table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
     if st.button("Start importing", type="primary"):
         with parts.showing_errors():

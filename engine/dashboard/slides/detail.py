@@ -6,7 +6,7 @@ from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, viewer, wording
 from engine.dashboard.navigation import go
 from engine.dashboard.slides.removing import confirm_removal
-from engine.ingest.labels import MPP_RANGE
+from engine.limits import MPP_RANGE
 from engine.records import SlideLabels, SlideRecord
 
 _FIELDS = {"label": "Diagnosis", "site": "Site", "patient": "Patient", "hospital": "Hospital"}
