@@ -84,6 +84,8 @@ def measure_alpha(
             f"No slide has room for displaced {WINDOW} px windows at those scales. Give scales "
             "nearer to the slides' own, or add larger slides."
         )
+    if name != library.embedding_set.encoder:
+        notes.append(f"α is {name}'s, but costs and strides are of {library.embedding_set.name}.")
     if any(library.slides[position].mpp is None for position in turns):
         notes.append(f"Slides that state no scale are taken to be at {ASSUMED_MPP} µm/px.")
     return Measurement(

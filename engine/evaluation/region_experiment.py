@@ -28,7 +28,7 @@ from engine.progress import OnProgress, Progress, portion
 from engine.records import REGION_METHODS, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import Libraries, RegionLibrary
-from engine.regions.query import region_image
+from engine.regions.query import prepare_query, region_image
 from engine.regions.results import Hit, SlideFilter
 from engine.regions.slide_files import open_indexed
 from engine.regions.urica import WINDOW
@@ -140,13 +140,16 @@ def run_queries(
     """A trial for each query and method. Methods take turns, so that load slows them alike."""
     count = min(settings.count, len(slides)) if settings.queries == WHOLE else settings.count
     judge, trials = _Judge(library), []
-    for number, query in enumerate(draw_queries(library.store, slides, settings)):
+    queries = filter(_is_searchable, draw_queries(library.store, slides, settings))
+    for number, query in enumerate(queries):
         mpp = query.mpp if settings.queries in _SCALE_STATED else None
         for name, method in methods.items():
             on_progress(Progress(number / count, f"Query {number + 1} of {count}: {name}"))
             if number == 0:
                 method(query.image, mpp, HITS)  # Loading a model is not searching.
             trials.append(judge.trial(name, method, query, mpp))
+    if not trials:
+        raise SlideScoutError("Every query was blank. Check the slides' tissue masks.")
     return trials
 
 
@@ -246,6 +249,15 @@ def _common_slides(
         f"Queries come from the {len(slides):,} slides that every method has. The methods search "
         "different numbers of slides, which favours the one with fewest."
     ]
+
+
+def _is_searchable(query: RegionQuery) -> bool:
+    """Faint tissue can come out blank once altered. Such a query is put to no method."""
+    try:
+        prepare_query(query.image, "The query", None)
+    except SlideScoutError:
+        return False
+    return True
 
 
 def _whole_image(store: Store, record: SlideRecord) -> RegionQuery:

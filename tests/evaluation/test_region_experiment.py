@@ -51,6 +51,17 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
     assert trial.scores["mTPQ"] == 2.5
 
 
+def test_a_blank_query_is_dropped_and_does_not_end_the_run(archive, monkeypatch):
+    settings = RegionSettings(["dense"], "rotated", count=1)
+    (query,) = draw_queries(archive.store, archive.slides(), settings)
+    drawn = [replace(query, image=query.image * 0 + 255), query]
+    monkeypatch.setattr("engine.evaluation.region_experiment.draw_queries", lambda *_: drawn)
+    assert archive.experiments.regions(settings).title.startswith("1 rotated")
+    drawn.pop()
+    with pytest.raises(SlideScoutError, match="Every query was blank"):
+        archive.experiments.regions(settings)
+
+
 def test_the_seed_decides_the_queries(archive):
     def places(seed):
         settings = RegionSettings(queries="altered", count=2, seed=seed)
