@@ -25,8 +25,8 @@ from engine.cases.splits import patient_folds
 from engine.commands.support import table_text
 from engine.ingest.labels import with_labels
 from engine.records import IndexReport, SlideLabels
-from engine.services.banks import Banks
-from engine.services.cases import Cases
+from engine.services.slide_search.banks import Banks
+from engine.services.slide_search.service import Cases
 
 K = 5
 

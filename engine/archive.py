@@ -14,7 +14,6 @@ from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, ignore_progress
 from engine.records import EmbeddingSet, Failure, IndexReport, SlideLabels, SlideRecord
 from engine.regions.results import SearchResult, SlideFilter
-from engine.services.cases import Cases
 from engine.services.collection import Collection
 from engine.services.experiments import Experiments
 from engine.services.health import Health
@@ -22,6 +21,7 @@ from engine.services.history import History
 from engine.services.jobs import Jobs
 from engine.services.pictures import Pictures
 from engine.services.regions import QuerySource, Regions
+from engine.services.slide_search.service import Cases
 from engine.store.folder import Store
 
 Paths = str | Path | Sequence[str | Path]

@@ -18,7 +18,7 @@ from engine.cases.splits import Split, split_slides
 from engine.errors import SlideScoutError
 from engine.evaluation.figures import summarise
 from engine.evaluation.metrics import HITS, slide_scores
-from engine.evaluation.slide_baselines.cases import Case
+from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_methods import (
     BASELINES,
     SLIDE_METHODS,

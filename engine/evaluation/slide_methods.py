@@ -8,7 +8,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.cases.model import Descriptions, SlideModel, joined
 from engine.cases.ranking import Bank, Filter, Query
-from engine.evaluation.slide_baselines.cases import Case, Ranker
+from engine.evaluation.slide_baselines.cohort import Case, Ranker
 from engine.evaluation.slide_baselines.entropy import retccl, sish
 from engine.evaluation.slide_baselines.hypergraph import hshr
 from engine.evaluation.slide_baselines.nearest import mean_pooling, yottixel

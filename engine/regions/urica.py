@@ -30,7 +30,7 @@ _VOTING_ANCHORS = 128
 class UricaSettings:
     """What the paper leaves open, as tuned by `benchmarks.urica_tuning`."""
 
-    neighbours: int = 10
+    neighbours: int = 3
     kept_anchors: float = 0.6
     bins: bool = True
     reranked: int = 8

@@ -4,8 +4,8 @@ from engine.evaluation.region_experiment import RegionSettings, measure_regions
 from engine.evaluation.slide_experiment import SlideSettings, measure_slides
 from engine.progress import OnProgress, ignore_progress
 from engine.regions.library import Libraries
-from engine.services.banks import choose_slide_set
 from engine.services.runs import Runs
+from engine.services.slide_search.banks import choose_slide_set
 from engine.services.strides import Strides
 from engine.services.studies import Studies
 from engine.store.folder import Store

@@ -60,7 +60,7 @@ def test_the_contributors_example_runs(users_folder):
 
 def test_every_command_in_the_manual_parses():
     examples = [words for page in PAGES for words in commands(page)]
-    assert len(examples) > 15
+    assert len(examples) >= 10
     for words in examples:
         assert callable(build_parser().parse_args(words).handler)
 

@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 from scipy import sparse
 
-from engine.evaluation.slide_baselines.cases import barcodes, hamming
+from engine.evaluation.slide_baselines.cohort import barcodes, hamming
 from engine.evaluation.slide_baselines.entropy import retccl, sish
 from engine.evaluation.slide_baselines.hypergraph import hshr, hypergraph_similarity
 from engine.evaluation.slide_baselines.nearest import yottixel

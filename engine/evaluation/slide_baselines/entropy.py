@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import entr
 
 from engine.arrays import Array
-from engine.evaluation.slide_baselines.cases import Case, Pool, Ranker, hamming
+from engine.evaluation.slide_baselines.cohort import Case, Pool, Ranker, hamming
 
 _TOP = 5
 _NEAR_SHARE = 0.05

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from engine.arrays import Array
-from engine.evaluation.slide_baselines.cases import Case, Pool, Ranker, hamming
+from engine.evaluation.slide_baselines.cohort import Case, Pool, Ranker, hamming
 from engine.index.exact import nearest
 
 _NEIGHBOURS = 10

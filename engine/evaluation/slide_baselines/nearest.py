@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.arrays import Array
-from engine.evaluation.slide_baselines.cases import Case, Pool, Ranker, hamming
+from engine.evaluation.slide_baselines.cohort import Case, Pool, Ranker, hamming
 
 
 def mean_pooling(bank: Sequence[Case]) -> Ranker:

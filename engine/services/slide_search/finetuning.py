@@ -14,7 +14,7 @@ from engine.errors import SlideScoutError
 from engine.ingest.patches import PatchGrid, encoder_grid, read_patches
 from engine.progress import OnProgress, Progress, portion
 from engine.records import SlideRecord
-from engine.services.patch_sets import patch_set
+from engine.services.slide_search.patch_sets import patch_set
 from engine.slides.opening import open_slide
 from engine.store.folder import Store
 

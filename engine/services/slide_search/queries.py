@@ -20,8 +20,8 @@ from engine.ingest.labels import check_mpp, with_labels, with_name_labels
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, SlideLabels, SlideRecord
-from engine.services.banks import Banks, OpenBank, choose_slide_set
-from engine.services.patch_sets import PatchSets
+from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set
+from engine.services.slide_search.patch_sets import PatchSets
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
 from engine.store.folder import Store

@@ -11,12 +11,12 @@ from engine.errors import SlideScoutError
 from engine.exchange.spreadsheets import write_table
 from engine.ingest.labels import with_labels
 from engine.progress import OnProgress, ignore_progress
-from engine.services.banks import Banks, OpenBank, slide_sets
-from engine.services.case_answers import labels_in
+from engine.services.slide_search.answers import labels_in
+from engine.services.slide_search.banks import Banks, OpenBank, slide_sets
 from engine.store.folder import Store
 
 
-class BankView:
+class BankEntries:
     """The bank as its user sees it. To remove an entry, remove its slide from the archive."""
 
     def __init__(self, store: Store, banks: Banks) -> None:

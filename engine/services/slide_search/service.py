@@ -17,19 +17,19 @@ from engine.ingest.features import import_feature_files, imported_set
 from engine.ingest.labels import as_paths
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import EmbeddingSet, IndexReport, SlideLabels
-from engine.services.banks import (
+from engine.services.slide_search.answers import Question, answer
+from engine.services.slide_search.banks import (
     DEFAULT_TARGET,
     Banks,
     choose_slide_set,
     slide_sets,
     summarise_model,
 )
-from engine.services.case_answers import Question, answer
-from engine.services.case_bank import BankView
-from engine.services.case_patches import PatchView
-from engine.services.case_queries import CaseQueries, Request
-from engine.services.finetuning import FineTuned, finetune_encoder
-from engine.services.patch_sets import SELECTOR_ENCODER, PatchSets, Selection
+from engine.services.slide_search.entries import BankEntries
+from engine.services.slide_search.finetuning import FineTuned, finetune_encoder
+from engine.services.slide_search.patch_sets import SELECTOR_ENCODER, PatchSets, Selection
+from engine.services.slide_search.patches import SlidePatches
+from engine.services.slide_search.queries import CaseQueries, Request
 from engine.store.bank import StoredModel, model_version
 from engine.store.catalog import DEFAULT_SLIDE_SET
 from engine.store.folder import Store
@@ -43,8 +43,8 @@ class Cases:
         self._banks = Banks(store)
         self._patch_sets = PatchSets(store)
         self._queries = CaseQueries(store, self._banks, self._patch_sets)
-        self.bank = BankView(store, self._banks)
-        self.patches = PatchView(store, self._banks)
+        self.bank = BankEntries(store, self._banks)
+        self.patches = SlidePatches(store, self._banks)
 
     def embedding_sets(self) -> list[EmbeddingSet]:
         """The sets that slide search can use, the default first."""

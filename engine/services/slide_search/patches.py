@@ -17,8 +17,8 @@ from engine.ingest.patches import embed_images
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records import EmbeddingSet
 from engine.regions.pooling import REACH, pool_image
-from engine.services.banks import Banks, OpenBank, choose_slide_set
-from engine.services.case_answers import check_hit_count
+from engine.services.slide_search.answers import check_hit_count
+from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set
 from engine.slides.images import load_image
 from engine.store.folder import Store
 
@@ -26,7 +26,7 @@ PatchQuery = str | Path | bytes | Image.Image | Pixels | tuple[str, int]
 """An image of one patch, or a slide's id with the position of one of its patches."""
 
 
-class PatchView:
+class SlidePatches:
     """Works on bags as they are stored, with no aggregation."""
 
     def __init__(self, store: Store, banks: Banks) -> None:

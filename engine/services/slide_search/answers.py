@@ -14,8 +14,8 @@ from engine.errors import SlideScoutError
 from engine.ingest.labels import with_labels
 from engine.limits import MAX_HITS
 from engine.records import NAMED_COLUMNS, SlideLabels, SlideRecord
-from engine.services.banks import OpenBank
-from engine.services.case_queries import Subject
+from engine.services.slide_search.banks import OpenBank
+from engine.services.slide_search.queries import Subject
 
 
 @dataclass(frozen=True)

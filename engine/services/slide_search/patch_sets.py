@@ -27,7 +27,7 @@ from engine.ingest.planning import is_stale
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
-from engine.services.banks import slide_sets
+from engine.services.slide_search.banks import slide_sets
 from engine.store.bank import BankTables
 from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
 from engine.store.folder import Store

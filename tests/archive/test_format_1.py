@@ -1,0 +1,68 @@
+"""An archive stored in format 1 opens whole. format-1.zip must never be made again.
+
+It holds two generated slides, twelve made-up feature bags, a model, a search and an experiment.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from engine import Archive, Region, SlideRegion
+from engine.store import database
+from tests.support.archives import assert_found, run_json, write_slide
+
+REGION = Region(240, 260, 260, 200, -70)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path / "archive")
+    return tmp_path / "archive"
+
+
+def test_labels_history_and_runs_are_kept(folder):
+    archive = Archive.open(folder)
+    slide = archive.slide("colon-1")
+    assert len(archive.slides()) == 14
+    assert (slide.patient, slide.mpp, slide.columns) == ("007", 2, {"stain": "H&E"})
+    (search,) = archive.history.latest(5)
+    assert archive.history.get(search.search_id).result.hits[0].slide_id == "colon-1"
+    (run,) = archive.experiments.runs.latest()
+    assert archive.experiments.runs.figures(run)
+
+
+def test_the_stored_model_still_predicts(folder):
+    found = Archive.open(folder).similar("case-3", k=3)
+    assert [found.predicted_label, *(hit.label for hit in found.hits)] == ["malignant"] * 4
+
+
+def test_stored_anchors_and_keypoints_match_todays_queries(folder):
+    archive = Archive.open(folder)
+    image = archive.pictures.crop("colon-1", REGION, (260, 200))
+    assert_found(archive.search(image), "colon-1", REGION)
+    rows = archive.regions.heat_map(SlideRegion("colon-1", REGION), "colon-1")
+    assert rows[:, 3].max() > 0.7
+
+
+def test_it_takes_new_slides_and_passes_the_doctor(folder, tmp_path, capsys):
+    report = Archive.open(folder).index([folder / "uploads", write_slide(tmp_path, "breast-1")])
+    assert sorted(result.status for result in report.files) == ["indexed", "unchanged", "unchanged"]
+    assert run_json(capsys, "doctor", "--archive", folder)[0] == 0
+
+
+def test_a_migration_runs_once_and_a_failed_one_changes_nothing(folder, monkeypatch):
+    def rename(connection):
+        connection.execute("UPDATE slides SET site = 'large ' || site")
+
+    def broken(connection):
+        rename(connection)
+        raise RuntimeError("half done")
+
+    current = database.FORMAT_VERSION
+    monkeypatch.setattr(database, "FORMAT_VERSION", current + 1)
+    monkeypatch.setitem(database.MIGRATIONS, current, broken)
+    with pytest.raises(RuntimeError, match="half done"):
+        Archive.open(folder)
+    monkeypatch.setitem(database.MIGRATIONS, current, rename)
+    assert [Archive.open(folder).slide("colon-1").site for _ in range(2)] == ["large colon"] * 2
