@@ -41,7 +41,8 @@ def unreachable(name: str, place: str) -> SlideScoutError:
     """Word a failed download."""
     return SlideScoutError(
         f"{name}: its weights are not cached and could not be downloaded. Check the network, "
-        f"or fetch them from {place} on another machine and give them with --weights FILE."
+        f"or fetch them from {place} on another machine and index with --weights FILE. "
+        "For slides that are indexed already, copy the model cache from a machine that has it."
     )
 
 

@@ -17,7 +17,7 @@ from engine.encoders.onnx_runtime import OnnxRuntime
 from engine.encoders.table import EncoderSpec
 from engine.errors import SlideScoutError
 
-_GRAPH_VERSION = 2
+_GRAPH_VERSION = 3
 """Raise this when a change makes the same weights give another graph."""
 NO_GRAPH = b"ONNX cannot express this model, so it runs in PyTorch."
 """Cached in place of a graph, so that a hopeless export is tried once."""

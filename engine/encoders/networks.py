@@ -16,7 +16,7 @@ CENTRING_SHIFT = CELL // 2
 """Padded convolutions centre output i on pixel 16 i, a cell's corner, unless this is cut off."""
 
 _CONVOLUTIONAL_TILE = 1024
-_CONVOLUTIONAL_MARGIN = 3 * CELL
+_CONVOLUTIONAL_MARGIN = CELL
 _TOKENS_A_TILE = 32
 _TOKENS_A_MARGIN = 2
 

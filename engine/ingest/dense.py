@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from engine.arrays import Array
 from engine.encoders.device import usable_cores
@@ -121,7 +122,8 @@ def _encode_tiles(
     """Encode on every core, in order, with few tiles in flight."""
     threads = min(usable_cores(), 12)
     pending: deque[Future[_TileVectors]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    # Idle BLAS threads spin, and would take the cores from the tiles.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         for rung, tile in work:
             pending.append(pool.submit(_encode_tile, slide, encoder, rung, tile))
             if len(pending) > 4 * threads:

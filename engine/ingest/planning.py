@@ -44,7 +44,8 @@ def plan_run(
     """Identify each file, and bring the catalog's paths and labels up to date on the way."""
     plan = Plan()
     files = _identify(store, paths, plan, on_progress)
-    _relink(store, files)
+    if moved := _relink(store, files):
+        plan.notes.append(f"Found {some_of(moved)} at a new path.")
     _apply_scale_option(store, files, mpp)
 
     archived = list(store.catalog.snapshot().slides.values())
@@ -111,8 +112,8 @@ def _identify(
     return files
 
 
-def _relink(store: Store, files: Sequence[SlideRecord]) -> None:
-    """Point slides at their content's new place, if it has left the old one."""
+def _relink(store: Store, files: Sequence[SlideRecord]) -> list[str]:
+    """Point slides at their content's new place, if it has left the old one, and name them."""
     archived = store.catalog.snapshot().slides.values()
     by_content = {slide.content_id: slide for slide in archived}
     content_at = {file.path: file.content_id for file in files}
@@ -139,6 +140,7 @@ def _relink(store: Store, files: Sequence[SlideRecord]) -> None:
             for slide_id, file in (moves | displaced).items()
         }
     )
+    return [s.slide_id for s in archived if moves.get(s.slide_id, s).path != s.path]
 
 
 def _apply_scale_option(store: Store, files: Sequence[SlideRecord], mpp: float | None) -> None:

@@ -14,7 +14,8 @@ from engine.regions.library import RegionLibrary
 from engine.regions.locating import Locator
 from engine.regions.query import Query
 from engine.regions.results import Findings, Hit
-from engine.regions.similar import best_view, repeats, similar_regions
+from engine.regions.shortlist import repeats
+from engine.regions.similar import best_view, similar_regions
 from engine.regions.stains import match_image, match_region
 from engine.regions.views import View, embed_view, shrink_for_scale, shrinks_for_unknown_scale
 
@@ -44,7 +45,7 @@ def search_dense(
                 similar = _similar(library, query, locator, allowed, k)
     same = _admitted(library, locator.confirmed + locator.unchecked, allowed)
     query_mpp = _query_mpp(library, query, locator.confirmed)
-    notes = locator.notes if locator.confirmed else locator.notes + _advice(library, query)
+    notes = locator.notes + _advice(library, query, query_mpp, locator)
     if in_one_slide and not same and not locator.notes:
         record = library.slides[int(allowed.argmax())]
         section, note = _on_section(library, query, record, locator.confirmed)
@@ -94,9 +95,9 @@ def _on_section(
             match = match_image(library.store, query, record)
     except SlideScoutError as error:
         return [], str(error)
-    absent = f"{record.slide_id} does not hold this very tissue"
+    absent = f"This very tissue was not found on {record.slide_id}"
     if match.likeliest is None:
-        return [], f"{absent}, nor its structure. The hits only look similar."
+        return [], f"{absent}, nor was its structure. The hits only look similar."
     hits = [Hit(record.slide_id, match.likeliest, match.score)]
     if match.region is None:
         return hits, f"{absent}. The first hit is closest in structure, but not trustworthy."
@@ -119,8 +120,15 @@ def _first_slides(library: RegionLibrary, hits: Sequence[Hit]) -> Array:
     return np.isin(np.arange(len(library.slides)), positions[:_SLIDES_LOOKED_AT_AGAIN])
 
 
-def _advice(library: RegionLibrary, query: Query) -> list[str]:
-    """What to say when the query's own tissue was not found."""
+def _advice(
+    library: RegionLibrary, query: Query, measured_mpp: float | None, locator: Locator
+) -> list[str]:
+    """What to say if the query's own tissue was not found, or not at the scale that was stated."""
+    if locator.confirmed or locator.unchecked:
+        if query.mpp and measured_mpp and not 0.8 < measured_mpp / query.mpp < 1.25:
+            stated, measured = query.mpp / query.shrink, measured_mpp / query.shrink
+            return [f"The query is at {measured:.3g} µm/px, not the {stated:.3g} that was stated."]
+        return []
     remedy = "zoom out, or index finer with --finest-mpp"
     finest = library.finest_common_mpp
     side = math.sqrt(query.tissue.sum()) * min(1, (query.mpp or finest) / finest)
@@ -128,4 +136,4 @@ def _advice(library: RegionLibrary, query: Query) -> list[str]:
         return [f"The query covers too little tissue to be sure of its place: {remedy}."]
     if query.mpp is None:
         return [f"This very tissue was not found. If it is a high-power view, {remedy}."]
-    return []
+    return ["This very tissue was not found."]

@@ -15,8 +15,8 @@ from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints
 from engine.slides.slide import Slide
 
-_LOOKS = ((320, 60, True), (1024, 200, False))
-"""The query's longest side, its keypoints an octave, and whether the index may be hasty."""
+_LOOKS = ((288, 60, True), (900, 200, False))
+"""The query's side, its keypoints an octave, and whether the index may be hasty."""
 _CHECKS_A_LOOK = 4
 _CONVINCING_MATCHES = 6
 _MOST_COPIES = 50
@@ -43,7 +43,7 @@ class Locator:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
         before = len(self.confirmed)
         for side, per_octave, quick in _LOOKS:
-            side = min(side, 2 * max(self._query.size))
+            side = min(side, 2 * self._query.side)
             if side not in self._keypoints:
                 self._keypoints[side] = query_keypoints(self._query, side, per_octave)
             self.check(propose(self._library, self._query, self._keypoints[side], allowed, quick))

@@ -1,5 +1,6 @@
 """A query image, made ready for search."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -36,6 +37,11 @@ class Query:
         return self.pixels.shape[1], self.pixels.shape[0]
 
     @property
+    def side(self) -> float:
+        """The side of a square with the area of `pixels`."""
+        return math.sqrt(math.prod(self.size))
+
+    @property
     def shrink(self) -> float:
         """Pixels of the image as given, to one of `pixels`."""
         return self.given_size[0] / self.size[0]
@@ -63,6 +69,14 @@ def region_image(slide: Slide, region: Region) -> Pixels:
     sides = (region.width, region.height)
     if not (np.isfinite([region.x, region.y, region.angle, *sides]).all() and min(sides) > 0):
         raise SlideScoutError(f"{region} is no rectangle. Give it a width and height above zero.")
+    corners = np.array(region.corners)
+    if np.any(corners.max(axis=0) <= 0) or np.any(
+        corners.min(axis=0) >= (slide.width, slide.height)
+    ):
+        raise SlideScoutError(
+            f"The region at ({region.x:.0f}, {region.y:.0f}) lies outside {slide.path.name}, which "
+            f"is {slide.width:,} × {slide.height:,} px. Check that it was drawn on this slide."
+        )
     shrink = min(max(1.0, max(sides) / _REGION_SIDE), min(sides) / _SMALLEST_SIDE)
     return slide.read_region(region, shrunk_size(sides, max(shrink, max(sides) / 8192)))
 

@@ -67,11 +67,16 @@ class SlideFilter:
             return np.ones(len(slides), bool)
         return np.array([self._admits(slide) for slide in slides], bool)
 
+    def excludes(self, slide: SlideRecord) -> bool:
+        """Whether the slide is of the patient to leave out."""
+        patient = slide.patient or slide.slide_id
+        return self.exclude_patient is not None and _same_text(self.exclude_patient, patient)
+
     def _admits(self, slide: SlideRecord) -> bool:
         return (
             _same_text(self.site, slide.site)
             and _same_text(self.label, slide.label)
-            and self.exclude_patient != (slide.patient or slide.slide_id)
+            and not self.excludes(slide)
             and self.in_slide in (None, slide.slide_id)
         )
 

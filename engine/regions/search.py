@@ -36,6 +36,8 @@ def search_regions(
         found = search_urica(library, query, allowed, k, UricaSettings())
     else:
         found = search_dense(library, query, allowed, k, in_one_slide=only.in_slide is not None)
+    if len(found.hits) < k and library.embedding_set.method == "dense":
+        notes += (f"Only {len(found.hits)} different places of this size pass the filters.",)
     query_mpp = found.query_mpp and found.query_mpp / query.shrink
     return SearchResult(found.hits, time.perf_counter() - started, notes + found.notes, query_mpp)
 
@@ -49,7 +51,7 @@ def _filter_notes(library: RegionLibrary, only: SlideFilter) -> tuple[str, ...]:
     if only.exclude_patient is None:
         return ()
     notes = []
-    if all((slide.patient or slide.slide_id) != only.exclude_patient for slide in library.slides):
+    if not any(map(only.excludes, library.slides)):
         notes.append(f"No slide belongs to patient {only.exclude_patient!r}, so none was left out.")
     if any(slide.patient is None for slide in library.slides):
         notes.append('Some slides have no patient: for those, "other patients" means other slides.')

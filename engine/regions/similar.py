@@ -11,29 +11,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.geometry import Region, shared_area
+from engine.geometry import Region
 from engine.index.shards import Neighbours
 from engine.regions.library import RegionLibrary
 from engine.regions.query import Query
 from engine.regions.results import Hit, point_pairs
+from engine.regions.shortlist import Shortlist
 from engine.regions.views import View
 
 _NEIGHBOURS = 48
 _ANGLES = np.arange(-180, 180, 30)
 _STEPS = np.array([0, -1, 1, -2, 2])
 _SHIFTS = (_STEPS[:, None] + 1j * _STEPS).ravel()
-_MOST_OVERLAP = 0.25
 _SPARE_PLACES = 20
 
 
 @dataclass(frozen=True)
 class _Place:
-    """A spot that votes point to, on the rung of that `downsample`."""
+    """A spot that votes point to, on the rung of that `downsample`, and their square."""
 
     position: int
     x: float
     y: float
     downsample: float
+    square: tuple[float, float]
 
 
 def best_view(library: RegionLibrary, views: Sequence[View], allowed: Array) -> View:
@@ -56,28 +57,37 @@ def similar_regions(
 
     The search widens until it has `k` of them or has seen every allowed anchor.
     """
-    available = int(library.anchor_counts[allowed].sum())
     a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, allowed.sum())))
-    slides_wanted = math.ceil(k / a_slide)
-    fitted: dict[_Place, Hit] = {}
-    remaining, neighbours, reach = allowed.copy(), _NEIGHBOURS, 1
-    while True:
-        found = _neighbours(library, view, remaining, min(neighbours, available))
-        places = _vote(library, query, view, query_mpp, found, fine=reach > 1)
-        wanted = reach * (2 * k + _SPARE_PLACES)
-        for place in _spread(places, wanted, reach * (2 * a_slide + 1)):
-            if place not in fitted:
-                fitted[place] = _fit_pose(library, query, view, place, settle=reach == 1)
-        hits = _choose(list(fitted.values()), taken, k, a_slide)
-        voted = list({place.position for place in fitted})
-        too_few = len(voted) < min(slides_wanted + len(taken), allowed.sum())
-        if reach == 1 and too_few and remaining[voted].any():
-            # A few slides drew every vote, as the query's own does. Ask again without them.
-            remaining[voted] = False
-            continue
-        if len(hits) == k or (neighbours >= available and wanted >= len(places) and reach > 1):
-            return hits
-        remaining, neighbours, reach = allowed.copy(), neighbours * 4, reach * 4
+    slides_wanted = min(math.ceil(k / a_slide) + len(taken), allowed.sum())
+    places: list[_Place] = []
+    unvoted = allowed.copy()
+    # A few slides may draw every vote, as the query's own does. Then the others are asked.
+    while np.count_nonzero(allowed & ~unvoted) < slides_wanted:
+        votes = _vote(library, query, view, query_mpp, _neighbours(library, view, unvoted), 0.8)
+        if not votes:
+            break
+        places += _spread(votes, 2 * k + _SPARE_PLACES, 2 * a_slide + 1)
+        unvoted[[place.position for place in places]] = False
+    shortlist = Shortlist(taken, a_slide)
+    fitted = [_fit_pose(library, query, view, place, settle=True) for place in places]
+    for hit in sorted(fitted, key=lambda hit: -hit.score):
+        shortlist.offer(hit)
+
+    neighbours, available = _NEIGHBOURS, int(library.anchor_counts[allowed].sum())
+    tried, exhausted = set(), False
+    while len(shortlist) < k and not exhausted:
+        neighbours *= 4
+        exhausted = neighbours >= available
+        found = _neighbours(library, view, allowed, min(neighbours, available))
+        for place in _vote(library, query, view, query_mpp, found, 0.35):
+            slide_id = library.slides[place.position].slide_id
+            spot = (slide_id, place.downsample, place.square)
+            if spot not in tried and not shortlist.covers(slide_id, place.x, place.y):
+                tried.add(spot)
+                shortlist.offer(_fit_pose(library, query, view, place, settle=False))
+            if len(shortlist) == k:
+                break
+    return shortlist.best(k)
 
 
 def heat_map(library: RegionLibrary, view: View, query_mpp: float | None, position: int) -> Array:
@@ -91,7 +101,9 @@ def heat_map(library: RegionLibrary, view: View, query_mpp: float | None, positi
     return np.column_stack([anchors.places[rows, :2], sides, similarity[rows]])
 
 
-def _neighbours(library: RegionLibrary, view: View, allowed: Array, k: int) -> Neighbours:
+def _neighbours(
+    library: RegionLibrary, view: View, allowed: Array, k: int = _NEIGHBOURS
+) -> Neighbours:
     chosen = None if allowed.all() else allowed
     return library.vectors.anchor_index.search(library.anchor_shards, view.vectors, k, chosen)
 
@@ -114,10 +126,9 @@ def _vote(
     view: View,
     query_mpp: float | None,
     found: Neighbours,
-    *,
-    fine: bool,
+    share: float,
 ) -> list[_Place]:
-    """Places, best first. Each query anchor votes once in a square about the query's size."""
+    """Places, best first. Each query anchor votes once in a square of that `share` of the query."""
     voters, ranks = np.nonzero(found.shards >= 0)
     positions, scores = found.shards[voters, ranks], found.scores[voters, ranks]
     x, y, downsample = found.payload[voters, ranks].T
@@ -126,7 +137,7 @@ def _vote(
         slide_mpp = np.array([library.slides[position].mpp or np.nan for position in positions])
         other_scale = np.abs(np.log2(downsample * slide_mpp / (query_mpp * view.shrink))) > 0.55
         weights = np.where(other_scale, 0.01 * weights, weights)
-    side = min(query.size) / view.shrink * downsample * (0.35 if fine else 0.8)
+    side = min(query.size) / view.shrink * downsample * share
     squares = np.column_stack([positions, downsample, x // side, y // side])
     _, first, square = np.unique(squares, axis=0, return_index=True, return_inverse=True)
     # Neighbours come best first, so the first of a voter's in a square is its best.
@@ -140,6 +151,7 @@ def _vote(
             float(x_sum[best] / support[best]),
             float(y_sum[best] / support[best]),
             float(downsample[first[best]]),
+            (squares[first[best], 2], squares[first[best], 3]),
         )
         for best in np.argsort(-support, kind="stable")
     ]
@@ -206,27 +218,3 @@ def _fit_pose(
         view.points[agreeing] * query.shrink, anchors.places[near[under[shift, pose, agreeing]], :2]
     )
     return Hit(library.slides[place.position].slide_id, region, float(score), False, matches)
-
-
-def _choose(candidates: Sequence[Hit], taken: Sequence[Hit], k: int, a_slide: int) -> list[Hit]:
-    """The best distinct regions: at most `a_slide` from one slide, unless more are needed."""
-    kept: dict[str, list[Region]] = {}
-    for hit in taken:
-        kept.setdefault(hit.slide_id, []).append(hit.region)
-    distinct = []
-    for hit in sorted(candidates, key=lambda hit: -hit.score):
-        others = kept.setdefault(hit.slide_id, [])
-        if not any(repeats(hit.region, other) for other in others):
-            distinct.append((len(others) // a_slide, hit))
-            others.append(hit.region)
-    distinct.sort(key=lambda pair: pair[0])
-    return sorted((hit for _, hit in distinct[:k]), key=lambda hit: -hit.score)
-
-
-def repeats(first: Region, second: Region) -> bool:
-    """Whether two regions on one slide show much of the same place."""
-    reach = math.hypot(first.width, first.height) + math.hypot(second.width, second.height)
-    if math.hypot(first.x - second.x, first.y - second.y) > reach / 2:
-        return False
-    smaller = min(first.width * first.height, second.width * second.height)
-    return shared_area(first, second) > _MOST_OVERLAP * smaller

@@ -43,7 +43,7 @@ class StainMatch:
 
 def match_image(store: Store, query: Query, target: SlideRecord) -> StainMatch:
     """Seek a query image's structure on a slide."""
-    side, longest = math.sqrt(math.prod(query.size)), max(target.width, target.height)
+    side, longest = query.side, max(target.width, target.height)
     zooms = (_SHARES * longest / side).tolist()
     if query.mpp and target.mpp:
         zooms = [zoom * query.mpp / target.mpp for zoom in _KNOWN_ZOOMS]

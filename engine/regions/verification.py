@@ -10,7 +10,7 @@ from engine.geometry import Region, nearest_region, placement, transform_points,
 from engine.regions.query import Query, resized, shrunk_size
 from engine.slides.slide import Slide
 
-_ALIGNED_SIDE = 192
+_ALIGNED_SIDE = 176
 _PADDING = 0.12
 _DETAIL_SIDE = 160
 _DETAIL_MPP = 2.0
@@ -35,7 +35,7 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
         return None
     # Neither image is looked at more closely than its own pixels.
     finest = max(1.0, query.size[0] / guess.width)
-    shrink = max(finest, max(query.size) / _ALIGNED_SIDE)
+    shrink = max(finest, query.side / _ALIGNED_SIDE)
     aligned = _align(query, slide, guess, shrunk_size(query.size, shrink))
     if aligned is None:
         return None
@@ -80,7 +80,7 @@ def _align(
     query: Query, slide: Slide, guess: Region, size: tuple[int, int]
 ) -> tuple[Array, float, int] | None:
     """The refined matrix, the correlation there, and the number of tissue pixels compared."""
-    pad = round(_PADDING * max(size))
+    pad = round(_PADDING * np.sqrt(size[0] * size[1]))
     padded = (size[0] + 2 * pad, size[1] + 2 * pad)
     zoom = guess.width / size[0]
     around = Region(

@@ -51,9 +51,9 @@ class _Matches:
         return _Matches(*(column[rows] for column in vars(self).values()))
 
 
-def query_keypoints(query: Query, longest_side: float, per_octave: int) -> Keypoints:
-    """The query's strongest keypoints in each octave, as seen at `longest_side` pixels."""
-    shrink = max(query.size) / longest_side
+def query_keypoints(query: Query, side: float, per_octave: int) -> Keypoints:
+    """The query's strongest keypoints in each octave, as seen at `side` pixels square."""
+    shrink = query.side / side
     found = detect_keypoints(query.grey, shrink)
     # A keypoint that touches a frame or a drawing describes that, and not the tissue.
     clearance = cv2.distanceTransform(query.usable.astype(np.uint8), cv2.DIST_L1, 3)
@@ -70,7 +70,8 @@ def propose(
     if len(keypoints.frames) < 2:
         return []
     matches = _match(library, keypoints, allowed, quick)
-    if query.mpp is not None:
+    # A stated scale narrows the quick look alone, since people mistake 20x for 20 µm/px.
+    if quick and query.mpp is not None:
         slide_mpp = np.array([library.slides[p].mpp or np.nan for p in matches.positions])
         error = np.abs(np.log(np.abs(matches.gains) * slide_mpp / query.mpp))
         matches = matches[~(error > _STATED_ZOOM_TOLERANCE)]

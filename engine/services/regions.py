@@ -92,6 +92,10 @@ class Regions:
         check_mpp(mpp, "The query's scale")
         if not isinstance(query, SlideRegion):
             name = str(query) if isinstance(query, str | Path) else "The query"
+            if name.lower().endswith((".geojson", ".json", ".xml")):
+                raise SlideScoutError(
+                    f"{name} looks like annotations. Name the slide that they are on, with --on."
+                )
             return load_image(query, name), name, mpp
         record = self._store.catalog.snapshot().slide(query.slide_id)
         with open_indexed(self._store, record) as slide:

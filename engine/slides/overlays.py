@@ -49,7 +49,8 @@ def _mark_abrupt(
         inner, outer = strength[place][shape > 0], strength[place][rim > 0]
         if outer.size and np.median(inner) - np.median(outer) >= fall:
             # A panel's text goes with it; the tissue inside a drawn ring stays.
-            is_panel = inner.size > 0.6 * width * height
+            # What spans the image, as an eyepiece's dark rim does, is no panel.
+            is_panel = 0.6 * width * height < inner.size and width * height < 0.6 * drawn.size
             drawn[place] |= enclosed if is_panel else shape
 
 

@@ -48,6 +48,26 @@ def test_a_screenshot_with_a_frame_is_found(cohort_archive):
     assert_found(cohort_archive.search(Image.fromarray(shot)), "colon-2", region)
 
 
+def test_a_long_thin_crop_is_found(cohort_archive):
+    region = Region(550, 550, 900, 70, 10)
+    assert_found(
+        cohort_archive.search(cut(pixels_of("colon-2"), region, 2)), "colon-2", region, 0.9
+    )
+
+
+def test_a_wrongly_stated_scale_is_corrected(cohort_archive):
+    result = cohort_archive.search(cut(pixels_of("node-1"), REGION), mpp=20)
+    assert_found(result, "node-1", REGION)
+    assert "2 µm/px, not the 20" in result.notes[0]
+
+
+def test_a_small_eyepiece_field_in_a_large_dark_photo_is_found(cohort_archive):
+    region = Region(550, 550, 1000, 700, 80)
+    photo = cut(pixels_of("colon-1"), region)
+    photo[np.hypot(*(np.indices((700, 1000)) - [[[350]], [[500]]])) > 230] = 8
+    assert_found(cohort_archive.search(photo), "colon-1", region)
+
+
 def test_a_region_of_an_indexed_slide_is_a_query(cohort_archive):
     assert_found(cohort_archive.search(SlideRegion("node-1", REGION)), "node-1", REGION)
 
@@ -115,6 +135,8 @@ def test_the_heat_map_is_hot_where_the_query_was_cut(cohort_archive):
         ({"query": np.zeros((8, 300, 3), np.uint8)}, "too small"),
         ({"query": "no-such-file.png"}, "no-such-file.png"),
         ({"query": SlideRegion("node-1", Region(5, 5, 0, 10))}, "no rectangle"),
+        ({"query": SlideRegion("node-1", Region(5, 9000, 99, 99))}, "lies outside"),
+        ({"query": "drawn.geojson"}, "--on"),
         ({"k": 0}, "1 to 1000"),
         ({"k": 1001}, "1 to 1000"),
         ({"mpp": float("nan")}, "µm/px"),
