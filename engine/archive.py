@@ -11,8 +11,15 @@ from engine.ingest.cluster import choose_runner
 from engine.ingest.indexing import index_files
 from engine.ingest.labels import as_paths, check_mpp
 from engine.ingest.sets import choose_set
-from engine.progress import OnProgress, ignore_progress
-from engine.records import EmbeddingSet, Failure, IndexReport, SlideLabels, SlideRecord
+from engine.progress import OnProgress, ignore_progress, portion
+from engine.records import (
+    DATABASE_FILE,
+    EmbeddingSet,
+    Failure,
+    IndexReport,
+    SlideLabels,
+    SlideRecord,
+)
 from engine.regions.results import SearchResult, SlideFilter
 from engine.services.collection import Collection
 from engine.services.experiments import Experiments
@@ -50,7 +57,7 @@ class Archive:
     def open(cls, path: str | Path, *, create: bool = True) -> "Archive":
         """Open the archive in a folder, making it first if need be and `create` allows."""
         folder = Path(path).expanduser()
-        if not create and not (folder / "archive.duckdb").exists():
+        if not create and not (folder / DATABASE_FILE).exists():
             raise SlideScoutError(
                 f"{folder} holds no archive. Check the path, or make one with `slidescout index`."
             )
@@ -96,10 +103,11 @@ class Archive:
             mpp=mpp,
             generated=generated,
             runner=choose_runner(scheduler, workers),
-            on_progress=on_progress,
+            on_progress=portion(on_progress, 0, 0.98),
         )
-        self.cases.bank.refresh()
-        return report
+        added = sorted({result.slide_id for result in report.files if result.slide_id})
+        notes = self.cases.bank.refresh(added, portion(on_progress, 0.98, 1))
+        return IndexReport(report.files, (*report.notes, *notes))
 
     def search(
         self,
@@ -155,15 +163,19 @@ class Archive:
         filter: Filter = "auto",
         same_site: bool = False,
         site: str | None = None,
+        patient: str | None = None,
         label: str | None = None,
         include_own_patient: bool = False,
         remember: bool = True,
+        mpp: float | None = None,
         embedding_set: str | None = None,
+        on_progress: OnProgress = ignore_progress,
     ) -> CaseResult:
         """Find cases like a slide, given by id or file, and predict its label.
 
         A new file joins the memory bank if `remember` is set. `site` is the query's site and
-        narrows the search; `label` is its true label, which only the `ci` filter uses.
+        narrows the search; `label` is its true label, which only the `ci` filter uses. `patient`
+        is the query's, to be left out, and `mpp` serves for a file that states no scale.
         """
         return self.cases.similar(
             slide,
@@ -171,10 +183,13 @@ class Archive:
             filter=filter,
             same_site=same_site,
             site=site,
+            patient=patient,
             label=label,
             include_own_patient=include_own_patient,
             remember=remember,
+            mpp=mpp,
             embedding_set=embedding_set,
+            on_progress=on_progress,
         )
 
     def slides(self) -> list[SlideRecord]:

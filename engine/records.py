@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+DATABASE_FILE = "archive.duckdb"
+"""The file that holds these records. A folder that has it is an archive."""
+
 NAMED_COLUMNS = ("patient", "site", "hospital", "label")
 
 ScaleSource = Literal["file", "table", "option", "edited", "unknown"]
@@ -44,6 +47,11 @@ class SlideRecord:
         return getattr(self, column) if column in NAMED_COLUMNS else self.columns.get(column)
 
     @property
+    def patient_or_id(self) -> str:
+        """The name by which a user leaves this slide's patient out."""
+        return self.patient or self.slide_id
+
+    @property
     def patient_key(self) -> str:
         """Equal for slides of one patient. A slide with no patient is a patient of its own."""
         return f"patient:{self.patient}" if self.patient else f"slide:{self.slide_id}"
@@ -59,6 +67,13 @@ class SlideLabels:
     label: str | None = None
     mpp: float | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+
+
+def labels_in(column: str, value: str) -> SlideLabels:
+    """A new value for any one label column."""
+    if column in NAMED_COLUMNS:
+        return SlideLabels(**{column: value})  # type: ignore[arg-type]
+    return SlideLabels(columns={column: value})
 
 
 @dataclass(frozen=True)

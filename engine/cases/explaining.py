@@ -1,11 +1,10 @@
-"""Views of why slides match: their closest patches, and the bank as a flat map."""
+"""Why two slides match: their closest patches."""
 
 import numpy as np
 
 from engine.arrays import Array, unit_rows
 
 _MOST_COMPARED = 1024
-_MAP_SAMPLE = 4000
 
 
 def matching_patches(
@@ -23,15 +22,6 @@ def matching_patches(
         pairs.append((int(first[row]), int(second[column]), min(1.0, float(cosines[row, column]))))
         cosines[row], cosines[:, column] = -np.inf, -np.inf
     return pairs
-
-
-def flat_map(vectors: Array) -> Array:
-    """Each slide's x and y on the two directions in which the slides differ most."""
-    points = unit_rows(vectors)
-    points -= points.mean(axis=0)
-    sample = points[:: 1 + len(points) // _MAP_SAMPLE]
-    axes = np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :2]
-    return np.pad(points @ axes, ((0, 0), (0, 2 - axes.shape[1])))
 
 
 def _well_attended(attention: Array, fewest: int) -> Array:

@@ -8,8 +8,8 @@ from engine.cases.ranking import Bank, Query
 _NEIGHBOURS = 128
 _FEWEST_PATIENTS = 12
 _SHRINKAGE = 0.1
-_FENCE = 1.5
-"""Tukey's fence, in interquartile ranges above the upper quartile."""
+_FENCE = 1.0
+"""In interquartile ranges above the upper quartile. Tukey's 1.5 misses too many other organs."""
 
 
 def is_unusual(bank: Bank, query: Query) -> bool:

@@ -128,15 +128,20 @@ class Bank:
         order = np.argsort(-scores, kind="stable")
         return Ranking(rows[order], scores[order])
 
-    def _class_to_keep(self, query: Query, filter: Filter) -> int:
+    def labels_for(self, filter: Filter) -> LabelSpace:
+        """The model's labels, which that filter cannot do without."""
         if self.labels is None:
             raise SlideScoutError(
                 f"The {filter} filter needs predicted labels. Run `slidescout train`, "
                 "or search with the filter auto or none."
             )
+        return self.labels
+
+    def _class_to_keep(self, query: Query, filter: Filter) -> int:
+        labels = self.labels_for(filter)
         if filter == "sr":
             return int(self.probabilities_of(query).argmax())
-        return int(self.labels.codes([query.slide])[0])
+        return int(labels.codes([query.slide])[0])
 
     def _probabilities(self, descriptions: Descriptions, slides: Sequence[SlideRecord]) -> Array:
         logits = descriptions.logits

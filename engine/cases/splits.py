@@ -9,9 +9,10 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.records import SlideRecord
+from engine.wording import some_of
 
 FOLDS = 5
-_TRAIN, _VALIDATION, _TEST = range(3)
+_TRAIN, _VALIDATION, _UNUSED, _TEST = range(4)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split
     """Honour the `split` column. Where it names no validation slides, cross-validate."""
     parts = _parts(slides)
     labels = np.array([slide.value(target) or "" for slide in slides], str)
-    train, validation, test = (np.flatnonzero((labels != "") & (parts == p)) for p in range(3))
+    train, validation, test = (
+        np.flatnonzero((labels != "") & (parts == p)) for p in (_TRAIN, _VALIDATION, _TEST)
+    )
     _require_enough([slides[position] for position in train.tolist()], target, slides)
     validation = validation[np.isin(labels[validation], labels[train])]
     notes = _notes(slides, target, parts, train)
@@ -84,15 +87,21 @@ def _stated_part(slide: SlideRecord) -> int:
     name = (slide.value("split") or "").strip().lower()
     if name.startswith(("test", "holdout", "held")):
         return _TEST
-    return _VALIDATION if name.startswith(("val", "dev")) else _TRAIN
+    if name.startswith(("val", "dev")):
+        return _VALIDATION
+    return _TRAIN if not name or name.startswith("train") else _UNUSED
 
 
 def _parts(slides: Sequence[SlideRecord]) -> Array:
-    """Each slide's part: the most guarded one that any slide of its patient has."""
+    """Each slide's part: the most guarded one that any slide of its patient has, unless unused."""
     strictest: defaultdict[str, int] = defaultdict(int)
     for slide in slides:
         strictest[slide.patient_key] = max(strictest[slide.patient_key], _stated_part(slide))
-    return np.array([strictest[slide.patient_key] for slide in slides], int)
+    parts = [
+        _UNUSED if _stated_part(slide) == _UNUSED else strictest[slide.patient_key]
+        for slide in slides
+    ]
+    return np.array(parts, int)
 
 
 def _patients_by_label(slides: Sequence[SlideRecord], target: str) -> Counter[str]:
@@ -110,7 +119,7 @@ def _require_enough(
         listed = ", ".join(f"{label!r}: {count}" for label, count in patients.most_common(5))
         found = f"the patients to train on are {listed}"
     elif any(slide.value(target) for slide in slides):
-        found = "every labelled patient is in the `val` or `test` split"
+        found = "every labelled patient is in a split other than `train`"
     else:
         others = sorted({name for slide in slides for name in slide.columns} - {"split"})
         found = "no slide has one" + (f" (other columns: {', '.join(others)})" if others else "")
@@ -125,7 +134,12 @@ def _notes(
 ) -> tuple[str, ...]:
     notes = []
     if moved := sum(_stated_part(slide) != part for slide, part in zip(slides, parts, strict=True)):
-        notes.append(f"{moved} slides were held out because their patient is in `val` or `test`.")
+        notes.append(f"{moved} slides were held out because their patient is outside `train`.")
+    if unknown := [slide.columns["split"] for slide in slides if _stated_part(slide) == _UNUSED]:
+        notes.append(
+            f"{len(unknown)} slides were neither learnt from nor scored, because their split "
+            f"({some_of(sorted(set(unknown)))}) is not `train`, `val` or `test`."
+        )
     training = [slides[position] for position in train]
     if not any(slide.patient for slide in training):
         notes.append("Patients are unknown, so held-out patients could only mean held-out slides.")

@@ -1,25 +1,26 @@
 """The commands of slide search: features, training and queries."""
 
 import argparse
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from engine.commands import bank
 from engine.commands.support import (
     SUCCESS,
+    Answer,
     Commands,
     add_command,
+    answer_each,
     emit,
-    exit_status,
     open_archive,
     progress_bar,
     report_files,
     table_text,
     warn,
 )
-from engine.errors import SlideScoutError
+from engine.limits import LARGEST_SEED
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ def similar(args: argparse.Namespace) -> int:
     cases = open_archive(args).cases
     noted: set[str] = set()
 
-    def ask(slide: str, on_progress: OnProgress) -> tuple[dict[str, Any], str]:
+    def ask(slide: str, on_progress: OnProgress) -> Answer:
         result = cases.similar(
             slide,
             k=args.k,
@@ -166,14 +167,15 @@ def similar(args: argparse.Namespace) -> int:
         noted.update(result.notes)
         return asdict(result), _result_text(result)
 
-    return _answer_each(args, args.slides, ask, predicted_label=None, confidence=None)
+    queries = [(slide, partial(ask, slide)) for slide in args.slides]
+    return answer_each(args, queries, predicted_label=None, confidence=None)
 
 
 def similar_patches(args: argparse.Namespace) -> int:
     """Find the slides that hold a patch like this one."""
     patches = open_archive(args).cases.patches
 
-    def ask(patch: str, on_progress: OnProgress) -> tuple[dict[str, Any], str]:
+    def ask(patch: str, on_progress: OnProgress) -> Answer:
         slide_id, _, index = patch.rpartition(":")
         hits = patches.similar(
             (slide_id, int(index)) if slide_id and index.isdecimal() else Path(patch),
@@ -187,28 +189,7 @@ def similar_patches(args: argparse.Namespace) -> int:
         text = f"{patch}\n{table_text(('slide', 'patch', 'score', 'label'), rows)}"
         return {"query": patch, "hits": [asdict(hit) for hit in hits]}, text
 
-    return _answer_each(args, args.patches, ask)
-
-
-def _answer_each(
-    args: argparse.Namespace,
-    queries: Sequence[str],
-    ask: Callable[[str, OnProgress], tuple[dict[str, Any], str]],
-    **no_answer: None,
-) -> int:
-    failed = 0
-    for query in queries:
-        try:
-            with progress_bar() as on_progress:
-                fields, text = ask(query, on_progress)
-        except SlideScoutError as error:
-            failed += 1
-            warn(f"error: {error}")
-            if args.json:
-                emit(args, {"query": query, **no_answer, "hits": [], "error": str(error)}, "")
-        else:
-            emit(args, fields, text)
-    return exit_status(len(queries) - failed, failed)
+    return answer_each(args, [(patch, partial(ask, patch)) for patch in args.patches])
 
 
 def _result_text(result: "CaseResult") -> str:
@@ -252,6 +233,6 @@ def _add_search_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**32:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
+    if not text.isdecimal() or int(text) > LARGEST_SEED:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {LARGEST_SEED}")
     return int(text)

@@ -42,7 +42,7 @@ def register(commands: Commands) -> None:
         help="rotated (the paper's), altered, small, high-power, photo or whole",
     )
     parser.add_argument("--count", type=int, metavar="N", help="how many queries; 60 by default")
-    parser.add_argument("--quick", action="store_true", help="leave out sift and sample")
+    parser.add_argument("--quick", action="store_true", help="leave out the slow baselines")
     parser.add_argument("--anywhere", action="store_true", help="not only near the trisections")
 
     parser = _add_experiment(experiments, "slides", evaluate_slides)
@@ -59,7 +59,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--any-site", action="store_true", help="search beyond the query's site")
     parser.add_argument("--other-hospitals", action="store_true", help="leave out its hospital")
-    parser.add_argument("--quick", action="store_true", help="train one network, not an ensemble")
+    parser.add_argument("--quick", action="store_true", help="fewer networks and queries")
     parser.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
     parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
 

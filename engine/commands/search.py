@@ -1,19 +1,20 @@
 """The region search command."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.commands.support import (
+    Answer,
     Commands,
     add_command,
-    emit,
-    exit_status,
+    answer_each,
     open_archive,
     table_text,
     warn,
 )
-from engine.errors import SlideScoutError
+from engine.progress import OnProgress
 
 if TYPE_CHECKING:
     from engine.archive import Archive
@@ -42,28 +43,24 @@ def search(args: argparse.Namespace) -> int:
     """Find an image's tissue in the archive, and tissue like it."""
     archive = open_archive(args)
     archive.regions.libraries.get(args.embedding_set)  # An empty archive is told of once.
-    done = failed = 0
-    for name, query in _queries(archive, args):
-        try:
-            result = archive.search(
-                query,
-                k=args.k,
-                mpp=args.mpp,
-                site=args.site,
-                label=args.label,
-                exclude_patient=args.exclude_patient,
-                in_slide=args.in_slide,
-                embedding_set=args.embedding_set,
-            )
-        except SlideScoutError as error:
-            failed += 1
-            warn(f"error: {error}")
-            if args.json:
-                emit(args, {"query": name, "seconds": 0.0, "hits": [], "error": str(error)}, "")
-        else:
-            done += 1
-            _report(archive, args, name, result)
-    return exit_status(done, failed)
+
+    def ask(name: str, query: "str | SlideRegion", _: OnProgress) -> Answer:
+        result = archive.search(
+            query,
+            k=args.k,
+            mpp=args.mpp,
+            site=args.site,
+            label=args.label,
+            exclude_patient=args.exclude_patient,
+            in_slide=args.in_slide,
+            embedding_set=args.embedding_set,
+        )
+        for note in result.notes:
+            warn(f"note: {note}")
+        return _answer(archive, name, result)
+
+    queries = [(name, partial(ask, name, query)) for name, query in _queries(archive, args)]
+    return answer_each(args, queries, seconds=0.0)
 
 
 def _queries(archive: "Archive", args: argparse.Namespace) -> list[tuple[str, "str | SlideRegion"]]:
@@ -76,9 +73,7 @@ def _queries(archive: "Archive", args: argparse.Namespace) -> list[tuple[str, "s
     ]
 
 
-def _report(
-    archive: "Archive", args: argparse.Namespace, name: str, result: "SearchResult"
-) -> None:
+def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
     hits = [_hit_fields(archive, hit) for hit in result.hits]
     header = ("tissue", "slide", "label", "score", "x", "y", "width", "height", "angle", "")
     rows = [
@@ -96,9 +91,7 @@ def _report(
         table_text(header, rows) if rows else "No hits."
     )
     fields = {"query": name, "seconds": result.seconds, "mpp": result.query_mpp, "hits": hits}
-    emit(args, fields | {"notes": result.notes}, text)
-    for note in result.notes:
-        warn(f"note: {note}")
+    return fields | {"notes": result.notes}, text
 
 
 def _hit_fields(archive: "Archive", hit: "Hit") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tqdm import tqdm
 
+from engine.errors import SlideScoutError
 from engine.locations import default_archive
 from engine.progress import OnProgress, Progress
 from engine.records import IndexReport
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler = Callable[[argparse.Namespace], int]
+Answer = tuple[dict[str, Any], str]
+"""A query's result, as JSON fields and as text."""
 
 SUCCESS, PARTLY_FAILED, FAILED = 0, 1, 2
 _LOG_SECONDS = 5
@@ -92,6 +95,27 @@ def progress_bar() -> Iterator[OnProgress]:
                 warn(f"{done:4.0%}  {left} left  {progress.message}")
 
         yield show
+
+
+def answer_each(
+    args: argparse.Namespace,
+    queries: Sequence[tuple[str, Callable[[OnProgress], Answer]]],
+    **no_answer: float | None,
+) -> int:
+    """Ask each named query, print its answer or its error, and return the exit status."""
+    failed = 0
+    for name, ask in queries:
+        try:
+            with progress_bar() as on_progress:
+                fields, text = ask(on_progress)
+        except SlideScoutError as error:
+            failed += 1
+            warn(f"error: {error}")
+            if args.json:
+                emit(args, {"query": name, **no_answer, "hits": [], "error": str(error)}, "")
+        else:
+            emit(args, fields, text)
+    return exit_status(len(queries) - failed, failed)
 
 
 def report_files(args: argparse.Namespace, report: IndexReport) -> int:

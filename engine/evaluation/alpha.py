@@ -13,9 +13,11 @@ from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
 from engine.evaluation.bounds import overlap
 from engine.evaluation.figures import OVERALL, ROUNDS, subsets
-from engine.evaluation.trials import Measurement, Place, Trial, check_range, check_seed, site_of
+from engine.evaluation.reach import readable_slides
+from engine.evaluation.trials import Measurement, Place, Trial, site_of
 from engine.geometry import Region
 from engine.ingest.labels import check_mpp
+from engine.limits import check_range, check_seed
 from engine.progress import OnProgress, Progress
 from engine.records import SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
@@ -130,7 +132,8 @@ def _turns(
 ) -> tuple[dict[int, list[float]], list[str]]:
     """The scale of each sample that each slide is to give, and a note on scales that none can."""
     turns: dict[int, list[float]] = {}
-    notes, order = [], rng.permutation(len(library.slides)).tolist()
+    slides, notes = readable_slides(library)
+    order = [library.positions[slides[at].slide_id] for at in rng.permutation(len(slides))]
     for scale in settings.scales:
         suitable = [position for position in order if _suits(library.slides[position], scale)]
         if not suitable:

@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.evaluation.metrics import HITS, TOP_SCORE, reader_scores
+from engine.evaluation.reach import readable_slides
 from engine.evaluation.region_experiment import (
     RegionSettings,
     draw_queries,
@@ -45,9 +46,10 @@ def draw_cases(
     asking = RegionSettings(count=settings.cases_a_site, trisections=False, seed=settings.seed)
     asking = resolved(asking, library.slides)
     sites = defaultdict(list)
-    for slide in library.slides:
+    readable, notes = readable_slides(library)
+    for slide in readable:
         sites[site_of(slide)].append(slide)
-    cases, notes = [], []
+    cases = []
     for number, (site, slides) in enumerate(sites.items()):
         try:
             for done, query in enumerate(draw_queries(library.store, slides, asking)):
@@ -65,7 +67,7 @@ def draw_cases(
             notes.append(f"{site}: {error}")
     if not cases:
         advice = "Add slides of other patients, or let hits come from the query's own."
-        raise SlideScoutError(notes[0] if notes else f"No query has {HITS} hits. {advice}")
+        raise SlideScoutError(notes[-1] if notes else f"No query has {HITS} hits. {advice}")
     order = np.random.default_rng(settings.seed).permutation(len(cases))
     return [cases[position] for position in order], notes
 

@@ -14,7 +14,7 @@ from engine.progress import OnProgress, Progress
 from engine.regions.library import RegionLibrary
 from engine.regions.query import prepare_query, resized, shrunk_size
 from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
-from engine.regions.slide_files import open_indexed
+from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.urica import WINDOW, tessellate
 from engine.regions.views import embed_view
 
@@ -37,6 +37,8 @@ class StoredRegions:
         vectors = []
         for position, record in enumerate(library.slides):
             on_progress(Progress(position / len(library.slides), f"Embedding {record.slide_id}"))
+            if not is_in_place(library.store, record):
+                continue
             anchors = library.anchors(position)
             places = anchors.places[anchors.places[:, 2] == anchors.rungs[0]].astype(float)
             rng = np.random.default_rng(int(record.content_id[:16], 16))

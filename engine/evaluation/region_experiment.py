@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,25 +13,24 @@ from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
 from engine.evaluation.figures import summarise
 from engine.evaluation.metrics import HITS, precision_scores, region_scores
+from engine.evaluation.reach import readable_slides
 from engine.evaluation.region_methods import REGION_METHODS_COMPARED, RegionMethod, region_method
-from engine.evaluation.region_queries import QUERY_KINDS, RegionQuery, region_queries
-from engine.evaluation.trials import (
-    Measurement,
-    Place,
-    Trial,
-    check_range,
-    check_seed,
-    patient_notes,
-    site_of,
+from engine.evaluation.region_queries import (
+    QUERY_KINDS,
+    RegionQuery,
+    is_searchable,
+    region_queries,
+    whole_images,
 )
-from engine.geometry import Region, iou
+from engine.evaluation.trials import Measurement, Place, Trial, patient_notes, site_of
+from engine.geometry import iou
+from engine.limits import check_range, check_seed
 from engine.progress import OnProgress, Progress, portion
 from engine.records import REGION_METHODS, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import Libraries, RegionLibrary
-from engine.regions.query import prepare_query, region_image
 from engine.regions.results import Hit, SlideFilter
-from engine.regions.slide_files import open_indexed
+from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.urica import WINDOW
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
@@ -41,8 +41,14 @@ MOST_QUERIES = 100_000
 
 _SCALE_STATED = ("rotated", WHOLE)
 _SLOW_TO_PREPARE = ("sift", "sample")
+_MOST_QUICKLY_OPENED = 200
+"""With more slides than this, `slide` is slow to prepare too: it opens every file."""
 _ROOMY_MICRONS = 1400
 """The side of a slide on which a 448 px square at 2 µm/px can turn freely."""
+_OFFLINE_NOTE = (
+    "Those give no queries, sift, sample and slide cannot find them, and a hit on one counts 0 in "
+    "mSim."
+)
 _MERGING_NOTE = (
     "mIoU@1 is the headline. The paper's @3 and @5 reward repeats of the true box, which urica "
     "returns (merging is off) and a list of different places, such as dense's, does not."
@@ -80,11 +86,12 @@ def measure_regions(
     """Put the same queries to every method."""
     library = libraries.get()
     usable = available_region_methods(library.snapshot)
-    skipped = _SLOW_TO_PREPARE if settings.quick and not settings.methods else ()
+    slow = [*_SLOW_TO_PREPARE, *(["slide"] if len(library.slides) > _MOST_QUICKLY_OPENED else [])]
+    skipped = slow if settings.quick and not settings.methods else []
     names = [name for name in dict.fromkeys(settings.methods or usable) if name not in skipped]
     slides, notes = _common_slides(libraries, names)
     if skipped:
-        notes.append(f"This was a quick run, without {' and '.join(skipped)}.")
+        notes.append(f"This was a quick run, without {', '.join(skipped)}.")
     settings = resolved(replace(settings, methods=names), slides)
     methods = {}
     for number, name in enumerate(names):
@@ -99,7 +106,12 @@ def measure_regions(
         asdict(settings) | {"embedding_set": library.embedding_set.name},
         trials,
         summarise(trials, settings.seed),
-        [_MERGING_NOTE, *notes, *query_notes(library.slides, trials)],
+        [
+            _MERGING_NOTE,
+            *notes,
+            *blank_notes(settings, slides, trials),
+            *query_notes(library.slides, trials),
+        ],
     )
 
 
@@ -126,8 +138,7 @@ def draw_queries(
             return region_queries(
                 store, slides, kind, settings.count, settings.seed, trisections=settings.trisections
             )
-    order = np.random.default_rng(settings.seed).permutation(len(slides))[: settings.count]
-    return (_whole_image(store, slides[position]) for position in order)
+    return whole_images(store, slides, settings.count, settings.seed)
 
 
 def run_queries(
@@ -138,9 +149,9 @@ def run_queries(
     on_progress: OnProgress,
 ) -> list[Trial]:
     """A trial for each query and method. Methods take turns, so that load slows them alike."""
-    count = min(settings.count, len(slides)) if settings.queries == WHOLE else settings.count
+    count = _query_count(settings, slides)
     judge, trials = _Judge(library), []
-    queries = filter(_is_searchable, draw_queries(library.store, slides, settings))
+    queries = filter(is_searchable, draw_queries(library.store, slides, settings))
     for number, query in enumerate(queries):
         mpp = query.mpp if settings.queries in _SCALE_STATED else None
         for name, method in methods.items():
@@ -151,6 +162,16 @@ def run_queries(
     if not trials:
         raise SlideScoutError("Every query was blank. Check the slides' tissue masks.")
     return trials
+
+
+def blank_notes(
+    settings: RegionSettings, slides: Sequence[SlideRecord], trials: Sequence[Trial]
+) -> list[str]:
+    """How many of the queries that `run_queries` drew were put to no method."""
+    drawn = _query_count(settings, slides)
+    blank = drawn - sum(trial.method == trials[0].method for trial in trials)
+    note = f"{blank:,} of {drawn:,} queries came out blank, and count in no method's figures."
+    return [note] if blank else []
 
 
 def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[str]:
@@ -180,7 +201,7 @@ def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[
 
 def other_patients(slide: SlideRecord) -> SlideFilter:
     """The filter that leaves out that slide's patient."""
-    return SlideFilter(exclude_patient=slide.patient or slide.slide_id)
+    return SlideFilter(exclude_patient=slide.patient_or_id)
 
 
 def places_of(snapshot: Snapshot, hits: Iterable[Hit | RegionQuery]) -> tuple[Place, ...]:
@@ -222,47 +243,40 @@ class _Judge:
     def _similarities(self, query: RegionQuery, hits: Sequence[Hit]) -> list[float]:
         """Each hit's cosine to the true region, as the slide has it and not as it was altered."""
         library, crops = self._library, []
-        regions: list[Hit | RegionQuery] = [query, *hits]
+        readable = [is_in_place(library.store, library.snapshot.slide(h.slide_id)) for h in hits]
+        regions: list[Hit | RegionQuery] = [query, *compress(hits, readable)]
         for one in regions:
             with open_indexed(library.store, library.snapshot.slide(one.slide_id)) as slide:
                 crops.append(slide.read_region(one.region, (WINDOW, WINDOW)))
         vectors = unit_rows(self._encoder.embed(np.stack(crops)))
-        return list(map(float, np.clip(vectors[1:] @ vectors[0], -1, 1)))
+        cosines = np.zeros(len(hits))
+        cosines[np.flatnonzero(readable)] = np.clip(vectors[1:] @ vectors[0], -1, 1)
+        return list(map(float, cosines))
+
+
+def _query_count(settings: RegionSettings, slides: Sequence[SlideRecord]) -> int:
+    return min(settings.count, len(slides)) if settings.queries == WHOLE else settings.count
 
 
 def _common_slides(
     libraries: Libraries, names: Sequence[str]
 ) -> tuple[list[SlideRecord], list[str]]:
-    """The slides that every method has indexed, and a note if that is not all of them."""
+    """The readable slides that every method has indexed, and notes if that is not all of them."""
     default = libraries.get()
     sets = [name for name in names if name in REGION_METHODS or name in default.snapshot.sets]
     used = [default, *map(libraries.get, sets)]
-    slides = [s for s in default.slides if all(s.slide_id in one.positions for one in used)]
+    readable, offline = readable_slides(default)
+    notes = [f"{note} {_OFFLINE_NOTE}" for note in offline]
+    slides = [s for s in readable if all(s.slide_id in one.positions for one in used)]
     if not slides:
         raise SlideScoutError(
             f"No slide is in all of {', '.join(one.embedding_set.name for one in used)}. "
             "Index the same slides with each method."
         )
-    if all(len(one.slides) == len(slides) for one in used):
-        return slides, []
+    if all(one.positions.keys() == default.positions.keys() for one in used):
+        return slides, notes
     return slides, [
+        *notes,
         f"Queries come from the {len(slides):,} slides that every method has. The methods search "
-        "different numbers of slides, which favours the one with fewest."
+        "different numbers of slides, which favours the one with fewest.",
     ]
-
-
-def _is_searchable(query: RegionQuery) -> bool:
-    """Faint tissue can come out blank once altered. Such a query is put to no method."""
-    try:
-        prepare_query(query.image, "The query", None)
-    except SlideScoutError:
-        return False
-    return True
-
-
-def _whole_image(store: Store, record: SlideRecord) -> RegionQuery:
-    region = Region(record.width / 2, record.height / 2, record.width, record.height)
-    with open_indexed(store, record) as slide:
-        image = region_image(slide, region)
-    mpp = (record.mpp or ASSUMED_MPP) * record.width / image.shape[1]
-    return RegionQuery(image, record.slide_id, region, mpp)

@@ -13,6 +13,7 @@ from engine.geometry import Region, frame_corners, placement, transform_points
 from engine.records import SlideRecord
 from engine.regions.alterations import alter, compress
 from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.query import prepare_query, region_image
 from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.store.folder import Store
@@ -86,6 +87,28 @@ def region_queries(
             image = alter(image, rng)
         made += 1
         yield RegionQuery(image, record.slide_id, region, mpp)
+
+
+def whole_images(
+    store: Store, slides: Sequence[SlideRecord], count: int, seed: int
+) -> Iterator[RegionQuery]:
+    """Up to `count` of the slides as queries, each whole and at most once."""
+    for position in np.random.default_rng(seed).permutation(len(slides))[:count]:
+        record = slides[position]
+        region = Region(record.width / 2, record.height / 2, record.width, record.height)
+        with open_indexed(store, record) as slide:
+            image = region_image(slide, region)
+        mpp = (record.mpp or ASSUMED_MPP) * record.width / image.shape[1]
+        yield RegionQuery(image, record.slide_id, region, mpp)
+
+
+def is_searchable(query: RegionQuery) -> bool:
+    """Whether it shows tissue: faint tissue can come out blank once altered."""
+    try:
+        prepare_query(query.image, "The query", None)
+    except SlideScoutError:
+        return False
+    return True
 
 
 def _draw_region(

@@ -18,7 +18,7 @@ from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import RegionLibrary
 from engine.regions.query import resized, shrunk_size
 from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
-from engine.regions.slide_files import open_indexed
+from engine.regions.slide_files import is_in_place, open_indexed
 from engine.slides.slide import Slide
 
 _TILE, _MARGIN = 1024, 64
@@ -28,6 +28,7 @@ _QUERY_KEYPOINTS = 1000
 _QUERY_SIDE = 640
 _SLIDES_FITTED = 5
 _CONVINCING = 10
+_NO_FEATURES = np.empty((0, 128), np.float32), np.empty((0, 3), np.float32)
 
 
 class SiftBaseline:
@@ -40,6 +41,10 @@ class SiftBaseline:
             on_progress(Progress(position / len(library.slides), f"SIFT on {record.slide_id}"))
             downsample = library.embedding_set.mpp / (record.mpp or ASSUMED_MPP)
             key = library.anchor_shards[position].key
+            if not is_in_place(library.store, record):
+                # Under a key of its own, so that the cached index does not outlast the absence.
+                self._features[f"{key}-absent"] = _NO_FEATURES
+                continue
             with open_indexed(library.store, record) as slide:
                 self._features[key] = _slide_features(slide, max(1.0, downsample))
         self._shards = tuple(Shard(key, len(rows)) for key, (rows, _) in self._features.items())
@@ -90,7 +95,7 @@ def _features(grey: Array) -> tuple[Array, Array]:
     """RootSIFT vectors, and each one's x, y and diameter."""
     found, descriptors = cv2.SIFT.create(enable_precise_upscale=True).detectAndCompute(grey, None)
     if not found:
-        return np.empty((0, 128), np.float32), np.empty((0, 3), np.float32)
+        return _NO_FEATURES
     frames = np.array([(p.pt[0] + 0.5, p.pt[1] + 0.5, p.size) for p in found], np.float32)
     return unit_rows(np.sqrt(descriptors)), frames
 

@@ -13,6 +13,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.cases.bags import LazyBags
 from engine.cases.labels import folded
+from engine.cases.leakage import leakage_notes
 from engine.cases.model import SlideModel
 from engine.cases.splits import Split, split_slides
 from engine.errors import SlideScoutError
@@ -30,13 +31,15 @@ from engine.evaluation.slide_methods import (
     trained_makers,
 )
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
-from engine.evaluation.trials import Measurement, Place, Trial, check_seed, patient_notes, site_of
+from engine.evaluation.trials import Measurement, Place, Trial, patient_notes, site_of
+from engine.limits import check_seed
 from engine.progress import OnProgress, Progress, portion
 from engine.records import REGION_METHODS, EmbeddingSet
 from engine.regions.library import Libraries, RegionLibrary
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
 
+_MOST_QUICK_QUERIES = 500
 _QUICK_NOTE = "This was a quick run: auto had one attention network, not its usual ensemble."
 
 
@@ -44,7 +47,8 @@ _QUICK_NOTE = "This was a quick run: auto had one attention network, not its usu
 class SlideSettings:
     """By default, every method that the archive allows, on its own split if it has one.
 
-    A `quick` run trains one attention network for each model, in place of the usual ensemble.
+    A `quick` run samples the queries of a large archive, and trains one attention network for each
+    model, in place of the usual ensemble.
     """
 
     methods: Sequence[str] = ()
@@ -71,7 +75,10 @@ def measure_slides(
     slides = [case.slide for case in cases]
     protocol = settings.protocol or usual_protocol(slides)
     plan = design(protocol, slides, settings.target, settings.seed)
+    if settings.quick:
+        plan = plan.sampled(_MOST_QUICK_QUERIES, settings.seed)
     names, notes = _usable_methods(snapshot, cases, plan, settings)
+    notes += leakage_notes(features)
     sites = {name: site_of(slide) for name, slide in snapshot.slides.items()}
     bench = _Bench([cases[position] for position in plan.bank], sites, settings)
 
@@ -80,7 +87,7 @@ def measure_slides(
         library = _anchor_library(libraries, snapshot, cases)
         makers[VOTES] = partial(anchor_votes, library)
         notes.append(f"urica votes with the anchors of {library.embedding_set.name}.")
-    queries = [cases[position] for one in plan.rounds for position in one.queries]
+    queries = [cases[position] for position in plan.queries]
     share = 1.0 if TRAINED.keys().isdisjoint(names) else 0.3
     trials = list(bench.ask(queries, makers, portion(on_progress, 0, share)))
     if share < 1:
@@ -174,10 +181,10 @@ def _labelled_cases(
     """The slides with a label. Where every site is searched, no method is told any site."""
 
     def read(key: str) -> tuple[Array, Array | None]:
-        placed = store.vectors.has(key, "bag_boxes")
-        return store.vectors.read(key, "bag"), store.vectors.read(
-            key, "bag_boxes"
-        ) if placed else None
+        boxes = (
+            store.vectors.read(key, "bag_boxes") if store.vectors.has(key, "bag_boxes") else None
+        )
+        return store.vectors.read(key, "bag"), boxes
 
     cases = []
     for slide_id, member in snapshot.members[features.name].items():

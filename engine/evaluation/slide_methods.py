@@ -33,7 +33,7 @@ _CAVEATS = {
     ("yottixel", "sish", "retccl", "hshr"): "the published ranking on this archive's features, "
     "not the published system.",
     ("sish", "retccl", "auto"): "the ranking reads the bank's labels, which the others' does not.",
-    tuple(TRAINED): "a model was trained for this run, without the query's patient.",
+    tuple(TRAINED): "the slide model was trained for this run, without the query's patient.",
     (ORACLE,): "it is told the query's true label, so no real search can score this.",
 }
 

@@ -39,6 +39,20 @@ class Design:
             slide if self.stated_split else replace(slide, columns={**slide.columns, "split": ""})
         )
 
+    @property
+    def queries(self) -> Array:
+        """Positions of every round's queries."""
+        return np.concatenate([one.queries for one in self.rounds])
+
+    def sampled(self, most: int, seed: int) -> "Design":
+        """The design with at most that many queries, drawn at random."""
+        if len(self.queries) <= most:
+            return self
+        kept = np.random.default_rng(seed).choice(self.queries, most, replace=False)
+        rounds = [replace(one, queries=np.intersect1d(one.queries, kept)) for one in self.rounds]
+        note = f"{self.note} Only {most:,} of the {len(self.queries):,} queries were drawn."
+        return replace(self, rounds=tuple(one for one in rounds if len(one.queries)), note=note)
+
 
 def usual_protocol(slides: Sequence[SlideRecord]) -> str:
     """The paper's split where the archive states one."""

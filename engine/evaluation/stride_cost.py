@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
+from engine.evaluation.reach import readable_slides
 from engine.ingest.dense import encode_dense
 from engine.ingest.windows import encode_windows
 from engine.progress import ignore_progress
@@ -70,7 +71,8 @@ def stored_bytes(library: RegionLibrary) -> tuple[float, float]:
 
 
 def _seconds_an_anchor(library: RegionLibrary) -> float:
-    chosen, position = library.embedding_set, int(library.anchor_counts.argmax())
+    readable = [library.positions[slide.slide_id] for slide in readable_slides(library)[0]]
+    chosen, position = library.embedding_set, readable[library.anchor_counts[readable].argmax()]
     record, anchors = library.slides[position], library.anchors(position)
     downsample = float(anchors.rungs[0])
     picture = load_image(library.store.mask_path(record.content_id))

@@ -12,12 +12,20 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.evaluation.figures import OVERALL, summarise
-from engine.evaluation.region_experiment import RegionSettings, query_notes, resolved, run_queries
+from engine.evaluation.reach import readable_slides
+from engine.evaluation.region_experiment import (
+    RegionSettings,
+    blank_notes,
+    query_notes,
+    resolved,
+    run_queries,
+)
 from engine.evaluation.region_methods import region_method
 from engine.evaluation.stride_cost import stored_bytes
-from engine.evaluation.trials import Measurement, check_range
+from engine.evaluation.trials import Measurement
 from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
 from engine.ingest.sets import choose_set
+from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import EmbeddingSet, SlideRecord
 from engine.regions.library import Libraries, RegionLibrary
@@ -57,9 +65,10 @@ def measure_strides(
     asking = resolved(RegionSettings(count=settings.count, seed=settings.seed), library.slides)
     strides = sorted(set(settings.strides))
     sets = [choose_set(library.snapshot, stride=stride) for stride in strides]
+    readable, notes = readable_slides(library)
     slides = [
         replace(slide, path=str(library.store.path_of(slide)))
-        for slide in sample_slides(library.slides, settings.slides, settings.seed)
+        for slide in sample_slides(readable, settings.slides, settings.seed)
     ]
     load_encoder_of(library.embedding_set)
     with tempfile.TemporaryDirectory(prefix="slidescout-", ignore_cleanup_errors=True) as folder:
@@ -78,14 +87,14 @@ def measure_strides(
             }
             costs += [Figure(name, OVERALL, "All", *cost) for cost in measured.items()]
         trials = run_queries(libraries.get(), slides, methods, asking, portion(on_progress, 0.6, 1))
-    notes = [_KEYPOINT_NOTE] if library.embedding_set.method == "dense" else []
+    notes += [_KEYPOINT_NOTE] if library.embedding_set.method == "dense" else []
     return Measurement(
         f"Strides {', '.join(map(str, strides))} on {len(slides)} slides",
         asdict(replace(settings, strides=strides, slides=len(slides)))
         | {"queries": asking.queries, "embedding_set": library.embedding_set.name},
         trials,
         summarise(trials, settings.seed, [OVERALL]) + costs,
-        notes + query_notes(slides, trials),
+        notes + blank_notes(asking, slides, trials) + query_notes(slides, trials),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from engine.errors import SlideScoutError
+from engine import limits
 from engine.exchange.tcga import site_of_project
 from engine.geometry import Region
 from engine.records import SlideRecord
@@ -13,7 +13,7 @@ from engine.store.runs import Figure
 
 NO_SITE = "No site"
 NO_LABEL = "No label"
-LARGEST_SEED = 2**32 - 1
+LARGEST_SEED = limits.LARGEST_SEED
 
 
 @dataclass(frozen=True)
@@ -90,17 +90,6 @@ def patient_notes(slides: Iterable[SlideRecord]) -> list[str]:
     return [
         'Some slides have no patient: for those, "other patients" could only mean other slides.'
     ]
-
-
-def check_range(name: str, number: float, least: float, most: float) -> None:
-    """Refuse a setting that is out of range."""
-    if not least <= number <= most:
-        raise SlideScoutError(f"The {name} cannot be {number}. Give {least:,} to {most:,}.")
-
-
-def check_seed(seed: int) -> None:
-    """Refuse a seed that NumPy or PyTorch would."""
-    check_range("seed", seed, 0, LARGEST_SEED)
 
 
 def _plain(value: Any) -> Any:

@@ -57,12 +57,13 @@ def import_feature_files(
     embedding_set: EmbeddingSet,
     *,
     table: LabelTable | None = None,
+    by_name: bool = True,
     on_progress: OnProgress = ignore_progress,
 ) -> IndexReport:
-    """Add feature files and folders. Features named after an archived slide join that slide."""
+    """Add feature files and folders. With `by_name`, features join the slide of their name."""
     found = find_feature_files(paths)
     width = bag_width(store, embedding_set.name) or _commonest_width(found.files)
-    run = _Import(store, embedding_set, width)
+    run = _Import(store, embedding_set, width, by_name)
     run.results += [FileResult(bad.path, None, "failed", error=bad.error) for bad in found.refused]
     try:
         with store.writing():
@@ -95,7 +96,10 @@ def _commonest_width(files: Sequence[Path]) -> int | None:
 class _Import:
     """One run. Slides are committed in batches, since each commit opens the database."""
 
-    def __init__(self, store: Store, embedding_set: EmbeddingSet, width: int | None) -> None:
+    def __init__(
+        self, store: Store, embedding_set: EmbeddingSet, width: int | None, by_name: bool
+    ) -> None:
+        self._by_name = by_name
         self._store, self._set, self._width = store, embedding_set, width
         self.results: list[FileResult] = []
         self._pending: dict[str, tuple[Path, Entry]] = {}
@@ -181,7 +185,7 @@ class _Import:
         if known := self._by_path.get(file.path) or self._by_content.get(file.content_id):
             return known
         namesake = self._slides.get(file.slide_id)
-        if namesake is None:
+        if namesake is None or not self._by_name:
             return file
         # A namesake that has other features from another file is another slide.
         member, vectors = self._members.get(namesake.slide_id), self._store.vectors

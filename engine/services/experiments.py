@@ -1,7 +1,10 @@
 """The papers' experiments on an archive. Each is seeded, and stored with its settings."""
 
+from dataclasses import replace
+
 from engine.evaluation.region_experiment import RegionSettings, measure_regions
 from engine.evaluation.slide_experiment import SlideSettings, measure_slides
+from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
 from engine.regions.library import Libraries
 from engine.services.runs import Runs
@@ -27,6 +30,7 @@ class Experiments:
 
     def slides(self, settings: SlideSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Compare slide methods on the archive's confirmed labels."""
+        settings = replace(settings, target=column_name(settings.target))
         features = choose_slide_set(self._store.catalog.snapshot(), settings.embedding_set)
         measured = measure_slides(self._store, self._libraries, features, settings, on_progress)
         return self.runs.save("slides", measured)

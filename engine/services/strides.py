@@ -6,9 +6,9 @@ from engine.evaluation.alpha import AlphaSettings, measure_alpha, median_alpha
 from engine.evaluation.bounds import PAPER_STRIDE, STRIDES, recommend_stride
 from engine.evaluation.stride_cost import Cost, CostModel, measure_costs
 from engine.evaluation.stride_sweep import SweepSettings, measure_strides
-from engine.evaluation.trials import check_range
 from engine.ingest.indexing import index_files
 from engine.ingest.sets import choose_set
+from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import IndexReport
 from engine.regions.library import Libraries

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError
 from engine.files import replacing
+from engine.records import DATABASE_FILE
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -36,7 +37,7 @@ class Database:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / "archive.duckdb"
+        self.path = folder / DATABASE_FILE
         self._lock = FileLock(folder / "locks" / "database.lock")
         self._revision_path = folder / "locks" / "revision"
         if not self.path.exists():

@@ -64,10 +64,6 @@ class VectorFiles:
         for old in superseded:
             (self.folder / key / f"{old}.npy").unlink(missing_ok=True)
 
-    def delete(self, key: str) -> None:
-        """Delete arrays that the catalog no longer names."""
-        shutil.rmtree(self.folder / key, ignore_errors=True)
-
 
 def read_array(path: Path, rows: Array | None = None) -> Array:
     """One of the archive's .npy files, or only those `rows` of it."""

@@ -154,3 +154,40 @@ def test_files_of_the_wrong_kind_are_refused_and_do_not_join(trained, tmp_path):
         with pytest.raises(SlideScoutError, match=cause):
             trained.cases.similar(tmp_path / source)
     assert len(trained.slides()) == 48
+
+
+def test_a_rewritten_query_file_leaves_the_earlier_slide_alone(archive, newcomer):
+    archive.similar(newcomer, patient="p")
+    archive.cases.bank.confirm("new")
+    before = archive.slides()
+    np.save(newcomer, bag("adenoma", 998, patches=13))
+    result = archive.similar(newcomer)
+    assert (result.slide_id, result.joined, result.predicted_label) == (None, False, "adenoma")
+    assert "taken the place of new" in result.notes[0]
+    assert archive.slides() == before
+    assert archive.similar("new").predicted_label == "glioma"
+
+
+def test_a_query_names_its_set_if_several_fit_and_joins_no_namesake(archive, tmp_path):
+    np.save(tmp_path / "other.npy", bag("adenoma", 997))
+    np.save(tmp_path / "glioma0.npy", bag("adenoma", 998))
+    archive.import_features(tmp_path / "other.npy", encoder="second")
+    with pytest.raises(SlideScoutError, match=r"imported-second, imported-toy.*--set"):
+        archive.similar(tmp_path / "glioma0.npy")
+    result = archive.similar(tmp_path / "glioma0.npy", embedding_set="imported-second")
+    assert result.joined and archive.slide(result.slide_id).label is None
+    assert archive.similar(tmp_path / "glioma0.npy").slide_id == result.slide_id != "glioma0"
+
+
+@pytest.mark.parametrize(("state", "kept"), [("untrained", "sr"), ("trained", "ci")])
+def test_a_refused_query_does_not_join(state, kept, request, newcomer):
+    archive = request.getfixturevalue(state)
+    with pytest.raises(SlideScoutError, match=f"{kept} filter needs"):
+        archive.similar(newcomer, filter=kept)
+    assert len(archive.slides()) == 48
+
+
+def test_confirming_in_another_case_makes_no_new_class(archive):
+    assert archive.cases.bank.confirm("glioma11", " GLIOMA") == "glioma"
+    assert archive.cases.bank.confirm("glioma10", "Other") == "Other"
+    assert archive.slide("glioma11").label == "glioma"

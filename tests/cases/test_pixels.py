@@ -7,11 +7,12 @@ import pytest
 from PIL import Image
 
 from engine import Archive
+from engine.cases.leakage import leakage_notes
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
 from engine.ingest.patches import PatchGrid
 from engine.records import SlideLabels
-from engine.services import finetuning
+from engine.services.slide_search import finetuning
 
 SUBTYPES = {"gland": "adenocarcinoma", "node": "diffuse lymphoma"}
 
@@ -71,6 +72,7 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
 
     report = cases.train().report
     assert (report.trained_slides, report.scores.accuracy) == (4, 1.0)
+    assert any("CLAM, which chose the patches" in note for note in report.notes)
     result = cases.similar(draw(tmp_path / "new.png", "gland", 9), mpp=0.5)
     assert (result.predicted_label, result.joined) == ("gland", True)
     assert "clam" in result.embedding_set
@@ -80,6 +82,12 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
     patch = cases.patches.pairs("new", "gland0")[0].second
     best = cases.patches.similar(crop(archive, patch))[0]
     assert (best.patch, best.score) == (patch, pytest.approx(1, abs=1e-3))
+
+    late = archive.index(draw(tmp_path / "late.png", "node", 8), mpp=0.5)
+    assert "lacks late. Run `slidescout embed-patches" in late.notes[-1]
+    archive.collection.remove_set("patches-resnet18")
+    with pytest.raises(SlideScoutError, match="the removed set 'patches-resnet18'"):
+        cases.similar("late")
 
 
 def test_an_image_is_a_patch_query_among_the_anchors_too(indexed):
@@ -93,6 +101,7 @@ def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
     assert (tuned.slides, tuned.patches) == (4, 8)
     (known,) = (s for s in archive.embedding_sets() if s.encoder == "ours")
     assert known.weights_path.is_file()
+    assert "fine-tuned" in leakage_notes(known)[0]
     with pytest.raises(SlideScoutError, match="unused name"):
         archive.cases.finetune("resnet18", "ours")
 
@@ -103,3 +112,25 @@ def test_features_named_after_a_slide_join_it(archive, tmp_path):
     assert (len(archive.slides()), archive.slide("node0").has_pixels) == (6, True)
     assert archive.cases.similar("node0").embedding_set == "imported-theirs"
     assert archive.cases.similar("node1").embedding_set == "dense-resnet18"
+
+
+def test_a_slide_query_takes_no_other_slides_place(archive, tmp_path):
+    archive.cases.similar(draw(tmp_path / "query.png", "node", 9), mpp=0.5, patient="p")
+    np.save(tmp_path / "theirs.npy", np.ones((3, 8)))
+    archive.cases.import_features(tmp_path / "theirs.npy", encoder="theirs")
+    before = archive.slides()
+    for name in ("query", "theirs"):
+        result = archive.similar(draw(tmp_path / f"{name}.png", "gland", 9), mpp=0.5)
+        assert f"taken the place of {name}" in result.notes[0]
+        assert (result.slide_id, result.hits[0].label) == (None, "gland")
+    assert archive.slides() == before
+
+
+def test_a_damaged_bag_is_a_note_on_an_index_that_succeeded(archive, tmp_path, monkeypatch):
+    def damaged(*_):
+        raise SlideScoutError("bag.npy is missing or damaged.")
+
+    monkeypatch.setattr("engine.services.slide_search.banks.Banks.bag", damaged)
+    report = archive.index(draw(tmp_path / "new.png", "node", 9), mpp=0.5)
+    assert report.files[0].status == "indexed"
+    assert report.notes == ("The memory bank could not be updated: bag.npy is missing or damaged.",)

@@ -5,6 +5,7 @@ import pytest
 
 from engine.cases.explaining import matching_patches
 from engine.cases.labels import label_space
+from engine.cases.mapping import flat_map
 from engine.cases.model import Descriptions
 from engine.cases.ranking import Bank, Query
 from tests.support.cases import record
@@ -63,3 +64,18 @@ def test_matching_patches_are_attended_and_used_once():
     attention = np.array([0.4, 0.4, 0.1, 0.1])
     pairs = matching_patches((first, second), (attention, attention), 2)
     assert [pair[:2] for pair in pairs] == [(0, 1), (1, 0)]
+
+
+@pytest.mark.parametrize("each", [10, 250])
+def test_the_map_parts_tight_labels_without_shrinking_them_to_dots(each):
+    labels = np.repeat(np.arange(3), each)
+    noise = np.random.default_rng(0).normal(0, 0.002, (len(labels), 16))
+    places = flat_map(np.eye(16)[labels] + noise)
+    gaps, same = np.linalg.norm(places[:, None] - places, axis=-1), labels[:, None] == labels
+    assert 0.02 < gaps[same].mean() / gaps[~same].mean() < 0.5
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 9])
+def test_a_few_identical_slides_have_a_map(count):
+    places = flat_map(np.ones((count, 4)))
+    assert places.shape == (count, 2) and np.isfinite(places).all()

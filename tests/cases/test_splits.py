@@ -55,3 +55,13 @@ def test_without_a_split_each_patient_is_validated_once_and_never_where_trained(
 def test_too_few_labels_say_what_is_needed(slides, cause):
     with pytest.raises(SlideScoutError, match=f"at least 2 different labels.*{cause}"):
         split_slides(slides, "label", 0)
+
+
+def test_an_unknown_split_is_neither_learnt_from_nor_scored():
+    slides = cohort(["train"] * 4 + ["external", "train", "exclude", "test"])
+    split = split_slides(slides, "label", 0)
+    assert names(slides, [*split.train, *split.validation]) == {
+        f"{label}{n}" for label in "ab" for n in range(4)
+    }
+    assert names(slides, split.test) == {"a7", "b7"}
+    assert "(exclude, external)" in split.notes[1]

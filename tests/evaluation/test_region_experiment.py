@@ -7,6 +7,7 @@ from pytest import approx
 from engine.archive import Archive
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
+from engine.evaluation.alpha import AlphaSettings
 from engine.evaluation.region_experiment import RegionSettings, draw_queries, run_queries
 from engine.progress import ignore_progress
 from engine.regions.results import Hit
@@ -52,11 +53,13 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
 
 
 def test_a_blank_query_is_dropped_and_does_not_end_the_run(archive, monkeypatch):
-    settings = RegionSettings(["dense"], "rotated", count=1)
-    (query,) = draw_queries(archive.store, archive.slides(), settings)
+    settings = RegionSettings(["dense"], "rotated", count=2)
+    query, _ = draw_queries(archive.store, archive.slides(), settings)
     drawn = [replace(query, image=query.image * 0 + 255), query]
     monkeypatch.setattr("engine.evaluation.region_experiment.draw_queries", lambda *_: drawn)
-    assert archive.experiments.regions(settings).title.startswith("1 rotated")
+    run = archive.experiments.regions(settings)
+    assert run.title.startswith("1 rotated")
+    assert any("1 of 2 queries came out blank" in note for note in run.notes)
     drawn.pop()
     with pytest.raises(SlideScoutError, match="Every query was blank"):
         archive.experiments.regions(settings)
@@ -101,3 +104,23 @@ def test_bad_settings_are_refused(archive, settings, message):
 def test_feature_files_cannot_be_searched_for_regions(cohort):
     with pytest.raises(SlideScoutError, match="no slides with pixels"):
         cohort.experiments.regions(RegionSettings())
+
+
+def test_offline_slides_are_noted_and_end_no_run(archive):
+    here, *away = (slide.slide_id for slide in archive.slides())
+    archive.store.catalog.edit(
+        dict.fromkeys(away, lambda slide: replace(slide, path=f"{slide.path}.gone"))
+    )
+    experiments = archive.experiments
+    for run in (
+        experiments.regions(RegionSettings(["dense", "sift", "slide"], count=1)),
+        experiments.strides.calibrate(AlphaSettings(scales=[2], samples=2)),
+    ):
+        assert {trial.query.slide_id for trial in experiments.runs.trials(run)} == {here}
+        assert any(f"not read: {away[0]}" in note for note in run.notes)
+
+
+def test_a_quick_run_on_many_slides_opens_only_those_it_needs(archive, monkeypatch):
+    monkeypatch.setattr("engine.evaluation.region_experiment._MOST_QUICKLY_OPENED", 2)
+    run = archive.experiments.regions(RegionSettings(count=1, quick=True))
+    assert list(run.settings["methods"]) == ["dense", "adjacent"]

@@ -121,3 +121,20 @@ def test_bad_settings_are_refused_and_nothing_is_stored(cohort, changes, message
     with pytest.raises(SlideScoutError, match=message):
         cohort.experiments.slides(replace(MEAN, **changes))
     assert cohort.experiments.runs.latest() == []
+
+
+def test_the_target_may_be_spelt_as_in_the_table(cohort):
+    assert measure(cohort, replace(MEAN, target="Label"))[0].settings["target"] == "label"
+
+
+def test_a_quick_run_samples_its_queries(cohort, monkeypatch):
+    monkeypatch.setattr("engine.evaluation.slide_experiment._MOST_QUICK_QUERIES", 10)
+    run, _, trials = measure(cohort, replace(MEAN, quick=True))
+    assert len(trials) == 10 and "Only 10 of the 64" in run.notes[0]
+
+
+def test_features_that_saw_the_labels_are_owned_up_to(cohort):
+    (features,) = cohort.embedding_sets()
+    assert not any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)
+    cohort.store.catalog.save_set(replace(features, selector="clam-0"))
+    assert any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)

@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 from engine.arrays import Array
 from engine.cases.labels import UNSURE_BELOW, LabelSpace, Prediction, folded
 from engine.cases.novelty import is_unusual
-from engine.cases.ranking import Filter, Query
+from engine.cases.ranking import Bank, Filter, Query
 from engine.cases.results import CaseHit, CaseResult
 from engine.errors import SlideScoutError
 from engine.ingest.labels import with_labels
-from engine.limits import MAX_HITS
-from engine.records import NAMED_COLUMNS, SlideLabels, SlideRecord
+from engine.limits import check_hit_count
+from engine.records import SlideLabels, SlideRecord, labels_in
 from engine.services.slide_search.banks import OpenBank
 from engine.services.slide_search.queries import Subject
 
@@ -40,17 +40,12 @@ class Question:
             raise SlideScoutError("Only the ci filter takes a label. Add --filter ci.")
 
 
-def check_hit_count(k: int) -> None:
-    """Refuse a number of hits that cannot be given."""
-    if not 1 <= k <= MAX_HITS:
-        raise SlideScoutError(f"{k} hits cannot be listed. Ask for 1 to {MAX_HITS:,}.")
-
-
-def labels_in(column: str, value: str) -> SlideLabels:
-    """A new value for any one label column."""
-    if column in NAMED_COLUMNS:
-        return replace(SlideLabels(), **{column: value})  # type: ignore[arg-type]
-    return SlideLabels(columns={column: value})
+def check_answerable(name: str, question: Question, bank: Bank, slide: SlideRecord) -> None:
+    """Refuse a filter that lacks its model or its label."""
+    if question.filter == "sr":
+        bank.labels_for("sr")
+    elif question.filter == "ci":
+        _with_known_label(name, slide, question.label, bank.labels_for("ci"))
 
 
 def answer(name: str, subject: Subject, question: Question, started: float) -> CaseResult:
@@ -78,7 +73,10 @@ def answer(name: str, subject: Subject, question: Question, started: float) -> C
         joined=subject.joined,
         trained_on=bool(opened.summary and slide.slide_id in opened.summary.trained_on),
         hits=tuple(map(_hit, [opened] * len(ranking.rows), ranking.rows, ranking.scores)),
-        notes=tuple(_notes(opened, slide, question, prediction, unusual, len(ranking.rows))),
+        notes=(
+            *subject.notes,
+            *_notes(opened, slide, question, prediction, unusual, len(ranking.rows)),
+        ),
         seconds=time.perf_counter() - started,
     )
 

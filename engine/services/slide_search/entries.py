@@ -1,19 +1,21 @@
 """Looking through the memory bank, and confirming, correcting and exporting its entries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.cases.explaining import flat_map
+from engine.cases.labels import folded
+from engine.cases.mapping import flat_map
 from engine.cases.results import BankEntry, MapPoint
 from engine.errors import SlideScoutError
 from engine.exchange.spreadsheets import write_table
 from engine.ingest.labels import with_labels
 from engine.progress import OnProgress, ignore_progress
-from engine.services.slide_search.answers import labels_in
+from engine.records import EmbeddingSet, labels_in
 from engine.services.slide_search.banks import Banks, OpenBank, slide_sets
 from engine.store.folder import Store
+from engine.wording import some_of
 
 
 class BankEntries:
@@ -22,10 +24,27 @@ class BankEntries:
     def __init__(self, store: Store, banks: Banks) -> None:
         self._store, self._banks = store, banks
 
-    def refresh(self, on_progress: OnProgress = ignore_progress) -> None:
-        """Take in newly added slides now, which would otherwise wait for the next search."""
-        for embedding_set in slide_sets(self._store.catalog.snapshot()):
-            self._banks.get(embedding_set.name, on_progress)
+    def refresh(
+        self, added: Sequence[str] = (), on_progress: OnProgress = ignore_progress
+    ) -> tuple[str, ...]:
+        """Bring the default bank up to date now, and not at the next search. Returns notes.
+
+        `added` are the ids of slides just indexed, which the user will expect to find in it.
+        """
+        snapshot = self._store.catalog.snapshot()
+        if not (sets := slide_sets(snapshot)):
+            return ()
+        default, notes = sets[0], []
+        if absent := [name for name in added if name not in snapshot.members[default.name]]:
+            notes.append(
+                f"Slide search uses the set {default.name!r}, which lacks {some_of(absent)}. "
+                + _how_to_add(default)
+            )
+        try:
+            self._banks.get(default.name, on_progress)
+        except SlideScoutError as error:
+            notes.append(f"The memory bank could not be updated: {error}")
+        return tuple(notes)
 
     def entries(self, embedding_set: str | None = None) -> list[BankEntry]:
         """Every slide of the bank, the newest first."""
@@ -77,15 +96,35 @@ class BankEntries:
                     "that. To correct it, give the label."
                 )
             label = prediction.label
-        labels = labels_in(opened.target, label.strip())
+        label = _as_already_spelt(label.strip(), opened)
+        labels = labels_in(opened.target, label)
         self._store.catalog.edit({slide_id: partial(with_labels, labels=labels)})
-        return label.strip()
+        return label
 
     def export(self, path: Path, *, vectors: bool = True, embedding_set: str | None = None) -> int:
         """Write each slide's labels, probabilities and vector to a table. Returns how many."""
         opened = self._banks.get(embedding_set)
         write_table(_export_rows(opened, vectors), path)
         return len(opened.members)
+
+
+def _how_to_add(embedding_set: EmbeddingSet) -> str:
+    if embedding_set.method == "imported":
+        return "Import their features too."
+    if embedding_set.method == "patches":
+        return f"Run `slidescout embed-patches --encoder {embedding_set.encoder}` again."
+    return (
+        "Index them with that set's settings too, or move slide search to their set with "
+        "`slidescout train --set NAME`."
+    )
+
+
+def _as_already_spelt(label: str, opened: OpenBank) -> str:
+    """A typed label as the model or another slide has it, so that case makes no new class."""
+    known = [*(opened.bank.labels.classes if opened.bank.labels else ())]
+    known += [slide.value(opened.target) or "" for slide in opened.bank.slides]
+    alike = [name for name in known if folded(name) == folded(label)]
+    return alike[0] if alike and label not in alike else label
 
 
 def _export_rows(opened: OpenBank, vectors: bool) -> Iterator[dict[str, Any]]:

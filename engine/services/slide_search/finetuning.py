@@ -1,6 +1,5 @@
 """Fine-tuning an encoder on the archive's labels, which yields a new named encoder."""
 
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.cases.bags import sample_rows
+from engine.cases.leakage import tuned_weights_path
 from engine.cases.splits import split_slides
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
@@ -69,7 +69,7 @@ def finetune_encoder(
 
     labels = np.array([slides[position].value(target) for position in positions[owners]])
     validation = np.isin(positions[owners], fold.validation)
-    path = store.folder / "encoders" / f"{uuid.uuid4().hex}.safetensors"
+    path = tuned_weights_path(store.folder)
     report = finetune(
         encoder, weights, patches, labels, validation, path, seed, portion(on_progress, 0.1, 1)
     )

@@ -88,7 +88,13 @@ class PatchSets:
         wanted = patch_set(snapshot, encoder, weights)
         # Missing weights stop the run now, and not at each slide.
         load_window_encoder(encoder, wanted.weights_path, quick=True)
-        earlier = [s for s in slide_sets(snapshot) if s.name == f"{wanted.name}-{s.selector}"]
+        earlier = [
+            known
+            for known in slide_sets(snapshot)
+            if known.name == f"{wanted.name}-{known.selector}"
+            and (selector := self._selector(known))
+            and selector.source in snapshot.sets
+        ]
         if earlier and selection in ("auto", "on"):
             wanted, note = earlier[0], "CLAM, as trained before, chose the patches."
         elif obstacle := _reason_not_to_select(wanted, selection, selector_encoder, slides, target):
@@ -134,7 +140,12 @@ class PatchSets:
         if selector is None:
             boxes = grid_of(embedding_set).boxes(path, slide.mpp)
             return encode_patches(path, boxes, embedding_set, on_progress)
-        source = self._store.catalog.snapshot().sets[selector.source]
+        source = self._store.catalog.snapshot().sets.get(selector.source)
+        if source is None:
+            raise SlideScoutError(
+                f"{path}: cannot join {embedding_set.name!r}, whose CLAM reads the removed set "
+                f"{selector.source!r}. Run `slidescout embed-patches` again, to train a new CLAM."
+            )
         seen = self._stored(source.name, slide) or self._encode(
             source, None, slide, portion(on_progress, 0, 0.5)
         )

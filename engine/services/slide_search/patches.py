@@ -14,10 +14,10 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region
 from engine.index.exact import nearest
 from engine.ingest.patches import embed_images
+from engine.limits import check_hit_count
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records import EmbeddingSet
 from engine.regions.pooling import REACH, pool_image
-from engine.services.slide_search.answers import check_hit_count
 from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set
 from engine.slides.images import load_image
 from engine.store.folder import Store

@@ -1,7 +1,7 @@
 """From what a user names, an id or a file, to a slide that the memory bank can compare."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.cases.model import describe_bags
-from engine.cases.ranking import Query
+from engine.cases.ranking import Bank, Query
 from engine.errors import SlideScoutError
 from engine.exchange.features import FEATURE_SUFFIXES, read_features
 from engine.ingest.encoding import encode_slide
@@ -20,22 +20,28 @@ from engine.ingest.labels import check_mpp, with_labels, with_name_labels
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, SlideLabels, SlideRecord
-from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set
+from engine.regions.slide_files import is_in_place
+from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set, slide_sets
 from engine.services.slide_search.patch_sets import PatchSets
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
 from engine.store.folder import Store
+from engine.wording import some_of
 
 
 @dataclass(frozen=True)
 class Request:
-    """How to treat a query. `labels` and `mpp` describe a file that is new to the archive."""
+    """How to treat a query. `labels` and `mpp` describe a file that is new to the archive.
+
+    `check` refuses a question that the bank cannot answer. It is called before anything is stored.
+    """
 
     set_name: str | None
     remember: bool
     labels: SlideLabels
     mpp: float | None
     on_progress: OnProgress
+    check: Callable[[Bank, SlideRecord], None]
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,11 @@ class Subject:
     query: Query
     row: int | None
     joined: bool = False
+    notes: tuple[str, ...] = ()
 
 
 class CaseQueries:
-    """Finds or makes a query's bag, and lets a new slide join the archive."""
+    """Finds or makes a query's bag, and lets a new slide join. No query changes another slide."""
 
     def __init__(self, store: Store, banks: Banks, patch_sets: PatchSets) -> None:
         self._store, self._banks, self._patch_sets = store, banks, patch_sets
@@ -81,6 +88,12 @@ class CaseQueries:
         chosen = choose_slide_set(snapshot, request.set_name, can_hold)
         if slide.slide_id in snapshot.members[chosen.name] or not can_hold(chosen):
             return self._member(chosen, slide.slide_id)
+        if not is_in_place(self._store, slide):
+            raise SlideScoutError(
+                f"{self._store.path_of(slide)}: has moved or changed, and {slide.slide_id} is not "
+                f"yet in the set {chosen.name!r}. Index it again."
+            )
+        request.check(self._banks.get(chosen.name).bank, slide)
         return self._from_pixels(slide, chosen, request)
 
     def _slide_file(self, path: Path, request: Request) -> Subject:
@@ -98,8 +111,15 @@ class CaseQueries:
         slide = SlideRecord(slide_stem(path), self._store.stored_path(path), content)
         if request.mpp:
             slide = replace(slide, mpp=request.mpp, mpp_source="option")
+        slide = with_name_labels(slide)
+        request.check(self._banks.get(chosen.name).bank, slide)
         if not request.remember:
-            return self._from_pixels(with_name_labels(slide), chosen, request)
+            return self._from_pixels(slide, chosen, request)
+        namesake = snapshot.slides.get(slide.slide_id)
+        features_alone = namesake if namesake and not namesake.has_pixels else None
+        if rival := self._with_path(slide.path) or features_alone:
+            outsider = self._from_pixels(slide, chosen, replace(request, remember=False))
+            return _kept_out(outsider, rival, "index")
         first = chosen if chosen.method == "dense" else choose_set(snapshot, method="dense")
         report = portion(request.on_progress, 0, 1 if first is chosen else 0.2)
         indexed = index_files(self._store, [path], first, mpp=request.mpp, on_progress=report)
@@ -124,28 +144,45 @@ class CaseQueries:
         return self._member(chosen, slide.slide_id)
 
     def _feature_file(self, path: Path, request: Request) -> Subject:
-        bag, slide = read_features(path).vectors, feature_record(self._store, path)
-        snapshot, known = self._store.catalog.snapshot(), self._with_content(slide.content_id)
-
-        def fits(candidate: EmbeddingSet) -> bool:
-            is_imported = candidate.method == "imported"
-            return is_imported and bag_width(self._store, candidate.name) == bag.shape[1]
-
-        chosen = choose_slide_set(snapshot, request.set_name, fits)
-        if not fits(chosen):
+        bag, file = read_features(path).vectors, feature_record(self._store, path)
+        snapshot, known = self._store.catalog.snapshot(), self._with_content(file.content_id)
+        slide = known or file
+        fitting = self._sets_that_fit(path, bag.shape[1], request.set_name)
+        for candidate in fitting:
+            if member := self._member_with_bag(candidate, slide, bag):
+                return self._member(candidate, member)
+        if len(fitting) > 1:
             raise SlideScoutError(
-                f"{path}: has {bag.shape[1]} values a patch, which fits no imported set that was "
-                f"searched (the set {chosen.name!r} has {bag_width(self._store, chosen.name)}). "
-                "Give features of the encoder that the bank was imported from."
+                f"{path}: is as wide as the features of {some_of([s.name for s in fitting])}. "
+                "Name the set of its encoder with --set."
             )
-        if member := self._member_with_bag(chosen, known or slide, bag):
-            return self._member(chosen, member)
+        (chosen,) = fitting
+        request.check(self._banks.get(chosen.name).bank, slide)
         if not request.remember:
-            return self._outsider(chosen, known or slide, bag)
-        slide_id = _sole(import_feature_files(self._store, [path], chosen).files)
-        if slide_id in snapshot.slides:
+            return self._outsider(chosen, slide, bag)
+        rival = self._with_path(file.path) or known
+        if rival and (rival != known or rival.slide_id in snapshot.members[chosen.name]):
+            return _kept_out(self._outsider(chosen, slide, bag), rival, "import-features")
+        slide_id = _sole(import_feature_files(self._store, [path], chosen, by_name=False).files)
+        if known:
             return self._member(chosen, slide_id)
         return replace(self._member(chosen, self._welcome(slide_id, request).slide_id), joined=True)
+
+    def _sets_that_fit(self, path: Path, width: int, set_name: str | None) -> list[EmbeddingSet]:
+        snapshot = self._store.catalog.snapshot()
+        first = choose_slide_set(snapshot, set_name)
+        fitting = [
+            candidate
+            for candidate in ([first] if set_name else slide_sets(snapshot))
+            if candidate.method == "imported" and bag_width(self._store, candidate.name) == width
+        ]
+        if not fitting:
+            raise SlideScoutError(
+                f"{path}: has {width} values a patch, which fits no imported set that was "
+                f"searched (the set {first.name!r} has {bag_width(self._store, first.name)}). "
+                "Give features of the encoder that the bank was imported from."
+            )
+        return fitting
 
     def _member_with_bag(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> str | None:
         member = self._store.catalog.snapshot().members[chosen.name].get(slide.slide_id)
@@ -155,6 +192,10 @@ class CaseQueries:
     def _with_content(self, content: str) -> SlideRecord | None:
         slides = self._store.catalog.snapshot().slides.values()
         return next((slide for slide in slides if slide.content_id == content), None)
+
+    def _with_path(self, stored: str) -> SlideRecord | None:
+        slides = self._store.catalog.snapshot().slides.values()
+        return next((slide for slide in slides if slide.path == stored), None)
 
     def _welcome(self, slide_id: str, request: Request) -> SlideRecord:
         """Record that a query added this slide, and what the query said of it."""
@@ -174,6 +215,14 @@ class CaseQueries:
             # Under its stem it could pass for a slide of the archive, and hide that one.
             slide = replace(slide, slide_id="")
         return Subject(opened, Query(slide, describe_bags(opened.model, [bag])), None)
+
+
+def _kept_out(subject: Subject, rival: SlideRecord, command: str) -> Subject:
+    note = (
+        f"The file did not join the bank, where it would have taken the place of {rival.slide_id}. "
+        f"Rename it if it is another case, or run `slidescout {command}` on it if it is that one."
+    )
+    return replace(subject, notes=(note,))
 
 
 def _sole(results: Sequence[FileResult]) -> str:

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from engine.cases.bags import LazyBags
 from engine.cases.labels import Prediction
+from engine.cases.leakage import leakage_notes
 from engine.cases.packing import pack
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseResult, ModelSummary
@@ -17,7 +20,7 @@ from engine.ingest.features import import_feature_files, imported_set
 from engine.ingest.labels import as_paths
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import EmbeddingSet, IndexReport, SlideLabels
-from engine.services.slide_search.answers import Question, answer
+from engine.services.slide_search.answers import Question, answer, check_answerable
 from engine.services.slide_search.banks import (
     DEFAULT_TARGET,
     Banks,
@@ -86,13 +89,12 @@ class Cases:
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Encode every slide's patches with that encoder, as a set that becomes the default."""
-        target, selector_encoder = column_name(target), selector_encoder or SELECTOR_ENCODER
         return self._patch_sets.build(
             encoder,
             weights,
             selection,
             selector_encoder or SELECTOR_ENCODER,
-            target,
+            column_name(target),
             seed,
             on_progress,
         )
@@ -121,10 +123,12 @@ class Cases:
     ) -> ModelSummary:
         """Train on the confirmed labels. The old model serves until the whole bank is refreshed."""
         snapshot = self._store.catalog.snapshot()
-        name = choose_slide_set(snapshot, embedding_set).name
+        features = choose_slide_set(snapshot, embedding_set)
+        name = features.name
         members = list(snapshot.members[name].values())
         slides = [snapshot.slides[member.slide_id] for member in members]
         split = split_slides(slides, column_name(target), seed)
+        split = replace(split, notes=(*split.notes, *leakage_notes(features)))
 
         from engine.cases.training import train_model  # Imports torch.
 
@@ -169,7 +173,8 @@ class Cases:
         started = time.perf_counter()
         site, patient = site or None, patient or None
         question = Question(k, filter, same_site, site, patient, label, include_own_patient)
-        request = Request(embedding_set, remember, SlideLabels(patient, site), mpp, on_progress)
+        labels, check = SlideLabels(patient, site), partial(check_answerable, str(slide), question)
+        request = Request(embedding_set, remember, labels, mpp, on_progress, check)
         return answer(str(slide), self._queries.resolve(slide, request), question, started)
 
     def predictions(self, embedding_set: str | None = None) -> dict[str, Prediction]:
