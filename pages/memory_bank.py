@@ -3,8 +3,9 @@
 import streamlit as st
 
 from engine.dashboard import parts
-from engine.dashboard.bank import overview, review, training
+from engine.dashboard.bank import overview, review, training, upkeep
 from engine.dashboard.navigation import current_archive
+from engine.dashboard.results.exports import export_menu
 from engine.dashboard.welcome import require_slides
 
 archive = current_archive()
@@ -26,15 +27,20 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     training.offer_training(archive, set_name, model)
 
 entries = archive.cases.bank.entries(set_name)
-view = st.segmented_control(
-    "View",
-    ["Overview", "Review", "Model"],
-    default="Overview",
-    required=True,
-    label_visibility="collapsed",
-    key="bank_view",
-    persist_state="session",
-)
+with st.container(horizontal=True, vertical_alignment="center"):
+    view = st.segmented_control(
+        "View",
+        ["Overview", "Review", "Model"],
+        default="Overview",
+        required=True,
+        label_visibility="collapsed",
+        key="bank_view",
+        persist_state="session",
+    )
+    st.space("stretch")
+    if archive.collection.default_set() and st.button("Another encoder"):
+        upkeep.encode_patches(archive)
+    export_menu(upkeep.bank_downloads(archive, set_name))
 if view == "Review":
     review.show_review(archive, model, review.to_review(entries))
 elif view == "Model":

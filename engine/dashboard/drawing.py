@@ -32,7 +32,7 @@ def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
     slide = archive.slide(slide_id)
     try:
         # Given the file itself, Pillow decodes only as much of it as the size needs.
-        with Image.open(archive.store.thumbnail_path(slide.content_id)) as picture:
+        with Image.open(archive.pictures.thumbnail_path(slide_id)) as picture:
             picture.thumbnail((side, side))
             return picture.convert("RGB")
     except OSError:
@@ -40,7 +40,7 @@ def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
 
 
 def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Image:
-    """A region, turned upright and `side` pixels long."""
+    """A region, turned upright and `side` pixels long, from a slide that is kept open."""
     with open_slides.reading(archive, slide_id) as slide:
         size = _fitted(region.width, region.height, side)
         return Image.fromarray(slide.read_region(region, size))

@@ -21,7 +21,7 @@ def framed(title: str) -> Iterator[None]:
     archive = current_archive()
     # One container, so that the page's own elements keep their places as jobs come and go.
     with st.container(key="ss-jobs"), parts.showing_errors():
-        job_status.show_jobs(archive)
+        job_status.show_jobs(archive, title)
     body = st.container()
     # Before the page, which may stop the run.
     with st.container(key="ss-footer"), parts.showing_errors():
@@ -54,9 +54,4 @@ def _index_status(archive: Archive) -> str | None:
     if name is None:
         slide_sets = archive.cases.embedding_sets()
         return f"Index: {slide_sets[0].name}, searched exactly" if slide_sets else None
-    chosen = archive.store.catalog.snapshot().embedding_set(name)
-    if chosen.method == "dense" and chosen.projection is None:
-        # Opening it now would fit the projection here, on a page that may not even search.
-        return f"Index: {name}, being built"
-    library = archive.regions.libraries.get(name)
-    return f"Index: {name}, {library.vectors.anchor_index.describe(library.anchor_shards)}"
+    return f"Index: {name}, {archive.collection.describe_index(name)}"

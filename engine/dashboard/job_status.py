@@ -6,25 +6,33 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
+from engine.services.jobs import has_turn
 from engine.store.jobs import Job
 
 _POLL_SECONDS = 1.5
 _WATCHED = "watched_jobs"
+_SEEN_ON = "outcomes_seen_on"
 _TONES: dict[str, parts.Tone] = {"done": "good", "failed": "error", "cancelled": "warning"}
 
 
 def watch(job: Job) -> None:
-    """Show a job that was just started at the top of every page, until its outcome is dismissed."""
+    """Show a job that was just started at the top of every page, and then its outcome."""
     _watched().add(job.job_id)
     st.rerun()
 
 
-def show_jobs(archive: Archive) -> None:
-    """Every job under way, and the outcome of each that this visitor has seen running."""
+def show_jobs(archive: Archive, page: str) -> None:
+    """Every job under way, and the outcome of each that this visitor has seen running.
+
+    Word of a success stays on the page where it was first seen. A failure follows the visitor.
+    """
     jobs = archive.jobs.latest()
     active = [job.job_id for job in reversed(jobs) if job.active]
     _watched().update(active)
+    seen_on = st.session_state.setdefault(_SEEN_ON, {})
     for job in jobs:
+        if job.state == "done" and seen_on.setdefault(job.job_id, page) != page:
+            _watched().discard(job.job_id)
         if not job.active and job.job_id in _watched():
             with st.container(horizontal=True, vertical_alignment="center"):
                 show_outcome(archive, job, key="watched")
@@ -58,7 +66,7 @@ def _follow(archive: Archive, job_ids: list[str]) -> None:
     for job in active:
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             with st.container(gap="xsmall"):
-                parts.heading(job.title, _status(job, job is active[0]), level=3)
+                parts.heading(job.title, _status(job, has_turn(job, active)), level=3)
                 st.progress(job.fraction)
             st.button(
                 "Cancel",
@@ -69,11 +77,11 @@ def _follow(archive: Archive, job_ids: list[str]) -> None:
             )
 
 
-def _status(job: Job, first: bool) -> str:
+def _status(job: Job, its_turn: bool) -> str:
     if job.cancelling:
         return "Stopping"
     if job.state == "queued":
-        return "Starting" if first else "Waiting for its turn"
+        return "Starting" if its_turn else "Waiting for its turn"
     left = job.seconds_left(time.time())
     estimate = None if left is None else f"about {wording.duration(left)} left"
     return wording.joined(f"{job.fraction:.0%}", estimate, job.message)

@@ -4,6 +4,7 @@ Most of Streamlit's elements read their text as Markdown. Names, labels and erro
 users' text, so they go through these functions, which keep it as it is.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,11 @@ class Card:
     tag: str = ""
     tag_colour: str = "#ffffff"
     generated: bool = False
+
+
+def literal(text: str) -> str:
+    """Users' text for a widget that can only take Markdown."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
 
 
 def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = False) -> None:

@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from engine.archive import Archive
-from engine.cases.ranking import Filter
 from engine.dashboard import wording
-from engine.dashboard.search.case_search import search_cases
+from engine.dashboard.search.case_search import CaseOptions, search_cases
 from engine.demo.build import build_demo
 from engine.errors import SlideScoutError
 from engine.progress import OnProgress, portion
-from engine.records import REGION_METHODS, IndexReport
+from engine.records import IndexReport
 from engine.services.jobs import Outcome
+from engine.services.slide_search.patch_sets import Selection
+from engine.wording import some_of
 
 
 def index(
@@ -37,23 +39,19 @@ def index(
 def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
     """Encode the slides whose scale was corrected, in every region set that holds them."""
     archive = Archive.open(folder)
-    stale, snapshot = archive.collection.stale_slides(), archive.store.catalog.snapshot()
-    sets = [known for known in snapshot.sets.values() if known.method in REGION_METHODS]
-    reports = []
-    for number, known in enumerate(sets):
-        held = [snapshot.slides[name] for name in stale if name in snapshot.members[known.name]]
-        if held:
-            reports.append(
-                archive.index(
-                    [archive.store.path_of(slide) for slide in held],
-                    encoder=known.encoder,
-                    weights=known.weights,
-                    method=known.method,
-                    finest_mpp=known.mpp,
-                    stride=known.stride,
-                    on_progress=portion(on_progress, number / len(sets), (number + 1) / len(sets)),
-                )
-            )
+    stale = archive.collection.stale_by_set()
+    reports = [
+        archive.index(
+            [archive.collection.path_of(slide) for slide in slides],
+            encoder=known.encoder,
+            weights=known.weights,
+            method=known.method,
+            finest_mpp=known.mpp,
+            stride=known.stride,
+            on_progress=portion(on_progress, number / len(stale), (number + 1) / len(stale)),
+        )
+        for number, (known, slides) in enumerate(stale)
+    ]
     return _outcome(IndexReport(tuple(result for report in reports for result in report.files)))
 
 
@@ -68,6 +66,14 @@ def import_features(
         return _outcome(report)
 
 
+def embed_patches(
+    folder: Path, on_progress: OnProgress, encoder: str, selection: Selection
+) -> Outcome:
+    """Encode every slide's patches as a new set for slide search."""
+    cases = Archive.open(folder).cases
+    return _outcome(cases.embed_patches(encoder, selection=selection, on_progress=on_progress))
+
+
 def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
     """Train the slide model."""
     cases = Archive.open(folder).cases
@@ -77,17 +83,14 @@ def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str
 
 
 def find_cases(
-    folder: Path,
-    on_progress: OnProgress,
-    path: str,
-    k: int,
-    label_filter: Filter,
-    same_site: bool,
-    search_id: str,
+    folder: Path, on_progress: OnProgress, slide: str, options: dict[str, Any], search_id: str
 ) -> Outcome:
-    """Add an uploaded slide to the archive, and keep a search for it as `search_id`."""
-    archive = Archive.open(folder)
-    search_cases(archive, Path(path), k, label_filter, same_site, search_id, on_progress)
+    """Encode a slide, given by id or as an upload, and keep a search for it as `search_id`."""
+    archive, path = Archive.open(folder), Path(slide)
+    search_cases(archive, slide, CaseOptions(**options), search_id, on_progress)
+    held = map(archive.collection.path_of, archive.slides())
+    if path.is_relative_to(archive.collection.uploads) and path not in held:
+        _delete_upload(path)
     return Outcome("The similar cases are on the Results page.")
 
 
@@ -102,9 +105,13 @@ def _used_up(upload: str | None) -> Iterator[str | None]:
     """Delete an uploaded table once its job succeeds: it would outlive the patients it names."""
     yield upload
     if upload:
-        with suppress(OSError):
-            Path(upload).unlink()
-            Path(upload).parent.rmdir()
+        _delete_upload(Path(upload))
+
+
+def _delete_upload(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+        path.parent.rmdir()
 
 
 def _outcome(report: IndexReport) -> Outcome:
@@ -117,5 +124,9 @@ def _outcome(report: IndexReport) -> Outcome:
     summary += [
         f"{counts[status]:,} {status}" for status in ("unchanged", "failed") if counts[status]
     ]
-    warnings = [f"{one.slide_id}: {warning}" for one in report.files for warning in one.warnings]
+    warned: dict[str, list[str]] = {}
+    for result in report.files:
+        for warning in result.warnings:
+            warned.setdefault(warning, []).append(str(result.slide_id))
+    warnings = [f"{some_of(slides)}: {warning}" for warning, slides in warned.items()]
     return Outcome(f"{', '.join(summary)}.", (*errors, *report.notes, *warnings))

@@ -22,13 +22,13 @@ _LONGEST_NAME = 200
 def keep(archive: Archive, upload: UploadedFile) -> Path:
     """Store an upload in the archive's folder. The same content always gets the same place."""
     return _save(
-        upload, archive.store.uploads / hashlib.sha256(upload.getbuffer()).hexdigest()[:16]
+        upload, archive.collection.uploads / hashlib.sha256(upload.getbuffer()).hexdigest()[:16]
     )
 
 
 def hand_over(archive: Archive, upload: UploadedFile) -> Path:
     """Store an upload for one job, which deletes it on success."""
-    return _save(upload, archive.store.uploads / uuid.uuid4().hex)
+    return _save(upload, archive.collection.uploads / uuid.uuid4().hex)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
 from engine.ingest.labels import check_mpp, match_table, save_labels, with_labels
 from engine.ingest.planning import is_stale
-from engine.records import REGION_METHODS, SlideLabels
+from engine.records import REGION_METHODS, EmbeddingSet, SlideLabels, SlideRecord
 from engine.regions.library import Libraries, region_set
 from engine.store.catalog import DEFAULT_REGION_SET
 from engine.store.folder import Store
@@ -18,10 +18,19 @@ from engine.wording import some_of
 
 
 class Collection:
-    """Changes to what the archive holds, other than encoding."""
+    """What the archive holds, and changes to it other than encoding."""
 
     def __init__(self, store: Store, libraries: Libraries) -> None:
         self._store, self._libraries = store, libraries
+        self.uploads = store.uploads
+
+    def revision(self) -> str:
+        """A mark that changes whenever the archive does, for caches."""
+        return self._store.database.revision()
+
+    def path_of(self, slide: SlideRecord) -> Path:
+        """Where the slide's file should be."""
+        return self._store.path_of(slide)
 
     def apply_labels(self, table: Path) -> tuple[str, ...]:
         """See `Archive.apply_labels`."""
@@ -71,17 +80,32 @@ class Collection:
         members = self._store.catalog.snapshot().members.get(set_name or "", {})
         return {slide_id: member.count for slide_id, member in members.items()}
 
+    def stale_by_set(self) -> list[tuple[EmbeddingSet, list[SlideRecord]]]:
+        """Each set with slides whose scale was corrected after they were encoded, and those."""
+        snapshot, found = self._store.catalog.snapshot(), []
+        for name, members in snapshot.members.items():
+            if snapshot.sets[name].method in REGION_METHODS:
+                held = ((snapshot.slides[slide_id], member) for slide_id, member in members.items())
+                if stale := [slide for slide, member in held if is_stale(slide, member)]:
+                    found.append((snapshot.sets[name], stale))
+        return found
+
     def stale_slides(self) -> list[str]:
         """Slides whose scale was corrected after they were encoded."""
-        snapshot = self._store.catalog.snapshot()
-        stale = {
-            slide_id
-            for name, members in snapshot.members.items()
-            if snapshot.sets[name].method in REGION_METHODS
-            for slide_id, member in members.items()
-            if is_stale(snapshot.slides[slide_id], member)
-        }
-        return sorted(stale)
+        return sorted({slide.slide_id for _, slides in self.stale_by_set() for slide in slides})
+
+    def describe_index(self, name: str) -> str:
+        """The size and kind of a region set's index, in a few words."""
+        chosen = self._store.catalog.snapshot().embedding_set(name)
+        if chosen.method == "dense" and chosen.projection is None:
+            # Opening it now would fit the projection, for a caller who may not even search.
+            return "being built"
+        library = self._libraries.get(name)
+        return str(library.vectors.anchor_index.describe(library.anchor_shards))
+
+    def default_stride(self) -> int | None:
+        """The stride of the set that region search uses."""
+        return region_set(self._store.catalog.snapshot(), None, self._store.folder).stride
 
     def default_set(self) -> str | None:
         """The name of the set that region search uses, or None while there is none."""

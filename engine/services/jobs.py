@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
@@ -55,8 +55,19 @@ class Jobs:
 
         The task is a module-level function, and its arguments must survive JSON.
         """
-        arguments = json.dumps({"args": args, "kwargs": kwargs})
-        return self._queue(title, f"{task.__module__}:{task.__name__}", arguments)
+        return self._queue(title, _name(task), json.dumps({"args": args, "kwargs": kwargs}))
+
+    def start_at_once(
+        self,
+        title: str,
+        task: Callable[Concatenate[Path, OnProgress, Arguments], Outcome],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Job:
+        """As `start`, but beside the jobs under way: for a search, which someone is waiting for."""
+        arguments = json.dumps({"args": args, "kwargs": kwargs, "at_once": True})
+        return self._queue(title, _name(task), arguments)
 
     def repeat(self, job: Job) -> Job:
         """Queue the same work as an earlier job, which takes up where that one stopped."""
@@ -114,6 +125,16 @@ class Jobs:
 def log_path(archive_folder: Path) -> Path:
     """Where workers write whatever they print."""
     return archive_folder / "worker.log"
+
+
+def has_turn(job: Job, active: Sequence[Job]) -> bool:
+    """Whether a job need not wait for any of the `active` ones."""
+    first = min(active, key=lambda other: (other.queued_at, other.job_id))
+    return first.job_id == job.job_id or "at_once" in json.loads(job.arguments)
+
+
+def _name(task: Callable[..., Outcome]) -> str:
+    return f"{task.__module__}:{task.__name__}"
 
 
 def _worker_lives(job: Job) -> bool:

@@ -27,7 +27,11 @@ class Pictures:
 
     def thumbnail(self, slide_id: str) -> Pixels | None:
         """An overview of all of level 0, or None for a slide with no pixels."""
-        return _load(self._store.thumbnail_path(self._content_id(slide_id)))
+        return _load(self.thumbnail_path(slide_id))
+
+    def thumbnail_path(self, slide_id: str) -> Path:
+        """Where that overview is kept, if there is one."""
+        return self._store.thumbnail_path(self._content_id(slide_id))
 
     def mask(self, slide_id: str) -> Pixels | None:
         """White where there is tissue, at the thumbnail's size, or None with no pixels."""

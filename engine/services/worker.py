@@ -12,7 +12,7 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.progress import Progress
-from engine.services.jobs import Jobs, Outcome, log_path
+from engine.services.jobs import Jobs, Outcome, has_turn, log_path
 from engine.store.folder import Store
 from engine.store.jobs import Job, JobTable
 
@@ -81,10 +81,10 @@ def run_job(folder: Path, job_id: str) -> None:
 
 def _await_turn(jobs: Jobs, job_id: str) -> Job:
     while True:
-        queue = {job.job_id: job for job in reversed(jobs.latest(0)) if job.active}
+        queue = {job.job_id: job for job in jobs.latest(0) if job.active}
         if job_id not in queue or queue[job_id].cancelling:
             raise Cancelled
-        if next(iter(queue)) == job_id:
+        if has_turn(queue[job_id], list(queue.values())):
             return queue[job_id]
         time.sleep(_REPORT_SECONDS)
 

@@ -29,6 +29,13 @@ def test_jobs_run_in_order_and_report_progress_and_outcome(jobs, tmp_path):
     assert [job.title for job in jobs.latest()] == ["Second", "First"]
 
 
+def test_a_search_does_not_wait_for_the_queue(jobs):
+    long = jobs.start("Long", wait_for_file, "never")
+    search = jobs.start_at_once("Search", write_note, "x")
+    assert wait_until(jobs, search).state == "done"
+    assert jobs.get(long.job_id).active
+
+
 def test_running_and_queued_jobs_can_be_cancelled(jobs, tmp_path):
     running = jobs.start("Running", wait_for_file, "never")
     queued = jobs.start("Queued", write_note, "x")

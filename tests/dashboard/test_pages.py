@@ -1,8 +1,13 @@
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from engine.archive import Archive
 from engine.dashboard import archives
+from engine.dashboard.bank.upkeep import bank_downloads
+from engine.dashboard.navigation import page_path
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
 from engine.records import SlideLabels
@@ -62,6 +67,7 @@ def test_an_upload_is_searched_once_however_often_the_page_reruns(
     app = visit(archive, "results", search=last_search(archive))
     assert "Same tissue: this picture is from a." in words(app)
     assert "Similar tissue in other patients" in words(app)
+    assert "Similar cases, by diagnosis" in words(app)
     rerun(rerun(labelled(app.toggle, "Heat map").set_value(True)))
     assert (len(searches), len(heat_maps)) == (1, 1)
     assert click(app, "Open hit 2").query_params["hit"] in ("2", ["2"])
@@ -156,6 +162,8 @@ def test_an_untrained_bank_still_finds_similar_cases(archive):
     app = visit(archive, "results", search=last_search(archive))
     assert AWKWARD_NAME in words(app)
     assert "No model is trained" in words(app)
+    click(app, "Open filtered case 1")
+    assert words(click(app, "Matching patches")).count("µm") >= 4
     app = visit(archive, "memory_bank")
     assert "No model is trained" in words(
         rerun(app.button_group(key="bank_view").set_value("Model"))
@@ -188,10 +196,53 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
     assert sorted(listed, key=lambda name: predictions[name].confidence) == listed
     for name, label in (("s25", "odd"), ("s00", "even")):
         content_id = feature_archive.slide(name).content_id
-        rerun(app.selectbox(key=f"label-{content_id}").select(label))
+        (box,) = (box for box in app.selectbox if content_id in (box.key or ""))
+        rerun(box.select(label))
         rerun(app.button(key=f"confirm-{content_id}").click())
         assert feature_archive.slide(name).label == label
     assert "s25" not in words(app)
+
+
+def test_the_review_list_follows_a_changed_label(feature_archive):
+    def offered():
+        return [box.value for box in rerun(app).selectbox if content_id in (box.key or "")]
+
+    content_id, app = feature_archive.slide("s25").content_id, visit(feature_archive, "memory_bank")
+    app.button_group(key="bank_view").set_value("Review")
+    assert offered() == ["odd"]
+    feature_archive.edit("s25", SlideLabels(label="even"))
+    assert offered() == ["even"]
+
+
+def test_an_upload_can_stay_out_of_the_archive(feature_archive):
+    file = io.BytesIO()
+    np.save(file, np.random.default_rng(1).normal(size=(12, 8)) + 4 * np.eye(8)[0])
+    app = visit(feature_archive, "search", by="slide")
+    rerun(app.file_uploader[0].upload("guest.npy", file.getvalue()))
+    labelled(app.checkbox, "Keep it in the archive").uncheck()
+    click(app, "Search with this file")
+    assert wait_until(feature_archive.jobs, feature_archive.jobs.latest()[0]).state == "done"
+
+    text = words(visit(feature_archive, "results", search=last_search(feature_archive)))
+    assert "Cases like guest.npy" in text
+    assert "Predicted: even" in text
+    assert len(feature_archive.slides()) == 26
+    assert list(feature_archive.collection.uploads.iterdir()) == []
+
+
+def test_predictions_are_listed_and_exported_and_other_columns_edited(feature_archive):
+    app = visit(feature_archive, "archive")
+    rerun(app.button_group(key="archive_view").set_value("Table"))
+    assert app.dataframe[0].value["Predicted"][25].startswith("odd (")
+    plain, full = bank_downloads(feature_archive, feature_archive.cases.embedding_sets()[0].name)
+    assert list(pd.read_csv(io.BytesIO(plain.content()))["predicted_label"][:2]) == ["even", "odd"]
+    assert "vector" in pd.read_parquet(io.BytesIO(full.content()))
+
+    feature_archive.edit("s01", SlideLabels(columns={"grade": "1", "stain": "HE"}))
+    app = visit(feature_archive, "archive", slide="s01")
+    labelled(app.text_input, "grade").set_value("2")
+    click(app, "Save")
+    assert feature_archive.slide("s01").columns == {"grade": "2", "stain": "HE"}
 
 
 def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_folder, tmp_path):
@@ -203,6 +254,8 @@ def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_
     click(app, "Start importing")
     wait_until(archive.jobs, archive.jobs.latest()[0])
     assert "Importing: 26 slides indexed." in words(rerun(app))
+    assert "Importing" not in words(rerun(app.switch_page(str(page_path("results")))))
+    rerun(app.switch_page(str(page_path("archive"))))
 
     click(app, "Add a label table")
     rerun(app.file_uploader[0].upload("t.csv", b"slide;Diagnosis\ns01;007\n"))

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
-from engine.dashboard import drawing, tasks, theme, wording
+from engine.dashboard import drawing, parts, tasks, theme, wording
+from engine.dashboard.search.case_search import CaseOptions
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.progress import ignore_progress
@@ -10,6 +11,10 @@ from engine.records import SlideLabels
 from engine.regions.results import SlideFilter, SlideRegion
 from engine.services.searches import RegionOptions, RegionSearch
 from tests.support.dashboard_archives import PLACE
+
+
+def test_text_for_a_markdown_widget_is_escaped():
+    assert parts.literal("é_1 ![x](y) :tada:") == r"é\_1 \!\[x\]\(y\) \:tada\:"
 
 
 def test_a_heat_map_puts_each_square_in_its_place():
@@ -66,6 +71,8 @@ def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_arc
     bag = np.random.default_rng(1).normal(size=(12, 8)) + 4 * np.eye(8)[0]
     np.save(tmp_path / "new.npy", bag)
     path = str(tmp_path / "new.npy")
-    tasks.find_cases(feature_archive.path, ignore_progress, path, 3, "sr", False, "chosen")
+    options = vars(CaseOptions(3, "sr", False, None, patient="p99"))
+    tasks.find_cases(feature_archive.path, ignore_progress, path, options, "chosen")
+    assert feature_archive.slide("new").patient == "p99"
     result = feature_archive.history.get("chosen").filtered
     assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)

@@ -28,6 +28,8 @@ def _show_counts(entries: Sequence[BankEntry]) -> None:
         "Model disagrees": differing,
         "Added by a search": sum(entry.by_query for entry in entries),
     }
+    if not any(entry.predicted_label for entry in entries):
+        del counts["Only predicted"], counts["Model disagrees"]
     with st.container(horizontal=True):
         for name, count in counts.items():
             st.metric(name, f"{count:,}", border=True)
@@ -38,7 +40,7 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry])
     _show_counts(entries)
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        revision = archive.store.database.revision()
+        revision = archive.collection.revision()
         points = _map_points(archive, str(archive.path), set_name, revision)
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             parts.heading("Map", "similar slides lie close; click one to open it", level=3)

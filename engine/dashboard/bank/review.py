@@ -54,7 +54,7 @@ def _show_row(archive: Archive, model: ModelSummary, entry: BankEntry) -> None:
         accept_new_options=True,
         label_visibility="collapsed",
         width=240,
-        key=f"label-{slide.content_id}",
+        key=f"label-{slide.content_id}-{model.trained.timestamp()}-{current}",
     )
     action = "Correct" if entry.label else "Confirm"
     if st.button(action, key=f"confirm-{slide.content_id}", disabled=label == entry.label):

@@ -92,6 +92,7 @@ def _show_bars(
     wanted = st.pills(
         "Methods",
         methods,
+        format_func=parts.literal,
         selection_mode="multi",
         default=methods,
         label_visibility="collapsed",

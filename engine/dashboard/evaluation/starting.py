@@ -30,7 +30,7 @@ from engine.services.jobs import Outcome
 Settings = RegionSettings | SlideSettings | AlphaSettings | StudySettings
 
 _SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-_QUICK_QUERIES = 18
+QUICK_QUERIES = 18
 _QUICK_SAMPLES = 40
 
 
@@ -51,7 +51,7 @@ class Experiment:
         busy = any(job.title == self.title for job in archive.jobs.latest(0))
         with st.container(horizontal=True, horizontal_alignment="center"):
             if st.button(self.action, icon=":material/play_arrow:", type="primary", disabled=busy):
-                self._start(archive, self.quick)
+                self.start(archive, self.quick)
             if st.button("Choose settings", icon=":material/tune:"):
                 self.ask(archive)
         st.space("large")
@@ -63,11 +63,12 @@ class Experiment:
         def dialog() -> None:
             settings = self.form(archive)
             if st.button("Start", icon=":material/play_arrow:", type="primary"):
-                self._start(archive, settings)
+                self.start(archive, settings)
 
         dialog()
 
-    def _start(self, archive: Archive, settings: Settings) -> None:
+    def start(self, archive: Archive, settings: Settings) -> None:
+        """Run the experiment in a worker."""
         job_status.watch(archive.jobs.start(self.title, self.task, vars(settings)))
 
 
@@ -83,7 +84,7 @@ def has_pixels_or_says_so(archive: Archive) -> bool:
 
 def _region_form(archive: Archive) -> RegionSettings:
     usual = available_region_methods(archive.store.catalog.snapshot())
-    sets = _region_sets(archive)
+    sets = region_sets(archive)
     methods = st.multiselect(
         "Methods",
         usual + sets if len(sets) > 1 else usual,
@@ -141,7 +142,7 @@ def _alpha_form(archive: Archive) -> AlphaSettings:
 def _study_form(archive: Archive) -> StudySettings:
     title = st.text_input("Title", StudySettings.title, max_chars=100)
     with st.container(horizontal=True):
-        searched = st.selectbox("Index to search", _region_sets(archive))
+        searched = st.selectbox("Index to search", region_sets(archive))
         cases = st.number_input("Cases from each site", 1, 1000, StudySettings.cases_a_site)
         seed = _seed()
     others = st.checkbox(
@@ -152,7 +153,8 @@ def _study_form(archive: Archive) -> StudySettings:
     return StudySettings(title, cases, others, searched, seed)
 
 
-def _region_sets(archive: Archive) -> list[str]:
+def region_sets(archive: Archive) -> list[str]:
+    """The names of the sets that region search can use, the default first."""
     names = [known.name for known in archive.embedding_sets() if known.method in REGION_METHODS]
     default = archive.collection.default_set()
     return sorted(names, key=lambda name: name != default)
@@ -168,7 +170,7 @@ REGIONS = Experiment(
     "came from, and tissue with the same diagnosis in other patients.",
     "Run the experiment",
     tasks.regions,
-    RegionSettings(count=_QUICK_QUERIES, quick=True),
+    RegionSettings(count=QUICK_QUERIES, quick=True),
     _region_form,
 )
 SLIDES = Experiment(

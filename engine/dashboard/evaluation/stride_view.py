@@ -7,9 +7,10 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
 from engine.dashboard.charts import Chart
-from engine.dashboard.evaluation import tasks
+from engine.dashboard.evaluation import starting, tasks
 from engine.dashboard.theme import ACCENT
 from engine.evaluation import bounds
+from engine.evaluation.region_experiment import RegionSettings
 from engine.services.strides import Advice
 from engine.store.runs import Run
 
@@ -60,7 +61,7 @@ def show_strides(archive: Archive, run: Run) -> None:
 
 def apply_button(archive: Archive, stride: int) -> None:
     """Index at that stride and search it from now on, unless it is in use."""
-    in_use = archive.regions.libraries.get().embedding_set.stride == stride
+    in_use = archive.collection.default_stride() == stride
     if st.button(
         f"Stride {stride} is in use" if in_use else f"Apply stride {stride}",
         type="primary",
@@ -69,6 +70,22 @@ def apply_button(archive: Archive, stride: int) -> None:
     ):
         job = archive.jobs.start(f"Indexing at stride {stride}", tasks.apply_stride, stride)
         job_status.watch(job)
+    _offer_indexes(archive)
+
+
+def _offer_indexes(archive: Archive) -> None:
+    """Once a stride is applied there are two indexes, to compare and to choose between."""
+    names = starting.region_sets(archive)
+    if len(names) < 2:
+        return
+    with st.popover("Compare or go back"):
+        if st.button("Compare the indexes", help="The same queries for each. See them in Metrics"):
+            settings = RegionSettings(names, count=starting.QUICK_QUERIES, quick=True)
+            starting.REGIONS.start(archive, settings)
+        chosen = st.selectbox("Index", names)
+        if st.button("Search this index from now on", disabled=chosen == names[0]):
+            archive.collection.make_default(chosen)
+            st.rerun()
 
 
 def _show_advice(archive: Archive, advice: Advice) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import streamlit as st
@@ -11,8 +12,10 @@ from engine.cases.results import CaseHit, CaseResult
 from engine.dashboard import charts, drawing, parts, theme, viewer, wording
 from engine.dashboard.results import exports
 from engine.dashboard.results.figure import Panel
+from engine.dashboard.results.pairs import show_pairs
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.by_slide import FILTER_NAMES, find_cases
+from engine.dashboard.search.case_search import CaseOptions
 from engine.dashboard.slides.listing import slide_card
 from engine.records import SlideRecord
 from engine.services.searches import CaseSearch
@@ -21,9 +24,9 @@ from engine.services.searches import CaseSearch
 def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> None:
     """A whole page of results."""
     result = search.filtered
-    query = archive.slide(result.slide_id or result.query)
-    shown = st.query_params.get("case", "")
-    opened = archive.slide(shown) if shown in search.slide_ids else query
+    query = archive.slide(result.slide_id) if result.slide_id else None
+    choices = (st.query_params.get("case"), result.slide_id, *(hit.slide_id for hit in result.hits))
+    opened = next((name for name in choices if name in search.slide_ids), None)
     detail = "only the slide's own site" if search.same_site else ""
     title_bar(
         archive, search_id, search.title, detail, _downloads(archive, search_id, search, query)
@@ -33,8 +36,12 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
     with cards:
         _show_prediction(result, query)
         with st.grid(3, min_column_width=165) as grid:
-            card = replace(slide_card(archive, query), tag="Query", tag_colour=theme.QUERY)
-            _open_on_click(card, query, opened, "the query", "query")
+            if query:
+                card = replace(slide_card(archive, query), tag="Query", tag_colour=theme.QUERY)
+                _open_on_click(card, query, opened, "the query", "query")
+            else:
+                name, lines = Path(result.query).name, ["Not kept in the archive"]
+                parts.show_card(parts.Card(name, lines, tag="Query", tag_colour=theme.QUERY))
             if result.probabilities:
                 with grid.cell(column_span=2):
                     chart = charts.shares_chart(result.probabilities)
@@ -45,15 +52,16 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
             _show_hits(archive, "With no filter", search.plain.hits, opened, "plain")
         for note in result.notes:
             parts.notice(note, "warning")
-    with stage, st.container(key="ss-sticky", gap="xsmall"):
-        _show_case(archive, opened, search, is_query=opened is query)
+    if opened:
+        with stage, st.container(key="ss-sticky", gap="xsmall"):
+            _show_case(archive, archive.slide(opened), search, query)
 
 
-def _show_prediction(result: CaseResult, query: SlideRecord) -> None:
+def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
     if result.predicted_label is None or result.confidence is None:
         return
     sentences = [f"Predicted: {result.predicted_label}, {wording.chance(result.confidence)} sure."]
-    confirmed = query.value(result.target)
+    confirmed = query.value(result.target) if query else None
     if confirmed and confirmed != result.predicted_label:
         sentences.append(f"It is confirmed as {confirmed}.")
     if result.unusual:
@@ -65,7 +73,7 @@ def _show_prediction(result: CaseResult, query: SlideRecord) -> None:
 
 
 def _show_hits(
-    archive: Archive, title: str, hits: Sequence[CaseHit], opened: SlideRecord, key: str
+    archive: Archive, title: str, hits: Sequence[CaseHit], opened: str | None, key: str
 ) -> None:
     parts.heading(title, level=3)
     with st.grid(4, min_column_width=165):
@@ -82,9 +90,9 @@ def _show_hits(
 
 
 def _open_on_click(
-    card: parts.Card, slide: SlideRecord, opened: SlideRecord, name: str, key: str
+    card: parts.Card, slide: SlideRecord, opened: str | None, name: str, key: str
 ) -> None:
-    selected = slide.slide_id == opened.slide_id
+    selected = slide.slide_id == opened
     if parts.card_button(card, f"Open {name}", key=key, selected=selected):
         st.query_params["case"] = slide.slide_id
         st.rerun()
@@ -96,22 +104,26 @@ def _diagnosis(hit: CaseHit) -> str:
     return hit.label or wording.NO_LABEL
 
 
-def _show_case(archive: Archive, slide: SlideRecord, search: CaseSearch, is_query: bool) -> None:
+def _show_case(
+    archive: Archive, slide: SlideRecord, search: CaseSearch, query: SlideRecord | None
+) -> None:
     parts.slide_heading(slide)
-    stage = st.container()
+    is_query, set_name = slide == query, search.filtered.embedding_set
     with st.container(horizontal=True, vertical_alignment="center"):
         trained = search.filtered.predicted_label is not None
         attend = trained and st.toggle(
             "Attention map", True, help="The tissue on which the model's opinion rests"
         )
         st.space("stretch")
+        comparable = query and not is_query and query.has_pixels and slide.has_pixels
+        if query and comparable and st.button("Matching patches", icon=":material/compare:"):
+            show_pairs(archive, query, slide, set_name)
         onward = st.button(
             "Search from here", icon=":material/search:", type="primary", disabled=is_query
         )
-    with stage:
+    with st.container():
         attention = None
         if attend:
-            set_name = search.filtered.embedding_set
             with parts.showing_errors():
                 attention = archive.cases.patches.attention(slide.slide_id, embedding_set=set_name)
         if slide.has_pixels:
@@ -127,11 +139,11 @@ def _show_case(archive: Archive, slide: SlideRecord, search: CaseSearch, is_quer
                 st.altair_chart(chart, alt="The attention that each patch gets")
     if onward:
         k = max(len(search.plain.hits), 1)
-        find_cases(archive, slide.slide_id, k, search.filter, search.same_site)
+        find_cases(archive, slide, CaseOptions(k, search.filter, search.same_site, set_name))
 
 
 def _downloads(
-    archive: Archive, search_id: str, search: CaseSearch, query: SlideRecord
+    archive: Archive, search_id: str, search: CaseSearch, query: SlideRecord | None
 ) -> list[exports.Download]:
     def panel(slide: SlideRecord, *lines: str) -> Panel:
         name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
@@ -140,7 +152,10 @@ def _downloads(
         return Panel([*lines, name], drawing.thumbnail(archive, slide.slide_id, Panel.SIDE))
 
     def panels() -> list[Panel]:
-        return [panel(query, "Query", query.label or wording.NO_LABEL)] + [
+        first = Panel(["Query", Path(search.filtered.query).name])
+        if query:
+            first = panel(query, "Query", query.label or wording.NO_LABEL)
+        return [first] + [
             panel(
                 archive.slide(hit.slide_id), f"{rank}. {_diagnosis(hit)}", f"score {hit.score:.2f}"
             )

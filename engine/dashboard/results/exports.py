@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import streamlit as st
 from PIL import Image
 
 from engine.archive import Archive
@@ -30,6 +31,21 @@ class Download:
     media_type: str
     content: Callable[[], bytes]
     help: str | None = None
+
+
+def export_menu(downloads: Sequence[Download]) -> None:
+    """A button that offers the files."""
+    with st.popover("Export", icon=":material/download:", disabled=not downloads):
+        for download in downloads:
+            st.download_button(
+                download.label,
+                download.content,
+                download.file_name,
+                download.media_type,
+                help=download.help,
+                on_click="ignore",
+                width="stretch",
+            )
 
 
 def csv_download(search_id: str, rows: Sequence[Mapping[str, Any]]) -> Download:

@@ -24,7 +24,6 @@ def show_hit(
     hit, slide = opened.hit, opened.slide
     spot = SlideRegion(slide.slide_id, hit.region)
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
-    stage = st.container()
     with st.container(horizontal=True, vertical_alignment="center"):
         heat = st.toggle("Heat map", help="Colour this slide by its similarity to the query")
         st.space("stretch")
@@ -43,7 +42,7 @@ def show_hit(
     with parts.showing_errors():
         if heat:
             layer = _heat_layer(archive, search, search_id, slide.slide_id, slide.content_id)
-    with stage:
+    with st.container():
         viewer.show_slide(
             archive,
             slide,

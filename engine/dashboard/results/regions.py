@@ -74,9 +74,11 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> parts
 def _show_diagnoses(group: Group) -> None:
     if any(one.slide.label for one in group.hits):
         with st.container(gap="xxsmall"):
-            parts.remark("Diagnoses of similar tissue")
-            labels = [one.slide.label or wording.NO_LABEL for one in group.hits]
-            st.altair_chart(charts.tally_chart(labels), alt="The diagnoses of the similar regions")
+            parts.remark("Similar cases, by diagnosis")
+            # Once a patient, or several poor hits on one slide would outvote the best.
+            cases = dict.fromkeys((one.slide.patient_key, one.slide.label) for one in group.hits)
+            labels = [label or wording.NO_LABEL for _, label in cases]
+            st.altair_chart(charts.tally_chart(labels), alt="The diagnoses of the similar cases")
 
 
 def _show_group(archive: Archive, group: Group, opened: RankedHit | None) -> None:

@@ -16,7 +16,7 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
     """The spot beside its match on another section of the same patient, both turned upright."""
     slide = archive.slide(spot.slide_id)
     with parts.showing_errors():
-        matches = _matches(archive, spot, archive.store.database.revision(), slide.content_id)
+        matches = _matches(archive, spot, archive.collection.revision(), slide.content_id)
         if not matches:
             parts.notice(
                 "No other slide of this case is at hand. Give its sections the same patient, "

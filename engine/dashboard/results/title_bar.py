@@ -7,7 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.navigation import go
-from engine.dashboard.results.exports import Download
+from engine.dashboard.results.exports import Download, export_menu
 
 
 def title_bar(
@@ -16,17 +16,7 @@ def title_bar(
     """The search's name, its exports and the way to past searches."""
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         parts.heading(title, detail)
-        with st.popover("Export", icon=":material/download:", disabled=not downloads):
-            for download in downloads:
-                st.download_button(
-                    download.label,
-                    download.content,
-                    download.file_name,
-                    download.media_type,
-                    help=download.help,
-                    on_click="ignore",
-                    width="stretch",
-                )
+        export_menu(downloads)
         if st.button("Past searches", icon=":material/history:"):
             go(archive, "results")
         if st.button("Forget", icon=":material/delete:", help="Delete this search and its query"):

@@ -1,6 +1,7 @@
 """Searching for cases like a whole slide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 import streamlit as st
@@ -8,9 +9,9 @@ import streamlit as st
 from engine.archive import Archive
 from engine.cases.ranking import Filter
 from engine.dashboard import parts, tasks, uploads
-from engine.dashboard.choices import choose_slide
+from engine.dashboard.choices import choose_slide, column_values
 from engine.dashboard.navigation import go
-from engine.dashboard.search.case_search import search_cases
+from engine.dashboard.search.case_search import CaseOptions, search_cases
 from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
 from engine.records import SlideRecord
@@ -28,7 +29,10 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
     """A choice between one of the archive's slides and an upload, with their shared options."""
     known, new, options = st.columns(3, gap="medium")
     with options, st.card("Options", icon=":material/tune:"):
-        trained = archive.cases.model() is not None
+        names, set_name = [known.name for known in archive.cases.embedding_sets()], None
+        if len(names) > 1:
+            set_name = st.selectbox("Features", names, None, placeholder="Choose for me")
+        trained = archive.cases.model(set_name) is not None
         label_filter = st.radio(
             "Label filter",
             list(FILTER_NAMES),
@@ -40,32 +44,57 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
             st.caption("Train on the Memory bank page to predict and filter by diagnosis.")
         same_site = st.checkbox("Only the slide's own site")
         k = st.slider("Number of cases", 1, MOST_HITS_SHOWN, _USUAL_HITS)
+    asked = CaseOptions(k, label_filter, same_site, set_name)
     with known, st.card("A slide in the archive", icon=":material/inventory_2:"):
         slide = choose_slide(slides, key="case_slide")
         if st.button("Find similar cases", type="primary", width="stretch"):
             with parts.showing_errors():
-                find_cases(archive, slide.slide_id, k, label_filter, same_site)
+                find_cases(archive, slide, asked)
         with st.container(width=260):
             parts.show_card(slide_card(archive, slide))
     with new, st.card("A new slide", icon=":material/upload:"):
-        upload = st.file_uploader("A slide or its feature file")
-        if st.button("Add it and search", disabled=upload is None, width="stretch") and upload:
-            path, search_id = str(uploads.keep(archive, upload)), new_search_id()
-            job = archive.jobs.start(
-                "Reading the slide", tasks.find_cases, path, k, label_filter, same_site, search_id
-            )
-            go(archive, "results", search=search_id, job=job.job_id)
-        st.caption("It joins the archive. Add larger slides by folder, on the Archive page.")
+        _ask_with_upload(archive, slides, asked)
 
 
-def find_cases(
-    archive: Archive,
-    slide_id: str,
-    k: int = _USUAL_HITS,
-    label_filter: Filter = "auto",
-    same_site: bool = False,
-) -> NoReturn:
+def find_cases(archive: Archive, slide: SlideRecord, options: CaseOptions) -> NoReturn:
     """Search for one of the archive's slides, and open the results."""
+    default = next((known.name for known in archive.cases.embedding_sets()), None)
+    encoded = archive.collection.vector_counts(options.embedding_set or default)
+    if slide.has_pixels and slide.slide_id not in encoded:
+        _find_in_worker(archive, slide.slide_id, options)
     with st.spinner("Searching the memory bank", show_time=True):
-        search_id = search_cases(archive, slide_id, k, label_filter, same_site)
+        search_id = search_cases(archive, slide.slide_id, options)
     go(archive, "results", search=search_id)
+
+
+def _ask_with_upload(archive: Archive, slides: Sequence[SlideRecord], asked: CaseOptions) -> None:
+    upload = st.file_uploader("A slide or its feature file")
+    with st.container(horizontal=True):
+        patient, site = (
+            st.selectbox(
+                column.capitalize(),
+                column_values(slides, column),
+                None,
+                placeholder="Optional",
+                accept_new_options=True,
+                help=effect,
+            )
+            for column, effect in (
+                ("patient", "This patient's other slides are left out"),
+                ("site", "Only this site is searched"),
+            )
+        )
+    remember = st.checkbox("Keep it in the archive", value=True)
+    if st.button("Search with this file", disabled=upload is None, width="stretch") and upload:
+        path = uploads.keep(archive, upload)
+        options = replace(asked, remember=remember, patient=patient, site=site)
+        _find_in_worker(archive, str(path), options)
+    st.caption("Add slides of over 2 GB by folder, on the Archive page.")
+
+
+def _find_in_worker(archive: Archive, slide: str, options: CaseOptions) -> NoReturn:
+    search_id = new_search_id()
+    job = archive.jobs.start_at_once(
+        "Reading the slide", tasks.find_cases, slide, vars(options), search_id
+    )
+    go(archive, "results", search=search_id, job=job.job_id)

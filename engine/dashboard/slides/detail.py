@@ -31,12 +31,12 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
             _show_tissue(archive, slide)
         else:
             parts.no_pixels()
-        parts.remark(str(archive.store.path_of(slide)))
+        parts.remark(str(archive.collection.path_of(slide)))
     with form:
         for warning in slide.warnings:
             parts.notice(warning, "warning")
         if slide.has_pixels and slide.mpp is None:
-            parts.notice("The scale is unknown. Enter it to make search surer.", "warning")
+            parts.notice("The scale is unknown. Search is surer with it.", "warning")
         _edit_labels(archive, slide)
 
 
@@ -63,7 +63,7 @@ def _show_tissue(archive: Archive, slide: SlideRecord) -> None:
 
 
 def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
-    # The fields have no keys, so each starts afresh when its stored value changes.
+    # Each field starts afresh when its stored value changes.
     with st.form(f"labels-{slide.content_id}", border=False):
         typed = {
             column: st.text_input(title, slide.value(column) or "").strip()
@@ -72,6 +72,12 @@ def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
         mpp = st.number_input(
             "Scale, in µm per pixel", *MPP_RANGE, slide.mpp, format="%.4f", placeholder="Unknown"
         )
+        columns = dict(slide.columns)
+        if columns:
+            with st.expander("Other columns"):
+                for number, (name, text) in enumerate(slide.columns.items()):
+                    key = f"column-{slide.content_id}-{number}-{text}"
+                    columns[name] = st.text_input(parts.literal(name), text, key=key).strip()
         if st.form_submit_button("Save", type="primary", width="stretch"):
             changed = {
                 name: text for name, text in typed.items() if text != (slide.value(name) or "")
@@ -82,10 +88,12 @@ def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
                 hospital=changed.get("hospital"),
                 label=changed.get("label"),
                 mpp=None if mpp == slide.mpp else mpp,
+                columns={
+                    name: text for name, text in columns.items() if text != slide.columns[name]
+                },
             )
             archive.edit(slide.slide_id, labels)
             st.session_state[_SAVED] = True
             st.rerun()
     if st.session_state.pop(_SAVED, False):
         st.toast("Saved", icon=":material/check:")
-    parts.bullet_list(f"{column}: {text}" for column, text in slide.columns.items())

@@ -6,6 +6,7 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
+from engine.cases.labels import Prediction
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
@@ -64,8 +65,10 @@ def show_table(archive: Archive, slides: Sequence[SlideRecord]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         actions = st.container(horizontal=True)
         shown = page_of(slides, _ROWS_A_PAGE, key="table")
+    predictions = archive.cases.predictions()
+    rows = [_row(slide, predictions.get(slide.slide_id)) for slide in shown]
     event = table.dataframe(
-        pd.DataFrame(map(_row, shown)).dropna(axis="columns", how="all"),
+        pd.DataFrame(rows).dropna(axis="columns", how="all"),
         hide_index=True,
         height=min(440, 40 + 33 * len(shown)),
         placeholder="",
@@ -80,10 +83,11 @@ def show_table(archive: Archive, slides: Sequence[SlideRecord]) -> None:
         confirm_removal(archive, ticked)
 
 
-def _row(slide: SlideRecord) -> dict[str, object]:
+def _row(slide: SlideRecord, prediction: Prediction | None) -> dict[str, object]:
     return {
         "Slide": slide.slide_id,
         "Diagnosis": slide.label,
+        "Predicted": prediction and f"{prediction.label} ({wording.chance(prediction.confidence)})",
         "Site": slide.site,
         "Patient": slide.patient,
         "Hospital": slide.hospital,

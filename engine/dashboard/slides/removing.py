@@ -14,7 +14,8 @@ def confirm_removal(archive: Archive, slide_ids: Sequence[str]) -> None:
     """Name the slides and what goes with them."""
     parts.bullet_list(slide_ids)
     st.write(
-        "Their labels and every past search that shows them go too. "
+        "Their labels go too, with every past search that shows them, and every reader-study "
+        "case that shows them and its ratings. "
         "Uploaded copies are deleted; your own files stay where they are."
     )
     if st.button(f"Remove {wording.count(len(slide_ids), 'slide')}", type="primary"):
