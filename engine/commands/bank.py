@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.commands.support import SUCCESS, Commands, add_command, emit, open_archive, table_text
+from engine.errors import SlideScoutError
 
 
 def register(commands: Commands) -> None:
@@ -21,6 +22,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "export", export)
     parser.add_argument("path", type=Path, metavar="FILE", help="a .csv or .parquet file")
     parser.add_argument("--no-vectors", action="store_true", help="labels and predictions only")
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     add_set_option(parser)
 
 
@@ -66,6 +68,8 @@ def confirm(args: argparse.Namespace) -> int:
 
 def export(args: argparse.Namespace) -> int:
     """Write every slide's labels, predictions and vector to CSV or Parquet."""
+    if args.path.exists() and not args.overwrite:
+        raise SlideScoutError(f"{args.path} exists. Choose another name, or add --overwrite.")
     count = open_archive(args).cases.bank.export(
         args.path, vectors=not args.no_vectors, embedding_set=args.embedding_set
     )

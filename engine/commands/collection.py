@@ -8,6 +8,7 @@ from engine.commands.support import (
     Commands,
     add_command,
     emit,
+    exit_status,
     open_archive,
     progress_bar,
     report_files,
@@ -100,10 +101,18 @@ def label(args: argparse.Namespace) -> int:
 
 def remove(args: argparse.Namespace) -> int:
     """Remove slides from the archive. Their files stay, unless they were uploaded to it."""
-    open_archive(args).remove(args.ids)
+    archive = open_archive(args)
+    known = {slide.slide_id for slide in archive.slides()}
+    present = [slide_id for slide_id in args.ids if slide_id in known]
+    archive.remove(present)
     for slide_id in args.ids:
-        emit(args, {"slide_id": slide_id, "status": "removed"}, f"removed  {slide_id}")
-    return SUCCESS
+        status = "removed" if slide_id in known else "failed"
+        emit(args, {"slide_id": slide_id, "status": status}, f"{status:7}  {slide_id}")
+        if slide_id not in known:
+            warn(
+                f"error: The archive has no slide {slide_id!r}. `slidescout slides` lists the ids."
+            )
+    return exit_status(len(present), len(args.ids) - len(present))
 
 
 def sets(args: argparse.Namespace) -> int:

@@ -56,7 +56,7 @@ def search(args: argparse.Namespace) -> int:
             embedding_set=args.embedding_set,
         )
         for note in result.notes:
-            warn(f"note: {note}")
+            warn(f"note: {name}: {note}")
         return _answer(archive, name, result)
 
     queries = [(name, partial(ask, name, query)) for name, query in _queries(archive, args)]
@@ -67,9 +67,9 @@ def _queries(archive: "Archive", args: argparse.Namespace) -> list[tuple[str, "s
     if args.on is None:
         return [(path, path) for path in args.queries]
     return [
-        (f"{path}: {name}", region)
+        (f"{path}: {number}. {name}", region)
         for path in args.queries
-        for name, region in archive.regions.annotated(args.on, Path(path))
+        for number, (name, region) in enumerate(archive.regions.annotated(args.on, Path(path)), 1)
     ]
 
 

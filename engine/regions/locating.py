@@ -42,8 +42,8 @@ class Locator:
     def look(self, allowed: Array | None = None) -> None:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
         before = len(self.confirmed)
-        for side, per_octave, quick in _LOOKS:
-            side = min(side, 2 * self._query.side)
+        for largest, per_octave, quick in _LOOKS:
+            side = min(largest, 2 * self._query.side)
             if side not in self._keypoints:
                 self._keypoints[side] = query_keypoints(self._query, side, per_octave)
             self.check(propose(self._library, self._query, self._keypoints[side], allowed, quick))

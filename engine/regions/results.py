@@ -69,7 +69,7 @@ class SlideFilter:
 
     def excludes(self, slide: SlideRecord) -> bool:
         """Whether the slide is of the patient to leave out."""
-        patient = slide.patient or slide.slide_id
+        patient = slide.patient_or_id
         return self.exclude_patient is not None and _same_text(self.exclude_patient, patient)
 
     def _admits(self, slide: SlideRecord) -> bool:

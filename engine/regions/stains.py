@@ -19,11 +19,12 @@ _VIEW_SIDE = 2 * FINE_SIDE
 _SMALLEST_SHARE = 0.07
 """A view under this share of a slide's longer side shows too little structure to seek."""
 _SHARES = 0.12 * 2 ** (np.arange(13) / 4)
-_CONTEXT_SHARES = (0.3, 0.16)
+_CONTEXT_SHARES = (0.3, 0.7, 0.16)
+"""A needle core is told apart only by its whole shape, and a loose fragment only by its own."""
 _KNOWN_ZOOMS = (0.9, 1.0, 1.11)
 _UNKNOWN_ZOOMS = tuple(2 ** (np.arange(-4, 5) / 4))
 _LEAST_AGREEMENT = 0.15
-_LEAST_LEAD = 1.25
+_LEAST_LEAD, _CLEAR_LEAD = 1.25, 1.5
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,12 @@ def match_region(
         overview = _overview(second)
         zooms = [zoom * factor for factor in (_KNOWN_ZOOMS if known else _UNKNOWN_ZOOMS)]
         attempts = []
-        for context_side in sorted({max(side, share * longest) for share in _CONTEXT_SHARES}):
+        for context_side in dict.fromkeys(max(side, share * longest) for share in _CONTEXT_SHARES):
             context = Region(region.x, region.y, context_side, context_side)
             scaled = [each * context_side / _VIEW_SIDE for each in zooms]
             attempts.append((context, _seek(_view(first, context), second, overview, scaled)))
+            if _lead(attempts[-1][1]) >= _CLEAR_LEAD:
+                break
         context, placings = max(attempts, key=lambda attempt: _lead(attempt[1]))
         match = _judged(target, placings)
         if match.likeliest is None:

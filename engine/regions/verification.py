@@ -15,7 +15,7 @@ _PADDING = 0.12
 _DETAIL_SIDE = 160
 _DETAIL_MPP = 2.0
 _PROMISING = 0.2
-_AGREEING = 0.5
+_AGREEING = 0.62
 _SIGNIFICANT = 32.0
 """Correlation times the root of the pixels compared. Chance alignments stay well below it."""
 

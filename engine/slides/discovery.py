@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.records import Failure
+from engine.records import DATABASE_FILE, Failure
 from engine.slides import dicom, formats, refusals
 from engine.slides.parts import is_hidden, slide_parts
 
-_ARCHIVE_MARK = "archive.duckdb"
 _MIRAX_MARK = "Slidedat.ini"
 
 
@@ -81,7 +80,7 @@ class _Search:
     def _visit_folder(self, folder: Path, named: bool) -> None:
         if (folder / _MIRAX_MARK).exists():
             self._add_mirax(folder)
-        elif named or not (folder / _ARCHIVE_MARK).exists():
+        elif named or not (folder / DATABASE_FILE).exists():
             for path in self._children(folder):
                 self.visit(path, named=False)
 

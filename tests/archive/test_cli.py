@@ -32,7 +32,7 @@ def test_index_reports_each_file_and_how_many_failed(tmp_path, capsys):
     status, (again,), _ = run_json(capsys, "index", good, *archive)
     assert (status, again["status"], again["anchors"]) == (0, "unchanged", indexed["anchors"])
     assert run_json(capsys, "index", tmp_path / "in/bad.svs", *archive)[0] == 2
-    assert run_json(capsys, "remove", "colon-1", *archive)[0] == 0
+    assert run_json(capsys, "remove", "colon-1", "nobody", *archive)[0] == 1
     assert run_json(capsys, "slides", *archive)[:2] == (0, [])
 
 

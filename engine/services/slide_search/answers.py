@@ -145,3 +145,6 @@ def _notes(
         yield "The query's patient is unknown, so other patients could only mean other slides."
     if not found:
         yield "No slide in the bank passes the filters."
+    if question.site and not opened.bank.sharing("site", question.site).any():
+        sites = sorted({other.site for other in opened.bank.slides if other.site})
+        yield f"No slide is of the site {question.site!r}. The bank has: {', '.join(sites) or 'none'}."

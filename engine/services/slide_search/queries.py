@@ -68,10 +68,9 @@ class CaseQueries:
             return self._archived(slides[source], request)
         path = Path(source).expanduser().absolute()
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on too long a name)
-            raise SlideScoutError(
-                f"{source}: is neither a file nor a slide in the archive. "
-                "`slidescout slides` lists the ids."
-            )
+            longer = [slide_id for slide_id in slides if slide_id.startswith(str(source))]
+            hint = f"Try {some_of(longer)}." if longer else "`slidescout slides` lists the ids."
+            raise SlideScoutError(f"{source}: is neither a file nor a slide in the archive. {hint}")
         if path.is_dir():
             raise SlideScoutError(f"{source}: is a folder. Name one slide or feature file.")
         if path.suffix.lower() in FEATURE_SUFFIXES:
