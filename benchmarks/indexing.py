@@ -46,11 +46,11 @@ def main() -> None:
         }
         if not args.sample:
             others["urica"] = run_slidescout(*command, archive.path, "--method", "urica").seconds
-    if args.lazyslide:
-        script = Path(__file__).with_name("lazyslide_peer.py")
-        others["LazySlide, one scale, no overlap"] = run_measured(
-            args.lazyslide, script, folder
-        ).seconds
+        if args.lazyslide:
+            script, count = Path(__file__).with_name("lazyslide_peer.py"), archive.path / "tiles"
+            seconds = run_measured(args.lazyslide, script, folder, count).seconds
+            share = int(count.read_text()) * WINDOW**2 / (windows * 60**2)
+            others[f"LazySlide, whose tiles cover {share:.0%} of that tissue's area"] = seconds
 
     print(f"{windows:,} anchors at 2 µm/px; {pixels / 1e6:.0f} Mpx of tissue over all scales.")
     print(f"dense from an empty archive: {dense.seconds:.1f} s, peak {dense.peak_gb:.2f} GB.")

@@ -8,13 +8,16 @@ from wsidata import open_wsi
 
 
 def main() -> None:
-    """Find tissue, tile it without overlap, and embed the tiles."""
+    """Embed a folder's tissue without overlap, and write the number of tiles to a file."""
+    tiles = 0
     for path in sorted(Path(sys.argv[1]).glob("*.tif")):
         slide = open_wsi(path, store=None)
         lazyslide.pp.find_tissues(slide)
-        lazyslide.pp.tile_tissues(slide, 224, mpp=2, slide_mpp=slide.properties.mpp or 1)
+        mpp = slide.properties.mpp or 1
+        lazyslide.pp.tile_tissues(slide, 224, mpp=2, slide_mpp=mpp, background_fraction=0.6)
         lazyslide.tl.feature_extraction(slide, "resnet18", device="cpu", pbar=False)
-        print(f"{path.name}: {len(slide['tiles'])} tiles", file=sys.stderr)
+        tiles += len(slide["tiles"])
+    Path(sys.argv[2]).write_text(str(tiles))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +18,13 @@ from benchmarks.support import (
 )
 from engine.archive import Archive
 from engine.arrays import Pixels
+from engine.errors import SlideScoutError
 from engine.evaluation.region_methods import RegionMethod, region_method
 from engine.evaluation.region_queries import QUERY_KINDS, region_queries
 from engine.geometry import Region
 from engine.progress import ignore_progress
 from engine.regions.alterations import alter
-from engine.regions.results import SlideRegion
+from engine.regions.results import Hit, SlideRegion
 from engine.slides.opening import open_slide
 
 _K = 10
@@ -65,7 +66,7 @@ def _accuracy(
             for name, method in methods.items():
                 if number < counts[name]:
                     started = time.perf_counter()
-                    hits = method(query.image, None, _K)
+                    hits = _answer(method, query.image)
                     seconds[name].append(time.perf_counter() - started)
                     ious[name].append(first_iou(hits, SlideRegion(query.slide_id, query.region)))
         for name, values in ious.items():
@@ -73,6 +74,13 @@ def _accuracy(
             ratio = median / np.median(seconds["dense"][: len(values)])
             accuracy = f"{np.mean(values):.3f}", f"{np.mean(np.array(values) > 0.8):.1%}"
             print_row(kind, name, len(values), *accuracy, f"{median:.2f}", f"{ratio:.1f}")
+
+
+def _answer(method: RegionMethod, image: Pixels) -> Sequence[Hit]:
+    try:
+        return method(image, None, _K)
+    except SlideScoutError:  # A refused query is a miss.
+        return ()
 
 
 def _outsiders(archive: Archive, data: Path, count: int, seed: int) -> None:
@@ -92,11 +100,15 @@ def _outsiders(archive: Archive, data: Path, count: int, seed: int) -> None:
 
 
 def _report_outsiders(source: str, archive: Archive, images: Iterator[Pixels]) -> None:
-    results = [archive.search(image, k=_K) for image in images]
-    same = sum(any(hit.same_tissue for hit in result.hits) for result in results)
-    full = sum(len(result.hits) == _K for result in results)
-    median = np.median([result.seconds for result in results])
-    print_row(source, len(results), same, full, f"{median:.2f}")
+    method = region_method(archive.regions.libraries, "dense", ignore_progress)
+    same, full, seconds = 0, 0, []
+    for image in images:
+        started = time.perf_counter()
+        hits = _answer(method, image)
+        seconds.append(time.perf_counter() - started)
+        same += any(hit.same_tissue for hit in hits)
+        full += len(hits) == _K
+    print_row(source, len(seconds), same, full, f"{np.median(seconds):.2f}")
 
 
 def _crops(paths: list[Path], count: int, seed: int) -> Iterator[Pixels]:

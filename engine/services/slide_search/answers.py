@@ -147,4 +147,4 @@ def _notes(
         yield "No slide in the bank passes the filters."
     if question.site and not opened.bank.sharing("site", question.site).any():
         sites = sorted({other.site for other in opened.bank.slides if other.site})
-        yield f"No slide is of the site {question.site!r}. The bank has: {', '.join(sites) or 'none'}."
+        yield f"No slide is of the site {question.site!r}. Sites: {', '.join(sites) or 'none'}."
