@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.errors import SlideScoutError
@@ -33,7 +33,14 @@ class Reporter:
         self._job_id = job_id
         self._progress = Progress(0.0, "Starting")
         self._cancelled = threading.Event()
-        threading.Thread(target=self._publish, daemon=True).start()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._publish, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Stop reporting. A thread that is inside DuckDB when Python exits aborts the process."""
+        self._closed.set()
+        self._thread.join()
 
     def __call__(self, progress: Progress) -> None:
         self._progress = progress
@@ -48,12 +55,13 @@ class Reporter:
             with suppress(SlideScoutError):
                 fraction = min(max(float(progress.fraction), 0.0), 1.0)
                 going_on = self._table.report(self._job_id, fraction, progress.message)
-            time.sleep(_REPORT_SECONDS if going_on else 0)
+            if self._closed.wait(_REPORT_SECONDS if going_on else 0):
+                return
         self._cancelled.set()
         # A task stuck in one long step is ended outright, which the archive is built to survive.
-        time.sleep(_SECONDS_TO_STOP)
-        self._table.end(self._job_id, "cancelled", _CANCELLED)
-        os._exit(1)
+        if not self._closed.wait(_SECONDS_TO_STOP):
+            self._table.end(self._job_id, "cancelled", _CANCELLED)
+            os._exit(1)
 
 
 def run_job(folder: Path, job_id: str) -> None:
@@ -64,9 +72,9 @@ def run_job(folder: Path, job_id: str) -> None:
         job = _await_turn(Jobs(store), job_id)
         table.begin(job_id)
         arguments = json.loads(job.arguments)
-        report = Reporter(table, job_id)
-        task = pkgutil.resolve_name(job.task)
-        outcome: Outcome = task(folder, report, *arguments["args"], **arguments["kwargs"])
+        with closing(Reporter(table, job_id)) as report:
+            task = pkgutil.resolve_name(job.task)
+            outcome: Outcome = task(folder, report, *arguments["args"], **arguments["kwargs"])
     except Cancelled:
         table.end(job_id, "cancelled", _CANCELLED)
     except SlideScoutError as error:

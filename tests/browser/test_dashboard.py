@@ -15,6 +15,7 @@ from shapely import Polygon, distance, points
 
 from engine.archive import Archive
 from engine.dashboard import theme
+from engine.evaluation.slide_experiment import SlideSettings
 from engine.exchange.annotations import read_annotations
 from engine.geometry import iou, transform_points
 from engine.slides.images import load_image
@@ -34,6 +35,7 @@ from tests.support.dashboard_archives import (
     PLACE,
     SIZE,
     query_png,
+    write_features,
     write_slides,
 )
 from tests.support.dashboard_tasks import wait_until
@@ -203,6 +205,27 @@ def test_a_hit_is_shown_in_the_other_stain(page, site):
     looked_at = transform_points(np.linalg.inv(slide_to_canvas(canvas)), centre)[0]
     assert looked_at == pytest.approx([PLACE.x, PLACE.y], abs=30)
     expect(dialog.get_by_text("No trustworthy match")).to_have_count(0)
+
+
+def test_each_interval_stands_on_its_own_bar(page, tmp_path):
+    archive = Archive.open(tmp_path / "archive")
+    table = write_features(tmp_path / "bags")
+    archive.import_features(tmp_path / "bags", encoder="toy", labels=table)
+    archive.experiments.slides(SlideSettings(["mean", "yottixel"], same_site=False))
+    with dashboard(archive.path) as address:
+        page.goto(f"{address}/metrics")
+        expect(page.locator('[aria-roledescription="rule mark"]')).to_have_count(2)
+        bars, lines = (
+            page.locator(marks).evaluate_all(
+                "all => all.map(m => m.getBoundingClientRect()).map(r => r.x + r.width / 2)"
+            )
+            for marks in (
+                '[aria-roledescription="bar"][opacity="1"]',
+                '[aria-roledescription="rule mark"]',
+            )
+        )
+        page.goto("about:blank")
+    assert sorted(lines) == pytest.approx(sorted(bars), abs=1.5)
 
 
 def test_a_password_guards_the_whole_server_and_keeps_the_first_deep_link(page, site):

@@ -1,9 +1,13 @@
+import threading
+import time
+
 import psutil
 import pytest
 
 from engine.services.jobs import Jobs
+from engine.services.worker import run_job
 from engine.store.folder import Store
-from engine.store.jobs import Job
+from engine.store.jobs import Job, JobTable
 from tests.support.dashboard_tasks import crash, refuse, wait_for_file, wait_until, write_note
 
 
@@ -56,6 +60,16 @@ def test_a_killed_worker_is_noticed_and_the_queue_moves_on(jobs):
     ended = jobs.get(doomed.job_id)
     assert ended.state == "failed"
     assert "stopped without finishing" in ended.message
+
+
+def test_a_worker_leaves_no_thread_in_the_database(tmp_path):
+    table, task = JobTable(Store(tmp_path).database), f"{refuse.__module__}:refuse"
+    arguments = '{"args": [], "kwargs": {}}'
+    table.add(Job("id", "", task, arguments, "queued", psutil.Process().pid, time.time()))
+    before = set(threading.enumerate())
+    run_job(tmp_path, "id")
+    assert table.get("id").state == "failed"
+    assert set(threading.enumerate()) <= before
 
 
 def test_errors_become_one_line(jobs, tmp_path):

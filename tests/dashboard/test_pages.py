@@ -170,6 +170,22 @@ def test_an_untrained_bank_still_finds_similar_cases(archive):
     )
 
 
+def test_a_slide_that_the_bank_lacks_is_encoded_by_a_worker(archive, slides_folder):
+    archive.remove(["a"])
+    app = click(visit(archive, "memory_bank"), "Another encoder")
+    click(app, "Start encoding")
+    assert wait_until(archive.jobs, archive.jobs.latest()[0]).message == "2 slides indexed."
+    archive.index(slides_folder / "a.tif")
+    patches = archive.cases.embedding_sets()[0]
+    assert patches.method == "patches"
+    assert "a" not in archive.collection.vector_counts(patches.name)
+
+    click(visit(archive, "search", by="slide", slide="a"), "Find similar cases")
+    job = wait_until(archive.jobs, archive.jobs.latest()[0])
+    assert (job.title, job.state) == ("Reading the slide", "done")
+    assert archive.history.get(last_search(archive)).filtered.embedding_set == patches.name
+
+
 def test_slides_with_no_pixels_are_searched_as_cases(feature_archive):
     assert "no pixels" in words(visit(feature_archive, "search", by="image"))
     assert "no pixels" in words(visit(feature_archive, "archive", slide="s25"))

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import ImageColor
 
 from engine.dashboard import drawing, parts, tasks, theme, wording
+from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.search.case_search import CaseOptions
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
@@ -11,6 +14,12 @@ from engine.records import SlideLabels
 from engine.regions.results import SlideFilter, SlideRegion
 from engine.services.searches import RegionOptions, RegionSearch
 from tests.support.dashboard_archives import PLACE
+
+
+def test_a_rounded_interval_still_holds_its_value():
+    assert with_interval(SimpleNamespace(value=0.5, low=0.412, high=0.6)) == "0.500 (0.41 to 0.60)"
+    narrow = SimpleNamespace(value=0.999, low=0.998, high=1.0)
+    assert with_interval(narrow) == "0.999 (0.998 to 1.000)"
 
 
 def test_text_for_a_markdown_widget_is_escaped():

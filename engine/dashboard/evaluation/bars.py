@@ -15,6 +15,8 @@ BAR = "bar"
 THIS_RUN, OTHER_RUN = "this run", "other run"
 
 _TOPS = {"mTPQ": None, "mean_similarity": TOP_SCORE}
+# Streamlit's theme narrows bars in a way that shifts grouped ones off their intervals.
+_WHOLE_BAND = alt.RelativeBandSize(1)
 _SLANT_FROM = 5
 _TOOLTIPS = {
     "method:N": "Method",
@@ -29,7 +31,9 @@ def with_interval(figure: Figure) -> str:
     """A figure and its interval, as text."""
     if figure.low is None or figure.high is None:
         return f"{figure.value:.3f}"
-    return f"{figure.value:.3f} ({figure.low:.2f} to {figure.high:.2f})"
+    # Rounding must not push the interval off its own value, as in "0.999 (1.00 to 1.00)".
+    places = 2 if round(figure.low, 2) <= round(figure.value, 3) <= round(figure.high, 2) else 3
+    return f"{figure.value:.3f} ({figure.low:.{places}f} to {figure.high:.{places}f})"
 
 
 def bar_rows(figures: Sequence[Figure], compared: Sequence[Figure] = ()) -> pd.DataFrame:
@@ -55,7 +59,7 @@ def bars_chart(
     present = [method for method in methods if method in set(rows["method"])]
     base = _placed(rows, present, overall).properties(height=height)
     top, named = _TOPS.get(metric, 1), not overall and len(methods) > 1
-    bars = base.mark_bar(cornerRadiusEnd=2).encode(
+    bars = base.mark_bar(cornerRadiusEnd=2, width=_WHOLE_BAND).encode(
         y=alt.Y(
             "value:Q",
             title=metric.replace("_", " "),
@@ -77,7 +81,7 @@ def bars_chart(
         layers.append(numbers.encode(y="tip:Q", text=alt.Text("value:Q", format=".2f")))
     if clickable:
         # A bar of no height is the one most worth clicking, so its whole column takes the click.
-        columns = base.mark_bar(opacity=0, cursor="pointer").encode(
+        columns = base.mark_bar(opacity=0, cursor="pointer", width=_WHOLE_BAND).encode(
             y=alt.value(0), y2=alt.value("height")
         )
         layers.append(
@@ -106,6 +110,7 @@ def _placed(rows: pd.DataFrame, methods: Sequence[str], overall: bool) -> alt.Ch
         xOffset=alt.XOffset(
             "run:N" if overall else "bar:N",
             sort=runs if overall else [f"{method}, {run}" for method in methods for run in runs],
+            scale=alt.Scale(paddingInner=0.15),
         ),
         # Published figures come with no counts.
         tooltip=tooltips if rows["queries"].any() else tooltips[:3],

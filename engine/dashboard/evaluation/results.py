@@ -118,6 +118,7 @@ def _show_bars(
             go(archive, "metrics", run=source.run_id, metric=metric, **where)
     parts.remark(
         ("Pale bars are the other run's. " if other else "")
+        + ("auto is the method that the Search page uses. " if "auto" in wanted else "")
         + f"Lines are 95% intervals from {ROUNDS:,} bootstrap rounds over patients. "
         "Click a bar to see its queries, worst first."
     )

@@ -80,7 +80,8 @@ def _offer_indexes(archive: Archive) -> None:
         return
     with st.popover("Compare or go back"):
         if st.button("Compare the indexes", help="The same queries for each. See them in Metrics"):
-            settings = RegionSettings(names, count=starting.QUICK_QUERIES, quick=True)
+            # Altered queries are closer to real screenshots than plain crops are.
+            settings = RegionSettings(names, "altered", count=starting.QUICK_QUERIES, quick=True)
             starting.REGIONS.start(archive, settings)
         chosen = st.selectbox("Index", names)
         if st.button("Search this index from now on", disabled=chosen == names[0]):

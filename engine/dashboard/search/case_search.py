@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from engine.archive import Archive
 from engine.cases.ranking import Filter
@@ -32,7 +33,7 @@ def search_cases(
 ) -> str:
     """Search for a slide's id or file with and without the filter, and return the search's id."""
 
-    def ask(query: str, report: OnProgress, **changes: object) -> CaseResult:
+    def ask(query: str, report: OnProgress, **changes: Any) -> CaseResult:
         return archive.cases.similar(query, **(vars(options) | changes), on_progress=report)
 
     # A file that stays out of the archive is encoded for each of the two answers.
