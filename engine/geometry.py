@@ -34,6 +34,11 @@ class Region:
         return tuple((float(x), float(y)) for x, y in landed)
 
 
+def whole_region(width: float, height: float) -> Region:
+    """All of a slide or image of that size."""
+    return Region(width / 2, height / 2, width, height)
+
+
 def frame_corners(size: tuple[float, float]) -> Array:
     """The corners of a `size` (width, height) image, clockwise from the top left."""
     width, height = size

@@ -9,6 +9,7 @@ from engine.archive import Archive
 from engine.errors import SlideScoutError
 from engine.files import replacing
 from engine.locations import default_archive, demo_archive
+from engine.records import DATABASE_FILE
 
 _LIST_NAME = "other_archives.txt"
 
@@ -62,7 +63,7 @@ def add(folder: Path) -> Archive:
 def is_archive(folder: Path) -> bool:
     """Whether the folder holds an archive."""
     with suppress(OSError):
-        return (folder / "archive.duckdb").is_file()
+        return (folder / DATABASE_FILE).is_file()
     return False
 
 

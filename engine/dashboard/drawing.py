@@ -11,7 +11,7 @@ from engine.archive import Archive
 from engine.arrays import Array
 from engine.dashboard import open_slides
 from engine.dashboard.theme import HEAT
-from engine.geometry import Region
+from engine.geometry import Region, whole_region
 from engine.records import SlideRecord
 
 _SMOOTHING = 3
@@ -24,7 +24,7 @@ _HEAT_OPACITY = (70, 170, 220, 255, 255)
 
 def whole_slide(slide: SlideRecord) -> Region:
     """The region that covers all of level 0."""
-    return Region(slide.width / 2, slide.height / 2, slide.width, slide.height)
+    return whole_region(slide.width, slide.height)
 
 
 def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
-from engine.geometry import Region, frame_corners, placement, transform_points
+from engine.geometry import Region, frame_corners, placement, transform_points, whole_region
 from engine.records import SlideRecord
 from engine.regions.alterations import alter, compress
 from engine.regions.ladder import ASSUMED_MPP
@@ -95,7 +95,7 @@ def whole_images(
     """Up to `count` of the slides as queries, each whole and at most once."""
     for position in np.random.default_rng(seed).permutation(len(slides))[:count]:
         record = slides[position]
-        region = Region(record.width / 2, record.height / 2, record.width, record.height)
+        region = whole_region(record.width, record.height)
         with open_indexed(store, record) as slide:
             image = region_image(slide, region)
         mpp = (record.mpp or ASSUMED_MPP) * record.width / image.shape[1]

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from engine import limits
 from engine.exchange.tcga import site_of_project
 from engine.geometry import Region
 from engine.records import SlideRecord
@@ -13,7 +12,6 @@ from engine.store.runs import Figure
 
 NO_SITE = "No site"
 NO_LABEL = "No label"
-LARGEST_SEED = limits.LARGEST_SEED
 
 
 @dataclass(frozen=True)

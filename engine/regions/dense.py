@@ -20,7 +20,7 @@ from engine.regions.stains import match_image, match_region
 from engine.regions.views import View, embed_view, shrink_for_scale, shrinks_for_unknown_scale
 
 _SURE_SIDE = 128
-_SLIDES_LOOKED_AT_AGAIN = 3
+_CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
 
 
 def search_dense(
@@ -38,7 +38,7 @@ def search_dense(
         if not same and allowed.mean() < 0.5:
             locator.look(allowed)
         similar = _similar(library, query, locator, allowed, k)
-        if not locator.confirmed and similar and len(library.slides) > _SLIDES_LOOKED_AT_AGAIN:
+        if not locator.confirmed and similar and len(library.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.
             locator.look(_first_slides(library, similar))
             if locator.confirmed:

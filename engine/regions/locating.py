@@ -15,7 +15,7 @@ from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints
 from engine.slides.slide import Slide
 
-_LOOKS = ((288, 60, True), (900, 200, False))
+_LOOKS = ((288, 60, True), (640, 120, False))
 """The query's side, its keypoints an octave, and whether the index may be hasty."""
 _CHECKS_A_LOOK = 4
 _CONVINCING_MATCHES = 6

@@ -24,6 +24,8 @@ _TURN_TOLERANCE = 0.3
 _ZOOM_TOLERANCE = 0.3
 _STATED_ZOOM_TOLERANCE = np.log(2.2)
 _SEEDS = 40
+_LEAST_SUPPORT = 0.5
+"""Chance gives most queries places below this. Of those, only the best is worth a check."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,12 @@ def propose(
         if len(ranked) == _SEEDS:
             break
     ranked.sort(key=lambda pair: -pair[0])
-    return [proposal for _, proposal in ranked if len(proposal.query_points) >= 2]
+    ranked = [pair for pair in ranked if len(pair[1].query_points) >= 2]
+    return [
+        proposal
+        for rank, (weight, proposal) in enumerate(ranked)
+        if not rank or weight >= _LEAST_SUPPORT
+    ]
 
 
 def _match(

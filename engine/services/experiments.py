@@ -2,7 +2,11 @@
 
 from dataclasses import replace
 
-from engine.evaluation.region_experiment import RegionSettings, measure_regions
+from engine.evaluation.region_experiment import (
+    RegionSettings,
+    available_region_methods,
+    measure_regions,
+)
 from engine.evaluation.slide_experiment import SlideSettings, measure_slides
 from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
@@ -23,6 +27,10 @@ class Experiments:
         self.runs = Runs(store)
         self.strides = Strides(store, libraries, self.runs)
         self.studies = Studies(store, libraries)
+
+    def region_methods(self) -> list[str]:
+        """The region methods that this archive can compare."""
+        return available_region_methods(self._store.catalog.snapshot())
 
     def regions(self, settings: RegionSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Compare region methods on queries cut from the archive's own slides."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
-from engine.geometry import Region, placement
+from engine.geometry import Region, placement, whole_region
 from engine.limits import MAX_QUERY_PIXELS
 from engine.slides.pyramid import Pyramid
 from engine.slides.source import Source
@@ -58,7 +58,7 @@ class Slide:
         """All of level 0, with its longer side shrunk or enlarged to `longest_side`."""
         zoom = longest_side / max(self.width, self.height)
         size = max(round(self.width * zoom), 1), max(round(self.height * zoom), 1)
-        whole = Region(self.width / 2, self.height / 2, self.width, self.height)
+        whole = whole_region(self.width, self.height)
         return self.read_region(whole, size)
 
     def _render(self, matrix: Array, size: tuple[int, int]) -> Pixels:

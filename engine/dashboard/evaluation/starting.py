@@ -17,12 +17,11 @@ from engine.evaluation.region_experiment import (
     MOST_QUERIES,
     QUERY_CHOICES,
     RegionSettings,
-    available_region_methods,
 )
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.slide_methods import SLIDE_METHODS
 from engine.evaluation.slide_protocols import PROTOCOLS
-from engine.evaluation.trials import LARGEST_SEED
+from engine.limits import LARGEST_SEED
 from engine.progress import OnProgress
 from engine.records import REGION_METHODS
 from engine.services.jobs import Outcome
@@ -83,7 +82,7 @@ def has_pixels_or_says_so(archive: Archive) -> bool:
 
 
 def _region_form(archive: Archive) -> RegionSettings:
-    usual = available_region_methods(archive.store.catalog.snapshot())
+    usual = archive.experiments.region_methods()
     sets = region_sets(archive)
     methods = st.multiselect(
         "Methods",

@@ -41,7 +41,7 @@ def find_from_slide(
     """Search for a region of one of the archive's slides."""
     slide = archive.slide(source.slide_id)
     if others_only:
-        only = replace(options.only, exclude_patient=slide.patient or slide.slide_id)
+        only = replace(options.only, exclude_patient=slide.patient_or_id)
         options = replace(options, only=only)
     with archive.pictures.open(slide.slide_id) as opened:
         image = region_image(opened, source.region)

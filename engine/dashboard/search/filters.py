@@ -20,7 +20,7 @@ def region_options(archive: Archive, slides: Sequence[SlideRecord]) -> RegionOpt
     with st.popover("Filters", icon=":material/filter_list:", key="filters"):
         site = _any_of("Only this site", column_values(slides, "site"), "Any site")
         label = _any_of("Only this diagnosis", column_values(slides, "label"), "Any diagnosis")
-        patients = sorted({slide.patient or slide.slide_id for slide in slides})
+        patients = sorted({slide.patient_or_id for slide in slides})
         patient = _any_of("Leave out this patient", patients, "No one")
         k = st.slider("Number of results", 1, MOST_HITS_SHOWN, RegionOptions.k)
         mpp = st.number_input(
