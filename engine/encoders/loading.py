@@ -20,6 +20,7 @@ _COSTLIEST_GRAPH = 30.0
 """Larger models gain nothing in ONNX Runtime, and soon pass its 2 GB limit on a file."""
 _WINDOWS_AT_ONCE = 256
 _MODELS_KEPT = 6
+_CELLS_ROUND_A_PIECE = 3
 _loading = threading.Lock()
 
 
@@ -69,7 +70,7 @@ class _Maps:
 
     def _piecewise(self, image: Pixels, alone: bool) -> Array:
         """Bound the memory that an outsize image takes, which attention would square."""
-        cell, margin = self.cell, self.margin // self.cell
+        cell, margin = self.cell, _CELLS_ROUND_A_PIECE
         core = self.tile // cell - 2 * margin
         rows, columns = image.shape[0] // cell, image.shape[1] // cell
         features = np.empty((rows, columns, self.width), np.float32)

@@ -36,10 +36,11 @@ def search_regions(
         found = search_urica(library, query, allowed, k, UricaSettings())
     else:
         found = search_dense(library, query, allowed, k, in_one_slide=only.in_slide is not None)
+    notes += found.notes
     if len(found.hits) < k and library.embedding_set.method == "dense":
         notes += (f"Only {len(found.hits)} different places of this size pass the filters.",)
     query_mpp = found.query_mpp and found.query_mpp / query.shrink
-    return SearchResult(found.hits, time.perf_counter() - started, notes + found.notes, query_mpp)
+    return SearchResult(found.hits, time.perf_counter() - started, notes, query_mpp)
 
 
 def _filter_notes(library: RegionLibrary, only: SlideFilter) -> tuple[str, ...]:

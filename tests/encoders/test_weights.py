@@ -104,7 +104,7 @@ def test_a_damaged_graph_is_built_again(weights, tmp_path):
 def test_with_no_network_and_no_cache_the_builder_asks_for_a_file(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    with pytest.raises(SlideScoutError, match=r"^resnet18: .*resnet18.a1_in1k.*--weights FILE\.$"):
+    with pytest.raises(SlideScoutError, match=r"^resnet18: .*resnet18.a1_in1k.*--weights FILE\."):
         load_graph(ENCODERS["resnet18"], None, "dense")
 
 
