@@ -1,4 +1,4 @@
-"""One region set as a search sees it: its slides, vectors, indexes and pixels."""
+"""One region set as a search sees it: its slides, vectors and indexes."""
 
 import threading
 from functools import cached_property, lru_cache

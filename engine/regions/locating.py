@@ -46,11 +46,11 @@ class Locator:
             side = min(largest, 2 * self._query.side)
             if side not in self._keypoints:
                 self._keypoints[side] = query_keypoints(self._query, side, per_octave)
-            self.check(propose(self._library, self._query, self._keypoints[side], allowed, quick))
+            self._check(propose(self._library, self._query, self._keypoints[side], allowed, quick))
             if len(self.confirmed) > before:
                 return
 
-    def check(self, proposals: Iterable[Proposal]) -> None:
+    def _check(self, proposals: Iterable[Proposal]) -> None:
         """Compare the best proposals with the pixels."""
         before, misses = len(self.confirmed), 0
         for proposal in proposals:
@@ -65,10 +65,7 @@ class Locator:
 
     def _is_new(self, position: int, guess: Region) -> bool:
         slide_id = self._library.slides[position].slide_id
-        return not any(
-            hit.slide_id == slide_id and iou(hit.region, guess) > 0.3
-            for hit in self.confirmed + self.unchecked
-        ) and not any(
+        return not _is_among(slide_id, guess, self.confirmed + self.unchecked) and not any(
             tried == position and region.mirrored == guess.mirrored and iou(region, guess) > 0.97
             for tried, region in self._tried
         )
@@ -83,10 +80,7 @@ class Locator:
                 self.unchecked.append(Hit(record.slide_id, guess, score, False, matches))
             return False
         alignment = verify(self._query, slide, record.mpp, proposal.matrix)
-        if alignment is None or any(
-            hit.slide_id == record.slide_id and iou(hit.region, alignment.region) > 0.3
-            for hit in self.confirmed
-        ):
+        if alignment is None or _is_among(record.slide_id, alignment.region, self.confirmed):
             return False
         hit = Hit(record.slide_id, alignment.region, alignment.correlation, True, matches)
         self.confirmed = sorted([*self.confirmed, hit], key=lambda hit: -hit.score)
@@ -102,3 +96,7 @@ class Locator:
                 self._slides[position] = None
                 self.notes.append(f"{record.slide_id} could not be checked against pixels: {error}")
         return self._slides[position]
+
+
+def _is_among(slide_id: str, region: Region, hits: Iterable[Hit]) -> bool:
+    return any(hit.slide_id == slide_id and iou(hit.region, region) > 0.3 for hit in hits)

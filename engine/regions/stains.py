@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.geometry import Region, nearest_region, placement
+from engine.geometry import Region, nearest_region, placement, transform_points
 from engine.records import SlideRecord
 from engine.regions.query import Query
 from engine.regions.slide_files import open_indexed
@@ -84,9 +84,8 @@ def _overview(slide: Slide) -> Density:
 
 def _view(slide: Slide, square: Region, side: int = _VIEW_SIDE) -> Density:
     pixels = slide.read_region(square, (side, side))
-    to_slide = placement(square, (side, side))
-    x, y = np.einsum("ij,jkl->ikl", to_slide[:2, :2], np.indices((side, side))[::-1] + 0.5)
-    x, y = x + to_slide[0, 2], y + to_slide[1, 2]
+    centres = np.indices((side, side))[::-1].reshape(2, -1).T + 0.5
+    x, y = transform_points(placement(square, (side, side)), centres).T.reshape(2, side, side)
     # Where the scan ends, the tissue may not: that edge is no structure.
     scanned = (x > 0) & (y > 0) & (x < slide.width) & (y < slide.height)
     return density(pixels, scanned if scanned.any() else None)
