@@ -7,13 +7,13 @@ from engine.cases.ranking import Filter
 from engine.cases.results import CaseResult, ModelSummary
 from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
+from engine.folders import Paths, as_paths, is_archive
 from engine.ingest.cluster import choose_runner
 from engine.ingest.indexing import index_files
-from engine.ingest.labels import as_paths, check_mpp
 from engine.ingest.sets import choose_set
+from engine.limits import check_mpp
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import (
-    DATABASE_FILE,
     EmbeddingSet,
     Failure,
     IndexReport,
@@ -30,8 +30,6 @@ from engine.services.pictures import Pictures
 from engine.services.regions import QuerySource, Regions
 from engine.services.slide_search.service import Cases
 from engine.store.folder import Store
-
-Paths = str | Path | Sequence[str | Path]
 
 
 class Archive:
@@ -57,7 +55,7 @@ class Archive:
     def open(cls, path: str | Path, *, create: bool = True) -> "Archive":
         """Open the archive in a folder, making it first if need be and `create` allows."""
         folder = Path(path).expanduser()
-        if not create and not (folder / DATABASE_FILE).exists():
+        if not create and not is_archive(folder):
             raise SlideScoutError(
                 f"{folder} holds no archive. Check the path, or make one with `slidescout index`."
             )

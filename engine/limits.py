@@ -26,3 +26,13 @@ def check_hit_count(k: int) -> None:
     """Refuse a number of hits that cannot be given."""
     if not 1 <= k <= MAX_HITS:
         raise SlideScoutError(f"{k} hits cannot be listed. Ask for 1 to {MAX_HITS:,}.")
+
+
+def check_mpp(mpp: float | None, what: str = "The scale") -> None:
+    """Refuse a stated scale that no microscope image has."""
+    low, high = MPP_RANGE
+    if mpp is not None and not low <= mpp <= high:
+        raise SlideScoutError(
+            f"{what} is {mpp:g} µm/px. Give a value from {low:g} to {high:g}: "
+            "a 20x scan is about 0.5."
+        )

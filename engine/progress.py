@@ -23,3 +23,8 @@ def ignore_progress(progress: Progress) -> None:
 def portion(report: OnProgress, start: float, end: float) -> OnProgress:
     """Report one stage's own 0 to 1 as the stretch from `start` to `end` of the whole."""
     return lambda step: report(Progress(start + (end - start) * step.fraction, step.message))
+
+
+def step_of(report: OnProgress, number: int, steps: int) -> OnProgress:
+    """The portion of step `number`, counted from 0, among so many equal `steps`."""
+    return portion(report, number / steps, (number + 1) / steps)

@@ -1,10 +1,18 @@
-"""Phrases that several messages share."""
+"""Comparing the text that users type, and listing it in messages."""
 
+import unicodedata
 from collections.abc import Collection
 from itertools import islice
 
+UNKNOWN_PATIENTS = 'Some slides have no patient: for those, "other patients" means other slides.'
+
 _MOST_SHOWN = 3
 _LONGEST_SHOWN = 120
+
+
+def folded(text: str | None) -> str:
+    """Text without its case and outer spaces, and with full-width letters and digits made plain."""
+    return unicodedata.normalize("NFKC", text or "").strip().casefold()
 
 
 def some_of(names: Collection[str], separator: str = ", ") -> str:
@@ -12,6 +20,16 @@ def some_of(names: Collection[str], separator: str = ", ") -> str:
     shown = separator.join(map(_shortened, islice(names, _MOST_SHOWN)))
     more = len(names) - _MOST_SHOWN
     return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def some_cells(items: Collection[str]) -> str:
+    """A few of a table's cells or rows, which may hold commas of their own."""
+    return some_of(items, "; ")
+
+
+def tally(items: Collection[str], heading: str) -> list[str]:
+    """One note that counts `items` under `heading`, or no note if there are none."""
+    return [f"{heading} ({len(items):,}): {some_cells(items)}."] if items else []
 
 
 def _shortened(name: str) -> str:

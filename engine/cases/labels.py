@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from engine.arrays import Array
 from engine.records import SlideRecord
+from engine.wording import folded
 
 UNSURE_BELOW = 0.7
 
@@ -60,8 +61,3 @@ def label_space(slides: Sequence[SlideRecord], target: str) -> LabelSpace:
     possible = [[(site, name) in seen or name not in placed for name in classes] for site in sites]
     table = np.array(possible, bool).reshape(len(sites), len(classes))
     return LabelSpace(target, tuple(classes), tuple(sites), table)
-
-
-def folded(text: str | None) -> str:
-    """Text in the form in which sites and labels that a user types are compared."""
-    return (text or "").strip().casefold()

@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.cases.labels import LabelSpace, Prediction, folded
+from engine.cases.labels import LabelSpace, Prediction
 from engine.cases.model import Descriptions
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
 from engine.records import SlideRecord
+from engine.wording import folded
 
 Filter = Literal["auto", "none", "sr", "ci"]
 

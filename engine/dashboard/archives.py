@@ -8,8 +8,8 @@ from pathlib import Path
 from engine.archive import Archive
 from engine.errors import SlideScoutError
 from engine.files import replacing
+from engine.folders import is_archive
 from engine.locations import default_archive, demo_archive
-from engine.records import DATABASE_FILE
 
 _LIST_NAME = "other_archives.txt"
 
@@ -58,13 +58,6 @@ def add(folder: Path) -> Archive:
         with replacing(_home / _LIST_NAME) as partial:
             partial.write_text("\n".join(map(str, [*_listed(), archive.path])), "utf-8")
     return archive
-
-
-def is_archive(folder: Path) -> bool:
-    """Whether the folder holds an archive."""
-    with suppress(OSError):
-        return (folder / DATABASE_FILE).is_file()
-    return False
 
 
 def is_vacant(folder: Path) -> bool:

@@ -11,7 +11,7 @@ from engine.dashboard import wording
 from engine.dashboard.search.case_search import CaseOptions, search_cases
 from engine.demo.build import build_demo
 from engine.errors import SlideScoutError
-from engine.progress import OnProgress, portion
+from engine.progress import OnProgress, step_of
 from engine.records import IndexReport
 from engine.services.jobs import Outcome
 from engine.services.slide_search.patch_sets import Selection
@@ -48,7 +48,7 @@ def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
             method=known.method,
             finest_mpp=known.mpp,
             stride=known.stride,
-            on_progress=portion(on_progress, number / len(stale), (number + 1) / len(stale)),
+            on_progress=step_of(on_progress, number, len(stale)),
         )
         for number, (known, slides) in enumerate(stale)
     ]

@@ -1,6 +1,5 @@
 """Building the demo archive, through the same steps as an archive of real slides."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +8,8 @@ from engine.archive import Archive
 from engine.demo.cohort import DemoSlide, cohort, write_label_table
 from engine.demo.downloads import REAL_SLIDES, fetch
 from engine.demo.examples import write_examples
-from engine.errors import SlideScoutError
+from engine.errors import SlideScoutError, unwritable
+from engine.hardware import usable_cores
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records import IndexReport
 
@@ -37,10 +37,7 @@ def build_demo(
         if download:
             _add_real_slides(archive, slides_folder, portion(on_progress, 0.95, 1))
     except OSError as error:
-        raise SlideScoutError(
-            f"{archive.path} cannot be written to ({error.strerror or error}). "
-            "Free some space or choose another folder, and run this again."
-        ) from error
+        raise unwritable(archive.path, error) from error
     on_progress(Progress(1, "The demo is ready"))
 
 
@@ -55,7 +52,7 @@ def _refuse_real_slides(archive: Archive) -> None:
 
 def _draw_missing(slides: Sequence[DemoSlide], folder: Path, on_progress: OnProgress) -> None:
     missing = [slide for slide in slides if not slide.path_in(folder).exists()]
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
     try:
         for done, drawing in enumerate([pool.submit(slide.write, folder) for slide in missing]):
             on_progress(Progress(done / len(missing), f"Drawing {missing[done].name}"))

@@ -1,27 +1,23 @@
 """Which processor encodes. Torch is imported only where an accelerator may be present."""
 
-import os
 import platform
 import shutil
-import sys
 from functools import cache
 from pathlib import Path
 
-from engine.errors import SlideScoutError
-
-DEVICE_VARIABLE = "SLIDESCOUT_DEVICE"
+from engine.hardware import accelerators_allowed, usable_cores
 
 
 def choose_device() -> str:
     """Give torch's name for the best device: "cuda", "mps" or "cpu"."""
     if uses_cuda():
         return "cuda"
-    return "mps" if _accelerators_allowed() and _has_mps() else "cpu"
+    return "mps" if accelerators_allowed() and _has_mps() else "cpu"
 
 
 def uses_cuda() -> bool:
     """Tell whether encoding runs on an NVIDIA card."""
-    return _accelerators_allowed() and _has_cuda()
+    return accelerators_allowed() and _has_cuda()
 
 
 def describe_device() -> str:
@@ -35,23 +31,9 @@ def describe_device() -> str:
     processor = f"CPU, {usable_cores()} cores, ONNX Runtime"
     if device == "mps":
         return f"Apple GPU (MPS); dense ResNets on the {processor}"
-    if _accelerators_allowed() and _has_nvidia_driver():
+    if accelerators_allowed() and _has_nvidia_driver():
         return f"{processor}. An NVIDIA driver is present, but this PyTorch finds no card to use"
     return processor
-
-
-def usable_cores() -> int:
-    """Count the cores that this process may run on."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _accelerators_allowed() -> bool:
-    asked = os.environ.get(DEVICE_VARIABLE, "").lower() or "auto"
-    if asked not in ("auto", "cpu"):
-        raise SlideScoutError(f"{DEVICE_VARIABLE} is {asked!r}: set it to auto or cpu.")
-    return asked == "auto"
 
 
 def _has_nvidia_driver() -> bool:

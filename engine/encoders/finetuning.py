@@ -20,7 +20,7 @@ from engine.encoders.table import BASE_KEY, encoder_spec, fine_tuned_base
 from engine.encoders.torch_runtime import is_out_of_memory, too_big_for
 from engine.errors import SlideScoutError
 from engine.files import replacing
-from engine.progress import OnProgress, Progress, ignore_progress, portion
+from engine.progress import OnProgress, Progress, ignore_progress, portion, step_of
 
 _BATCH_SIZE = 16
 _ENCODER_RATE = 2e-5
@@ -145,7 +145,7 @@ def _train(
     report: OnProgress,
 ) -> FineTuningReport:
     """Leave `network` at its best epoch. It stays in eval mode: batch statistics are kept."""
-    steps = [portion(report, i / (epochs + 1), (i + 1) / (epochs + 1)) for i in range(epochs + 1)]
+    steps = [step_of(report, i, epochs + 1) for i in range(epochs + 1)]
     head = _Head(_features(network, data, data.training, portion(steps[0], 0, 0.8)), data)
 
     def validate(on_progress: OnProgress) -> tuple[float, float]:

@@ -2,9 +2,7 @@
 
 import hashlib
 import logging
-import os
 import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +14,7 @@ from engine.encoders.interfaces import Output
 from engine.encoders.onnx_runtime import OnnxRuntime
 from engine.encoders.table import EncoderSpec
 from engine.errors import SlideScoutError
+from engine.processes import start_python
 
 _GRAPH_VERSION = 3
 """Raise this when a change makes the same weights give another graph."""
@@ -59,27 +58,19 @@ def _fingerprint(spec: EncoderSpec, weights: Path | None) -> str:
 def _build(spec: EncoderSpec, weights: Path | None, output: Output, path: Path) -> None:
     _log.info("Preparing %s for this machine, once.", spec.name)
     arguments = [spec.name, output, str(path), *([] if weights is None else [str(weights)])]
-    search_path = [
-        str(Path(__file__).parents[2]),
-        *os.environ.get("PYTHONPATH", "").split(os.pathsep),
-    ]
-    builder = subprocess.run(
-        # -P: a folder named "engine" where the user happens to stand must not be imported.
-        [sys.executable, "-P", "-m", "engine.encoders.export", *arguments],
-        env={
-            **os.environ,
-            "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-            "PYTHONUTF8": "1",
-        },
+    with start_python(
+        ["-m", "engine.encoders.export", *arguments],
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         encoding="utf-8",
         errors="replace",
-    )
+    ) as builder:
+        printed, complaints = builder.communicate()
     if builder.returncode == REFUSED:
-        raise SlideScoutError(_last_line(builder.stdout))
+        raise SlideScoutError(_last_line(printed))
     if builder.returncode:
-        cause = _last_line(builder.stderr) or f"exit status {builder.returncode}"
+        cause = _last_line(complaints) or f"exit status {builder.returncode}"
         raise SlideScoutError(
             f"{spec.name}: preparing the encoder failed ({cause}). Free some memory and try "
             "again, or run `slidescout doctor`."

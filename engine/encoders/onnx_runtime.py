@@ -7,8 +7,8 @@ import numpy as np
 import onnxruntime
 
 from engine.arrays import Array
-from engine.encoders.device import usable_cores
 from engine.encoders.interfaces import Layout
+from engine.hardware import usable_cores
 
 INPUT_NAME = "pixels"
 LAYOUT_KEY = "layout"

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from engine.arrays import Array
-from engine.encoders.device import DEVICE_VARIABLE, choose_device
+from engine.encoders.device import choose_device
 from engine.encoders.interfaces import Output
 from engine.encoders.models import load_model
 from engine.encoders.networks import Network, build_network
 from engine.encoders.table import EncoderSpec
 from engine.errors import SlideScoutError
+from engine.hardware import DEVICE_VARIABLE
 
 _FIRST_BATCH = {"cuda": 256, "mps": 32, "cpu": 8}
 

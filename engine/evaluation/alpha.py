@@ -16,8 +16,7 @@ from engine.evaluation.figures import OVERALL, ROUNDS, subsets
 from engine.evaluation.reach import readable_slides
 from engine.evaluation.trials import Measurement, Place, Trial, site_of
 from engine.geometry import Region
-from engine.ingest.labels import check_mpp
-from engine.limits import check_range, check_seed
+from engine.limits import check_mpp, check_range, check_seed
 from engine.progress import OnProgress, Progress
 from engine.records import SlideRecord
 from engine.regions.ladder import ASSUMED_MPP

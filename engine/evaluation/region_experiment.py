@@ -25,7 +25,7 @@ from engine.evaluation.region_queries import (
 from engine.evaluation.trials import Measurement, Place, Trial, patient_notes, site_of
 from engine.geometry import iou
 from engine.limits import check_range, check_seed
-from engine.progress import OnProgress, Progress, portion
+from engine.progress import OnProgress, Progress, portion, step_of
 from engine.records import REGION_METHODS, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import Libraries, RegionLibrary
@@ -95,7 +95,7 @@ def measure_regions(
     settings = resolved(replace(settings, methods=names), slides)
     methods = {}
     for number, name in enumerate(names):
-        stage = portion(on_progress, 0.3 * number / len(names), 0.3 * (number + 1) / len(names))
+        stage = step_of(portion(on_progress, 0, 0.3), number, len(names))
         methods[name] = region_method(libraries, name, stage)
     trials = run_queries(library, slides, methods, settings, portion(on_progress, 0.3, 1))
     asked = len(trials) // len(names)

@@ -12,7 +12,6 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.cases.bags import LazyBags
-from engine.cases.labels import folded
 from engine.cases.leakage import leakage_notes
 from engine.cases.model import SlideModel
 from engine.cases.splits import Split, split_slides
@@ -33,11 +32,12 @@ from engine.evaluation.slide_methods import (
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
 from engine.evaluation.trials import Measurement, Place, Trial, patient_notes, site_of
 from engine.limits import check_seed
-from engine.progress import OnProgress, Progress, portion
+from engine.progress import OnProgress, Progress, portion, step_of
 from engine.records import REGION_METHODS, EmbeddingSet
 from engine.regions.library import Libraries, RegionLibrary
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
+from engine.wording import folded
 
 _MOST_QUICK_QUERIES = 500
 _QUICK_NOTE = "This was a quick run: auto had one attention network, not its usual ensemble."
@@ -263,7 +263,7 @@ def _trained_trials(
     cases: Sequence[Case], plan: Design, bench: _Bench, names: Sequence[str], report: OnProgress
 ) -> Iterator[Trial]:
     for number, one in enumerate(plan.rounds):
-        stage = portion(report, number / len(plan.rounds), (number + 1) / len(plan.rounds))
+        stage = step_of(report, number, len(plan.rounds))
         split = _training_split(cases, plan, one.teachers, bench.settings)
         teachers = [cases[position] for position in one.teachers]
         model = _train(teachers, split, bench.settings.seed, portion(stage, 0, 0.8))

@@ -26,7 +26,7 @@ from engine.evaluation.trials import Measurement
 from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
 from engine.ingest.sets import choose_set
 from engine.limits import check_range
-from engine.progress import OnProgress, ignore_progress, portion
+from engine.progress import OnProgress, ignore_progress, portion, step_of
 from engine.records import EmbeddingSet, SlideRecord
 from engine.regions.library import Libraries, RegionLibrary
 from engine.store.folder import Store
@@ -75,7 +75,7 @@ def measure_strides(
         store, methods, costs = Store(Path(folder)), {}, []
         libraries = Libraries(store)
         for number, chosen in enumerate(sets):
-            stage = portion(on_progress, 0.6 * number / len(sets), 0.6 * (number + 1) / len(sets))
+            stage = step_of(portion(on_progress, 0, 0.6), number, len(sets))
             seconds = _encode(store, slides, chosen, stage)
             scratch, name = libraries.get(chosen.name), stride_name(chosen.stride)
             scratch.update_indexes()
@@ -119,7 +119,7 @@ def _encode(
     for number, slide in enumerate(slides):
         previews = store.thumbnail_path(slide.content_id), store.mask_path(slide.content_id)
         task = EncodingTask(Path(slide.path), slide, fresh, None, store.vectors, *previews)
-        stage = portion(on_progress, number / len(slides), (number + 1) / len(slides))
+        stage = step_of(on_progress, number, len(slides))
         entries.append(run_task(task, stage))
     seconds = time.perf_counter() - started
     store.catalog.add(fresh, entries)

@@ -9,6 +9,7 @@ from engine.exchange.tcga import site_of_project
 from engine.geometry import Region
 from engine.records import SlideRecord
 from engine.store.runs import Figure
+from engine.wording import UNKNOWN_PATIENTS
 
 NO_SITE = "No site"
 NO_LABEL = "No label"
@@ -83,11 +84,7 @@ def site_of(slide: SlideRecord) -> str:
 
 def patient_notes(slides: Iterable[SlideRecord]) -> list[str]:
     """A warning if any of those slides has no patient."""
-    if all(slide.patient for slide in slides):
-        return []
-    return [
-        'Some slides have no patient: for those, "other patients" could only mean other slides.'
-    ]
+    return [] if all(slide.patient for slide in slides) else [UNKNOWN_PATIENTS]
 
 
 def _plain(value: Any) -> Any:

@@ -1,11 +1,11 @@
 """Reading the cells that are more than text: scales, splits and sites."""
 
 import re
-import unicodedata
 from collections.abc import Collection
 
 from engine.exchange import tcga
 from engine.limits import MPP_RANGE
+from engine.wording import folded
 
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "–", "—", "?"}
 _MPP = re.compile(
@@ -25,11 +25,6 @@ _ANATOMY = re.compile(
     r"C\d\d\.\d|GI|GIT|GU|GYN|LN|BM|CNS|ENT|HN|HPB|[RL][UML]L|ANUS|BONE|BOWEL|BRAIN|COLON|EYE|HEAD"
     r"|HEART|ILEUM|LIVER|LUNG|LYMPH|NECK|NODE|ORAL|OVARY|RENAL|SKIN|VULVA"
 )
-
-
-def folded(text: str) -> str:
-    """Text without its case, and with full-width letters and digits made plain."""
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def says_nothing(cell: str) -> bool:

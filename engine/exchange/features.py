@@ -1,9 +1,6 @@
-"""Feature files that labs already have: finding them, and reading each as a bag."""
+"""Reading a feature file that a lab already has as a bag, with its patches' places."""
 
-import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +11,9 @@ from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.exchange.feature_formats import (
     Places,
-    holds_only_coordinates,
     read_contents,
     read_places,
 )
-from engine.exchange.names import without_extension
-from engine.records import Failure
-
-FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
-_UNREAD_SUFFIXES = (".npz", ".pkl", ".pickle", ".safetensors")
-_TOOL_FOLDER = re.compile(r"h5_files|pt_files|(slide_)?features_.+")
 
 
 @dataclass(frozen=True)
@@ -35,31 +25,6 @@ class FeatureBag:
 
     vectors: Array
     boxes: Array | None = None
-
-
-@dataclass(frozen=True)
-class FeatureFiles:
-    """One file for each slide, and the inputs that cannot be used."""
-
-    files: list[Path]
-    refused: list[Failure]
-
-
-def feature_stem(path: Path) -> str:
-    """The id of the slide that a feature file describes."""
-    return without_extension(path.name)
-
-
-def find_feature_files(paths: Sequence[Path]) -> FeatureFiles:
-    """Search files and folders. Twins count once, and lists of coordinates are passed over."""
-    twins: dict[tuple[Path, str], set[Path]] = defaultdict(set)
-    refused: list[Failure] = []
-    for given in paths:
-        path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
-        for file in _files_in(path, refused) if path.is_dir() else [path]:
-            home = file.parent.parent if _TOOL_FOLDER.fullmatch(file.parent.name) else file.parent
-            twins[home, feature_stem(file)].add(file)
-    return FeatureFiles(sorted(_best_twin(files) for files in twins.values()), refused)
 
 
 def read_features(path: Path) -> FeatureBag:
@@ -79,44 +44,6 @@ def read_features(path: Path) -> FeatureBag:
         return FeatureBag(vectors)
     boxes = np.column_stack([places.corners + side / 2, np.full(count, side)])
     return FeatureBag(vectors, boxes.astype(np.float32))
-
-
-def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
-    def refuse(path: Path, reason: str) -> None:
-        refused.append(Failure(str(path), f"{path}: {reason}"))
-
-    def unreadable(error: OSError) -> None:
-        refuse(Path(error.filename), f"{error.strerror}. Check the folder's permissions.")
-
-    found, refused_before, seen = [], len(refused), {folder.resolve()}
-    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
-        targets = {Path(parent, name).resolve(): name for name in folders if name[0] != "."}
-        folders[:] = sorted(name for target, name in targets.items() if target not in seen)
-        seen.update(targets)
-        for file in (Path(parent, name) for name in sorted(names) if name[0] != "."):
-            if file.suffix.lower() in _UNREAD_SUFFIXES:
-                refuse(file, f"{file.suffix} files are not read. Save it as .h5, .pt or .npy.")
-            elif file.suffix.lower() in FEATURE_SUFFIXES and not holds_only_coordinates(file):
-                found.append(file)
-    if not found and len(refused) == refused_before:
-        refuse(
-            folder,
-            "has no .h5, .pt or .npy file with features (patch coordinates are not enough). "
-            "Give the folder that the feature extractor wrote.",
-        )
-    return found
-
-
-def _best_twin(files: set[Path]) -> Path:
-    """Patch features before the slide vector pooled from them, and HDF5 for its coordinates."""
-    bags = {file for file in files if not file.parent.name.startswith("slide_features_")} or files
-    encoders = sorted({file.parent for file in bags if "features_" in file.parent.name})
-    if len(encoders) > 1:
-        raise SlideScoutError(
-            f"{encoders[0].parent}: holds several sets of features for the same slides "
-            f"({', '.join(folder.name for folder in encoders)}). Import one folder at a time."
-        )
-    return min(bags, key=lambda file: (file.suffix.lower() not in (".h5", ".hdf5"), file))
 
 
 def _places_nearby(path: Path, known: Places | None, count: int) -> Places | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from engine.exchange.cells import folded
+from engine.wording import folded
 
 # For each role, groups of spellings from the surest to the least sure.
 _SPELLINGS = {

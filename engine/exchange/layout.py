@@ -8,8 +8,8 @@ from engine.errors import SlideScoutError
 from engine.exchange import cells
 from engine.exchange.headers import ROLES, column_name, columns_for, header_score
 from engine.exchange.names import without_extension
-from engine.exchange.notes import examples
 from engine.records import NAMED_COLUMNS
+from engine.wording import some_cells
 
 Rows = Sequence[Sequence[str]]
 _RESERVED = (*NAMED_COLUMNS, "mpp", "split")
@@ -63,7 +63,7 @@ def _first_column_of_ids(path: Path, header: Sequence[str], rows: Rows) -> int:
     first = next((position for position in range(len(header)) if _values(rows, position)), 0)
     if header_score([header[first]]) or len(_values(rows, first)) < len(rows):
         raise SlideScoutError(
-            f"{path}: no column names the slides; the headers are {examples(header)}. "
+            f"{path}: no column names the slides; the headers are {some_cells(header)}. "
             "Call the column of ids or file names slide_id."
         )
     return first
@@ -100,7 +100,7 @@ def _notice_hospitals(roles: dict[str, int], header: Sequence[str], rows: Rows) 
             del roles["site"]
         taken = roles.setdefault("hospital", position) == position
         return [
-            f"Column {heading!r} seems to hold hospitals ({examples(values)}), so it was "
+            f"Column {heading!r} seems to hold hospitals ({some_cells(values)}), so it was "
             f"{'read as the hospital' if taken else 'kept as site_2'}. "
             "Rename it 'organ' if it is the anatomical site."
         ]

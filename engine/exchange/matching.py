@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from engine.exchange import tcga
 from engine.exchange.names import FileName, parse_name
-from engine.exchange.notes import tally
 from engine.exchange.tables import LabelRow, LabelTable
 from engine.records import NAMED_COLUMNS, SlideLabels
+from engine.wording import tally
 
 Key = TypeVar("Key", bound=Hashable)
 

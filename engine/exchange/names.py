@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from pathlib import Path
 
-_EXTENSION = re.compile(
-    r"(?<=.)(?:\.(?:ome|svs|svslide|tiff?|tf2|tf8|btf|qptiff|ndpi|mrxs|scn|vms|vmu|bif|czi|avs|dcm"
-    r"|png|jpe?g|jp2|j2k|dicom|bmp|webp|h5|hdf5|pt|pth|npy|npz)){1,3}$",
-    re.IGNORECASE,
-)
+from engine.slides.formats import SLIDE_SUFFIXES
+
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
+
+_SUFFIXES = (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES, ".ome", ".npz")
+_EXTENSION = re.compile(rf"(?i)(?<=.)(?:{'|'.join(map(re.escape, _SUFFIXES))}){{1,3}}$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,3 +35,8 @@ def parse_name(text: str) -> FileName:
     stem = without_extension(name)
     route = tuple(part.casefold() for part in (*folders, stem))
     return FileName(route, stem, name[len(stem) :].lower())
+
+
+def feature_stem(path: Path) -> str:
+    """The id of the slide that a feature file describes."""
+    return without_extension(path.name)

@@ -10,10 +10,10 @@ from engine.exchange import cells, datasets
 from engine.exchange.grids import read_sheets
 from engine.exchange.headers import column_name, header_score
 from engine.exchange.layout import Layout, find_layout
-from engine.exchange.notes import examples, tally
 from engine.exchange.sheets import HEAD_ROWS, Line, Sheet, too_many_rows
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
 from engine.records import SlideLabels
+from engine.wording import some_cells, tally
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,14 +72,14 @@ def _choose_blocks(path: Path, sheets: Sequence[Sheet]) -> tuple[list[_Block], l
         widest = max(filled[0].lines[:HEAD_ROWS], key=lambda line: len(line.cells))
         raise SlideScoutError(
             f"{path}: no header names the slides; row {widest.number} holds "
-            f"{examples(widest.cells)}. Add a header row with a column called slide_id."
+            f"{some_cells(widest.cells)}. Add a header row with a column called slide_id."
         )
     best = max(blocks, key=lambda block: (bool(block.lines), header_score(block.header)))
     chosen = [block for block in blocks if _same_header(block.header, best.header)]
     titles = [block.title for block in chosen]
     unread = [sheet.title for sheet in filled if sheet.title not in titles]
     notes = [note for sheet in filled for note in sheet.notes]
-    return chosen, notes + tally(unread, f"Read the sheet {examples(titles)}. Sheets not read")
+    return chosen, notes + tally(unread, f"Read the sheet {some_cells(titles)}. Sheets not read")
 
 
 def _find_block(sheet: Sheet) -> _Block | None:
@@ -106,7 +106,7 @@ def _full_row(path: Path, block: _Block, line: Line, width: int) -> tuple[str, .
     if len(line.cells) > width and not block.title:
         raise SlideScoutError(
             f"{path}, {block.place(line)}: has {len(line.cells)} cells under {width} headers "
-            f"({examples(line.cells[width - 1 :])}). Name every column, and put quotation marks "
+            f"({some_cells(line.cells[width - 1 :])}). Name every column, and put quotation marks "
             "round values that hold the separator."
         )
     return line.cells[:width] + ("",) * (width - len(line.cells))
@@ -168,6 +168,6 @@ def _notes_on_rows(rows: Sequence[LabelRow], layout: Layout) -> list[str]:
     if not spellings and layout.others:
         notes.append(
             "No column gives a label or diagnosis. Kept under their own names: "
-            f"{examples(layout.others)}."
+            f"{some_cells(layout.others)}."
         )
     return notes

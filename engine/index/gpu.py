@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from engine.arrays import Array
+from engine.hardware import accelerators_allowed
 from engine.index.isolation import load_faiss
 from engine.index.ranking import Ranked, recall
 from engine.index.rows import RowFile
@@ -39,8 +39,7 @@ class Card:
     @property
     def usable(self) -> bool:
         """Whether there is a card that FAISS can use, and it has not failed."""
-        wanted = os.environ.get("SLIDESCOUT_DEVICE") != "cpu"
-        return wanted and self.failure is None and load_faiss().get_num_gpus() > 0
+        return accelerators_allowed() and self.failure is None and load_faiss().get_num_gpus() > 0
 
     def attempt(self, work: Callable[[Any], T]) -> T | None:
         """Run `work` with the card's resources; None means that the CPU must do it."""

@@ -1,7 +1,6 @@
 """The one door to FAISS, which on macOS leads to child processes.
 
 There, the torch and FAISS wheels each carry an OpenMP runtime, and two in one process crash it.
-`multiprocessing` is avoided because its children import the user's script again.
 """
 
 import atexit
@@ -14,10 +13,10 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from engine.errors import SlideScoutError
+from engine.processes import start_python
 
 ISOLATE_VARIABLE = "SLIDESCOUT_ISOLATE_FAISS"
 MAX_CHILDREN = 4
@@ -60,12 +59,8 @@ class _Child:
     """A process that runs one pickled call at a time."""
 
     def __init__(self) -> None:
-        # The parent's import path is handed over so that the child finds this same package.
-        start = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
-        paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", start, *paths], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        start = ["-c", f"from {__name__} import serve; serve()"]
+        self._process = start_python(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def run(self, call: Callable[[], Any]) -> tuple[Any, Exception | None]:
         assert self._process.stdin and self._process.stdout

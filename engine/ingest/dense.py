@@ -11,8 +11,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine.arrays import Array
-from engine.encoders.device import usable_cores
 from engine.encoders.interfaces import DenseEncoder
+from engine.hardware import usable_cores
 from engine.ingest.anchors import plan_anchors, tissue_share
 from engine.ingest.tiling import Tile, cover
 from engine.progress import OnProgress, Progress

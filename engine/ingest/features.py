@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from engine.arrays import Array
-from engine.errors import SlideScoutError
-from engine.exchange.features import FeatureBag, feature_stem, find_feature_files, read_features
+from engine.errors import SlideScoutError, unwritable
+from engine.exchange.feature_discovery import find_feature_files
+from engine.exchange.features import FeatureBag, read_features
+from engine.exchange.names import feature_stem
 from engine.exchange.tables import LabelTable
 from engine.ingest.labels import match_table, save_labels, with_name_labels
 from engine.ingest.outcomes import failed, record_outcomes, require_storable_name
@@ -72,10 +74,7 @@ def import_feature_files(
                 run.add(path)
             run.commit()
     except OSError as error:
-        raise SlideScoutError(
-            f"{store.folder} cannot be written to ({error.strerror or error}). Make room or mend "
-            "its permissions, then import again."
-        ) from error
+        raise unwritable(store.folder, error) from error
     finally:
         sweep(store)
     record_outcomes(store, run.results)

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from engine.errors import SlideScoutError
+from engine.errors import SlideScoutError, unwritable
 from engine.exchange.tables import LabelTable
 from engine.ingest.encoding import EncodingTask
 from engine.ingest.outcomes import failed, record_outcomes
@@ -44,7 +44,7 @@ def index_files(
     try:
         with store.writing():
             planning = portion(on_progress, 0, 0.01)
-            plan = plan_run(store, found.slides, embedding_set.name, table, mpp, planning)
+            plan = plan_run(store, found.files, embedding_set.name, table, mpp, planning)
             run.results += plan.settled
             record_outcomes(store, run.results)
             slides = [replace(s, generated=generated or s.generated) for s in plan.to_encode]
@@ -53,10 +53,7 @@ def index_files(
             on_progress(Progress(0.95, "Building the index"))
             run.settle()
     except OSError as error:
-        raise SlideScoutError(
-            f"{store.folder} cannot be written to ({error.strerror or error}). Free some space or "
-            "mend its permissions, and run this again: finished slides are kept."
-        ) from error
+        raise unwritable(store.folder, error) from error
     finally:
         sweep(store)
     results = sorted(run.results, key=lambda result: result.path)

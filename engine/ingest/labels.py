@@ -3,27 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from engine.errors import SlideScoutError
 from engine.exchange.matching import LabelMatch, SlideName, match_labels
 from engine.exchange.tables import LabelTable
 from engine.exchange.tcga import labels_from_name
-from engine.limits import MPP_RANGE
 from engine.records import NAMED_COLUMNS, ScaleSource, SlideLabels, SlideRecord
 from engine.store.folder import Store
 from engine.wording import some_of
-
-
-def check_mpp(mpp: float | None, what: str = "The scale") -> None:
-    """Refuse a stated scale that no microscope image has."""
-    low, high = MPP_RANGE
-    if mpp is not None and not low <= mpp <= high:
-        raise SlideScoutError(
-            f"{what} is {mpp:g} µm/px. Give a value from {low:g} to {high:g}: "
-            "a 20x scan is about 0.5."
-        )
 
 
 def with_labels(
@@ -71,9 +58,3 @@ def save_labels(store: Store, labels: Mapping[str, SlideLabels]) -> tuple[str, .
             ]
     store.catalog.edit(edits)
     return (f"The table changed {some_of(overwritten)}.",) if overwritten else ()
-
-
-def as_paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:
-    """One path or several, as a list."""
-    listed = [paths] if isinstance(paths, str | Path) else paths
-    return [Path(path).expanduser() for path in listed]

@@ -9,11 +9,11 @@ import numpy as np
 from engine.arrays import Array
 from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import encoder_spec
-from engine.errors import SlideScoutError
+from engine.errors import SlideScoutError, unwritable
 from engine.ingest.anchors import plan_anchors
 from engine.ingest.outcomes import failed
 from engine.ingest.planning import is_stale
-from engine.progress import OnProgress, Progress, portion
+from engine.progress import OnProgress, Progress, step_of
 from engine.records import EmbeddingSet, FileResult, Member, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.slide_files import is_in_place
@@ -114,7 +114,7 @@ def add_to_set(
         if member and not is_stale(slide, member):
             yield FileResult(str(path), slide.slide_id, "unchanged", member.count)
             continue
-        report = portion(on_progress, number / len(slides), (number + 1) / len(slides))
+        report = step_of(on_progress, number, len(slides))
         try:
             if not is_in_place(store, slide):
                 raise SlideScoutError(f"{path}: has moved or changed. Index it again.")
@@ -133,7 +133,4 @@ def _commit(store: Store, embedding_set: EmbeddingSet, slide: SlideRecord, bag: 
             member = Member(slide.slide_id, key, len(bag.vectors), mpp=slide.mpp)
             store.catalog.add(embedding_set, [Entry(slide, member)])
     except OSError as error:
-        raise SlideScoutError(
-            f"{store.folder} cannot take the patches of {slide.slide_id} "
-            f"({error.strerror or error}). Make room, and run this again."
-        ) from error
+        raise unwritable(store.folder, error) from error

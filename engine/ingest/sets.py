@@ -6,7 +6,7 @@ from pathlib import Path
 from engine.encoders.digests import check_weights, weights_digest
 from engine.encoders.table import DEFAULT_ENCODER, ENCODERS
 from engine.errors import SlideScoutError
-from engine.ingest.labels import check_mpp
+from engine.limits import check_mpp
 from engine.records import REGION_METHODS, EmbeddingSet
 from engine.store.catalog import DEFAULT_REGION_SET, Snapshot
 

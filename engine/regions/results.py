@@ -8,6 +8,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.geometry import Region
 from engine.records import SlideRecord
+from engine.wording import folded
 
 
 @dataclass(frozen=True)
@@ -92,4 +93,4 @@ def point_pairs(
 
 
 def _same_text(wanted: str | None, found: str | None) -> bool:
-    return wanted is None or wanted.casefold() == (found or "").casefold()
+    return wanted is None or folded(wanted) == folded(found)

@@ -5,12 +5,13 @@ import time
 from engine.arrays import Pixels
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
-from engine.limits import MAX_HITS
+from engine.limits import check_hit_count
 from engine.regions.dense import search_dense
 from engine.regions.library import RegionLibrary
 from engine.regions.query import prepare_query
 from engine.regions.results import EVERY_SLIDE, SearchResult, SlideFilter
 from engine.regions.urica import UricaSettings, search_urica
+from engine.wording import UNKNOWN_PATIENTS
 
 
 def search_regions(
@@ -24,8 +25,7 @@ def search_regions(
 ) -> SearchResult:
     """Search a library for an image; `name` is what errors call it."""
     started = time.perf_counter()
-    if not 1 <= k <= MAX_HITS:
-        raise SlideScoutError(f"{k} hits cannot be given. Ask for 1 to {MAX_HITS}.")
+    check_hit_count(k)
     check_weights(library.embedding_set)
     query = prepare_query(image, name, mpp)
     allowed = only.allowed(library.slides)
@@ -55,7 +55,7 @@ def _filter_notes(library: RegionLibrary, only: SlideFilter) -> tuple[str, ...]:
     if not any(map(only.excludes, library.slides)):
         notes.append(f"No slide belongs to patient {only.exclude_patient!r}, so none was left out.")
     if any(slide.patient is None for slide in library.slides):
-        notes.append('Some slides have no patient: for those, "other patients" means other slides.')
+        notes.append(UNKNOWN_PATIENTS)
     return tuple(notes)
 
 

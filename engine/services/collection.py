@@ -7,8 +7,9 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
-from engine.ingest.labels import check_mpp, match_table, save_labels, with_labels
+from engine.ingest.labels import match_table, save_labels, with_labels
 from engine.ingest.planning import is_stale
+from engine.limits import check_mpp
 from engine.records import REGION_METHODS, EmbeddingSet, SlideLabels, SlideRecord
 from engine.regions.library import Libraries, region_set
 from engine.store.catalog import DEFAULT_REGION_SET

@@ -1,7 +1,6 @@
 """Starting, watching and cancelling long work, which runs in worker processes."""
 
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -14,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import psutil
 
+from engine.processes import start_python
 from engine.progress import OnProgress
 from engine.store.folder import Store
 from engine.store.jobs import Job, JobTable
@@ -109,17 +109,9 @@ class Jobs:
             detached = {
                 "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
             }
-        # The worker must find the task's module wherever this process did.
-        search_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
+        command = ["-m", "engine.services.worker", str(self._folder), job_id]
         with log_path(self._folder).open("ab") as log:
-            return subprocess.Popen(
-                [sys.executable, "-P", "-m", "engine.services.worker", str(self._folder), job_id],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env={**os.environ, "PYTHONPATH": search_path},
-                **detached,
-            )
+            return start_python(command, stdin=subprocess.PIPE, stdout=log, stderr=log, **detached)
 
 
 def log_path(archive_folder: Path) -> Path:

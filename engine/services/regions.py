@@ -7,7 +7,7 @@ from PIL import Image
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
-from engine.ingest.labels import check_mpp
+from engine.limits import check_mpp
 from engine.regions.dense import choose_view
 from engine.regions.library import Libraries
 from engine.regions.query import prepare_query, region_image

@@ -1,37 +1,27 @@
 """Finding the slides among files and folders."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.records import DATABASE_FILE, Failure
+from engine.folders import Found, Paths, as_paths, is_hidden, walk
+from engine.records import Failure
 from engine.slides import dicom, formats, refusals
-from engine.slides.parts import is_hidden, slide_parts
+from engine.slides.parts import slide_parts
 
 _MIRAX_MARK = "Slidedat.ini"
 
 
-@dataclass(frozen=True)
-class Found:
-    """The slides to open, and the paths that cannot be."""
-
-    slides: list[Path]
-    refused: list[Failure]
-
-
-def find_slides(paths: Sequence[Path]) -> Found:
+def find_slides(paths: Paths) -> Found:
     """The slides in files and, at any depth, in folders: one sorted, absolute path each."""
     search = _Search()
-    for given in paths:
-        path = Path(os.path.abspath(given.expanduser()))  # noqa: PTH100 (a link keeps its name)
+    for given in as_paths(paths):
         before = search.met
-        search.visit(path, named=True)
+        for path in walk(given, search.refuse_inaccessible, _is_one_slide):
+            search.consider(path, named=path == given)
         if search.met == before:
-            cause = f"{path} holds no slides or images. Choose the folder that they are in."
-            search.refuse(path, SlideScoutError(cause))
+            cause = f"{given} holds no slides or images. Choose the folder that they are in."
+            search.refuse(given, SlideScoutError(cause))
     refused = [Failure(str(path), error) for path, error in sorted(search.refused.items())]
     return Found(sorted(search.slides - search.parts), refused)
 
@@ -58,40 +48,26 @@ class _Search:
         """Files that belong to a slide which goes by another path."""
         self.refused: dict[Path, str] = {}
         self.met = 0
-        self._walking: set[Path] = set()
 
-    def visit(self, path: Path, named: bool) -> None:
+    def consider(self, path: Path, named: bool) -> None:
         """A file that the user `named` is tried whatever its extension."""
         try:
             if refusal := formats.unsupported(path):
                 path.stat()
                 self.refuse(path, refusal)
             elif path.is_dir():
-                self._visit_folder(path, named)
+                self._add_mirax(path)
             elif named or path.suffix.lower() in formats.SLIDE_SUFFIXES or _is_numbered_slide(path):
                 self._add(path)
         except OSError as error:
-            self.refuse(path, refusals.inaccessible(str(path), error))
+            self.refuse_inaccessible(path, error)
 
     def refuse(self, path: Path, error: SlideScoutError) -> None:
         self.met += 1
         self.refused[path] = str(error)
 
-    def _visit_folder(self, folder: Path, named: bool) -> None:
-        if (folder / _MIRAX_MARK).exists():
-            self._add_mirax(folder)
-        elif named or not (folder / DATABASE_FILE).exists():
-            for path in self._children(folder):
-                self.visit(path, named=False)
-
-    def _children(self, folder: Path) -> Iterator[Path]:
-        """A folder's entries, or none if a link has led back into it."""
-        real = folder.resolve()
-        if real not in self._walking:
-            entries = sorted(path for path in folder.iterdir() if not is_hidden(path))
-            self._walking.add(real)
-            yield from entries
-            self._walking.remove(real)
+    def refuse_inaccessible(self, path: Path, error: OSError) -> None:
+        self.refuse(path, refusals.inaccessible(str(path), error))
 
     def _add_mirax(self, folder: Path) -> None:
         index = folder.with_name(f"{folder.name}.mrxs")
@@ -116,3 +92,7 @@ class _Search:
 
 def _is_numbered_slide(path: Path) -> bool:
     return dicom.is_dicom(path) and dicom.series_of(path) is not None
+
+
+def _is_one_slide(folder: Path) -> bool:
+    return formats.unsupported(folder) is not None or (folder / _MIRAX_MARK).exists()

@@ -3,14 +3,8 @@
 import re
 from pathlib import Path
 
+from engine.folders import is_hidden
 from engine.slides import dicom
-
-
-def is_hidden(path: Path) -> bool:
-    """Whether the operating system or a file server made this for its own use."""
-    return path.name.startswith(".") or path.name in (
-        "__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found",
-    )  # fmt: skip
 
 
 def slide_parts(path: Path) -> list[Path]:

@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from engine.errors import SlideScoutError
-from engine.exchange.features import feature_stem, find_feature_files, read_features
+from engine.exchange.feature_discovery import find_feature_files
+from engine.exchange.features import read_features
+from engine.exchange.names import feature_stem
 
 BAG = np.arange(24, dtype=np.float32).reshape(3, 8) / 4
 CORNERS = np.array([[1000, 2000], [1512, 2000], [1000, 2512]])
@@ -186,3 +188,13 @@ def test_public_features(shared_data):
     assert len({feature_stem(file) for file in found.files}) == 2505
     assert feature_stem(found.files[0]).startswith("TCGA-02-0004-01Z-00-DX1.d8189fdc")
     assert read_features(found.files[0]).vectors.shape == (41, 192)
+
+
+def test_an_archive_and_a_file_servers_folders_are_not_features(tmp_path):
+    wanted = write_h5(tmp_path / "cohort" / "a.h5", features=BAG)
+    write_h5(tmp_path / "@eaDir" / "b.h5", features=BAG)
+    write_h5(tmp_path / "archive" / "vectors" / "bag.h5", features=BAG)
+    (tmp_path / "archive" / "archive.duckdb").touch()
+    (tmp_path / "cohort" / "loop").symlink_to(tmp_path)
+    (tmp_path / "second-name").symlink_to(tmp_path / "cohort")
+    assert find_feature_files(tmp_path).files == [wanted]

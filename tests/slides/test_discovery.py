@@ -33,7 +33,7 @@ def test_folders_are_walked_in_order_without_clutter(tmp_path):
     touch(tmp_path, "a/._x.tif", ".trash/x.tif", "__MACOSX/x.tif", "@eaDir/x.jpg")
     touch(tmp_path, "archive/archive.duckdb", "archive/previews/x.jpg")
     found = find_slides([tmp_path, tmp_path / "b" / ".." / "c.png"])
-    assert names(found.slides, tmp_path) == ["a/deep/Y.SVS", "a/x.tif", "b/x.tif", "c.png"]
+    assert names(found.files, tmp_path) == ["a/deep/Y.SVS", "a/x.tif", "b/x.tif", "c.png"]
     assert found.refused == []
 
 
@@ -43,14 +43,14 @@ def test_nothing_slide_like_is_skipped_in_silence(tmp_path):
     found = find_slides([tmp_path / "in", tmp_path / "none", tmp_path / "typo"])
     causes = ["VSI", "iSyntax", "Zarr", "d.mrxs is not beside", "unfinished", "Unpack"]
     causes += ["holds no slides", "does not exist"]
-    assert found.slides == []
+    assert found.files == []
     for failure, cause in zip(found.refused, causes, strict=True):
         assert cause in failure.error and failure.path in failure.error
 
 
 def test_a_named_file_is_tried_whatever_its_extension(tmp_path):
     touch(tmp_path, "scan.xyz")
-    assert find_slides([tmp_path / "scan.xyz"]).slides == [tmp_path / "scan.xyz"]
+    assert find_slides([tmp_path / "scan.xyz"]).files == [tmp_path / "scan.xyz"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="links need privileges on Windows")
@@ -60,7 +60,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "in/more").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "in/broken.svs").symlink_to(tmp_path / "unmounted.svs")
     found = find_slides([tmp_path / "in"])
-    assert names(found.slides, tmp_path) == ["in/a.tif", "in/more/b.tif"]
+    assert names(found.files, tmp_path) == ["in/a.tif", "in/more/b.tif"]
     assert [failure.path for failure in found.refused] == [str(tmp_path / "in/broken.svs")]
 
 
@@ -70,11 +70,11 @@ def test_a_slide_of_many_files_is_one_entry(tmp_path):
     write_series(tmp_path / "mixed", "1.2.555", "b0.dcm", "b1.dcm")
     touch(tmp_path, "m.mrxs", "m/Slidedat.ini", "m/Data0000.dat", "h_map.jpg", "h(0,0).jpg")
     (tmp_path / "h.vms").write_text("[Specimen]\nImageFile=h(0,0).jpg\nMapFile=h_map.jpg\n")
-    slides = find_slides([tmp_path]).slides
+    slides = find_slides([tmp_path]).files
     expected = ["case 7/IM0", "h.vms", "m.mrxs", "mixed/a0.dcm", "mixed/b0.dcm"]
     assert names(slides, tmp_path) == expected
     assert [slide_stem(path) for path in slides] == ["case 7", "h", "m", "a0", "b0"]
-    by_parts = find_slides([tmp_path / "mixed/b1.dcm", tmp_path / "m"]).slides
+    by_parts = find_slides([tmp_path / "mixed/b1.dcm", tmp_path / "m"]).files
     assert names(by_parts, tmp_path) == ["m.mrxs", "mixed/b0.dcm"]
 
 

@@ -28,8 +28,8 @@ EXPECTED = {
 def test_every_format_is_found_and_read(shared_data):
     found = find_slides([shared_data / "formats"])
     assert found.refused == []
-    assert sorted(map(slide_stem, found.slides)) == sorted(EXPECTED)
-    for path in found.slides:
+    assert sorted(map(slide_stem, found.files)) == sorted(EXPECTED)
+    for path in found.files:
         size, mpp, share = EXPECTED[slide_stem(path)]
         with open_slide(path) as slide:
             assert (slide.width, slide.height) == size
@@ -61,5 +61,5 @@ def test_coarse_levels_line_up_with_level_0(shared_data, name, x, y, downsample)
 
 
 def test_nothing_is_blanked_out_of_plain_tissue(shared_data):
-    for path in find_slides([shared_data / "glas", shared_data / "serial"]).slides:
+    for path in find_slides([shared_data / "glas", shared_data / "serial"]).files:
         assert usable_pixels(load_image(path)).mean() > 0.995, path.name

@@ -6,6 +6,7 @@ from engine.archive import Archive
 from engine.dashboard import archives, parts
 from engine.dashboard.choices import choose_folder
 from engine.dashboard.navigation import go
+from engine.folders import is_archive
 
 
 @st.dialog("Switch archive", width="medium")
@@ -22,7 +23,7 @@ def switch_archive(current: Archive) -> None:
     if other is None:
         return
     with parts.showing_errors():
-        exists = archives.is_archive(other)
+        exists = is_archive(other)
         if not exists and not archives.is_vacant(other):
             parts.remark("This folder is no archive. To make one, add a new name to the path.")
         elif st.button("Open it" if exists else "Create an archive here", type="primary"):

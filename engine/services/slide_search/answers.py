@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from engine.arrays import Array
-from engine.cases.labels import UNSURE_BELOW, LabelSpace, Prediction, folded
+from engine.cases.labels import UNSURE_BELOW, LabelSpace, Prediction
 from engine.cases.novelty import is_unusual
 from engine.cases.ranking import Bank, Filter, Query
 from engine.cases.results import CaseHit, CaseResult
@@ -16,6 +16,7 @@ from engine.limits import check_hit_count
 from engine.records import SlideLabels, SlideRecord, labels_in
 from engine.services.slide_search.banks import OpenBank
 from engine.services.slide_search.queries import Subject
+from engine.wording import folded
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.cases.labels import folded
 from engine.cases.mapping import flat_map
 from engine.cases.results import BankEntry, MapPoint
 from engine.errors import SlideScoutError
@@ -15,7 +14,7 @@ from engine.progress import OnProgress, ignore_progress
 from engine.records import EmbeddingSet, labels_in
 from engine.services.slide_search.banks import Banks, OpenBank, slide_sets
 from engine.store.folder import Store
-from engine.wording import some_of
+from engine.wording import folded, some_of
 
 
 class BankEntries:

@@ -12,12 +12,14 @@ from engine.arrays import Array
 from engine.cases.model import describe_bags
 from engine.cases.ranking import Bank, Query
 from engine.errors import SlideScoutError
-from engine.exchange.features import FEATURE_SUFFIXES, read_features
+from engine.exchange.features import read_features
+from engine.exchange.names import FEATURE_SUFFIXES
 from engine.ingest.encoding import encode_slide
 from engine.ingest.features import bag_width, feature_record, import_feature_files
 from engine.ingest.indexing import index_files
-from engine.ingest.labels import check_mpp, with_labels, with_name_labels
+from engine.ingest.labels import with_labels, with_name_labels
 from engine.ingest.sets import choose_set
+from engine.limits import check_mpp
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, SlideLabels, SlideRecord
 from engine.regions.slide_files import is_in_place

@@ -16,8 +16,8 @@ from engine.cases.results import CaseResult, ModelSummary
 from engine.cases.splits import split_slides
 from engine.exchange.headers import column_name
 from engine.exchange.tables import read_label_table
+from engine.folders import as_paths
 from engine.ingest.features import import_feature_files, imported_set
-from engine.ingest.labels import as_paths
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import EmbeddingSet, IndexReport, SlideLabels
 from engine.services.slide_search.answers import Question, answer, check_answerable

@@ -1,0 +1,62 @@
+"""Walking the folders that a user names."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.records import DATABASE_FILE, Failure
+
+Paths = str | Path | Sequence[str | Path]
+
+_SYSTEM_FOLDERS = (
+    "__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Found:
+    """One file for each slide, and the paths that cannot be used."""
+
+    files: list[Path]
+    refused: list[Failure]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    """One path or several, as absolute paths. A link keeps its own name."""
+    listed = [paths] if isinstance(paths, str | Path) else paths
+    return [Path(os.path.abspath(Path(path).expanduser())) for path in listed]  # noqa: PTH100
+
+
+def is_hidden(path: Path) -> bool:
+    """Whether the operating system or a file server made this for its own use."""
+    return path.name.startswith(".") or path.name in _SYSTEM_FOLDERS
+
+
+def is_archive(folder: Path) -> bool:
+    """Whether the folder holds an archive."""
+    return os.path.isfile(folder / DATABASE_FILE)  # noqa: PTH113 (Path's raises if it is closed)
+
+
+def walk(
+    top: Path,
+    on_error: Callable[[Path, OSError], None],
+    is_leaf: Callable[[Path], bool] = lambda _: False,
+) -> Iterator[Path]:
+    """The files at or under `top` in order, and the folders that `is_leaf` keeps whole.
+
+    Hidden entries and archives are passed over, and so is a link back into a folder being walked.
+    """
+
+    def visit(path: Path, above: frozenset[Path]) -> Iterator[Path]:
+        try:
+            if not path.is_dir() or is_leaf(path):
+                yield path
+            elif (real := path.resolve()) not in above and not (above and is_archive(path)):
+                for entry in sorted(path.iterdir()):
+                    if not is_hidden(entry):
+                        yield from visit(entry, above | {real})
+        except OSError as error:
+            on_error(path, error)
+
+    return visit(top, frozenset())
