@@ -11,7 +11,8 @@ from engine.arrays import Array, unit_rows
 from engine.index.shards import Loader, Shard, total_rows
 from engine.index.vector_index import VectorIndex
 from engine.records import Member
-from engine.regions.library import Anchors, RegionLibrary, SetVectors
+from engine.regions.library import RegionLibrary
+from engine.regions.set_vectors import Anchors, SetVectors
 from engine.store.vectors import VectorFiles
 
 COMPONENTS = 32

@@ -27,7 +27,8 @@ from engine.index.ranking import Ranked, scan
 from engine.index.shards import Loader, Shard, grouped, total_rows
 from engine.index.status import describe_faiss
 from engine.index.vector_index import VectorIndex
-from engine.regions.library import Libraries, RegionLibrary
+from engine.regions.libraries import Libraries
+from engine.regions.library import RegionLibrary
 from engine.regions.search import search_regions
 from engine.store.folder import Store
 

@@ -67,7 +67,7 @@ def main() -> None:
 
 def _tissue(archive: Archive) -> tuple[int, int]:
     """Anchors at the paper's scale, and the pixels that the anchors of every scale stand for."""
-    library = archive.regions.libraries.get()
+    library = archive.libraries.get()
     windows = sum(
         int(np.isclose(library.anchors(position).places[:, 2] * (slide.mpp or 0), 2).sum())
         for position, slide in enumerate(library.slides)
@@ -80,15 +80,15 @@ def _steady_seconds(indexed: Archive, folder: Path) -> float:
     with scratch_archive() as archive:
         smallest = min(indexed.slides(), key=lambda slide: slide.width * slide.height)
         whole(archive.index(smallest.path, mpp=1))
-        archive.store.catalog.save_set(replace(archive.embedding_sets()[0], frozen=True))
+        archive.store.catalog.save_set(replace(archive.collection.sets()[0], frozen=True))
         archive.remove(smallest.slide_id)
         started = time.perf_counter()
         whole(archive.index(folder, mpp=1))
         return time.perf_counter() - started
 
 
-def _window_seconds(quick: bool) -> float:
-    encoder = load_window_encoder("resnet18", quick=quick)
+def _window_seconds(optimised: bool) -> float:
+    encoder = load_window_encoder("resnet18", optimised=optimised)
     shape = (_SAMPLED_WINDOWS, WINDOW, WINDOW, 3)
     windows = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     encoder.embed(windows[:32])

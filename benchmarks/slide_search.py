@@ -22,11 +22,10 @@ from engine.archive import Archive
 from engine.cases.model import SlideModel, describe_bags
 from engine.cases.ranking import Bank, Filter
 from engine.cases.splits import patient_folds
-from engine.commands.support import table_text
+from engine.commands.output import table_text
 from engine.ingest.labels import with_labels
 from engine.records import IndexReport, SlideLabels
 from engine.services.slide_search.banks import Banks
-from engine.services.slide_search.service import Cases
 
 K = 5
 
@@ -38,20 +37,20 @@ def majority(labels: Sequence[str | None]) -> str | None:
 
 def compare_on_features(archive: Archive, folder: Path, seeds: int) -> None:
     """Train on `train`, keep `val` as the bank, and query with `test` within each query's site."""
-    cases, banks = Cases(archive.store), Banks(archive.store)
+    banks = Banks(archive.store)
     labels = folder / "labels.csv"
-    _require_all(cases.import_features(folder / "features", encoder="given", labels=labels))
+    _require_all(archive.import_features(folder / "features", encoder="given", labels=labels))
     scores: defaultdict[str, list[list[float]]] = defaultdict(list)
     for seed in range(seeds):
         started, cpu = time.perf_counter(), time.process_time()
-        tested = cases.train(seed=seed).report.scores
+        tested = archive.train(seed=seed).report.scores
         print(
             f"seed {seed}: trained in {time.perf_counter() - started:.0f} s "
             f"({time.process_time() - cpu:.0f} s of CPU); label accuracy {tested.accuracy:.1%}, "
             f"calibration error {tested.calibration_error:.1%}",
             flush=True,
         )
-        for name, bank, filter in _methods(banks):
+        for name, bank, filter in _methods(archive, banks):
             scores[name].append([_majority_vote(bank, filter, apart) for apart in (False, True)])
     rows = [
         [name, *(f"{np.mean(run):.1f} ± {np.std(run):.1f}" for run in np.transpose(runs))]
@@ -59,17 +58,20 @@ def compare_on_features(archive: Archive, folder: Path, seeds: int) -> None:
     ]
     print(table_text([f"mMV@{K}, {seeds} seeds", "any hospital", "other hospitals only"], rows))
 
-    timed = [cases.similar(slide.slide_id, same_site=True) for slide in archive.slides()[::25]]
+    timed = [
+        archive.similar(slide.slide_id, same_site=True)
+        for slide in archive.collection.slides()[::25]
+    ]
     print(f"a search by id: {1000 * np.median([result.seconds for result in timed]):.1f} ms")
 
 
 def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
     """Hold each fold's patients out of CLAM and of the slide model, and query with their images."""
     _require_all(archive.index(folder, labels=folder / "labels.csv"))
-    cases, slides = Cases(archive.store), archive.slides()
-    anchors = next(s.name for s in cases.embedding_sets() if s.method == "dense")
+    cases, slides = archive.cases, archive.collection.slides()
+    anchors = next(s.name for s in cases.sets() if s.method == "dense")
     _require_all(cases.embed_patches(encoder, selection="off"))
-    unselected = cases.embedding_sets()[0].name
+    unselected = cases.sets()[0].name
     right: defaultdict[str, list[list[bool]]] = defaultdict(list)
     patches: defaultdict[str, list[int]] = defaultdict(list)
     for fold in patient_folds(slides, np.arange(len(slides)), "label", seed=0):
@@ -82,15 +84,15 @@ def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
             }
         )
         _require_all(cases.embed_patches(encoder, selection="retrain"))
-        selected = cases.embedding_sets()[0].name
+        selected = cases.sets()[0].name
         sets = {anchors: anchors, unselected: unselected, f"{unselected} with CLAM": selected}
         for title, name in sets.items():
-            cases.train(embedding_set=name)
+            archive.train(embedding_set=name)
             members = archive.store.catalog.snapshot().members[name]
             patches[title] += [member.count for member in members.values()]
             for slide in held:
                 auto, sr = (
-                    cases.similar(slide.slide_id, k=K, filter=filter, embedding_set=name)
+                    archive.similar(slide.slide_id, k=K, filter=filter, embedding_set=name)
                     for filter in ("auto", "sr")
                 )
                 votes = [majority([hit.label for hit in found.hits]) for found in (auto, sr)]
@@ -105,12 +107,14 @@ def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
     print(table_text(["set", "patches", "label accuracy", f"mMV@{K} auto", f"mMV@{K} sr"], rows))
 
 
-def _methods(banks: Banks) -> Iterator[tuple[str, Bank, Filter]]:
+def _methods(archive: Archive, banks: Banks) -> Iterator[tuple[str, Bank, Filter]]:
     opened = banks.get(None)
     assert opened.model is not None
 
     def described_by(model: SlideModel | None) -> Bank:
-        descriptions = describe_bags(model, (banks.bag(member.key) for member in opened.members))
+        descriptions = describe_bags(
+            model, (archive.store.vectors.bag(member.key) for member in opened.members)
+        )
         return Bank(opened.bank.slides, descriptions, model.labels if model else None)
 
     untrained, paper = described_by(None), described_by(opened.model.as_in_paper())

@@ -40,7 +40,7 @@ def main() -> None:
     )
     with scratch_archive(args.archive) as archive:
         index_atlas(archive, args.data, "urica")
-        library = archive.regions.libraries.get("urica")
+        library = archive.libraries.get("urica")
         encoder = load_window_encoder(library.embedding_set.encoder)
         allowed = np.ones(len(library.slides), bool)
         ious: dict[UricaSettings, list[float]] = {settings: [] for settings in variants}

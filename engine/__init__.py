@@ -10,13 +10,16 @@ if TYPE_CHECKING:
     from engine.archive import Archive
     from engine.errors import SlideScoutError
     from engine.geometry import Region
+    from engine.progress import Progress
     from engine.records import SlideLabels
     from engine.regions.results import SlideRegion
 
-__all__ = ["Archive", "Region", "SlideLabels", "SlideRegion", "SlideScoutError"]
+__version__ = "1.0.0"
+__all__ = ["Archive", "Progress", "Region", "SlideLabels", "SlideRegion", "SlideScoutError"]
 
 _HOMES = {
     "Archive": "engine.archive",
+    "Progress": "engine.progress",
     "Region": "engine.geometry",
     "SlideLabels": "engine.records",
     "SlideRegion": "engine.regions.results",

@@ -6,28 +6,27 @@ from pathlib import Path
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseResult, ModelSummary
 from engine.errors import SlideScoutError
-from engine.exchange.tables import read_label_table
-from engine.folders import Paths, as_paths, is_archive
+from engine.folders import Paths, is_archive
 from engine.ingest.cluster import choose_runner
-from engine.ingest.indexing import index_files
 from engine.ingest.sets import choose_set
-from engine.limits import check_mpp
-from engine.progress import OnProgress, ignore_progress, portion
+from engine.progress import OnProgress, ignore_progress
 from engine.records import (
-    EmbeddingSet,
     Failure,
     IndexReport,
+    SlideInfo,
     SlideLabels,
-    SlideRecord,
 )
+from engine.regions.libraries import Libraries
 from engine.regions.results import SearchResult, SlideFilter
 from engine.services.collection import Collection
 from engine.services.experiments import Experiments
 from engine.services.health import Health
 from engine.services.history import History
+from engine.services.intake import Intake
 from engine.services.jobs import Jobs
 from engine.services.pictures import Pictures
-from engine.services.regions import QuerySource, Regions
+from engine.services.regions import QuerySource, RegionOptions, Regions
+from engine.services.slide_search.options import CaseOptions
 from engine.services.slide_search.service import Cases
 from engine.store.folder import Store
 
@@ -39,14 +38,21 @@ class Archive:
     and the command line's way in, and may change between releases.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, path: str | Path, *, create: bool = True) -> None:
+        folder = Path(path).expanduser()
+        if not create and not is_archive(folder):
+            raise SlideScoutError(
+                f"{folder} holds no archive. Check the path, or make one with `slidescout index`."
+            )
+        self.store = store = Store(folder)
         self.path = store.folder
-        self.store = store
-        self.regions = Regions(store)
-        self.collection = Collection(store, self.regions.libraries)
-        self.pictures = Pictures(store)
+        self.libraries = libraries = Libraries(store)
+        self.collection = Collection(store, libraries)
+        self.regions = Regions(store, libraries)
         self.cases = Cases(store)
-        self.experiments = Experiments(store, self.regions.libraries)
+        self.intake = Intake(store, self.cases.bank)
+        self.pictures = Pictures(store)
+        self.experiments = Experiments(store, libraries)
         self.health = Health(store)
         self.jobs = Jobs(store)
         self.history = History(store)
@@ -54,12 +60,7 @@ class Archive:
     @classmethod
     def open(cls, path: str | Path, *, create: bool = True) -> "Archive":
         """Open the archive in a folder, making it first if need be and `create` allows."""
-        folder = Path(path).expanduser()
-        if not create and not is_archive(folder):
-            raise SlideScoutError(
-                f"{folder} holds no archive. Check the path, or make one with `slidescout index`."
-            )
-        return cls(Store(folder))
+        return cls(path, create=create)
 
     def index(
         self,
@@ -72,7 +73,6 @@ class Archive:
         method: str | None = None,
         finest_mpp: float | None = None,
         stride: int | None = None,
-        generated: bool = False,
         workers: int | None = None,
         scheduler: str | None = None,
         on_progress: OnProgress = ignore_progress,
@@ -81,10 +81,9 @@ class Archive:
 
         `labels` is a label table, and `mpp` serves for slides that state no scale. The encoder,
         method, finest scale and stride choose the embedding set, and default to those of the
-        archive's default set. `generated` marks slides that show no real tissue. Slides are encoded
-        in this process, on so many local `workers`, or through a Dask `scheduler`.
+        archive's default set. Slides are encoded in this process, on so many local `workers`, or
+        through a Dask `scheduler`.
         """
-        check_mpp(mpp)
         embedding_set = choose_set(
             self.store.catalog.snapshot(),
             method=method,
@@ -93,19 +92,10 @@ class Archive:
             finest_mpp=finest_mpp,
             stride=stride,
         )
-        report = index_files(
-            self.store,
-            as_paths(paths),
-            embedding_set,
-            table=read_label_table(Path(labels).expanduser()) if labels else None,
-            mpp=mpp,
-            generated=generated,
-            runner=choose_runner(scheduler, workers),
-            on_progress=portion(on_progress, 0, 0.98),
+        runner = choose_runner(scheduler, workers)
+        return self.intake.index(
+            paths, embedding_set, labels=labels, mpp=mpp, runner=runner, on_progress=on_progress
         )
-        added = sorted({result.slide_id for result in report.files if result.slide_id})
-        notes = self.cases.bank.refresh(added, portion(on_progress, 0.98, 1))
-        return IndexReport(report.files, (*report.notes, *notes))
 
     def search(
         self,
@@ -125,7 +115,7 @@ class Archive:
         `mpp` states its scale. `embedding_set` is a set's name or a method.
         """
         only = SlideFilter(site, label, exclude_patient, in_slide)
-        return self.regions.search(query, k, mpp, only, embedding_set)
+        return self.regions.search(query, RegionOptions(k, mpp, only, embedding_set))
 
     def import_features(
         self,
@@ -136,9 +126,7 @@ class Archive:
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Add slides as ready-made feature files. `encoder` names what made them, in free text."""
-        return self.cases.import_features(
-            paths, encoder=encoder, labels=labels, on_progress=on_progress
-        )
+        return self.intake.import_features(paths, encoder, labels, on_progress)
 
     def train(
         self,
@@ -149,9 +137,7 @@ class Archive:
         on_progress: OnProgress = ignore_progress,
     ) -> ModelSummary:
         """Train the slide model on the `target` label column, and predict for every slide."""
-        return self.cases.train(
-            target=target, seed=seed, embedding_set=embedding_set, on_progress=on_progress
-        )
+        return self.cases.train(target, seed, embedding_set, on_progress)
 
     def similar(
         self,
@@ -175,8 +161,7 @@ class Archive:
         narrows the search; `label` is its true label, which only the `ci` filter uses. `patient`
         is the query's, to be left out, and `mpp` serves for a file that states no scale.
         """
-        return self.cases.similar(
-            slide,
+        options = CaseOptions(
             k=k,
             filter=filter,
             same_site=same_site,
@@ -187,20 +172,20 @@ class Archive:
             remember=remember,
             mpp=mpp,
             embedding_set=embedding_set,
-            on_progress=on_progress,
         )
+        return self.cases.similar(slide, options, on_progress)
 
-    def slides(self) -> list[SlideRecord]:
+    def slides(self) -> list[SlideInfo]:
         """Every slide, by id."""
-        return list(self.store.catalog.snapshot().slides.values())
+        return [self.collection.describe(slide) for slide in self.collection.slides()]
 
-    def slide(self, slide_id: str) -> SlideRecord:
+    def slide(self, slide_id: str) -> SlideInfo:
         """One slide."""
-        return self.store.catalog.snapshot().slide(slide_id)
+        return self.collection.describe(self.collection.slide(slide_id))
 
-    def embedding_sets(self) -> list[EmbeddingSet]:
-        """Every embedding set, by name."""
-        return list(self.store.catalog.snapshot().sets.values())
+    def embedding_sets(self) -> list[str]:
+        """The names that `embedding_set` may take."""
+        return [known.name for known in self.collection.sets()]
 
     def failures(self) -> list[Failure]:
         """The files that could not be added, with the cause."""

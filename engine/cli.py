@@ -6,8 +6,19 @@ import os
 import sys
 from collections.abc import Sequence
 
-from engine.commands import app, cases, collection, doctor, evaluation, runs, search
-from engine.commands.support import FAILED, SUCCESS, warn
+from engine import __version__
+from engine.commands import (
+    app,
+    bank,
+    collection,
+    doctor,
+    evaluation,
+    runs,
+    search,
+    similar,
+    training,
+)
+from engine.commands.output import FAILED, SUCCESS, warn
 from engine.errors import SlideScoutError
 
 _INTERRUPTED = 130
@@ -19,8 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
         prog="slidescout",
         description="Image search for pathology archives. For research and teaching only.",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for subject in (app, collection, search, cases, evaluation, runs, doctor):
+    for subject in (app, collection, search, training, similar, bank, evaluation, runs, doctor):
         subject.register(commands)
     return parser
 

@@ -17,11 +17,10 @@ REGION_METHODS = ("dense", "urica")
 
 @dataclass(frozen=True)
 class SlideRecord:
-    """One slide. A slide imported as features has no pixels, and `path` is its feature file.
+    """A slide as the catalog holds it: see `SlideInfo`.
 
-    `columns` holds every label column beyond the named four, `split` among them. `mpp` is µm per
-    level-0 pixel, or None if unknown. `origin` is the corner of the scanned area in level-0
-    pixels, from which QuPath counts.
+    `path` is relative if the file is inside the archive. `origin` is the corner of the scanned
+    area in level-0 pixels, from which QuPath counts.
     """
 
     slide_id: str
@@ -55,6 +54,29 @@ class SlideRecord:
     def patient_key(self) -> str:
         """Equal for slides of one patient. A slide with no patient is a patient of its own."""
         return f"patient:{self.patient}" if self.patient else f"slide:{self.slide_id}"
+
+
+@dataclass(frozen=True)
+class SlideInfo:
+    """A slide as scripts see it. `mpp` is µm per level-0 pixel, or None if unknown.
+
+    A slide imported as features has no pixels, and `path` is then its feature file. `columns`
+    holds every label column beyond the named four.
+    """
+
+    slide_id: str
+    path: Path
+    has_pixels: bool
+    width: int
+    height: int
+    mpp: float | None
+    patient: str | None
+    site: str | None
+    hospital: str | None
+    label: str | None
+    columns: Mapping[str, str]
+    generated: bool
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)

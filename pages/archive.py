@@ -5,19 +5,19 @@ import streamlit as st
 from engine.dashboard import parts, wording
 from engine.dashboard.choices import column_values
 from engine.dashboard.navigation import current_archive
-from engine.dashboard.slides import adding, listing, upkeep
+from engine.dashboard.slides import adding, listing, status
 from engine.dashboard.slides.detail import show_detail
 from engine.dashboard.slides.switching import switch_archive
 from engine.dashboard.welcome import require_slides
 
 archive = current_archive()
 with st.container(key="ss-rescale"):
-    upkeep.offer_to_rescale(archive)
+    status.offer_to_rescale(archive)
 if "slide" in st.query_params:
-    show_detail(archive, archive.slide(st.query_params["slide"]))
+    show_detail(archive, archive.collection.slide(st.query_params["slide"]))
     st.stop()
 
-slides, failures = archive.slides(), archive.failures()
+slides, failures = archive.collection.slides(), archive.failures()
 patients, labels = column_values(slides, "patient"), column_values(slides, "label")
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     counts = wording.joined(
@@ -58,9 +58,9 @@ with st.container(horizontal=True, vertical_alignment="center"):
     )
 
 if view == "Failures":
-    upkeep.show_failures([one for one in failures if words.casefold() in one.error.casefold()])
+    status.show_failures([one for one in failures if words.casefold() in one.error.casefold()])
 elif view == "Jobs":
-    upkeep.show_past_jobs(archive)
+    status.show_past_jobs(archive)
 elif not (found := listing.matching(slides, words)):
     parts.empty_state("No slide matches", "Try fewer or shorter words.")
 elif view == "Table":

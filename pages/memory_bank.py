@@ -3,14 +3,14 @@
 import streamlit as st
 
 from engine.dashboard import parts
-from engine.dashboard.bank import overview, review, training, upkeep
+from engine.dashboard.bank import encoding, exports, overview, review, training
+from engine.dashboard.downloads import export_menu
 from engine.dashboard.navigation import current_archive
-from engine.dashboard.results.exports import export_menu
 from engine.dashboard.welcome import require_slides
 
 archive = current_archive()
 require_slides(archive)
-names = [known.name for known in archive.cases.embedding_sets()]
+names = [known.name for known in archive.cases.sets()]
 if not names:
     parts.empty_state(
         "The memory bank is empty",
@@ -39,8 +39,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
     )
     st.space("stretch")
     if archive.collection.default_set() and st.button("Another encoder"):
-        upkeep.encode_patches(archive)
-    export_menu(upkeep.bank_downloads(archive, set_name))
+        encoding.encode_patches(archive)
+    export_menu(exports.bank_downloads(archive, set_name))
 if view == "Review":
     review.show_review(archive, model, review.to_review(entries))
 elif view == "Model":

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from engine.dashboard import parts, wording
+from engine.dashboard.downloads import csv_download, download_button
 from engine.dashboard.evaluation import run_bar, starting
 from engine.dashboard.evaluation.rating import show_rating, show_study_results
 from engine.dashboard.navigation import current_archive
@@ -20,7 +21,9 @@ if not known:
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     with st.container(width=220):
-        parts.heading("Reader study", generated=any(slide.generated for slide in archive.slides()))
+        parts.heading(
+            "Reader study", generated=any(slide.generated for slide in archive.collection.slides())
+        )
     view = st.segmented_control(
         "View",
         ["Rate", "Results"],
@@ -45,7 +48,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     # A rater is offered neither: the export would unblind them.
     if view == "Results":
         with st.container(width="content"):
-            run_bar.csv_button("Export ratings", f"study-{chosen}", state.rows)
+            download_button(csv_download("Export ratings", f"study-{chosen}", state.rows))
         run_bar.delete_button("study", chosen, lambda: studies.delete(state.study))
 
 if view == "Rate":

@@ -17,7 +17,6 @@ UNSURE_BELOW = 0.7
 class Prediction:
     """A model's opinion of one slide, which is never stored among its confirmed labels."""
 
-    target: str
     label: str
     confidence: float
 
@@ -49,7 +48,7 @@ class LabelSpace:
     def prediction(self, probabilities: Array) -> Prediction:
         """The likeliest class of one slide."""
         best = int(probabilities.argmax())
-        return Prediction(self.target, self.classes[best], float(probabilities[best]))
+        return Prediction(self.classes[best], float(probabilities[best]))
 
 
 def label_space(slides: Sequence[SlideRecord], target: str) -> LabelSpace:

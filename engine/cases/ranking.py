@@ -75,6 +75,11 @@ class Bank:
         """What the model says of one of the bank's slides."""
         return self.labels.prediction(self.probabilities[row]) if self.labels else None
 
+    def predicted(self, row: int) -> tuple[str | None, float | None]:
+        """That prediction's label and confidence, or neither."""
+        prediction = self.prediction(row)
+        return (prediction.label, prediction.confidence) if prediction else (None, None)
+
     def probabilities_of(self, query: Query) -> Array:
         """The query's probability of each class."""
         return self._probabilities(query.description, [query.slide])[0]

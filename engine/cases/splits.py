@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
+from engine.limits import check_seed
 from engine.records import SlideRecord
 from engine.wording import some_of
 
@@ -45,6 +46,7 @@ class Split:
 
 def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split:
     """Honour the `split` column. Where it names no validation slides, cross-validate."""
+    check_seed(seed)
     parts = _parts(slides)
     labels = np.array([slide.value(target) or "" for slide in slides], str)
     train, validation, test = (

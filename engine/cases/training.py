@@ -7,7 +7,6 @@ import numpy as np
 from engine.arrays import Array
 from engine.cases.attention import AttentionNetwork
 from engine.cases.bags import Bags
-from engine.cases.calibration import fit_head_weights
 from engine.cases.discriminant import Discriminant, fit_discriminant
 from engine.cases.examples import Examples, gather_examples
 from engine.cases.fitting import fit_networks
@@ -16,6 +15,7 @@ from engine.cases.networks import AttentionMIL, Clam
 from engine.cases.report import HeldOut, TrainingReport, score_predictions
 from engine.cases.selection import PatchSelector
 from engine.cases.splits import Split
+from engine.cases.temperature import fit_head_weights
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import SlideRecord
 

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from engine.commands.support import SUCCESS, Commands, add_command, emit, progress_bar
+from engine.commands.common import Commands, add_command
+from engine.commands.output import SUCCESS, emit, progress_bar
 from engine.locations import default_archive, demo_archive
 
 

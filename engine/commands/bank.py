@@ -4,7 +4,8 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from engine.commands.support import SUCCESS, Commands, add_command, emit, open_archive, table_text
+from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.output import SUCCESS, emit, predicted_text, table_text
 from engine.errors import SlideScoutError
 
 
@@ -15,7 +16,7 @@ def register(commands: Commands) -> None:
     add_set_option(parser)
 
     parser = add_command(commands, "confirm", confirm)
-    parser.add_argument("slide_id", metavar="SLIDE_ID")
+    parser.add_argument("slide_id", metavar="SLIDE_ID", help="as `slides` lists it")
     parser.add_argument("label", nargs="?", metavar="LABEL", help="by default, the predicted one")
     add_set_option(parser)
 
@@ -24,16 +25,6 @@ def register(commands: Commands) -> None:
     parser.add_argument("--no-vectors", action="store_true", help="labels and predictions only")
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     add_set_option(parser)
-
-
-def add_set_option(parser: argparse.ArgumentParser) -> None:
-    """Let a command of slide search work on a set other than the default."""
-    parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
-
-
-def predicted_text(label: str | None, confidence: float | None) -> str | None:
-    """A prediction with its confidence."""
-    return f"{label} ({confidence:.0%})" if label else None
 
 
 def bank(args: argparse.Namespace) -> int:

@@ -3,13 +3,11 @@
 import argparse
 from pathlib import Path
 
-from engine.commands.support import (
+from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.output import (
     SUCCESS,
-    Commands,
-    add_command,
     emit,
     exit_status,
-    open_archive,
     progress_bar,
     report_files,
     table_text,
@@ -21,7 +19,9 @@ from engine.records import REGION_METHODS
 def register(commands: Commands) -> None:
     """Add `index`, `slides`, `label`, `remove` and `sets`."""
     parser = add_command(commands, "index", index)
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="slides, or folders of them"
+    )
     parser.add_argument("--labels", type=Path, metavar="TABLE", help="a CSV, TSV or xlsx table")
     parser.add_argument("--mpp", type=float, metavar="X", help="µm/px of slides that state none")
     parser.add_argument("--encoder", metavar="NAME", help="resnet18 in a new archive")
@@ -33,8 +33,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to encode through")
 
     add_command(commands, "slides", slides)
-    add_command(commands, "label", label).add_argument("table", type=Path, metavar="TABLE")
-    add_command(commands, "remove", remove).add_argument("ids", nargs="+", metavar="SLIDE_ID")
+    add_command(commands, "label", label).add_argument(
+        "table", type=Path, metavar="TABLE", help="CSV, TSV or xlsx"
+    )
+    add_command(commands, "remove", remove).add_argument(
+        "ids", nargs="+", metavar="SLIDE_ID", help="as `slides` lists them"
+    )
     parser = add_command(commands, "sets", sets)
     parser.add_argument("--default", metavar="NAME", help="make this the default region set")
     parser.add_argument("--remove", metavar="NAME", help="delete this set; slides and labels stay")
@@ -63,12 +67,13 @@ def index(args: argparse.Namespace) -> int:
 def slides(args: argparse.Namespace) -> int:
     """List the archive's slides."""
     archive = open_archive(args)
-    anchors = archive.collection.vector_counts(archive.collection.default_set())
+    default = archive.collection.default_set()
+    anchors = archive.collection.vector_counts(default.name) if default else {}
     predicted = {name: guess.label for name, guess in archive.cases.predictions().items()}
     rows = [
         {
             "slide_id": slide.slide_id,
-            "path": str(archive.store.path_of(slide)),
+            "path": str(archive.collection.path_of(slide)),
             "patient": slide.patient,
             "site": slide.site,
             "hospital": slide.hospital,
@@ -79,7 +84,7 @@ def slides(args: argparse.Namespace) -> int:
             "columns": dict(slide.columns),
             "generated": slide.generated,
         }
-        for slide in archive.slides()
+        for slide in archive.collection.slides()
     ]
     shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
     if not rows:
@@ -102,7 +107,7 @@ def label(args: argparse.Namespace) -> int:
 def remove(args: argparse.Namespace) -> int:
     """Remove slides from the archive. Their files stay, unless they were uploaded to it."""
     archive = open_archive(args)
-    known = {slide.slide_id for slide in archive.slides()}
+    known = {slide.slide_id for slide in archive.collection.slides()}
     present = [slide_id for slide_id in args.ids if slide_id in known]
     archive.remove(present)
     for slide_id in args.ids:
@@ -123,9 +128,9 @@ def sets(args: argparse.Namespace) -> int:
     if args.default:
         archive.collection.make_default(args.default)
     default = archive.collection.default_set()
-    for known in archive.embedding_sets():
+    for known in archive.collection.sets():
         count = len(archive.collection.vector_counts(known.name))
         fields = {"name": known.name, "method": known.method, "encoder": known.encoder}
-        text = f"{known.name}: {count:,} slides" + (" (default)" if known.name == default else "")
-        emit(args, fields | {"slides": count, "default": known.name == default}, text)
+        text = f"{known.name}: {count:,} slides" + (" (default)" if known == default else "")
+        emit(args, fields | {"slides": count, "default": known == default}, text)
     return SUCCESS

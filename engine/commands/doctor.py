@@ -4,17 +4,11 @@ import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from engine.commands.support import (
-    PARTLY_FAILED,
-    SUCCESS,
-    Commands,
-    add_command,
-    emit,
-    open_archive,
-)
+from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.output import PARTLY_FAILED, SUCCESS, emit
 
 if TYPE_CHECKING:
-    from engine.services.health import Finding
+    from engine.services.installation import Finding
 
 
 def register(commands: Commands) -> None:
@@ -33,7 +27,7 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
-    from engine.services.health import check_installation
+    from engine.services.installation import check_installation
 
     yield from check_installation()
     yield from open_archive(args).health.check_and_repair()

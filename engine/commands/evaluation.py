@@ -6,18 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.commands.common import Commands, Handler, add_command, add_set_option, open_archive
+from engine.commands.output import SUCCESS, exit_status, progress_bar, table_text, warn
 from engine.commands.runs import report_run
-from engine.commands.support import (
-    SUCCESS,
-    Commands,
-    Handler,
-    add_command,
-    exit_status,
-    open_archive,
-    progress_bar,
-    table_text,
-    warn,
-)
 
 if TYPE_CHECKING:
     from engine.archive import Archive
@@ -61,7 +52,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--other-hospitals", action="store_true", help="leave out its hospital")
     parser.add_argument("--quick", action="store_true", help="fewer networks and queries")
     parser.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
-    parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
+    add_set_option(parser)
 
     parser = add_command(commands, "calibrate", calibrate)
     _add_run_flags(parser)

@@ -6,15 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.commands.support import (
-    SUCCESS,
-    Commands,
-    add_command,
-    emit,
-    open_archive,
-    table_text,
-    warn,
-)
+from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.output import SUCCESS, emit, print_notes, table_text, warn
 from engine.errors import SlideScoutError
 
 if TYPE_CHECKING:
@@ -44,7 +37,7 @@ def register(commands: Commands) -> None:
 def runs(args: argparse.Namespace) -> int:
     """List stored experiments, or show, export or delete one."""
     from engine.evaluation.figures import trial_rows
-    from engine.exchange.spreadsheets import write_table
+    from engine.exchange.table_export import write_table
 
     archive = open_archive(args)
     stored = archive.experiments.runs
@@ -67,7 +60,7 @@ def runs(args: argparse.Namespace) -> int:
 def studies(args: argparse.Namespace) -> int:
     """List reader studies, or show or export one. They are made and rated in the dashboard."""
     from engine.evaluation.figures import result_rows
-    from engine.exchange.spreadsheets import write_table
+    from engine.exchange.table_export import write_table
 
     stored = open_archive(args).experiments.studies
     known = {study.study_id: study for study in stored.latest()}
@@ -95,14 +88,13 @@ def report_run(
 ) -> int:
     """Print a run's result table, with `extra` in each JSON line, and its notes."""
     from engine.evaluation.figures import run_rows
-    from engine.exchange.spreadsheets import write_table
+    from engine.exchange.table_export import write_table
 
     figures = archive.experiments.runs.figures(run)
     rows = [row | (extra or {}) for row in run_rows(run, figures)]
     _print_table(args, figures, rows)
     generated = ["These slides are generated: the figures say nothing of real tissue."]
-    for note in [*run.notes, *(generated if run.generated else ())]:
-        warn(f"note: {note}")
+    print_notes([*run.notes, *(generated if run.generated else ())])
     warn(f"note: This is run {run.run_id}: {run.title}.")
     if csv:
         write_table(rows, csv)

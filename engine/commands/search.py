@@ -1,19 +1,14 @@
 """The region search command."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.commands.support import (
-    Answer,
-    Commands,
-    add_command,
-    answer_each,
-    open_archive,
-    table_text,
-    warn,
-)
+from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.output import Answer, answer_each, table_text, warn
+from engine.errors import SlideScoutError
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -42,7 +37,7 @@ def register(commands: Commands) -> None:
 def search(args: argparse.Namespace) -> int:
     """Find an image's tissue in the archive, and tissue like it."""
     archive = open_archive(args)
-    archive.regions.libraries.get(args.embedding_set)  # An empty archive is told of once.
+    archive.regions.require(args.embedding_set)  # An empty archive is told of once.
 
     def ask(name: str, query: "str | SlideRegion", _: OnProgress) -> Answer:
         result = archive.search(
@@ -59,18 +54,27 @@ def search(args: argparse.Namespace) -> int:
             warn(f"note: {name}: {note}")
         return _answer(archive, name, result)
 
-    queries = [(name, partial(ask, name, query)) for name, query in _queries(archive, args)]
+    queries: list[tuple[str, Callable[[OnProgress], Answer]]] = []
+    for path in args.queries:
+        try:
+            queries += [(name, partial(ask, name, q)) for name, q in _queries(archive, args, path)]
+        except SlideScoutError as error:
+            queries.append((path, partial(_refuse, error)))
     return answer_each(args, queries, seconds=0.0)
 
 
-def _queries(archive: "Archive", args: argparse.Namespace) -> list[tuple[str, "str | SlideRegion"]]:
+def _queries(
+    archive: "Archive", args: argparse.Namespace, path: str
+) -> list[tuple[str, "str | SlideRegion"]]:
+    """The queries in one file: the image itself, or each of its annotations."""
     if args.on is None:
-        return [(path, path) for path in args.queries]
-    return [
-        (f"{path}: {number}. {name}", region)
-        for path in args.queries
-        for number, (name, region) in enumerate(archive.regions.annotated(args.on, Path(path)), 1)
-    ]
+        return [(path, path)]
+    shapes = enumerate(archive.regions.annotated(args.on, Path(path)), 1)
+    return [(f"{path}: {number}. {name}", region) for number, (name, region) in shapes]
+
+
+def _refuse(error: SlideScoutError, _: OnProgress) -> Answer:
+    raise error
 
 
 def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
@@ -95,7 +99,7 @@ def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
 
 
 def _hit_fields(archive: "Archive", hit: "Hit") -> dict[str, Any]:
-    slide = archive.slide(hit.slide_id)
+    slide = archive.collection.slide(hit.slide_id)
     return {
         "slide_id": hit.slide_id,
         "score": hit.score,

@@ -5,21 +5,16 @@ import io
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageDraw
 
 from engine.archive import Archive
-from engine.arrays import Array
 from engine.dashboard import open_slides
-from engine.dashboard.theme import HEAT
 from engine.geometry import Region, whole_region
 from engine.records import SlideRecord
 
 _SMOOTHING = 3
 """Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""
 _SMALLEST_OUTLINE = 0.05
-_HEAT_SIDE = 1024
-_HEAT_OPACITY = (70, 170, 220, 255, 255)
-"""For each colour of HEAT: tissue of no interest is left plain to see."""
 
 
 def whole_slide(slide: SlideRecord) -> Region:
@@ -29,7 +24,7 @@ def whole_slide(slide: SlideRecord) -> Region:
 
 def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
     """The whole slide, at most `side` pixels long."""
-    slide = archive.slide(slide_id)
+    slide = archive.collection.slide(slide_id)
     try:
         # Given the file itself, Pillow decodes only as much of it as the size needs.
         with Image.open(archive.pictures.thumbnail_path(slide_id)) as picture:
@@ -48,7 +43,7 @@ def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Im
 
 def locator(archive: Archive, slide_id: str, region: Region, colour: str, side: int) -> Image.Image:
     """The whole slide with a region outlined, and ringed if it would be too small to see."""
-    slide = archive.slide(slide_id)
+    slide = archive.collection.slide(slide_id)
     width, height = _fitted(slide.width, slide.height, side)
     picture = thumbnail(archive, slide_id, side).resize((width * _SMOOTHING, height * _SMOOTHING))
     zoom = np.divide(picture.size, (slide.width, slide.height))
@@ -63,39 +58,6 @@ def locator(archive: Archive, slide_id: str, region: Region, colour: str, side: 
             centre = tuple(corners.mean(axis=0))
             pen.circle(centre, 1.5 * reach + thickness / 2, outline=ink, width=thickness)
     return picture.reduce(_SMOOTHING)
-
-
-def heat_picture(squares: Array) -> tuple[Image.Image, Region]:
-    """Rows of centre x, centre y, side and value as colours, and the region that they cover.
-
-    The colours span the values' own range, and the picture is clear between the squares.
-    """
-    centres, reach, values = squares[:, :2], squares[:, 2:3] / 2, squares[:, 3]
-    corner = (centres - reach).min(axis=0)
-    extent = (centres + reach).max(axis=0) - corner
-    cell = max(2 * reach.min(), extent.max() / _HEAT_SIDE)
-    size = np.maximum(np.rint(extent / cell), 1).astype(int)
-    starts = np.minimum(np.rint((centres - reach - corner) / extent * size), size - 1).astype(int)
-    ends = np.maximum(np.rint((centres + reach - corner) / extent * size), starts + 1).astype(int)
-
-    low = np.percentile(values, 5)
-    levels = (values - low) / max(values.max() - low, 1e-12)
-    stops = np.linspace(0, 1, len(HEAT))
-    channels = [*np.array([ImageColor.getrgb(colour) for colour in HEAT]).T, _HEAT_OPACITY]
-    colours = np.column_stack([np.interp(levels, stops, channel) for channel in channels])
-    pixels = np.zeros((size[1], size[0], 4), np.uint8)
-    # Large squares first, so that they hide no finer ones.
-    for row in np.lexsort((values, -reach[:, 0])):
-        pixels[starts[row, 1] : ends[row, 1], starts[row, 0] : ends[row, 0]] = colours[row]
-    x, y = (corner + extent / 2).tolist()
-    return Image.fromarray(pixels), Region(x, y, *extent.tolist())
-
-
-def mask_picture(mask: Array, colour: str) -> Image.Image:
-    """A mask in one colour, clear where it is False."""
-    picture = Image.new("RGB", mask.shape[::-1], colour)
-    picture.putalpha(Image.fromarray(np.where(mask, 150, 0).astype(np.uint8)))
-    return picture
 
 
 def encoded(picture: Image.Image, kind: Literal["JPEG", "PNG"]) -> bytes:

@@ -50,8 +50,8 @@ def _status(archive: Archive) -> str:
 
 
 def _index_status(archive: Archive) -> str | None:
-    name = archive.collection.default_set()
-    if name is None:
-        slide_sets = archive.cases.embedding_sets()
+    default = archive.collection.default_set()
+    if default is None:
+        slide_sets = archive.cases.sets()
         return f"Index: {slide_sets[0].name}, searched exactly" if slide_sets else None
-    return f"Index: {name}, {archive.collection.describe_index(name)}"
+    return f"Index: {default.name}, {archive.collection.describe_index(default.name)}"

@@ -29,7 +29,7 @@ _lock = threading.Lock()
 @contextmanager
 def reading(archive: Archive, slide_id: str) -> Iterator[Slide]:
     """The slide, shared with other threads and closed once none has used it for a while."""
-    record = archive.slide(slide_id)
+    record = archive.collection.slide(slide_id)
     key = (str(archive.path), record.path, record.content_id)
     with _lock:
         first = key not in _open

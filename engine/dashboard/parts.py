@@ -5,9 +5,8 @@ users' text, so they go through these functions, which keep it as it is.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from html import escape
 from typing import Literal
 
@@ -22,19 +21,6 @@ Tone = Literal["plain", "good", "warning", "error"]
 _NOTES_SHOWN = 200
 
 
-@dataclass(frozen=True)
-class Card:
-    """A picture over a few lines of text. `inset` is a second picture in its corner."""
-
-    title: str
-    lines: Sequence[str] = ()
-    picture: str | None = None
-    inset: str | None = None
-    tag: str = ""
-    tag_colour: str = "#ffffff"
-    generated: bool = False
-
-
 def literal(text: str) -> str:
     """Users' text for a widget that can only take Markdown."""
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
@@ -44,7 +30,7 @@ def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = F
     """A heading with a quieter remark beside it."""
     st.html(
         f'<div class="ss-heading"><h{level} title="{escape(title)}">{escape(title)}</h{level}>'
-        f'<span title="{escape(detail)}">{escape(detail)}</span>{_generated_mark(generated)}</div>'
+        f'<span title="{escape(detail)}">{escape(detail)}</span>{generated_mark(generated)}</div>'
     )
 
 
@@ -97,42 +83,8 @@ def showing_errors() -> Iterator[None]:
         notice(str(error), "error")
 
 
-def small_picture(url: str) -> None:
-    """A thumbnail for the start of a row."""
-    st.html(f'<img class="ss-small" src="{escape(url)}" alt="" loading="lazy">', width=80)
-
-
-def show_card(card: Card) -> None:
-    """A card that is only to look at."""
-    st.html(_card_html(card, selected=False))
-
-
-def card_button(card: Card, label: str, *, key: str, selected: bool = False) -> bool:
-    """A card that can be clicked. `label` is for screen readers, and holds no text of users'."""
-    with st.container(key=f"ss-card-{key}", gap=None):
-        st.html(_card_html(card, selected))
-        return st.button(label, key=key)
-
-
-def _card_html(card: Card, selected: bool) -> str:
-    marks = _generated_mark(card.generated)
-    if card.tag:
-        style = f"background: {escape(card.tag_colour)}"
-        marks = f'<span class="ss-tag" style="{style}">{escape(card.tag)}</span>{marks}'
-    pictures = "".join(
-        f'<img class="{kind}" src="{escape(url)}" alt="" loading="lazy">'
-        for kind, url in (("ss-picture", card.picture), ("ss-inset", card.inset))
-        if url
-    )
-    lines = "".join(f"<p>{escape(line)}</p>" for line in card.lines if line)
-    return (
-        f'<div class="ss-card{" ss-selected" if selected else ""}">'
-        f'<div class="ss-frame">{pictures}<div class="ss-marks">{marks}</div></div>'
-        f'<div class="ss-words"><strong>{escape(card.title)}</strong>{lines}</div></div>'
-    )
-
-
-def _generated_mark(generated: bool) -> str:
+def generated_mark(generated: bool) -> str:
+    """The HTML that marks tissue as drawn by a program, if it is."""
     if not generated:
         return ""
     return '<span class="ss-generated" title="Drawn by a program: not real tissue">generated</span>'

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from engine.archive import Archive
 from engine.dashboard import wording
-from engine.dashboard.search.case_search import CaseOptions, search_cases
+from engine.dashboard.search.case_search import search_cases
 from engine.demo.build import build_demo
 from engine.errors import SlideScoutError
-from engine.progress import OnProgress, step_of
+from engine.progress import OnProgress
 from engine.records import IndexReport
 from engine.services.jobs import Outcome
+from engine.services.slide_search.options import CaseOptions
 from engine.services.slide_search.patch_sets import Selection
 from engine.wording import some_of
 
@@ -29,8 +30,9 @@ def index(
     method: str | None,
 ) -> Outcome:
     """Add slide files and folders."""
-    with _used_up(uploaded_table) as labels:
-        report = Archive.open(folder).index(
+    archive = Archive.open(folder)
+    with _used_up(archive, uploaded_table) as labels:
+        report = archive.index(
             paths, labels=labels, mpp=mpp, encoder=encoder, method=method, on_progress=on_progress
         )
         return _outcome(report)
@@ -38,29 +40,16 @@ def index(
 
 def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
     """Encode the slides whose scale was corrected, in every region set that holds them."""
-    archive = Archive.open(folder)
-    stale = archive.collection.stale_by_set()
-    reports = [
-        archive.index(
-            [archive.collection.path_of(slide) for slide in slides],
-            encoder=known.encoder,
-            weights=known.weights,
-            method=known.method,
-            finest_mpp=known.mpp,
-            stride=known.stride,
-            on_progress=step_of(on_progress, number, len(stale)),
-        )
-        for number, (known, slides) in enumerate(stale)
-    ]
-    return _outcome(IndexReport(tuple(result for report in reports for result in report.files)))
+    return _outcome(Archive.open(folder).intake.index_stale(on_progress))
 
 
 def import_features(
     folder: Path, on_progress: OnProgress, path: str, encoder: str, uploaded_table: str | None
 ) -> Outcome:
     """Add a folder of feature files."""
-    with _used_up(uploaded_table) as labels:
-        report = Archive.open(folder).import_features(
+    archive = Archive.open(folder)
+    with _used_up(archive, uploaded_table) as labels:
+        report = archive.import_features(
             path, encoder=encoder, labels=labels, on_progress=on_progress
         )
         return _outcome(report)
@@ -76,8 +65,10 @@ def embed_patches(
 
 def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
     """Train the slide model."""
-    cases = Archive.open(folder).cases
-    report = cases.train(target=target, embedding_set=embedding_set, on_progress=on_progress).report
+    archive = Archive.open(folder)
+    report = archive.train(
+        target=target, embedding_set=embedding_set, on_progress=on_progress
+    ).report
     summary = f"Trained on {wording.count(report.trained_slides, 'slide')}."
     return Outcome(summary, tuple(report.notes))
 
@@ -88,9 +79,9 @@ def find_cases(
     """Encode a slide, given by id or as an upload, and keep a search for it as `search_id`."""
     archive, path = Archive.open(folder), Path(slide)
     search_cases(archive, slide, CaseOptions(**options), search_id, on_progress)
-    held = map(archive.collection.path_of, archive.slides())
-    if path.is_relative_to(archive.collection.uploads) and path not in held:
-        _delete_upload(path)
+    held = map(archive.collection.path_of, archive.collection.slides())
+    if path not in held:
+        archive.collection.discard_upload(path)
     return Outcome("The similar cases are on the Results page.")
 
 
@@ -101,17 +92,11 @@ def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
 
 
 @contextmanager
-def _used_up(upload: str | None) -> Iterator[str | None]:
+def _used_up(archive: Archive, upload: str | None) -> Iterator[str | None]:
     """Delete an uploaded table once its job succeeds: it would outlive the patients it names."""
     yield upload
     if upload:
-        _delete_upload(Path(upload))
-
-
-def _delete_upload(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
-        path.parent.rmdir()
+        archive.collection.discard_upload(Path(upload))
 
 
 def _outcome(report: IndexReport) -> Outcome:

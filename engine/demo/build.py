@@ -30,7 +30,9 @@ def build_demo(
         write_examples(archive.path, slides_folder)
         paths = [slide.path_in(slides_folder) for slide in slides]
         indexing = portion(on_progress, 0.2, 0.85)
-        _require_all(archive.index(paths, labels=table, generated=True, on_progress=indexing))
+        _require_all(
+            archive.intake.index(paths, labels=table, generated=True, on_progress=indexing)
+        )
         if archive.cases.model() is None:
             archive.train(on_progress=portion(on_progress, 0.85, 0.95))
         # Last, so that a failed download leaves a working demo.

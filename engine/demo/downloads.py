@@ -16,7 +16,7 @@ _HISTOLAB = (
 
 
 @dataclass(frozen=True)
-class Download:
+class PinnedFile:
     """A file at a pinned address, with the size and digest that it must have."""
 
     file_name: str
@@ -31,14 +31,14 @@ class Download:
 
 REAL_SLIDES = (
     # OpenSlide's test data, from Carnegie Mellon University: freely distributable.
-    Download(
+    PinnedFile(
         "CMU-1-Small-Region.svs",
         f"{_HISTOLAB}/histolab/data/cmu_small_region.svs",
         1_938_955,
         "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7",
     ),
     # From The Cancer Genome Atlas: open access.
-    Download(
+    PinnedFile(
         "tcga-cr-7395-01a-01-ts1.svs",
         f"{_HISTOLAB}/tests/fixtures/svs-images/tcga-cr-7395-01a-01-ts1.svs",
         3_901_814,
@@ -47,7 +47,7 @@ REAL_SLIDES = (
 )
 
 
-def fetch(download: Download, folder: Path) -> Path:
+def fetch(download: PinnedFile, folder: Path) -> Path:
     """Bring the file into the folder, unless it is there; keep nothing that fails its digest."""
     path = folder / download.file_name
     if path.is_file() and download.matches(path.read_bytes()):

@@ -16,7 +16,6 @@ import torch
 
 from engine.arrays import Array, unit_rows
 from engine.encoders.cache import unwritable_cache
-from engine.encoders.calibration import stained_textures
 from engine.encoders.graphs import NO_GRAPH, REFUSED
 from engine.encoders.interfaces import Output
 from engine.encoders.models import load_model
@@ -24,6 +23,7 @@ from engine.encoders.networks import Network, WindowNetwork, build_network
 from engine.encoders.onnx_runtime import INPUT_NAME, LAYOUT_KEY, OnnxRuntime
 from engine.encoders.quantised import OPSET, quantised_resnet
 from engine.encoders.table import EncoderSpec, encoder_spec
+from engine.encoders.textures import stained_textures
 from engine.errors import SlideScoutError
 from engine.files import replacing
 

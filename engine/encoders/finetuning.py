@@ -13,9 +13,9 @@ from torch.nn import functional as F
 
 from engine.arrays import Array
 from engine.encoders.device import choose_device
-from engine.encoders.fitting import fit_windows
 from engine.encoders.models import load_model
 from engine.encoders.networks import WindowNetwork
+from engine.encoders.resizing import resize_windows
 from engine.encoders.table import BASE_KEY, encoder_spec, fine_tuned_base
 from engine.encoders.torch_runtime import is_out_of_memory, too_big_for
 from engine.errors import SlideScoutError
@@ -103,7 +103,7 @@ class _Patches:
         self._shares = torch.tensor(shares, device=device)
 
     def images(self, rows: Array) -> Tensor:
-        windows = fit_windows(self._pixels[rows], self._side, self._crop)
+        windows = resize_windows(self._pixels[rows], self._side, self._crop)
         return torch.tensor(windows, device=self._device)
 
     def loss(self, logits: Tensor, rows: Array) -> Tensor:

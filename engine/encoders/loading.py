@@ -9,8 +9,8 @@ import numpy as np
 
 from engine.arrays import Array, Pixels
 from engine.encoders.device import choose_device, uses_cuda
-from engine.encoders.fitting import fit_windows
 from engine.encoders.interfaces import DenseEncoder, Output, Runtime, WindowEncoder
+from engine.encoders.resizing import resize_windows
 from engine.encoders.table import EncoderSpec, encoder_spec
 from engine.errors import SlideScoutError
 
@@ -25,17 +25,17 @@ _loading = threading.Lock()
 
 
 def load_window_encoder(
-    name: str, weights: Path | None = None, *, quick: bool = False
+    name: str, weights: Path | None = None, *, optimised: bool = False
 ) -> WindowEncoder:
-    """Load an encoder of whole images: in plain PyTorch, or on the dense pass's `quick` runtime."""
-    return _Windows(_runtime(name, weights, "window", quick), encoder_spec(name, weights))
+    """Load an encoder of whole images: in plain PyTorch, or `optimised` as the dense pass is."""
+    return _Windows(_runtime(name, weights, "window", optimised), encoder_spec(name, weights))
 
 
 def load_dense_encoder(
-    name: str, weights: Path | None = None, *, quick: bool = True
+    name: str, weights: Path | None = None, *, optimised: bool = True
 ) -> DenseEncoder:
-    """Load an encoder of feature maps: on the `quick` runtime, or in plain PyTorch."""
-    return _Maps(_runtime(name, weights, "dense", quick))
+    """Load an encoder of feature maps: `optimised` for this machine, or in plain PyTorch."""
+    return _Maps(_runtime(name, weights, "dense", optimised))
 
 
 class _Windows:
@@ -48,7 +48,7 @@ class _Windows:
         vectors = np.empty((len(images), self.width), np.float32)
         for start in range(0, len(images), _WINDOWS_AT_ONCE):
             part = slice(start, start + _WINDOWS_AT_ONCE)
-            windows = fit_windows(images[part], self._runtime.layout.side, self._centre_crop)
+            windows = resize_windows(images[part], self._runtime.layout.side, self._centre_crop)
             vectors[part] = self._runtime.run(windows, alone=True)
         return vectors
 
@@ -83,9 +83,9 @@ class _Maps:
         return features
 
 
-def _runtime(name: str, weights: Path | None, output: Output, quick: bool) -> Runtime:
+def _runtime(name: str, weights: Path | None, output: Output, optimised: bool) -> Runtime:
     with _loading:
-        return _cached_runtime(name, weights, _stamp(weights), output, quick)
+        return _cached_runtime(name, weights, _stamp(weights), output, optimised)
 
 
 def _stamp(weights: Path | None) -> tuple[int, int] | None:
@@ -104,10 +104,10 @@ def _stamp(weights: Path | None) -> tuple[int, int] | None:
 
 @lru_cache(_MODELS_KEPT)
 def _cached_runtime(
-    name: str, weights: Path | None, stamp: tuple[int, int] | None, output: Output, quick: bool
+    name: str, weights: Path | None, stamp: tuple[int, int] | None, output: Output, optimised: bool
 ) -> Runtime:
     spec = encoder_spec(name, weights)
-    if quick and _suits_a_graph(spec):
+    if optimised and _suits_a_graph(spec):
         from engine.encoders.graphs import load_graph
 
         if runtime := load_graph(spec, weights, output):

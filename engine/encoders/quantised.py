@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from engine.encoders.calibration import stained_textures
 from engine.encoders.models import Model
 from engine.encoders.networks import (
     CELL,
@@ -27,6 +26,7 @@ from engine.encoders.networks import (
     centred_average,
 )
 from engine.encoders.onnx_runtime import INPUT_NAME
+from engine.encoders.textures import stained_textures
 
 OPSET = 17
 _WEIGHT_LIMIT = 63

@@ -13,13 +13,13 @@ from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
 from engine.evaluation.bounds import overlap
 from engine.evaluation.figures import OVERALL, ROUNDS, subsets
-from engine.evaluation.reach import readable_slides
+from engine.evaluation.readable import readable_slides
 from engine.evaluation.trials import Measurement, Place, Trial, site_of
 from engine.geometry import Region
 from engine.limits import check_mpp, check_range, check_seed
 from engine.progress import OnProgress, Progress
 from engine.records import SlideRecord
-from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.ladder import ASSUMED_MPP, working_mpp
 from engine.regions.library import RegionLibrary
 from engine.regions.slide_files import open_indexed
 from engine.regions.urica import WINDOW
@@ -71,7 +71,7 @@ def measure_alpha(
     ]
     weights = settings.weights or next(iter(known), None)
     settings = replace(settings, encoder=name, weights=weights, scales=sorted(set(settings.scales)))
-    # Not the quick runtime: 8-bit noise would swamp the small differences that α is made of.
+    # Not optimised: 8-bit noise would swamp the small differences that α is made of.
     encoder = load_window_encoder(name, Path(weights) if weights else None)
 
     rng = np.random.default_rng(settings.seed)
@@ -143,7 +143,7 @@ def _turns(
 
 
 def _suits(slide: SlideRecord, scale: float) -> bool:
-    downsample = scale / (slide.mpp or ASSUMED_MPP)
+    downsample = scale / working_mpp(slide)
     roomy = min(slide.width, slide.height) / downsample >= 1.25 * WINDOW
     return downsample >= _FINEST_DOWNSAMPLE and roomy
 
@@ -160,7 +160,7 @@ def _sample_slide(
     tissue = anchors.places[anchors.places[:, 2] == anchors.rungs[0], :2]
     with open_indexed(library.store, record) as slide:
         for scale in scales:
-            downsample = scale / (record.mpp or ASSUMED_MPP)
+            downsample = scale / working_mpp(record)
             room = np.array([record.width, record.height]) / downsample
             corners = _quadruple(room, rng)
             size = corners.max(axis=0) + WINDOW

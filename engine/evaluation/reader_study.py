@@ -9,14 +9,9 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.evaluation.metrics import HITS, TOP_SCORE, reader_scores
-from engine.evaluation.reach import readable_slides
-from engine.evaluation.region_experiment import (
-    RegionSettings,
-    draw_queries,
-    other_patients,
-    places_of,
-    resolved,
-)
+from engine.evaluation.readable import readable_slides
+from engine.evaluation.region_experiment import RegionSettings, draw_queries, resolved
+from engine.evaluation.region_judge import other_patients, places_of
 from engine.evaluation.trials import Trial, site_of
 from engine.progress import OnProgress, Progress
 from engine.regions.library import RegionLibrary

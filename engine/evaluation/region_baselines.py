@@ -30,7 +30,7 @@ class StoredRegions:
     def __init__(self, library: RegionLibrary, on_progress: OnProgress, *, sampled: bool) -> None:
         embedding_set = library.embedding_set
         self._encoder = load_window_encoder(
-            embedding_set.encoder, embedding_set.weights_path, quick=True
+            embedding_set.encoder, embedding_set.weights_path, optimised=True
         )
         self._library = library
         self._regions: list[tuple[str, Region]] = []

@@ -1,19 +1,15 @@
 """URICA's region experiment: does each method find where a query came from, and its like?"""
 
-import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import compress
 
 import numpy as np
 
-from engine.arrays import unit_rows
-from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
 from engine.evaluation.figures import summarise
-from engine.evaluation.metrics import HITS, precision_scores, region_scores
-from engine.evaluation.reach import readable_slides
+from engine.evaluation.metrics import HITS
+from engine.evaluation.readable import readable_slides
+from engine.evaluation.region_judge import Judge
 from engine.evaluation.region_methods import REGION_METHODS_COMPARED, RegionMethod, region_method
 from engine.evaluation.region_queries import (
     QUERY_KINDS,
@@ -22,16 +18,14 @@ from engine.evaluation.region_queries import (
     region_queries,
     whole_images,
 )
-from engine.evaluation.trials import Measurement, Place, Trial, patient_notes, site_of
-from engine.geometry import iou
+from engine.evaluation.trials import Measurement, Trial, patient_notes
 from engine.limits import check_range, check_seed
 from engine.progress import OnProgress, Progress, portion, step_of
 from engine.records import REGION_METHODS, SlideRecord
-from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.library import Libraries, RegionLibrary
-from engine.regions.results import Hit, SlideFilter
-from engine.regions.slide_files import is_in_place, open_indexed
-from engine.regions.urica import WINDOW
+from engine.regions.ladder import working_mpp
+from engine.regions.libraries import Libraries
+from engine.regions.library import RegionLibrary
+from engine.regions.sets import region_sets
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
 
@@ -72,8 +66,8 @@ class RegionSettings:
 
 def available_region_methods(snapshot: Snapshot) -> list[str]:
     """The methods that need nothing more to be indexed."""
-    indexed = {known.method for known in snapshot.sets.values() if snapshot.members[known.name]}
-    if indexed.isdisjoint(REGION_METHODS):
+    indexed = {known.method for known in region_sets(snapshot)}
+    if not indexed:
         return []
     return [
         name for name in REGION_METHODS_COMPARED if name in indexed or name not in REGION_METHODS
@@ -120,7 +114,7 @@ def resolved(settings: RegionSettings, slides: Sequence[SlideRecord]) -> RegionS
     check_range("number of queries", settings.count, 1, MOST_QUERIES)
     check_seed(settings.seed)
     if settings.queries is None:
-        sides = [min(slide.width, slide.height) * (slide.mpp or ASSUMED_MPP) for slide in slides]
+        sides = [min(slide.width, slide.height) * working_mpp(slide) for slide in slides]
         return replace(settings, queries="rotated" if np.median(sides) >= _ROOMY_MICRONS else WHOLE)
     if settings.queries not in QUERY_CHOICES:
         raise SlideScoutError(
@@ -150,7 +144,7 @@ def run_queries(
 ) -> list[Trial]:
     """A trial for each query and method. Methods take turns, so that load slows them alike."""
     count = _query_count(settings, slides)
-    judge, trials = _Judge(library), []
+    judge, trials = Judge(library), []
     queries = filter(is_searchable, draw_queries(library.store, slides, settings))
     for number, query in enumerate(queries):
         mpp = query.mpp if settings.queries in _SCALE_STATED else None
@@ -197,61 +191,6 @@ def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[
         f"another patient has. Slides picked at random would score {chance:.2f}.",
         *patient_notes(slides),
     ]
-
-
-def other_patients(slide: SlideRecord) -> SlideFilter:
-    """The filter that leaves out that slide's patient."""
-    return SlideFilter(exclude_patient=slide.patient_or_id)
-
-
-def places_of(snapshot: Snapshot, hits: Iterable[Hit | RegionQuery]) -> tuple[Place, ...]:
-    """Hits or queries, as a trial keeps them."""
-    return tuple(
-        Place(hit.slide_id, snapshot.slide(hit.slide_id).label, hit.region) for hit in hits
-    )
-
-
-class _Judge:
-    """Scores every method's hits alike: by geometry, and by the library's encoder."""
-
-    def __init__(self, library: RegionLibrary) -> None:
-        self._library = library
-        chosen = library.embedding_set
-        self._encoder = load_window_encoder(chosen.encoder, chosen.weights_path, quick=True)
-        labelled = {(slide.label, slide.patient_key) for slide in library.slides if slide.label}
-        self._patients_with = Counter(label for label, _ in labelled)
-
-    def trial(
-        self, name: str, method: RegionMethod, query: RegionQuery, mpp: float | None
-    ) -> Trial:
-        snapshot = self._library.snapshot
-        slide = snapshot.slide(query.slide_id)
-        started = time.perf_counter()
-        hits = method(query.image, mpp, HITS)
-        seconds = time.perf_counter() - started
-        overlaps = [
-            iou(hit.region, query.region) if hit.slide_id == query.slide_id else 0.0 for hit in hits
-        ]
-        scores = region_scores(overlaps, self._similarities(query, hits)) | {"mTPQ": seconds}
-        others: tuple[Place, ...] = ()
-        if self._patients_with[slide.label or ""] > 1:
-            others = places_of(snapshot, method(query.image, mpp, HITS, other_patients(slide)))
-            scores |= precision_scores(slide.label, [place.label for place in others])
-        asked, *found = places_of(snapshot, [query, *hits])
-        return Trial(name, asked, slide.patient_key, site_of(slide), scores, tuple(found), others)
-
-    def _similarities(self, query: RegionQuery, hits: Sequence[Hit]) -> list[float]:
-        """Each hit's cosine to the true region, as the slide has it and not as it was altered."""
-        library, crops = self._library, []
-        readable = [is_in_place(library.store, library.snapshot.slide(h.slide_id)) for h in hits]
-        regions: list[Hit | RegionQuery] = [query, *compress(hits, readable)]
-        for one in regions:
-            with open_indexed(library.store, library.snapshot.slide(one.slide_id)) as slide:
-                crops.append(slide.read_region(one.region, (WINDOW, WINDOW)))
-        vectors = unit_rows(self._encoder.embed(np.stack(crops)))
-        cosines = np.zeros(len(hits))
-        cosines[np.flatnonzero(readable)] = np.clip(vectors[1:] @ vectors[0], -1, 1)
-        return list(map(float, cosines))
 
 
 def _query_count(settings: RegionSettings, slides: Sequence[SlideRecord]) -> int:

@@ -10,7 +10,8 @@ from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
 from engine.records import REGION_METHODS
-from engine.regions.library import Libraries, RegionLibrary
+from engine.regions.libraries import Libraries
+from engine.regions.library import RegionLibrary
 from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
 from engine.regions.search import search_regions
 

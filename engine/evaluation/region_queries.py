@@ -12,7 +12,7 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, placement, transform_points, whole_region
 from engine.records import SlideRecord
 from engine.regions.alterations import alter, compress
-from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.ladder import working_mpp
 from engine.regions.query import prepare_query, region_image
 from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
@@ -98,7 +98,7 @@ def whole_images(
         region = whole_region(record.width, record.height)
         with open_indexed(store, record) as slide:
             image = region_image(slide, region)
-        mpp = (record.mpp or ASSUMED_MPP) * record.width / image.shape[1]
+        mpp = working_mpp(record) * record.width / image.shape[1]
         yield RegionQuery(image, record.slide_id, region, mpp)
 
 
@@ -124,7 +124,7 @@ def _draw_region(
     for attempt in range(_TRIES):
         width, height = (int(side) for side in rng.integers(*recipe.sides, 2, endpoint=True))
         mpp = float(np.exp(rng.uniform(*np.log(recipe.mpp))))
-        downsample = mpp / (record.mpp or ASSUMED_MPP)
+        downsample = mpp / working_mpp(record)
         if trisections:
             spread = 0.03 + 0.3 * attempt / _TRIES
             x, y = extent * (rng.integers(1, 3, 2) / 3 + rng.normal(0, spread, 2))

@@ -14,7 +14,7 @@ from engine.geometry import nearest_region
 from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
 from engine.progress import OnProgress, Progress
-from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.ladder import working_mpp
 from engine.regions.library import RegionLibrary
 from engine.regions.query import resized, shrunk_size
 from engine.regions.results import EVERY_SLIDE, Hit, SlideFilter
@@ -39,7 +39,7 @@ class SiftBaseline:
         self._features: dict[str, tuple[Array, Array]] = {}
         for position, record in enumerate(library.slides):
             on_progress(Progress(position / len(library.slides), f"SIFT on {record.slide_id}"))
-            downsample = library.embedding_set.mpp / (record.mpp or ASSUMED_MPP)
+            downsample = library.embedding_set.mpp / working_mpp(record)
             key = library.anchor_shards[position].key
             if not is_in_place(library.store, record):
                 # Under a key of its own, so that the cached index does not outlast the absence.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
-from engine.evaluation.reach import readable_slides
+from engine.evaluation.readable import readable_slides
 from engine.ingest.dense import encode_dense
 from engine.ingest.windows import encode_windows
 from engine.progress import ignore_progress
@@ -16,7 +16,6 @@ from engine.slides.images import load_image
 from engine.slides.tissue import Tissue
 
 _SAMPLED_SLIDES = 50
-_PER_ANCHOR_ARRAYS = ("anchors", "pooled", "places")
 _TIMED_ANCHORS = {"dense": 1000, "urica": 64}
 
 
@@ -60,14 +59,8 @@ def stored_bytes(library: RegionLibrary) -> tuple[float, float]:
     """The size of the set's files that grow with its anchors, and that of the rest."""
     shards = library.anchor_shards[:: len(library.slides) // _SAMPLED_SLIDES + 1]
     scale = float(library.anchor_counts.sum()) / sum(shard.count for shard in shards)
-    growing = fixed = 0
-    for shard in shards:
-        for path in (library.store.vectors.folder / shard.key).glob("*.npy"):
-            if path.stem in _PER_ANCHOR_ARRAYS:
-                growing += path.stat().st_size
-            else:
-                fixed += path.stat().st_size
-    return scale * growing, scale * fixed
+    growing, fixed = np.sum([library.store.vectors.sizes(shard.key) for shard in shards], axis=0)
+    return float(scale * growing), float(scale * fixed)
 
 
 def _seconds_an_anchor(library: RegionLibrary) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.evaluation.figures import OVERALL, summarise
-from engine.evaluation.reach import readable_slides
+from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import (
     RegionSettings,
     blank_notes,
@@ -28,7 +28,8 @@ from engine.ingest.sets import choose_set
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion, step_of
 from engine.records import EmbeddingSet, SlideRecord
-from engine.regions.library import Libraries, RegionLibrary
+from engine.regions.libraries import Libraries
+from engine.regions.library import RegionLibrary
 from engine.store.folder import Store
 from engine.store.runs import Figure
 

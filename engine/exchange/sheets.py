@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.exchange.spreadsheets import unguarded
+from engine.exchange.table_export import unguarded
 from engine.limits import MAX_TABLE_ROWS
 
 MAX_TABLE_MB = 256

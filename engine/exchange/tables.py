@@ -7,10 +7,17 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange import cells, datasets
-from engine.exchange.grids import read_sheets
+from engine.exchange.delimited import read_delimited
 from engine.exchange.headers import column_name, header_score
 from engine.exchange.layout import Layout, find_layout
-from engine.exchange.sheets import HEAD_ROWS, Line, Sheet, too_many_rows
+from engine.exchange.sheets import (
+    HEAD_ROWS,
+    SAVE_AS,
+    Line,
+    Sheet,
+    check_size,
+    too_many_rows,
+)
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
 from engine.records import SlideLabels
 from engine.wording import some_cells, tally
@@ -48,7 +55,7 @@ class _Block:
 
 def read_label_table(path: Path) -> LabelTable:
     """Read a CSV, TSV or xlsx table. Blank cells give no value, and all but `mpp` stays text."""
-    blocks, notes = _choose_blocks(path, read_sheets(path))
+    blocks, notes = _choose_blocks(path, _read_sheets(path))
     header = datasets.clarified_header(blocks[0].header)
     places = [block.place(line) for block in blocks for line in block.lines]
     grid = [_full_row(path, block, line, len(header)) for block in blocks for line in block.lines]
@@ -171,3 +178,19 @@ def _notes_on_rows(rows: Sequence[LabelRow], layout: Layout) -> list[str]:
             f"{some_cells(layout.others)}."
         )
     return notes
+
+
+def _read_sheets(path: Path) -> list[Sheet]:
+    """Every visible sheet of a table, whose kind is told from its content."""
+    try:
+        check_size(path, path.stat().st_size)
+        content = path.read_bytes()
+    except OSError as error:
+        raise SlideScoutError(f"{path}: {error.strerror}. Give the path of a table.") from error
+    if content.startswith(b"PK\x03\x04"):
+        from engine.exchange.workbooks import read_workbook  # openpyxl is slow to import.
+
+        return read_workbook(path, content)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise SlideScoutError(f"{path}: an old .xls workbook, or one with a password. {SAVE_AS}")
+    return [read_delimited(path, content)]

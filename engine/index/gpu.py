@@ -26,7 +26,7 @@ CHECKED_K = 10
 MIN_RECALL = 0.9
 
 
-class Card:
+class GraphicsCard:
     """The first GPU, until it fails or gives a wrong answer."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Card:
                 return None
 
 
-CARD = Card()
+CARD = GraphicsCard()
 
 
 def require_agreement(found: Ranked, exact: Ranked) -> None:

@@ -19,7 +19,7 @@ MAX_REMOVED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Plan:
+class MergePlan:
     """The segments that stay, and the shards of each new one."""
 
     keep: tuple[Segment, ...]
@@ -29,7 +29,7 @@ class Plan:
 
 def plan(
     segments: Sequence[Segment], shards: Sequence[Shard], *, paper_graph: bool, purge: bool = False
-) -> Plan:
+) -> MergePlan:
     """Gather the unindexed shards, with every segment under twice the size of what is gathered.
 
     A row is thus rewritten only when its segment grows by half. `purge` leaves no removed row.
@@ -45,11 +45,11 @@ def plan(
     keep.sort(key=lambda segment: segment.rows, reverse=True)
     gathered = total_rows(_outside(keep, shards))
     if gathered < smallest:
-        return Plan(tuple(keep), (), kind)
+        return MergePlan(tuple(keep), (), kind)
     while keep and keep[-1].rows < 2 * gathered and keep[-1].rows + gathered <= largest:
         gathered += keep.pop().rows
     groups = grouped(_outside(keep, shards), largest)
-    return Plan(tuple(keep), tuple(g for g in groups if total_rows(g) >= smallest), kind)
+    return MergePlan(tuple(keep), tuple(g for g in groups if total_rows(g) >= smallest), kind)
 
 
 def _is_stale(segment: Segment, present: set[str], purge: bool) -> bool:

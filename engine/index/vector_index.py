@@ -12,12 +12,12 @@ from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.index.building import build_segment
 from engine.index.folder import Contents, IndexFolder
-from engine.index.planning import Plan, plan
+from engine.index.planning import MergePlan, plan
 from engine.index.searching import UnreadableSegmentError, close_segments
 from engine.index.segments import ROWS
 from engine.index.shards import Loader, Neighbours, Shard, total_rows
 from engine.index.status import IndexSummary
-from engine.index.view import View
+from engine.index.view import IndexView
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class VectorIndex:
         self._folder = IndexFolder(folder.absolute())
         self._load = load
         self._paper_graph = paper_graph
-        self._view: View | None = None
+        self._view: IndexView | None = None
         self._viewing = threading.Lock()
         weakref.finalize(self, close_segments, self._folder.path)
 
@@ -98,20 +98,20 @@ class VectorIndex:
             f"The index in {self._folder.path} cannot be opened. Run `slidescout doctor`."
         )
 
-    def _current_view(self, shards: Sequence[Shard]) -> View:
+    def _current_view(self, shards: Sequence[Shard]) -> IndexView:
         with self._viewing:
             listing, view = self._folder.listing(), self._view
             if view is not None and view.shards is shards and view.listing == listing:
                 return view
             contents = self._folder.read()
-            view = View(shards, contents, view)
+            view = IndexView(shards, contents, view)
             if self._needs_mending(contents, view):
                 self._mend(shards)
-                view = View(shards, self._folder.read(), view)
+                view = IndexView(shards, self._folder.read(), view)
             self._view = view
             return view
 
-    def _needs_mending(self, contents: Contents, view: View) -> bool:
+    def _needs_mending(self, contents: Contents, view: IndexView) -> bool:
         if contents.manifest is None:
             return bool(self._plan(contents, view.shards, purge=False).build)
         return bool(contents.damaged) or view.loose_rows > MAX_LOOSE_ROWS
@@ -152,7 +152,7 @@ class VectorIndex:
         finally:
             self._folder.sweep(current)
 
-    def _plan(self, contents: Contents, shards: Sequence[Shard], *, purge: bool) -> Plan:
+    def _plan(self, contents: Contents, shards: Sequence[Shard], *, purge: bool) -> MergePlan:
         return plan(contents.segments, shards, paper_graph=self._paper_graph, purge=purge)
 
     def _unwritable(self, error: OSError) -> SlideScoutError:

@@ -19,7 +19,7 @@ MAX_CACHED_BYTES = 512 << 20
 
 
 @dataclass(frozen=True)
-class Members:
+class ShardRun:
     """The shards whose rows lie one after another in a segment or block."""
 
     positions: Array
@@ -33,11 +33,11 @@ class Members:
     def locate(self, best: Ranked, payload: Array) -> Neighbours:
         """Turn rows of the whole into rows of shards."""
         ends = np.cumsum(self.counts)
-        member = np.searchsorted(ends, best.rows, side="right")
+        shard = np.searchsorted(ends, best.rows, side="right")
         missing = best.rows < 0
         return Neighbours(
-            np.where(missing, -1, self.positions[member]),
-            np.where(missing, -1, best.rows - (ends - self.counts)[member]),
+            np.where(missing, -1, self.positions[shard]),
+            np.where(missing, -1, best.rows - (ends - self.counts)[shard]),
             best.scores,
             np.where(missing[..., None], np.float32(0), payload),
         )
@@ -52,20 +52,20 @@ class LooseBlock:
     payload: Array
 
 
-class View:
+class IndexView:
     """Searches the segments and, exactly, the shards that are in none."""
 
     def __init__(
         self,
         shards: Sequence[Shard],
         contents: Contents,
-        previous: "View | None",
+        previous: "IndexView | None",
     ) -> None:
         segments, listing = contents.segments, contents.listing
         self.shards, self.listing = shards, listing
         self._position = {shard.key: position for position, shard in enumerate(shards)}
         self._segments = [
-            (_files(segment, listing), self._members(segment.keys, np.array(segment.counts)))
+            (_files(segment, listing), self._run(segment.keys, np.array(segment.counts)))
             for segment in segments
         ]
         covered = {key for segment in segments for key in segment.keys}
@@ -92,18 +92,18 @@ class View:
     ) -> Iterator[Neighbours]:
         if self._segments:
             requests = [
-                SegmentRequest(files, members.counts, members.passing(allowed))
-                for files, members in self._segments
+                SegmentRequest(files, run.counts, run.passing(allowed))
+                for files, run in self._segments
             ]
             answers = search_segments(folder, requests, queries, k, quick)
-            for (_, members), answer in zip(self._segments, answers, strict=True):
-                yield members.locate(*answer)
+            for (_, run), answer in zip(self._segments, answers, strict=True):
+                yield run.locate(*answer)
         for keys in self._groups:
             block = self._blocks.get(keys) or self._read_block(keys, load)
-            yield _search_block(block, self._members(keys, block.counts), queries, k, allowed)
+            yield _search_block(block, self._run(keys, block.counts), queries, k, allowed)
 
-    def _members(self, keys: Sequence[str], counts: Array) -> Members:
-        return Members(np.array([self._position.get(key, -1) for key in keys]), counts)
+    def _run(self, keys: Sequence[str], counts: Array) -> ShardRun:
+        return ShardRun(np.array([self._position.get(key, -1) for key in keys]), counts)
 
     def _read_block(self, keys: tuple[str, ...], load: Loader) -> LooseBlock:
         """Load shards, and keep them if there is room."""
@@ -125,14 +125,14 @@ def _files(segment: Segment, listing: Listing) -> SegmentFiles:
 
 
 def _search_block(
-    block: LooseBlock, members: Members, queries: Array, k: int, allowed: Array
+    block: LooseBlock, run: ShardRun, queries: Array, k: int, allowed: Array
 ) -> Neighbours:
-    rows = np.flatnonzero(np.repeat(members.passing(allowed), block.counts))
+    rows = np.flatnonzero(np.repeat(run.passing(allowed), block.counts))
     vectors = block.vectors if len(rows) == len(block.vectors) else block.vectors[rows]
     best = scan([(rows, vectors)], queries, k)
     payload = np.zeros((*best.rows.shape, block.payload.shape[1]), np.float32)
     payload[best.rows >= 0] = block.payload[best.rows[best.rows >= 0]]
-    return members.locate(best, payload)
+    return run.locate(best, payload)
 
 
 def _best_of(first: Neighbours, second: Neighbours) -> Neighbours:

@@ -16,14 +16,14 @@ from engine.ingest.pairs import sample_differences
 from engine.ingest.windows import encode_windows
 from engine.progress import OnProgress, ignore_progress
 from engine.records import EmbeddingSet, Member, SlideRecord
-from engine.regions.ladder import ASSUMED_MPP, ladder
+from engine.regions.ladder import ladder, working_mpp
 from engine.regions.projection import Projection
 from engine.slides.identity import file_stamp
 from engine.slides.opening import open_slide
 from engine.slides.slide import Slide
 from engine.slides.tissue import Tissue, detect_tissue
 from engine.store.catalog import Entry
-from engine.store.vectors import VectorFiles
+from engine.store.vectors import ArrayName, VectorFiles
 
 _PREVIEW_SIDE = 1024
 _BAG_PATCH = 120
@@ -36,7 +36,7 @@ class EncodedSlide:
     """A slide's record, completed from its file, with its arrays and tissue."""
 
     slide: SlideRecord
-    arrays: Mapping[str, Array]
+    arrays: Mapping[ArrayName, Array]
     tissue: Tissue
 
 
@@ -126,9 +126,9 @@ def _urica_arrays(
     record: SlideRecord,
     embedding_set: EmbeddingSet,
     on_progress: OnProgress,
-) -> dict[str, Array]:
+) -> dict[ArrayName, Array]:
     encoder = load_window_encoder(embedding_set.encoder, embedding_set.weights_path)
-    downsample = embedding_set.mpp / (record.mpp or ASSUMED_MPP)
+    downsample = embedding_set.mpp / working_mpp(record)
     anchors, places = encode_windows(
         slide, tissue, encoder, downsample, embedding_set.stride, on_progress
     )
@@ -142,12 +142,16 @@ def _dense_arrays(
     embedding_set: EmbeddingSet,
     on_progress: OnProgress,
     pairs: bool,
-) -> dict[str, Array]:
+) -> dict[ArrayName, Array]:
     encoder = load_dense_encoder(embedding_set.encoder, embedding_set.weights_path)
     downsamples = ladder(slide.width, slide.height, record.mpp, embedding_set.mpp)
     dense = encode_dense(slide, tissue, encoder, downsamples, embedding_set.stride, on_progress)
-    in_bag = _bag_rows(dense, embedding_set.mpp / (record.mpp or ASSUMED_MPP), embedding_set.stride)
-    arrays = vars(dense) | {
+    in_bag = _bag_rows(dense, embedding_set.mpp / working_mpp(record), embedding_set.stride)
+    arrays: dict[ArrayName, Array] = {
+        "pooled": dense.pooled,
+        "places": dense.places,
+        "keypoints": dense.keypoints,
+        "frames": dense.frames,
         "bag": dense.pooled[in_bag],
         "bag_boxes": dense.places[in_bag] * np.array([1, 1, _BAG_PATCH], np.float32),
     }

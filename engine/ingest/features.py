@@ -16,6 +16,7 @@ from engine.exchange.feature_discovery import find_feature_files
 from engine.exchange.features import FeatureBag, read_features
 from engine.exchange.names import feature_stem
 from engine.exchange.tables import LabelTable
+from engine.folders import Paths
 from engine.ingest.labels import match_table, save_labels, with_name_labels
 from engine.ingest.outcomes import failed, record_outcomes, require_storable_name
 from engine.progress import OnProgress, Progress, ignore_progress
@@ -24,6 +25,7 @@ from engine.slides.identity import content_id, file_stamp
 from engine.store.catalog import Entry
 from engine.store.folder import Store
 from engine.store.sweep import sweep
+from engine.store.vectors import ArrayName
 
 _SECONDS_BETWEEN_COMMITS = 15
 _FILES_THAT_VOTE = 15
@@ -49,13 +51,13 @@ def feature_record(store: Store, path: Path) -> SlideRecord:
 def bag_width(store: Store, set_name: str) -> int | None:
     """How many values a patch has in that set, or None while it is empty."""
     for member in store.catalog.snapshot().members.get(set_name, {}).values():
-        return store.vectors.read(member.key, "bag").shape[1]
+        return store.vectors.bag(member.key).shape[1]
     return None
 
 
 def import_feature_files(
     store: Store,
-    paths: Sequence[Path],
+    paths: Paths,
     embedding_set: EmbeddingSet,
     *,
     table: LabelTable | None = None,
@@ -171,7 +173,7 @@ class _Import:
         if slide is not file and self._holds(slide, bag):
             self._unchanged(path, slide)
             return
-        arrays: dict[str, Array] = {"bag": bag.vectors}
+        arrays: dict[ArrayName, Array] = {"bag": bag.vectors}
         if bag.boxes is not None:
             arrays["bag_boxes"] = bag.boxes
         if slide.path != file.path:
@@ -202,7 +204,7 @@ class _Import:
         member = self._members.get(slide.slide_id)
         if member is None:
             return False
-        return np.array_equal(self._store.vectors.read(member.key, "bag"), bag.vectors)
+        return np.array_equal(self._store.vectors.bag(member.key), bag.vectors)
 
     def _unchanged(self, path: Path, slide: SlideRecord, *warnings: str) -> None:
         count = self._members[slide.slide_id].count

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError, unwritable
 from engine.exchange.tables import LabelTable
+from engine.folders import Paths
 from engine.ingest.encoding import EncodingTask
 from engine.ingest.outcomes import failed, record_outcomes
-from engine.ingest.planning import Plan, plan_run
+from engine.ingest.planning import RunPlan, plan_run
 from engine.ingest.runners import Runner, run_here
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.library import Libraries
-from engine.regions.upkeep import FINAL_SLIDES, load_projection, refit_if_due
+from engine.regions.libraries import Libraries
+from engine.regions.refitting import FINAL_SLIDES, load_projection, refit_if_due
 from engine.slides.discovery import find_slides
 from engine.store.catalog import DEFAULT_REGION_SET, Entry
 from engine.store.folder import Store
@@ -28,7 +29,7 @@ _MOST_LOOSE_SLIDES, _MOST_LOOSE_KEYPOINTS = 32, 300_000
 
 def index_files(
     store: Store,
-    paths: Sequence[Path],
+    paths: Paths,
     embedding_set: EmbeddingSet,
     *,
     table: LabelTable | None = None,
@@ -100,7 +101,7 @@ class _Run:
         self._set = catalog.snapshot().sets[name]
         self._update_indexes()
 
-    def report_copies(self, plan: Plan) -> None:
+    def report_copies(self, plan: RunPlan) -> None:
         """A further file with a slide's content has that slide's result."""
         store, snapshot = self._store, self._store.catalog.snapshot()
         members = snapshot.members.get(self._set.name, {})

@@ -12,7 +12,7 @@ from engine.encoders.table import encoder_spec
 from engine.errors import SlideScoutError, unwritable
 from engine.ingest.anchors import plan_anchors
 from engine.ingest.outcomes import failed
-from engine.ingest.planning import is_stale
+from engine.ingest.staleness import is_stale
 from engine.progress import OnProgress, Progress, step_of
 from engine.records import EmbeddingSet, FileResult, Member, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
@@ -83,7 +83,7 @@ def read_patches(slide: Slide, boxes: Array, size: int) -> Array:
 def embed_images(embedding_set: EmbeddingSet, images: Array) -> Array:
     """The set's features of patches given as pixels."""
     weights = embedding_set.weights_path
-    return load_window_encoder(embedding_set.encoder, weights, quick=True).embed(images)
+    return load_window_encoder(embedding_set.encoder, weights, optimised=True).embed(images)
 
 
 def encode_patches(

@@ -1,6 +1,5 @@
 """Deciding what an indexing run must do for each file: encode it, relink it, or nothing."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,21 +9,19 @@ from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable
 from engine.ingest.labels import match_table, save_labels, with_labels, with_name_labels
 from engine.ingest.outcomes import failed, require_storable_name
+from engine.ingest.staleness import is_stale
 from engine.progress import OnProgress, Progress
-from engine.records import FileResult, Member, SlideRecord
+from engine.records import FileResult, SlideRecord
 from engine.regions.slide_files import is_in_place
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id, file_stamp
-from engine.store.catalog import claim_id
 from engine.store.folder import Store
+from engine.store.slide_ids import claim_id
 from engine.wording import some_of
-
-_RESCALE_OCTAVES = 0.2
-"""A corrected scale that differs by more than this makes a slide's vectors stale."""
 
 
 @dataclass
-class Plan:
+class RunPlan:
     """`copies` are further files with the content of a slide in `to_encode`."""
 
     to_encode: list[SlideRecord] = field(default_factory=list)
@@ -40,9 +37,9 @@ def plan_run(
     table: LabelTable | None,
     mpp: float | None,
     on_progress: OnProgress,
-) -> Plan:
+) -> RunPlan:
     """Identify each file, and bring the catalog's paths and labels up to date on the way."""
-    plan = Plan()
+    plan = RunPlan()
     files = _identify(store, paths, plan, on_progress)
     if moved := _relink(store, files):
         plan.notes.append(f"Found {some_of(moved)} at a new path.")
@@ -85,15 +82,8 @@ def plan_run(
     return plan
 
 
-def is_stale(slide: SlideRecord, member: Member) -> bool:
-    """Whether the slide's scale has been corrected since it was encoded."""
-    if slide.mpp is None or member.mpp is None:
-        return slide.mpp != member.mpp
-    return abs(math.log2(slide.mpp / member.mpp)) > _RESCALE_OCTAVES
-
-
 def _identify(
-    store: Store, paths: Sequence[Path], plan: Plan, on_progress: OnProgress
+    store: Store, paths: Sequence[Path], plan: RunPlan, on_progress: OnProgress
 ) -> list[SlideRecord]:
     by_path = {slide.path: slide for slide in store.catalog.snapshot().slides.values()}
     files = []

@@ -13,11 +13,11 @@ from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import RegionLibrary
 from engine.regions.locating import Locator
 from engine.regions.query import Query
-from engine.regions.results import Findings, Hit
+from engine.regions.results import Hit, MethodResult
 from engine.regions.shortlist import repeats
 from engine.regions.similar import best_view, similar_regions
 from engine.regions.stains import match_image, match_region
-from engine.regions.views import View, embed_view, shrink_for_scale, shrinks_for_unknown_scale
+from engine.regions.views import QueryView, embed_view, shrink_for_scale, shrinks_for_unknown_scale
 
 _SURE_SIDE = 128
 _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
@@ -25,7 +25,7 @@ _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
 
 def search_dense(
     library: RegionLibrary, query: Query, allowed: Array, k: int, *, in_one_slide: bool
-) -> Findings:
+) -> MethodResult:
     """Up to `k` hits among the `allowed` slides.
 
     A slide that the user has named may be a neighbouring section, and is searched as one too.
@@ -53,12 +53,12 @@ def search_dense(
             hit for hit in similar if not any(repeats(hit.region, s.region) for s in section)
         ]
         notes = [note]
-    return Findings(tuple((same + similar)[:k]), tuple(notes), query_mpp)
+    return MethodResult(tuple((same + similar)[:k]), tuple(notes), query_mpp)
 
 
 def choose_view(
     library: RegionLibrary, query: Query, query_mpp: float | None, allowed: Array
-) -> View:
+) -> QueryView:
     """The query's anchors at its known scale, or else at the scale that fits the archive best."""
     if query_mpp is None:
         shrinks = shrinks_for_unknown_scale(query)

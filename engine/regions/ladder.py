@@ -2,6 +2,8 @@
 
 import math
 
+from engine.records import SlideRecord
+
 ASSUMED_MPP = 0.5
 """A slide that states no scale is taken for a 20x scan."""
 
@@ -11,6 +13,11 @@ _FINER_PIXELS = 2_000**2
 _FINER_PIXELS_UNKNOWN_SCALE = 5_000**2
 _COARSEST_SIDE = 224
 _LEAST_DOWNSAMPLE = math.sqrt(0.5)
+
+
+def working_mpp(slide: SlideRecord) -> float:
+    """The slide's scale, or the one that is assumed for it."""
+    return slide.mpp or ASSUMED_MPP
 
 
 def ladder(width: int, height: int, mpp: float | None, finest_mpp: float) -> list[float]:

@@ -35,7 +35,7 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Findings:
+class MethodResult:
     """What a method found. `query_mpp` refers to the prepared query's pixels."""
 
     hits: tuple[Hit, ...]

@@ -17,7 +17,7 @@ from engine.records import SlideRecord
 from engine.regions.affine_identifiers import consistent_gain, pair_gains
 from engine.regions.library import RegionLibrary
 from engine.regions.query import Query, resized, shrunk_size
-from engine.regions.results import Findings, Hit
+from engine.regions.results import Hit, MethodResult
 from engine.regions.slide_files import open_indexed
 
 WINDOW = 224
@@ -47,7 +47,7 @@ class Tessellation:
 
 def search_urica(
     library: RegionLibrary, query: Query, allowed: Array, k: int, settings: UricaSettings
-) -> Findings:
+) -> MethodResult:
     """The `k` best rectangles at the one place that most anchors vote for. They may overlap."""
     embedding_set = library.embedding_set
     encoder = load_window_encoder(embedding_set.encoder, embedding_set.weights_path)
@@ -58,7 +58,7 @@ def search_urica(
     position, regions = reconstruct(library, windows, allowed, settings)
     hits = rerank(library, encoder, image, position, regions[: max(k, settings.reranked)])
     note = "The urica method keeps one place and checks no pixels, so no hit is marked as the same."
-    return Findings(tuple(hits[:k]), (note,), query.mpp)
+    return MethodResult(tuple(hits[:k]), (note,), query.mpp)
 
 
 def tessellate(encoder: WindowEncoder, image: Pixels, stride: int) -> Tessellation:

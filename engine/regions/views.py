@@ -19,7 +19,7 @@ _MOST_POINTS = 36
 
 
 @dataclass(frozen=True)
-class View:
+class QueryView:
     """The query at `shrink` of its pixels to one: anchor `points` in its pixels, and `vectors`."""
 
     shrink: float
@@ -45,7 +45,7 @@ def shrinks_for_unknown_scale(query: Query) -> list[float]:
     return shrinks
 
 
-def embed_view(library: RegionLibrary, query: Query, shrink: float) -> View:
+def embed_view(library: RegionLibrary, query: Query, shrink: float) -> QueryView:
     """Encode the query once at this shrink, and pool anchors on its tissue."""
     embedding_set, projection = library.embedding_set, library.vectors.projection
     if projection is None:
@@ -63,4 +63,4 @@ def embed_view(library: RegionLibrary, query: Query, shrink: float) -> View:
     kept = share >= min(0.4, share.max())
     points = np.column_stack([xs[kept], ys[kept]])
     pooled = pool_image(encoder, pixels, tissue, points, alone=True)
-    return View(shrink, points * shrink, projection.apply(pooled))
+    return QueryView(shrink, points * shrink, projection.apply(pooled))

@@ -10,9 +10,9 @@ from engine.evaluation.region_experiment import (
 from engine.evaluation.slide_experiment import SlideSettings, measure_slides
 from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
-from engine.regions.library import Libraries
+from engine.regions.libraries import Libraries
 from engine.services.runs import Runs
-from engine.services.slide_search.banks import choose_slide_set
+from engine.services.slide_search.sets import choose_slide_set
 from engine.services.strides import Strides
 from engine.services.studies import Studies
 from engine.store.folder import Store

@@ -1,55 +1,23 @@
-"""Checking the installation and an archive, and repairing what can be derived."""
+"""Checking an archive, and repairing what can be derived."""
 
-import platform
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from importlib import metadata
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
-from engine.encoders.device import describe_device
-from engine.encoders.loading import load_dense_encoder
-from engine.encoders.table import DEFAULT_ENCODER
 from engine.errors import SlideScoutError
-from engine.index.status import describe_faiss
 from engine.ingest.encoding import save_previews
 from engine.ingest.indexing import index_files
-from engine.ingest.planning import is_stale
+from engine.ingest.staleness import is_stale
 from engine.records import REGION_METHODS, EmbeddingSet
-from engine.regions.library import Libraries
+from engine.regions.libraries import Libraries
+from engine.regions.refitting import load_projection
 from engine.regions.slide_files import is_in_place, open_indexed
-from engine.regions.upkeep import load_projection
+from engine.services.installation import Finding
 from engine.slides.tissue import detect_tissue
 from engine.store.database import FORMAT_VERSION
 from engine.store.folder import Store
 from engine.store.sweep import sweep
 from engine.wording import some_of
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing checked. A `problem` needs the user, and its detail says what to do."""
-
-    check: str
-    status: Literal["ok", "repaired", "problem"]
-    detail: str
-
-
-def check_installation() -> Iterator[Finding]:
-    """Whether each thing that SlideScout runs on is there and works."""
-    checks: dict[str, Callable[[], str]] = {
-        "Python": lambda: f"{platform.python_version()} on {platform.system()}",
-        "OpenSlide": _openslide,
-        "FAISS": _faiss,
-        "Device": describe_device,
-        "Encoder": lambda: f"{DEFAULT_ENCODER}, {load_dense_encoder(DEFAULT_ENCODER).width} values",
-    }
-    for name, check in checks.items():
-        try:
-            yield Finding(name, "ok", check())
-        except SlideScoutError as error:
-            yield Finding(name, "problem", str(error))
-        except (ImportError, OSError) as error:
-            yield Finding(name, "problem", f"{error}. Install SlideScout again.")
 
 
 class Health:
@@ -99,14 +67,14 @@ class Health:
 
     def _vectors(self, embedding_set: EmbeddingSet) -> Iterator[Finding]:
         """Damaged vectors are encoded again where the slide is at hand, and else dropped."""
-        store, name = self._store, embedding_set.name
+        store, name, method = self._store, embedding_set.name, embedding_set.method
         snapshot = store.catalog.snapshot()
         members = snapshot.members[name]
-        damaged = [s for s, m in members.items() if not self._is_whole(embedding_set, m.key)]
+        damaged = [s for s, m in members.items() if not store.vectors.is_whole(m.key, method)]
         if damaged:
             store.catalog.drop_members(name, damaged)
         stale = []
-        if embedding_set.method in REGION_METHODS:
+        if method in REGION_METHODS:
             stale = [s for s, member in members.items() if is_stale(snapshot.slides[s], member)]
             slides = [snapshot.slides[slide_id] for slide_id in damaged + stale]
             if paths := [store.path_of(slide) for slide in slides if is_in_place(store, slide)]:
@@ -119,15 +87,6 @@ class Health:
             yield Finding(name, "problem", f"The vectors of {some_of(lost)} were damaged. {remedy}")
         if not damaged:
             yield Finding(name, "ok", f"The vectors of {len(members):,} slides are whole.")
-
-    def _is_whole(self, embedding_set: EmbeddingSet, key: str) -> bool:
-        files, needed = self._store.vectors, ["bag"]
-        if embedding_set.method == "urica":
-            needed = ["places", "anchors"]
-        elif embedding_set.method == "dense":
-            anchors = ["anchors"] if files.has(key, "anchors") else ["pooled", "pairs"]
-            needed = ["bag", "bag_boxes", "places", "keypoints", "frames", *anchors]
-        return files.is_whole(key, needed)
 
     def _projection(self, embedding_set: EmbeddingSet) -> Iterator[Finding]:
         name = embedding_set.name
@@ -153,18 +112,3 @@ class Health:
             status: Literal["ok", "repaired"] = "repaired" if index.verify() else "ok"
             index.repair(shards)
             yield Finding(name, status, f"Index of {kind}: {index.describe(shards)}")
-
-
-def _openslide() -> str:
-    import openslide
-
-    return str(openslide.__library_version__)
-
-
-def _faiss() -> str:
-    wheels = sorted(set(metadata.packages_distributions().get("faiss", ())))
-    if len(wheels) > 1:
-        raise SlideScoutError(
-            f"{' and '.join(wheels)} overwrite each other. Uninstall both, then install one."
-        )
-    return describe_faiss()

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from engine.arrays import Pixels
-from engine.geometry import Region
 from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.slides.slide import Slide
@@ -19,11 +18,6 @@ class Pictures:
     def open(self, slide_id: str) -> Slide:
         """The slide's file, to be closed by the caller."""
         return open_indexed(self._store, self._store.catalog.snapshot().slide(slide_id))
-
-    def crop(self, slide_id: str, region: Region, size: tuple[int, int]) -> Pixels:
-        """A region turned upright, at `size` (width, height)."""
-        with self.open(slide_id) as slide:
-            return slide.read_region(region, size)
 
     def thumbnail(self, slide_id: str) -> Pixels | None:
         """An overview of all of level 0, or None for a slide with no pixels."""

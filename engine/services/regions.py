@@ -1,5 +1,6 @@
 """Region search over an archive: reading the query, choosing the set, and follow-up questions."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
@@ -9,11 +10,11 @@ from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.limits import check_mpp
 from engine.regions.dense import choose_view
-from engine.regions.library import Libraries
+from engine.regions.heat_maps import heat_map
+from engine.regions.libraries import Libraries
 from engine.regions.query import prepare_query, region_image
-from engine.regions.results import SearchResult, SlideFilter, SlideRegion
+from engine.regions.results import EVERY_SLIDE, SearchResult, SlideFilter, SlideRegion
 from engine.regions.search import search_regions
-from engine.regions.similar import heat_map
 from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.stains import StainMatch, match_region
 from engine.slides.images import load_image
@@ -21,45 +22,50 @@ from engine.store.folder import Store
 
 QuerySource = str | Path | bytes | Image.Image | Array | SlideRegion
 
+_UNNAMED = "The query"
+
+
+@dataclass(frozen=True)
+class RegionOptions:
+    """See `Archive.search`."""
+
+    k: int = 12
+    mpp: float | None = None
+    only: SlideFilter = EVERY_SLIDE
+    embedding_set: str | None = None
+
 
 class Regions:
     """Searches keep their indexes open between calls, and see new slides at once."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.libraries = Libraries(store)
+    def __init__(self, store: Store, libraries: Libraries) -> None:
+        self._store, self._libraries = store, libraries
+
+    def require(self, embedding_set: str | None) -> None:
+        """Refuse a set that cannot be searched, before any query is read."""
+        self._libraries.get(embedding_set)
 
     def search(
-        self,
-        query: QuerySource,
-        k: int,
-        mpp: float | None,
-        only: SlideFilter,
-        embedding_set: str | None,
+        self, query: QuerySource, options: RegionOptions, name: str = _UNNAMED
     ) -> SearchResult:
-        """See `Archive.search`."""
-        library = self.libraries.get(embedding_set)
-        image, name, mpp = self._read(query, mpp)
+        """See `Archive.search`. `name` is what errors call an image that is not a file."""
+        library = self._libraries.get(options.embedding_set)
+        image, name, mpp = self._read(query, options.mpp, name)
         while True:
             try:
-                return search_regions(library, image, k=k, name=name, mpp=mpp, only=only)
+                return search_regions(
+                    library, image, k=options.k, name=name, mpp=mpp, only=options.only
+                )
             except SlideScoutError:
                 # A slide may have been removed under the search. Any other fault is the user's.
-                stale, library = library, self.libraries.get(embedding_set)
+                stale, library = library, self._libraries.get(options.embedding_set)
                 if library is stale:
                     raise
 
-    def heat_map(
-        self,
-        query: QuerySource,
-        slide_id: str,
-        *,
-        mpp: float | None = None,
-        embedding_set: str | None = "dense",
-    ) -> Array:
+    def heat_map(self, query: QuerySource, slide_id: str, mpp: float | None = None) -> Array:
         """Rows of level-0 centre x, centre y, side and similarity to the query, over one slide."""
-        library = self.libraries.get(embedding_set)
-        if library.embedding_set.method != "dense" or slide_id not in library.positions:
+        library = self._libraries.get("dense")
+        if slide_id not in library.positions:
             raise SlideScoutError(f"A heat map needs {slide_id} indexed with the dense method.")
         prepared = prepare_query(*self._read(query, mpp))
         allowed = SlideFilter(in_slide=slide_id).allowed(library.slides)
@@ -87,12 +93,16 @@ class Regions:
             for annotation in read_annotations(path, slide.origin)
         ]
 
-    def _read(self, query: QuerySource, mpp: float | None) -> tuple[Pixels, str, float | None]:
+    def _read(
+        self, query: QuerySource, mpp: float | None, name: str = _UNNAMED
+    ) -> tuple[Pixels, str, float | None]:
         """The query's pixels, its name for errors, and its scale."""
         check_mpp(mpp, "The query's scale")
         if not isinstance(query, SlideRegion):
-            name = str(query) if isinstance(query, str | Path) else "The query"
-            if name.lower().endswith((".geojson", ".json", ".xml")):
+            name = str(query) if isinstance(query, str | Path) else name
+            if isinstance(query, str | Path) and name.lower().endswith(
+                (".geojson", ".json", ".xml")
+            ):
                 raise SlideScoutError(
                     f"{name} looks like annotations. Name the slide that they are on, with --on."
                 )

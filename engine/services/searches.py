@@ -9,18 +9,9 @@ from engine.cases.ranking import Filter
 from engine.cases.results import CaseHit, CaseResult
 from engine.geometry import Region
 from engine.regions.results import Hit, SearchResult, SlideFilter, SlideRegion
+from engine.services.regions import RegionOptions
 
 _Record = TypeVar("_Record")
-
-
-@dataclass(frozen=True)
-class RegionOptions:
-    """What `Archive.search` takes beside the query."""
-
-    k: int = 12
-    mpp: float | None = None
-    only: SlideFilter = SlideFilter()  # noqa: RUF009 (it is frozen)
-    embedding_set: str | None = None
 
 
 @dataclass(frozen=True)

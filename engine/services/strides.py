@@ -11,9 +11,9 @@ from engine.ingest.sets import choose_set
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import IndexReport
-from engine.regions.library import Libraries
-from engine.services.collection import Collection
+from engine.regions.libraries import Libraries
 from engine.services.runs import Runs
+from engine.store.catalog import DEFAULT_REGION_SET
 from engine.store.folder import Store
 from engine.store.runs import Run
 
@@ -84,10 +84,10 @@ class Strides:
         if any(result.status == "failed" for result in report.files):
             note = f"Search still uses {old.name}. Mend the slides that failed, and apply it again."
         else:
-            Collection(self._store, self._libraries).make_default(new.name)
+            self._store.catalog.set_setting(DEFAULT_REGION_SET, new.name)
             note = f"Search now uses {new.name}."
             if new.name != old.name:
-                note += f" `slidescout sets --default {old.name}` goes back."
+                note += f" {old.name} is kept, to compare with or to go back to."
         return IndexReport(report.files, (note, *report.notes))
 
 

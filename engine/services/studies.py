@@ -18,7 +18,7 @@ from engine.evaluation.reader_study import (
 )
 from engine.evaluation.trials import Place, Trial
 from engine.progress import OnProgress, ignore_progress
-from engine.regions.library import Libraries
+from engine.regions.libraries import Libraries
 from engine.store.folder import Store
 from engine.store.runs import Figure
 from engine.store.studies import CaseRow, Rating, Study, StudyTables

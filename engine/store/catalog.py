@@ -10,6 +10,7 @@ from typing import Any
 from engine.errors import SlideScoutError
 from engine.records import EmbeddingSet, Failure, Member, SlideRecord
 from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
+from engine.store.slide_ids import assign_ids, delete_mentions
 
 DEFAULT_REGION_SET = "default_region_set"
 DEFAULT_SLIDE_SET = "default_slide_set"
@@ -80,7 +81,7 @@ class Catalog:
                 "SELECT 1 FROM embedding_sets WHERE name = ?", [embedding_set.name]
             ).fetchone():
                 insert_rows(connection, "embedding_sets", [asdict(embedding_set)])
-            ids, fresh = _assign_ids(connection, [entry.slide for entry in entries])
+            ids, fresh = assign_ids(connection, [entry.slide for entry in entries])
             named = dict(zip(ids, entries, strict=True))
             slides = [_slide_row(named[name].slide) | {"slide_id": name} for name in fresh]
             members = [
@@ -109,7 +110,7 @@ class Catalog:
     def remove(self, slide_ids: Collection[str]) -> None:
         """Delete slides, and every row of any table that names them."""
         with self._database.write() as connection:
-            _delete_mentions(connection, list(slide_ids))
+            delete_mentions(connection, list(slide_ids))
 
     def drop_members(self, set_name: str, slide_ids: Collection[str]) -> None:
         """Take slides out of one set. They stay in the archive, with their labels."""
@@ -161,15 +162,6 @@ def model_setting(set_name: str) -> str:
     return f"slide_model:{set_name}"
 
 
-def claim_id(wanted: str, taken: set[str]) -> str:
-    """Add the `wanted` id to `taken`, with a number if it is there already, and return it."""
-    slide_id, number = wanted, 2
-    while slide_id in taken:
-        slide_id, number = f"{wanted}-{number}", number + 1
-    taken.add(slide_id)
-    return slide_id
-
-
 def _load(connection: Connection, folder: Path) -> Snapshot:
     slides = connection.execute("SELECT * FROM slides ORDER BY slide_id").fetchall()
     sets = connection.execute("SELECT * FROM embedding_sets ORDER BY name").fetchall()
@@ -202,54 +194,3 @@ def _slide_record(row: Sequence[Any]) -> SlideRecord:
 
 def _slide_row(slide: SlideRecord) -> dict[str, Any]:
     return vars(slide) | {"columns": json.dumps(dict(slide.columns))}
-
-
-def _assign_ids(
-    connection: Connection, slides: Sequence[SlideRecord]
-) -> tuple[list[str], list[str]]:
-    """Each slide's id, and the ids whose records must be written.
-
-    The caller has settled ids already, but another writer may have committed since.
-    """
-    rivals = connection.execute(
-        "SELECT slide_id, content_id, path, has_pixels FROM slides "
-        "WHERE content_id IN (SELECT unnest($contents)) OR path IN (SELECT unnest($paths)) "
-        "OR slide_id IN (SELECT unnest($ids)) "
-        "OR regexp_replace(slide_id, '-[0-9]+$', '') IN (SELECT unnest($ids))",
-        {
-            "contents": [slide.content_id for slide in slides],
-            "paths": [slide.path for slide in slides],
-            "ids": [slide.slide_id for slide in slides],
-        },
-    ).fetchall()
-    taken = {slide_id for slide_id, *_ in rivals}
-    by_content = {content_id: slide_id for slide_id, content_id, _, _ in rivals}
-    by_path = {path: slide_id for slide_id, _, path, _ in rivals}
-    without_pixels = {slide_id for slide_id, _, _, has_pixels in rivals if not has_pixels}
-    fresh = []
-    for slide in slides:
-        if slide.content_id in by_content:
-            continue
-        if slide.path in by_path:
-            slide_id = by_path[slide.path]
-            _delete_mentions(connection, [slide_id])
-        elif slide.has_pixels and slide.slide_id in without_pixels:
-            slide_id = slide.slide_id
-        else:
-            slide_id = claim_id(slide.slide_id, taken)
-        by_content[slide.content_id] = slide_id
-        fresh.append(slide_id)
-    return [by_content[slide.content_id] for slide in slides], fresh
-
-
-def _delete_mentions(connection: Connection, slide_ids: list[str]) -> None:
-    conditions = {
-        "slide_id": "slide_id IN (SELECT unnest(?::VARCHAR[]))",
-        "slide_ids": "list_has_any(slide_ids, ?::VARCHAR[])",
-    }
-    mentions = connection.execute(
-        "SELECT table_name, column_name FROM duckdb_columns() "
-        "WHERE NOT internal AND column_name IN ('slide_id', 'slide_ids')"
-    ).fetchall()
-    for table, column in mentions:
-        connection.execute(f"DELETE FROM {table} WHERE {conditions[column]}", [slide_ids])

@@ -5,12 +5,21 @@ import shutil
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.files import PARTIAL_SUFFIX, replacing
+from engine.records import Method
+
+ArrayName = Literal[
+    "places", "pooled", "pairs", "anchors", "keypoints", "frames", "bag", "bag_boxes", "source"
+]
+"""Every array that a slide may have. docs/archive-format.md gives their shapes."""
+
+_PER_ANCHOR: tuple[ArrayName, ...] = ("places", "pooled", "anchors")
 
 
 class VectorFiles:
@@ -19,7 +28,7 @@ class VectorFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def write(self, arrays: Mapping[str, Array]) -> str:
+    def write(self, arrays: Mapping[ArrayName, Array]) -> str:
         """Store arrays under a new key, wholly or not at all, and return the key."""
         key = uuid.uuid4().hex
         partial = self.folder / f"{key}{PARTIAL_SUFFIX}"
@@ -35,16 +44,30 @@ class VectorFiles:
             shutil.rmtree(partial, ignore_errors=True)
         return key
 
-    def has(self, key: str, name: str) -> bool:
+    def has(self, key: str, name: ArrayName) -> bool:
         """Whether that array was stored."""
         return (self.folder / key / f"{name}.npy").exists()
 
-    def read(self, key: str, name: str, rows: Array | None = None) -> Array:
+    def read(self, key: str, name: ArrayName, rows: Array | None = None) -> Array:
         """One stored array, or only those `rows` of it."""
         return read_array(self.folder / key / f"{name}.npy", rows)
 
-    def is_whole(self, key: str, needed: Iterable[str]) -> bool:
-        """Whether the `needed` arrays are there, and every array is as long as it says."""
+    def bag(self, key: str) -> Array:
+        """A slide's patch features."""
+        return self.read(key, "bag")
+
+    def boxes(self, key: str) -> Array | None:
+        """Where those patches lie, if that is known."""
+        return self.read(key, "bag_boxes") if self.has(key, "bag_boxes") else None
+
+    def sizes(self, key: str) -> tuple[int, int]:
+        """The bytes that grow with a slide's number of anchors, and the rest."""
+        sizes = {path.stem: path.stat().st_size for path in (self.folder / key).glob("*.npy")}
+        growing = sum(sizes.get(name, 0) for name in _PER_ANCHOR)
+        return growing, sum(sizes.values()) - growing
+
+    def is_whole(self, key: str, method: Method) -> bool:
+        """Whether the arrays of that `method` are there, and every one is as long as it says."""
         try:
             for path in (self.folder / key).glob("*.npy"):
                 np.load(path, mmap_mode="r")
@@ -55,14 +78,24 @@ class VectorFiles:
             raise SlideScoutError(
                 f"{path} cannot be read ({error.strerror}). Check the drive."
             ) from error
-        return all(self.has(key, name) for name in needed)
+        return all(self.has(key, name) for name in self._needed(key, method))
 
-    def compact(self, key: str, name: str, array: Array, *, superseded: Iterable[str]) -> None:
+    def compact(
+        self, key: str, name: ArrayName, array: Array, *, superseded: Iterable[ArrayName]
+    ) -> None:
         """Store a smaller form of some arrays, then drop them. A reader always finds one form."""
         with replacing(self.folder / key / f"{name}.npy") as partial, partial.open("wb") as file:
             np.save(file, array, allow_pickle=False)
         for old in superseded:
             (self.folder / key / f"{old}.npy").unlink(missing_ok=True)
+
+    def _needed(self, key: str, method: Method) -> tuple[ArrayName, ...]:
+        if method == "urica":
+            return "places", "anchors"
+        if method != "dense":
+            return ("bag",)
+        always: tuple[ArrayName, ...] = ("bag", "bag_boxes", "places", "keypoints", "frames")
+        return (*always, "anchors") if self.has(key, "anchors") else (*always, "pooled", "pairs")
 
 
 def read_array(path: Path, rows: Array | None = None) -> Array:

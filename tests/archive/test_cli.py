@@ -91,3 +91,13 @@ def test_commands_import_no_more_than_they_need(cohort_archive, query, command, 
     arguments = [command, *[query] * (command == "search"), "--archive", cohort_archive.path]
     out = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
     assert not unwanted & set(out.splitlines()[-1].split())
+
+
+def test_a_bad_annotation_file_costs_only_itself(cohort_archive, tmp_path, capsys):
+    good, bad = tmp_path / "good.geojson", tmp_path / "bad.geojson"
+    good.write_text(to_geojson([Annotation("hit", REGION)], (0, 0)))
+    bad.write_text("{")
+    arguments = ("search", bad, good, "--on", "node-1", "--archive", cohort_archive.path)
+    status, (refused, found), _ = run_json(capsys, *arguments)
+    assert (status, found["hits"][0]["slide_id"]) == (1, "node-1")
+    assert "bad.geojson" in refused["error"]

@@ -39,7 +39,8 @@ def test_the_stored_model_still_predicts(folder):
 
 def test_stored_anchors_and_keypoints_match_todays_queries(folder):
     archive = Archive.open(folder)
-    image = archive.pictures.crop("colon-1", REGION, (260, 200))
+    with archive.pictures.open("colon-1") as slide:
+        image = slide.read_region(REGION, (260, 200))
     assert_found(archive.search(image), "colon-1", REGION)
     rows = archive.regions.heat_map(SlideRegion("colon-1", REGION), "colon-1")
     assert rows[:, 3].max() > 0.7

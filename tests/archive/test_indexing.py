@@ -12,7 +12,7 @@ from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideScoutError
 from engine.ingest import runners
-from engine.regions import upkeep
+from engine.regions import refitting
 from tests.support.archives import assert_found, cut, pixels_of, write_cohort, write_slide
 
 REGION = Region(250, 250, 280, 240, 50)
@@ -46,11 +46,11 @@ def search_for(archive, name):
 
 def test_adding_slides_never_encodes_the_others_again(archive, tmp_path, encoded):
     archive.index(write_slide(tmp_path / "in", "colon-1"))
-    first = archive.embedding_sets()[0].projection
+    first = archive.collection.sets()[0].projection
     report = archive.index(write_cohort(tmp_path / "in"))
     assert sorted(encoded) == sorted({*encoded})
     assert dict(statuses(report))["colon-1"] == "unchanged"
-    assert archive.embedding_sets()[0].projection != first
+    assert archive.collection.sets()[0].projection != first
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
 
 
@@ -61,17 +61,17 @@ def test_the_projection_does_not_depend_on_order(tmp_path):
         archive = Archive.open(tmp_path / name)
         archive.index(order[0])
         archive.index(order[1:])
-        matrices.append(archive.regions.libraries.get().vectors.projection.matrix)
+        matrices.append(archive.libraries.get().vectors.projection.matrix)
     assert np.array_equal(*matrices)
 
 
 def test_a_large_set_keeps_only_projected_vectors(archive, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "FINAL_SLIDES", 1)
-    monkeypatch.setattr(upkeep, "_FINAL_ANCHORS", 1)
+    monkeypatch.setattr(refitting, "FINAL_SLIDES", 1)
+    monkeypatch.setattr(refitting, "_FINAL_ANCHORS", 1)
     archive.index(write_slide(tmp_path / "in", "colon-1"))
-    final = archive.embedding_sets()[0]
+    final = archive.collection.sets()[0]
     archive.index(write_cohort(tmp_path / "in"))
-    assert archive.embedding_sets() == [final]
+    assert archive.collection.sets() == [final]
     assert not list(archive.path.rglob("pooled.npy"))
     assert_found(search_for(archive, "node-2"), "node-2", REGION)
 
@@ -260,3 +260,24 @@ def test_weights_from_a_file_serve_until_they_are_swapped(archive, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-4] + b"else")
     with pytest.raises(SlideScoutError, match="no longer the file"):
         search_for(archive, "colon-1")
+
+
+def test_after_a_new_stride_new_slides_still_reach_the_trained_model(tmp_path):
+    archive, slides = Archive.open(tmp_path / "archive"), write_cohort(tmp_path / "slides")
+    late = (slides / "breast-1.tif").rename(tmp_path / "breast-1.tif")
+    archive.index(slides, labels=slides / "labels.csv")
+    archive.train()
+    archive.experiments.strides.apply(112)
+    (note,) = archive.index(late).notes
+    assert "encoded twice" in note
+    found = archive.similar("colon-1", k=10)
+    assert found.predicted_label
+    assert "breast-1" in [hit.slide_id for hit in found.hits]
+    assert archive.index(late).notes == ()
+
+
+def test_a_slide_kept_in_the_archive_has_an_absolute_path(tmp_path):
+    archive = Archive.open(tmp_path / "archive")
+    path = write_slide(archive.path / "uploads", "colon-1")
+    archive.index(path)
+    assert archive.slide("colon-1").path == path

@@ -10,7 +10,8 @@ from PIL import Image
 
 from engine import Region
 from engine.cli import build_parser, main
-from tests.support.archives import cut, pixels_of, write_cohort
+from engine.exchange.tables import read_label_table
+from tests.support.archives import cut, pixels_of, write_cohort, write_slide
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -56,6 +57,54 @@ def test_the_python_examples_run(users_folder, capsys):
 def test_the_contributors_example_runs(users_folder):
     exec(*blocks(ROOT / "docs/contributing.md", "python"), {})
     assert main(["index", "slide.tif"]) == 0
+
+
+def run_small(page):
+    """The exit status of each of a page's commands, with later flags that make it brief."""
+    brief = {
+        "evaluate regions": "--count 1 --methods dense urica",
+        "evaluate slides": "--methods mean",
+        "calibrate": "--samples 2 --scales 2 --sweep-slides 2 --sweep-queries 1",
+    }
+    return [
+        main([*words, *(brief.get(" ".join(words[:2])) or brief.get(words[0], "")).split()])
+        for words in commands(ROOT / "docs" / page)
+    ]
+
+
+def test_the_slide_search_commands_run(users_folder, capsys):
+    (users_folder / "slides/colon-2.tif").rename(users_folder / "slides/case-17.tif")
+    table = users_folder / "labels.csv"
+    table.write_text(table.read_text().replace("colon-2", "case-17"))
+    write_slide(users_folder, "colon-2", 560).rename("new-case.svs")
+    assert run_small("slide-search.md") == [0] * 4
+    assert "new-case.svs: predicted adenocarcinoma" in capsys.readouterr().out
+
+
+def test_the_evaluation_commands_run(users_folder, capsys):
+    table = users_folder / "labels.csv"
+    rows = table.read_text().splitlines()
+    hospitals = ["hospital", *"ABABA"]
+    table.write_text("\n".join(map(",".join, zip(rows, hospitals, strict=True))))
+    assert main(["index", "slides", "--labels", str(table)]) == 0
+    assert run_small("evaluation.md") == [0] * 5
+    assert "Search now uses dense-resnet18" in capsys.readouterr().err
+
+
+def test_the_example_table_reads_as_the_manual_says(tmp_path):
+    (text,) = blocks(ROOT / "docs/tables-and-annotations.md", "csv")
+    (tmp_path / "labels.csv").write_text(text)
+    (row,) = read_label_table(tmp_path / "labels.csv").rows
+    assert (row.names, row.labels.mpp, row.labels.columns) == (("007",), 0.25, {"stain": "HE"})
+
+
+def test_every_module_that_the_manual_names_exists():
+    named = {
+        name for page in PAGES for name in re.findall(r"`([\w/]+\.py)`", page.read_text("utf-8"))
+    }
+    present = [path.as_posix() for path in ROOT.glob("[!.]*/**/*.py")] + ["/app.py", "/run.py"]
+    assert len(named) > 20
+    assert {name for name in named if not any(p.endswith(f"/{name}") for p in present)} == set()
 
 
 def test_every_command_in_the_manual_parses():

@@ -6,6 +6,7 @@ Run this file as a module to print the surface as it is now.
 import argparse
 import dataclasses
 import inspect
+import re
 import typing
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def command_lines(parser, name="slidescout"):
             for command, child in action.choices.items():
                 yield from command_lines(child, f"{name} {command}")
         elif not isinstance(action, argparse._HelpAction):
+            assert action.help, f"{name} {action.dest} has no help"
             positionals += not action.option_strings
             for flag in action.option_strings or [f"argument {positionals}"]:
                 yield f"{name} {flag}" + (" (required)" if action.required else "")
@@ -46,19 +48,22 @@ def call_lines(name, function):
     yield f"{name}()"
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
         place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
-        required = " (required)" if parameter.default is parameter.empty else ""
+        default = getattr(parameter.default, "__name__", repr(parameter.default))
+        default = "(required)" if parameter.default is parameter.empty else f"= {default}"
         if parameter.name != "self":
-            yield f"{name}({parameter.name}) {place}{required}"
+            yield f"{name}({parameter.name}) {place} {default}"
 
 
 def surface():
     lines, seen = [f"engine.{name}" for name in engine.__all__], set()
-    for value in (engine.Region, engine.SlideRegion, engine.SlideLabels):
+    for value in (engine.Progress, engine.Region, engine.SlideRegion, engine.SlideLabels):
         lines += [*call_lines(value.__name__, value), *value_lines(value, seen)]
     for name, method in inspect.getmembers(engine.Archive, inspect.isroutine):
         if not name.startswith("_"):
             lines += call_lines(f"Archive.{name}", method)
             lines += value_lines(typing.get_type_hints(method)["return"], seen)
+    for source in Path(engine.__file__).parent.rglob("*.py"):
+        lines += re.findall(r'"(SLIDESCOUT_[A-Z_]+)"', source.read_text(encoding="utf-8"))
     return sorted({*lines, *command_lines(build_parser())})
 
 
@@ -68,6 +73,12 @@ def test_nothing_pinned_has_gone():
 
 def test_nothing_has_become_public_unpinned():
     assert set(surface()) - set(PINNED.read_text().splitlines()) == set()
+
+
+def test_every_public_method_is_in_the_manual():
+    page = (PINNED.parents[2] / "docs/command-line-and-python.md").read_text(encoding="utf-8")
+    names = {*re.findall(r"(?m)^(?:Archive|engine)\.(\w+)", "\n".join(surface()))}
+    assert {name for name in names if not re.search(rf"[.`]{name}[(`]", page)} == set()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def untrained(feature_cohort, tmp_path_factory):
     """Tests must not change it."""
     archive = Archive.open(tmp_path_factory.mktemp("untrained"))
     labels = feature_cohort / "labels.csv"
-    archive.cases.import_features(feature_cohort / "features", encoder="toy", labels=labels)
+    archive.import_features(feature_cohort / "features", encoder="toy", labels=labels)
     return archive
 
 
@@ -25,7 +25,7 @@ def trained(untrained, tmp_path_factory):
     """Tests must not change it."""
     folder = shutil.copytree(untrained.path, tmp_path_factory.mktemp("trained") / "archive")
     archive = Archive.open(folder)
-    archive.cases.train()
+    archive.train()
     return archive
 
 

@@ -18,11 +18,11 @@ def newcomer(tmp_path):
 
 
 def test_search_needs_no_training_but_its_filters_do(untrained):
-    result = untrained.cases.similar("glioma11")
+    result = untrained.similar("glioma11")
     assert (result.predicted_label, result.confidence) == (None, None)
     assert [name.rstrip("0123456789") for name in ids(result)] == ["glioma"] * 5
     with pytest.raises(SlideScoutError, match="slidescout train"):
-        untrained.cases.similar("glioma11", filter="sr")
+        untrained.similar("glioma11", filter="sr")
 
 
 def test_training_predicts_for_all_and_records_what_it_saw(trained):
@@ -36,51 +36,51 @@ def test_training_predicts_for_all_and_records_what_it_saw(trained):
 
 
 def test_the_querys_patient_is_left_out_unless_asked_for(trained):
-    others = set(ids(trained.cases.similar("glioma0", k=100)))
+    others = set(ids(trained.similar("glioma0", k=100)))
     assert len(others) == 46
-    everyone = set(ids(trained.cases.similar("glioma0", k=100, include_own_patient=True)))
+    everyone = set(ids(trained.similar("glioma0", k=100, include_own_patient=True)))
     assert everyone - others == {"glioma1"}
 
 
 def test_a_site_narrows_the_search_and_the_prediction(trained):
-    own = trained.cases.similar("glioma0", k=100, same_site=True)
+    own = trained.similar("glioma0", k=100, same_site=True)
     assert {hit.site for hit in own.hits} == {"brain"}
     assert set(own.probabilities) == {"glioma", "meningioma"}
-    moved = trained.cases.similar("glioma0", site="Colon")
+    moved = trained.similar("glioma0", site="Colon")
     assert {hit.site for hit in moved.hits} == {SITES[moved.predicted_label]} == {"colon"}
 
 
 def test_ci_takes_the_label_it_is_given_and_owns_up_to_it(trained):
-    result = trained.cases.similar("glioma11", filter="ci", label="Adenoma")
+    result = trained.similar("glioma11", filter="ci", label="Adenoma")
     assert {hit.predicted_label for hit in result.hits} == {"adenoma"}
     assert "oracle" in result.notes[0]
     with pytest.raises(SlideScoutError, match="needs the query's true label"):
-        trained.cases.similar("glioma11", filter="ci")
+        trained.similar("glioma11", filter="ci")
 
 
 def test_a_queried_file_joins_once_with_a_prediction_and_no_label(archive, newcomer):
-    first, second = archive.cases.similar(newcomer), archive.cases.similar(newcomer)
+    first, second = archive.similar(newcomer), archive.similar(newcomer)
     assert (first.joined, second.joined) == (True, False)
     assert ids(first) == ids(second)
     entries = Archive.open(archive.path).cases.bank.entries()
     assert len(entries) == 49
     assert (entries[0].slide_id, entries[0].by_query) == ("new", True)
     assert (entries[0].label, entries[0].predicted_label) == (None, "glioma")
-    assert "new" in ids(archive.cases.similar("glioma0", k=12))
+    assert "new" in ids(archive.similar("glioma0", k=12))
 
 
 def test_a_query_can_stay_out_of_the_bank(trained, newcomer):
-    result = trained.cases.similar(newcomer, remember=False)
+    result = trained.similar(newcomer, remember=False)
     assert (result.slide_id, result.predicted_label, result.unusual) == (None, "glioma", False)
     assert len(trained.slides()) == 48
 
 
 @pytest.mark.parametrize("state", ["untrained", "trained"])
 def test_a_slide_unlike_the_bank_is_flagged(state, request, tmp_path):
-    cases = request.getfixturevalue(state).cases
+    archive = request.getfixturevalue(state)
     np.save(tmp_path / "odd.npy", bag("glioma", 5) + 4 * (np.arange(16) > 8))
-    assert cases.similar(tmp_path / "odd.npy", remember=False).unusual
-    assert sum(cases.similar(f"glioma{n}").unusual for n in range(12)) == 0
+    assert archive.similar(tmp_path / "odd.npy", remember=False).unusual
+    assert sum(archive.similar(f"glioma{n}").unusual for n in range(12)) == 0
 
 
 def test_an_entry_can_be_confirmed_corrected_and_removed(archive):
@@ -92,17 +92,17 @@ def test_an_entry_can_be_confirmed_corrected_and_removed(archive):
     (entry,) = (entry for entry in bank.entries() if entry.slide_id == "glioma11")
     assert (entry.label, entry.predicted_label) == ("meningioma", "glioma")
     archive.remove("glioma11")
-    assert len(archive.cases.similar("glioma0", k=100).hits) == 45
+    assert len(archive.similar("glioma0", k=100).hits) == 45
 
 
 def test_the_old_model_serves_until_the_new_one_is_whole(archive):
-    reader = Archive.open(archive.path).cases
+    reader = Archive.open(archive.path)
     served = set()
 
     def look(progress):
         served.add(reader.similar("glioma11").predicted_label)
 
-    archive.cases.train(target="Behaviour", on_progress=look)
+    archive.train(target="Behaviour", on_progress=look)
     assert served == {"glioma"}
     result = reader.similar("glioma11")
     assert (result.target, result.predicted_label) == ("behaviour", "malignant")
@@ -116,7 +116,7 @@ def test_a_cancelled_training_changes_nothing(archive):
 
     before = archive.cases.predictions()
     with pytest.raises(KeyboardInterrupt):
-        archive.cases.train(target="behaviour", on_progress=cancel)
+        archive.train(target="behaviour", on_progress=cancel)
     assert Archive.open(archive.path).cases.predictions() == before
 
 
@@ -124,7 +124,7 @@ def test_the_export_holds_the_vectors_that_are_ranked(trained, tmp_path):
     trained.cases.bank.export(tmp_path / "bank.parquet")
     table = pd.read_parquet(tmp_path / "bank.parquet").set_index("slide_id")
     assert (table.label.isna().sum(), table.predicted_label.isna().sum()) == (8, 0)
-    best = trained.cases.similar("glioma0", filter="none").hits[0]
+    best = trained.similar("glioma0", filter="none").hits[0]
     one, other = table.vector["glioma0"], table.vector[best.slide_id]
     cosine = one @ other / np.linalg.norm(one) / np.linalg.norm(other)
     assert best.score == pytest.approx(cosine, abs=1e-5)
@@ -142,7 +142,7 @@ def test_patch_mode_finds_one_patch_in_an_unlike_slide(archive, tmp_path):
     host = bag("adenoma", 7)
     host[4] = bag("glioma", 200)[3]
     np.save(tmp_path / "host.npy", host)
-    archive.cases.import_features(tmp_path / "host.npy", encoder="toy")
+    archive.import_features(tmp_path / "host.npy", encoder="toy")
     best = archive.cases.patches.similar(("glioma0", 3))[0]
     assert (best.patch.slide_id, best.patch.index, best.predicted_label) == ("host", 4, "adenoma")
     assert best.score == pytest.approx(1)
@@ -152,7 +152,7 @@ def test_files_of_the_wrong_kind_are_refused_and_do_not_join(trained, tmp_path):
     np.save(tmp_path / "narrow.npy", np.ones((3, 5)))
     for source, cause in [("narrow.npy", "5 values"), ("absent", "neither"), ("", "folder")]:
         with pytest.raises(SlideScoutError, match=cause):
-            trained.cases.similar(tmp_path / source)
+            trained.similar(tmp_path / source)
     assert len(trained.slides()) == 48
 
 
@@ -191,3 +191,8 @@ def test_confirming_in_another_case_makes_no_new_class(archive):
     assert archive.cases.bank.confirm("glioma11", " GLIOMA") == "glioma"
     assert archive.cases.bank.confirm("glioma10", "Other") == "Other"
     assert archive.slide("glioma11").label == "glioma"
+
+
+def test_a_seed_that_numpy_would_refuse_is_named(untrained):
+    with pytest.raises(SlideScoutError, match="seed cannot be -1"):
+        untrained.train(seed=-1)

@@ -19,7 +19,7 @@ def save(path, features):
 
 
 def outcomes(archive, path, encoder="toy"):
-    report = archive.cases.import_features(path, encoder=encoder)
+    report = archive.import_features(path, encoder=encoder)
     return [(result.slide_id, result.status) for result in report.files]
 
 
@@ -30,12 +30,12 @@ def test_bad_files_are_refused_one_by_one_even_if_they_come_first(empty, tmp_pat
     save(folder / "c_empty.npy", np.ones((0, 16)))
     save(folder / "d.npy", bag("glioma", 0))
     save(folder / "e_one_vector.npy", bag("glioma", 1)[0])
-    files = empty.cases.import_features(folder, encoder="toy").files
+    files = empty.import_features(folder, encoder="toy").files
     assert [result.anchors for result in files] == [0, 0, 0, 12, 1]
     assert "has 20 values a patch" in files[0].error
     assert all(result.path in result.error for result in files[:3])
     assert len(empty.failures()) == 3
-    assert [hit.slide_id for hit in empty.cases.similar("d").hits] == ["e_one_vector"]
+    assert [hit.slide_id for hit in empty.similar("d").hits] == ["e_one_vector"]
 
 
 def test_a_second_run_notices_only_changes_and_keeps_labels(empty, tmp_path):
@@ -48,7 +48,7 @@ def test_a_second_run_notices_only_changes_and_keeps_labels(empty, tmp_path):
     assert len(empty.cases.patches.attention("a").weights) == 5
     moved = path.rename(tmp_path / "a.npy")
     assert outcomes(empty, moved) == [("a", "unchanged")]
-    assert [(slide.path, slide.label) for slide in empty.slides()] == [(str(moved), "glioma")]
+    assert [(slide.path, slide.label) for slide in empty.slides()] == [(moved, "glioma")]
 
 
 def test_a_copy_is_the_same_slide_and_a_namesake_is_not(empty, tmp_path):
@@ -65,4 +65,4 @@ def test_another_encoders_features_join_the_same_slide(empty, tmp_path):
     assert outcomes(empty, other, "other") == [("a", "indexed")]
     assert outcomes(empty, other, "other") == [("a", "unchanged")]
     assert outcomes(empty, save(other, np.ones((4, 5))), "other") == [("a", "indexed")]
-    assert [s.name for s in empty.cases.embedding_sets()] == ["imported-other", "imported-toy"]
+    assert [s.name for s in empty.cases.sets()] == ["imported-other", "imported-toy"]

@@ -42,21 +42,21 @@ def archive(indexed, tmp_path):
 
 def crop(archive, patch):
     region = patch.region
-    with Image.open(archive.store.path_of(archive.slide(patch.slide_id))) as image:
+    with Image.open(archive.slide(patch.slide_id).path) as image:
         return image.crop([round(value) for value in (*region.corners[0], *region.corners[2])])
 
 
 def test_patches_lie_edge_to_edge_on_tissue_at_the_encoders_scale(indexed):
-    boxes = PatchGrid(0.5, 100).boxes(indexed.store.path_of(indexed.slide("node0")), mpp=0.25)
+    boxes = PatchGrid(0.5, 100).boxes(indexed.slide("node0").path, mpp=0.25)
     assert set(boxes[:, 2]) == {200}
     assert set(boxes[:, :2].ravel()) == {100, 300, 500, 700}
 
 
 def test_a_slide_file_gets_one_answer_whether_or_not_it_joins(archive, tmp_path):
     path = draw(tmp_path / "new.png", "node", 9)
-    outside = archive.cases.similar(path, k=3, mpp=0.5, remember=False, filter="none")
+    outside = archive.similar(path, k=3, mpp=0.5, remember=False, filter="none")
     assert len(archive.slides()) == 6
-    inside = archive.cases.similar(path, k=3, mpp=0.5, patient="p", filter="none")
+    inside = archive.similar(path, k=3, mpp=0.5, patient="p", filter="none")
     assert [hit.label for hit in inside.hits] == ["node"] * 3
     assert [hit.score for hit in outside.hits] == pytest.approx([h.score for h in inside.hits])
     assert (inside.joined, archive.slide("new").patient) == (True, "p")
@@ -70,10 +70,10 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
     assert sum(f.anchors for f in chosen.files) < sum(f.anchors for f in everything.files)
     assert {f.status for f in cases.embed_patches("resnet18").files} == {"unchanged"}
 
-    report = cases.train().report
+    report = archive.train().report
     assert (report.trained_slides, report.scores.accuracy) == (4, 1.0)
     assert any("CLAM, which chose the patches" in note for note in report.notes)
-    result = cases.similar(draw(tmp_path / "new.png", "gland", 9), mpp=0.5)
+    result = archive.similar(draw(tmp_path / "new.png", "gland", 9), mpp=0.5)
     assert (result.predicted_label, result.joined) == ("gland", True)
     assert "clam" in result.embedding_set
     attention = cases.patches.attention("new")
@@ -87,7 +87,7 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
     assert "lacks late. Run `slidescout embed-patches" in late.notes[-1]
     archive.collection.remove_set("patches-resnet18")
     with pytest.raises(SlideScoutError, match="the removed set 'patches-resnet18'"):
-        cases.similar("late")
+        archive.similar("late")
 
 
 def test_an_image_is_a_patch_query_among_the_anchors_too(indexed):
@@ -99,7 +99,7 @@ def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
     monkeypatch.setattr(finetuning, "_MOST_PATCHES_A_SLIDE", 2)
     tuned = archive.cases.finetune("resnet18", "ours")
     assert (tuned.slides, tuned.patches) == (4, 8)
-    (known,) = (s for s in archive.embedding_sets() if s.encoder == "ours")
+    (known,) = (s for s in archive.collection.sets() if s.encoder == "ours")
     assert known.weights_path.is_file()
     assert "fine-tuned" in leakage_notes(known)[0]
     with pytest.raises(SlideScoutError, match="unused name"):
@@ -108,16 +108,16 @@ def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
 
 def test_features_named_after_a_slide_join_it(archive, tmp_path):
     np.save(tmp_path / "node0.npy", np.ones((3, 8)))
-    archive.cases.import_features(tmp_path / "node0.npy", encoder="theirs")
+    archive.import_features(tmp_path / "node0.npy", encoder="theirs")
     assert (len(archive.slides()), archive.slide("node0").has_pixels) == (6, True)
-    assert archive.cases.similar("node0").embedding_set == "imported-theirs"
-    assert archive.cases.similar("node1").embedding_set == "dense-resnet18"
+    assert archive.similar("node0").embedding_set == "imported-theirs"
+    assert archive.similar("node1").embedding_set == "dense-resnet18"
 
 
 def test_a_slide_query_takes_no_other_slides_place(archive, tmp_path):
-    archive.cases.similar(draw(tmp_path / "query.png", "node", 9), mpp=0.5, patient="p")
+    archive.similar(draw(tmp_path / "query.png", "node", 9), mpp=0.5, patient="p")
     np.save(tmp_path / "theirs.npy", np.ones((3, 8)))
-    archive.cases.import_features(tmp_path / "theirs.npy", encoder="theirs")
+    archive.import_features(tmp_path / "theirs.npy", encoder="theirs")
     before = archive.slides()
     for name in ("query", "theirs"):
         result = archive.similar(draw(tmp_path / f"{name}.png", "gland", 9), mpp=0.5)
@@ -130,7 +130,7 @@ def test_a_damaged_bag_is_a_note_on_an_index_that_succeeded(archive, tmp_path, m
     def damaged(*_):
         raise SlideScoutError("bag.npy is missing or damaged.")
 
-    monkeypatch.setattr("engine.services.slide_search.banks.Banks.bag", damaged)
+    monkeypatch.setattr("engine.store.vectors.VectorFiles.bag", damaged)
     report = archive.index(draw(tmp_path / "new.png", "node", 9), mpp=0.5)
     assert report.files[0].status == "indexed"
     assert report.notes == ("The memory bank could not be updated: bag.npy is missing or damaged.",)

@@ -22,9 +22,9 @@ def slides_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def features_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("features") / "bags"
-    cases = Archive.open(folder.parent / "archive").cases
-    cases.import_features(folder, encoder="toy", labels=write_features(folder))
-    cases.train()
+    archive = Archive.open(folder.parent / "archive")
+    archive.import_features(folder, encoder="toy", labels=write_features(folder))
+    archive.train()
     return folder
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from engine.archive import Archive
 from engine.dashboard import archives
-from engine.dashboard.bank.upkeep import bank_downloads
+from engine.dashboard.bank.exports import bank_downloads
 from engine.dashboard.navigation import page_path
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
@@ -144,7 +144,7 @@ def test_removing_a_slide_removes_the_searches_that_show_it(archive, slides_fold
 
 def test_slides_added_by_another_process_appear_without_a_restart(archive, features_folder):
     app = visit(archive, "archive")
-    Archive.open(archive.path).cases.import_features(features_folder, encoder="toy")
+    Archive.open(archive.path).import_features(features_folder, encoder="toy")
     assert "29 slides" in words(rerun(app))
 
 
@@ -176,7 +176,7 @@ def test_a_slide_that_the_bank_lacks_is_encoded_by_a_worker(archive, slides_fold
     click(app, "Start encoding")
     assert wait_until(archive.jobs, archive.jobs.latest()[0]).message == "2 slides indexed."
     archive.index(slides_folder / "a.tif")
-    patches = archive.cases.embedding_sets()[0]
+    patches = archive.cases.sets()[0]
     assert patches.method == "patches"
     assert "a" not in archive.collection.vector_counts(patches.name)
 
@@ -211,7 +211,7 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
     listed = sorted(("s00", "s24", "s25"), key=words(app).index)
     assert sorted(listed, key=lambda name: predictions[name].confidence) == listed
     for name, label in (("s25", "odd"), ("s00", "even")):
-        content_id = feature_archive.slide(name).content_id
+        content_id = feature_archive.collection.slide(name).content_id
         (box,) = (box for box in app.selectbox if content_id in (box.key or ""))
         rerun(box.select(label))
         rerun(app.button(key=f"confirm-{content_id}").click())
@@ -223,7 +223,10 @@ def test_the_review_list_follows_a_changed_label(feature_archive):
     def offered():
         return [box.value for box in rerun(app).selectbox if content_id in (box.key or "")]
 
-    content_id, app = feature_archive.slide("s25").content_id, visit(feature_archive, "memory_bank")
+    content_id, app = (
+        feature_archive.collection.slide("s25").content_id,
+        visit(feature_archive, "memory_bank"),
+    )
     app.button_group(key="bank_view").set_value("Review")
     assert offered() == ["odd"]
     feature_archive.edit("s25", SlideLabels(label="even"))
@@ -250,7 +253,7 @@ def test_predictions_are_listed_and_exported_and_other_columns_edited(feature_ar
     app = visit(feature_archive, "archive")
     rerun(app.button_group(key="archive_view").set_value("Table"))
     assert app.dataframe[0].value["Predicted"][25].startswith("odd (")
-    plain, full = bank_downloads(feature_archive, feature_archive.cases.embedding_sets()[0].name)
+    plain, full = bank_downloads(feature_archive, feature_archive.cases.sets()[0].name)
     assert list(pd.read_csv(io.BytesIO(plain.content()))["predicted_label"][:2]) == ["even", "odd"]
     assert "vector" in pd.read_parquet(io.BytesIO(full.content()))
 

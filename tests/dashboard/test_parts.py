@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
-from engine.dashboard import drawing, parts, tasks, theme, wording
+from engine.dashboard import parts, tasks, theme, wording
 from engine.dashboard.evaluation.bars import with_interval
-from engine.dashboard.search.case_search import CaseOptions
+from engine.dashboard.layers import heat_picture
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.progress import ignore_progress
 from engine.records import SlideLabels
 from engine.regions.results import SlideFilter, SlideRegion
-from engine.services.searches import RegionOptions, RegionSearch
+from engine.services.regions import RegionOptions
+from engine.services.searches import RegionSearch
+from engine.services.slide_search.options import CaseOptions
 from tests.support.dashboard_archives import PLACE
 
 
@@ -28,7 +30,7 @@ def test_text_for_a_markdown_widget_is_escaped():
 
 def test_a_heat_map_puts_each_square_in_its_place():
     squares = np.array([[150, 250, 100, 0.0], [250, 250, 100, 0.0], [350, 350, 100, 1.0]])
-    picture, region = drawing.heat_picture(squares)
+    picture, region = heat_picture(squares)
     assert region == Region(250, 300, 300, 200)
     assert picture.size == (3, 2)
     assert picture.getpixel((0, 0))[:3] == ImageColor.getrgb(theme.HEAT[0])
@@ -73,14 +75,14 @@ def test_indexing_again_encodes_only_the_rescaled_slide(archive):
     archive.edit("a", SlideLabels(mpp=1.0))
     assert tasks.index_again(archive.path, ignore_progress).summary == "1 slide indexed."
     assert archive.collection.stale_slides() == []
-    assert len(archive.embedding_sets()) == 1
+    assert len(archive.collection.sets()) == 1
 
 
 def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_archive, tmp_path):
     bag = np.random.default_rng(1).normal(size=(12, 8)) + 4 * np.eye(8)[0]
     np.save(tmp_path / "new.npy", bag)
     path = str(tmp_path / "new.npy")
-    options = vars(CaseOptions(3, "sr", False, None, patient="p99"))
+    options = vars(CaseOptions(3, "sr", patient="p99"))
     tasks.find_cases(feature_archive.path, ignore_progress, path, options, "chosen")
     assert feature_archive.slide("new").patient == "p99"
     result = feature_archive.history.get("chosen").filtered

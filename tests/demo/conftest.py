@@ -5,12 +5,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from engine.demo.downloads import Download
+from engine.demo.downloads import PinnedFile
 
 
 @pytest.fixture
 def publish(tmp_path, monkeypatch):
-    """Serve content on loopback from tmp_path/served, and give the Download that names it."""
+    """Serve content on loopback from tmp_path/served, and give the PinnedFile that names it."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     folder = tmp_path / "served"
     folder.mkdir()
@@ -20,7 +20,7 @@ def publish(tmp_path, monkeypatch):
     def publish(name, content):
         (folder / name).write_bytes(content)
         url = f"http://127.0.0.1:{server.server_port}/{name}"
-        return Download(name, url, len(content), hashlib.sha256(content).hexdigest())
+        return PinnedFile(name, url, len(content), hashlib.sha256(content).hexdigest())
 
     yield publish
     server.shutdown()

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from engine.encoders import device
-from engine.encoders.calibration import stained_textures
 from engine.encoders.interfaces import Layout
 from engine.encoders.models import load_model
 from engine.encoders.networks import build_network
 from engine.encoders.table import ENCODERS
+from engine.encoders.textures import stained_textures
 from engine.encoders.torch_runtime import TorchRuntime
 from engine.errors import SlideScoutError
 from tests.support.encoders import cosines

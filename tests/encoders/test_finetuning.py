@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from engine.encoders.calibration import stained_textures
 from engine.encoders.finetuning import finetune
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
 from engine.encoders.table import encoder_spec
+from engine.encoders.textures import stained_textures
 from engine.errors import SlideScoutError
 from tests.support.encoders import random_weights
 
@@ -34,7 +34,7 @@ def test_a_fine_tuned_file_is_an_encoder_under_any_name(base, tmp_path):
     before = load_window_encoder("test_vit", base).embed(PATCHES)
     after = load_window_encoder("colon", tuned).embed(PATCHES)
     assert 1e-3 < np.abs(after - before).mean() < 0.5
-    assert load_dense_encoder("colon", tuned, quick=False).feature_map(PATCHES[0]).shape == (
+    assert load_dense_encoder("colon", tuned, optimised=False).feature_map(PATCHES[0]).shape == (
         4,
         4,
         64,

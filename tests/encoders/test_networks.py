@@ -3,12 +3,12 @@ import pytest
 import timm
 import torch
 
-from engine.encoders.calibration import stained_textures
 from engine.encoders.export import agreement, build_graph
-from engine.encoders.fitting import fit_windows
 from engine.encoders.graphs import NO_GRAPH
 from engine.encoders.networks import build_network
+from engine.encoders.resizing import resize_windows
 from engine.encoders.table import encoder_spec
+from engine.encoders.textures import stained_textures
 from engine.errors import SlideScoutError
 
 
@@ -82,5 +82,5 @@ def test_a_model_of_fixed_size_is_refused_for_the_dense_pass():
 
 def test_a_centre_crop_keeps_the_middle():
     images = np.random.default_rng(0).integers(0, 256, (2, 256, 256, 3), dtype=np.uint8)
-    assert np.array_equal(fit_windows(images, 224, 224 / 256), images[:, 16:240, 16:240])
-    assert fit_windows(images[:, :90], 224, 1.0).shape == (2, 224, 224, 3)
+    assert np.array_equal(resize_windows(images, 224, 224 / 256), images[:, 16:240, 16:240])
+    assert resize_windows(images[:, :90], 224, 1.0).shape == (2, 224, 224, 3)

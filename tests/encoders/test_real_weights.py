@@ -13,18 +13,18 @@ import timm
 import torch
 from scipy.ndimage import gaussian_filter
 
-from engine.encoders.calibration import stained_textures
 from engine.encoders.device import uses_cuda
 from engine.encoders.graphs import load_graph
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
 from engine.encoders.table import ENCODERS
+from engine.encoders.textures import stained_textures
 from tests.support.encoders import cosines
 
 UNSEEN = stained_textures(6, 256, 320, seed=5)
 
 
-def anchors(images, quick):
-    encoder = load_dense_encoder("resnet18", quick=quick)
+def anchors(images, optimised):
+    encoder = load_dense_encoder("resnet18", optimised=optimised)
     maps = [gaussian_filter(encoder.feature_map(image), (2.5, 2.5, 0)) for image in images]
     return np.concatenate([pooled[2::3, 2::3].reshape(-1, 448) for pooled in maps])
 
@@ -41,27 +41,27 @@ def test_the_default_encoder_passes_the_check_for_8_bits():
     assert b"QLinearConv" in load_graph(ENCODERS["resnet18"], None, "dense")._graph
 
 
-def test_quick_windows_agree_with_plain_ones():
-    quick, plain = (load_window_encoder("resnet18", quick=q) for q in (True, False))
-    assert cosines(quick.embed(UNSEEN), plain.embed(UNSEEN)).min() > 0.98
-    assert quick.embed(UNSEEN[:0]).shape == (0, 512)
+def test_optimised_windows_agree_with_plain_ones():
+    optimised, plain = (load_window_encoder("resnet18", optimised=q) for q in (True, False))
+    assert cosines(optimised.embed(UNSEEN), plain.embed(UNSEEN)).min() > 0.98
+    assert optimised.embed(UNSEEN[:0]).shape == (0, 512)
 
 
-def test_quick_anchors_agree_with_plain_ones():
-    quick, plain = anchors(UNSEEN, quick=True), anchors(UNSEEN, quick=False)
-    assert cosines(quick, plain).min() > 0.995
-    assert cosines(quick - plain.mean(0), plain - plain.mean(0)).mean() > 0.99
+def test_optimised_anchors_agree_with_plain_ones():
+    optimised, plain = anchors(UNSEEN, optimised=True), anchors(UNSEEN, optimised=False)
+    assert cosines(optimised, plain).min() > 0.995
+    assert cosines(optimised - plain.mean(0), plain - plain.mean(0)).mean() > 0.99
 
 
-def test_quick_anchors_agree_on_real_tissue_after_whitening(shared_data):
+def test_optimised_anchors_agree_on_real_tissue_after_whitening(shared_data):
     paths = sorted(p for p in (shared_data / "glas").rglob("*") if p.suffix in (".jpg", ".png"))
     images = [cv2.imread(str(path))[:384, :512, ::-1] for path in paths[::4]]
-    quick, plain = anchors(images, quick=True), anchors(images, quick=False)
+    optimised, plain = anchors(images, optimised=True), anchors(images, optimised=False)
     variances, directions = np.linalg.eigh(np.cov(plain.T))
     whiten = directions[:, -64:] / np.sqrt(variances[-64:])
-    quick, plain = ((vectors - plain.mean(0)) @ whiten for vectors in (quick, plain))
-    print(f"mean cosine after whitening: {cosines(quick, plain).mean():.3f}")
-    assert cosines(quick, plain).mean() > 0.97
+    optimised, plain = ((vectors - plain.mean(0)) @ whiten for vectors in (optimised, plain))
+    print(f"mean cosine after whitening: {cosines(optimised, plain).mean():.3f}")
+    assert cosines(optimised, plain).mean() > 0.97
 
 
 def test_threads_and_cores_do_not_change_a_map():
@@ -114,6 +114,6 @@ def test_dinov2_gives_the_values_that_transformers_gave():
 
 def test_dinov2_maps_tiles_of_any_shape_on_both_runtimes():
     image = UNSEEN[0, :84, :266]
-    quick, plain = (load_dense_encoder("dinov2-small", quick=q) for q in (True, False))
-    assert quick.feature_map(image).shape == (6, 19, 384)
-    assert cosines(quick.feature_map(image), plain.feature_map(image)).min() > 0.9999
+    optimised, plain = (load_dense_encoder("dinov2-small", optimised=q) for q in (True, False))
+    assert optimised.feature_map(image).shape == (6, 19, 384)
+    assert cosines(optimised.feature_map(image), plain.feature_map(image)).min() > 0.9999

@@ -9,12 +9,12 @@ import torch
 from huggingface_hub import errors as hub_errors
 
 from engine.encoders import downloads
-from engine.encoders.calibration import stained_textures
 from engine.encoders.checkpoints import read_checkpoint
 from engine.encoders.downloads import fetch_weights
 from engine.encoders.graphs import load_graph
 from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import ENCODERS, WebFile, encoder_spec
+from engine.encoders.textures import stained_textures
 from engine.errors import SlideScoutError
 from tests.support.encoders import cosines, random_weights
 

@@ -15,7 +15,7 @@ def own_home(tmp_path, monkeypatch):
 def indexed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pixels")
     table = write_slides(folder / "slides")
-    Archive.open(folder / "archive").index(folder / "slides", labels=table, generated=True)
+    Archive.open(folder / "archive").intake.index(folder / "slides", labels=table, generated=True)
     return folder / "archive"
 
 
@@ -23,9 +23,7 @@ def indexed(tmp_path_factory):
 def imported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("features")
     table = write_bags(folder / "bags")
-    Archive.open(folder / "archive").cases.import_features(
-        folder / "bags", encoder="toy", labels=table
-    )
+    Archive.open(folder / "archive").import_features(folder / "bags", encoder="toy", labels=table)
     return folder / "archive"
 
 

@@ -97,14 +97,14 @@ def test_a_sweeps_slides_come_in_pairs_of_patients_with_one_label():
 
 def test_applying_a_stride_switches_search_only_if_every_slide_is_there(archive, tmp_path):
     archive.remove(["s2", "s3"])
-    path, away = archive.store.path_of(archive.slide("s1")), tmp_path / "away"
+    path, away = archive.slide("s1").path, tmp_path / "away"
     path.rename(away)
     try:
         report = archive.experiments.strides.apply(112)
     finally:
         away.rename(path)
     assert report.notes[0].startswith("Search still uses dense-resnet18.")
-    assert archive.collection.default_set() == "dense-resnet18"
+    assert archive.collection.default_set().name == "dense-resnet18"
     archive.experiments.strides.apply(112)
-    assert archive.collection.default_set() == "dense-resnet18-stride112"
-    assert [slide.patient for slide in archive.regions.libraries.get().slides] == ["p0", "p1"]
+    assert archive.collection.default_set().name == "dense-resnet18-stride112"
+    assert [slide.patient for slide in archive.libraries.get().slides] == ["p0", "p1"]

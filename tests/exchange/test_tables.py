@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from engine.errors import SlideScoutError
-from engine.exchange import grids, sheets, tables, workbooks
+from engine.exchange import delimited, sheets, tables, workbooks
 from engine.exchange.tables import read_label_table
 from engine.limits import MAX_TABLE_ROWS
 from engine.records import SlideLabels
@@ -166,7 +166,7 @@ def test_a_missing_table_is_named(tmp_path):
 
 
 def test_too_many_rows_are_refused_before_parsing(read, monkeypatch):
-    monkeypatch.delattr(grids, "tidy_lines")
+    monkeypatch.delattr(delimited, "tidy_lines")
     with pytest.raises(SlideScoutError, match="more than 1,000,000 rows"):
         read("slide,label\n" + "a,b\n" * (MAX_TABLE_ROWS + 100))
 

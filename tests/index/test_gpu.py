@@ -48,7 +48,7 @@ class FakeCard:
 @pytest.fixture(autouse=True)
 def fresh_card(monkeypatch):
     monkeypatch.delenv("SLIDESCOUT_DEVICE", raising=False)
-    monkeypatch.setattr(gpu, "CARD", gpu.Card())
+    monkeypatch.setattr(gpu, "CARD", gpu.GraphicsCard())
     monkeypatch.setattr(searching, "SEARCHES_BEFORE_GPU", 0)
 
 

@@ -47,7 +47,7 @@ def test_urica_finds_the_place_beside_dense(tmp_path):
     paths = [write_slide(tmp_path, name, 700) for name in ("colon-1", "node-1")]
     archive.index(paths)
     archive.index(paths, method="urica")
-    assert [known.name for known in archive.embedding_sets()] == [
+    assert [known.name for known in archive.collection.sets()] == [
         "dense-resnet18",
         "urica-resnet18",
     ]
@@ -60,7 +60,7 @@ def test_urica_finds_the_place_beside_dense(tmp_path):
 
 
 def test_anchor_votes_find_the_slide_of_the_same_kind(cohort_archive):
-    library = cohort_archive.regions.libraries.get()
+    library = cohort_archive.libraries.get()
     others = SlideFilter(exclude_patient="009").allowed(library.slides)
     assert vote_slides(library, "node-1", others, 3)[0][0] == "node-2"
 
@@ -69,7 +69,7 @@ def test_anchor_votes_find_the_slide_of_the_same_kind(cohort_archive):
     ("name", "least"), [("sift", 0.98), ("adjacent", 0.1), ("sample", 0.1), ("slide", 0.1)]
 )
 def test_each_baseline_finds_the_slide_and_honours_a_filter(cohort_archive, name, least):
-    method = region_method(cohort_archive.regions.libraries, name, ignore_progress)
+    method = region_method(cohort_archive.libraries, name, ignore_progress)
     region = Region(550, 550, 700, 700, 20, mirrored=name == "sift")
     image = cut(pixels_of("breast-1"), region)
     hit = method(image, 2.0, 3)[0]
@@ -80,4 +80,4 @@ def test_each_baseline_finds_the_slide_and_honours_a_filter(cohort_archive, name
 
 def test_an_unknown_method_is_refused(cohort_archive):
     with pytest.raises(SlideScoutError, match="dense, urica, sift"):
-        region_method(cohort_archive.regions.libraries, "orb", ignore_progress)
+        region_method(cohort_archive.libraries, "orb", ignore_progress)

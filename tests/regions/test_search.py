@@ -37,7 +37,9 @@ def test_any_angle_zoom_and_mirror_is_found(cohort_archive, seed):
 
 @pytest.mark.parametrize("kind", QUERY_KINDS[2:])
 def test_hard_kinds_of_query_are_found(cohort_archive, kind):
-    for query in region_queries(cohort_archive.store, cohort_archive.slides(), kind, 3, seed=0):
+    for query in region_queries(
+        cohort_archive.store, cohort_archive.collection.slides(), kind, 3, seed=0
+    ):
         assert_found(cohort_archive.search(query.image, k=1), query.slide_id, query.region, 0.85)
 
 
@@ -137,8 +139,8 @@ def test_the_heat_map_is_hot_where_the_query_was_cut(cohort_archive):
         ({"query": SlideRegion("node-1", Region(5, 5, 0, 10))}, "no rectangle"),
         ({"query": SlideRegion("node-1", Region(5, 9000, 99, 99))}, "lies outside"),
         ({"query": "drawn.geojson"}, "--on"),
-        ({"k": 0}, "1 to 1000"),
-        ({"k": 1001}, "1 to 1000"),
+        ({"k": 0}, "1 to 1,000"),
+        ({"k": 1001}, "1 to 1,000"),
         ({"mpp": float("nan")}, "µm/px"),
         ({"in_slide": "nobody"}, "no slide 'nobody'"),
         ({"embedding_set": "urica"}, "no region set"),

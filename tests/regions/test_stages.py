@@ -46,7 +46,7 @@ def test_tiles_cover_each_tissue_cell_once_and_little_glass(seed):
     assert covered.sum() < 1.5 * wanted.sum()
 
 
-def test_tiled_quick_anchors_equal_one_plain_pass(tmp_path):
+def test_tiled_optimised_anchors_equal_one_plain_pass(tmp_path):
     everything = Tissue(np.ones((110, 110), bool), np.zeros((110, 110, 3), np.uint8), 10.0)
     with open_slide(write_slide(tmp_path, "colon-1", 1100)) as slide:
         tiled = encode_dense(
@@ -54,7 +54,7 @@ def test_tiled_quick_anchors_equal_one_plain_pass(tmp_path):
         )
         pixels = slide.read(0, 0, (1100, 1100), 1)
     inner = np.all(np.abs(tiled.places[:, :2] - 550) < 400, axis=1)
-    plain = load_dense_encoder("resnet18", quick=False)
+    plain = load_dense_encoder("resnet18", optimised=False)
     whole = pool_image(plain, pixels, np.ones((1100, 1100)), tiled.places[inner, :2], alone=True)
     # The mean is removed, or any two anchors would agree.
     first, second = (

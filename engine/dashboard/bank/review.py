@@ -7,6 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.cases.results import BankEntry, ModelSummary
 from engine.dashboard import parts, urls, wording
+from engine.dashboard.cards import small_picture
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 
@@ -36,9 +37,9 @@ def show_review(archive: Archive, model: ModelSummary | None, entries: Sequence[
 
 
 def _show_row(archive: Archive, model: ModelSummary, entry: BankEntry) -> None:
-    slide = archive.slide(entry.slide_id)
+    slide = archive.collection.slide(entry.slide_id)
     if slide.has_pixels:
-        parts.small_picture(urls.thumbnail(archive, slide, 160))
+        small_picture(urls.thumbnail(archive, slide, 160))
     with st.container(gap=None):
         parts.heading(slide.slide_id, wording.origin_of(slide), level=3, generated=slide.generated)
         parts.remark(

@@ -7,6 +7,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard.cards import Card, show_card
 from engine.dashboard.navigation import go
 from engine.evaluation.figures import worst_first
 from engine.evaluation.metrics import HITS
@@ -51,8 +52,8 @@ def show_queries(
         if trial.query.region:
             _show_outlines(archive, trial, hits)
         else:
-            parts.slide_heading(archive.slide(trial.query.slide_id))
-        if archive.slide(trial.query.slide_id).has_pixels:
+            parts.slide_heading(archive.collection.slide(trial.query.slide_id))
+        if archive.collection.slide(trial.query.slide_id).has_pixels:
             _show_cards(archive, trial.query, hits)
         else:
             _show_hit_table(archive, trial.query, hits)
@@ -70,7 +71,7 @@ def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> Non
         if number == 0 and place.region:
             outlines.insert(0, viewer.Outline(place.region, theme.QUERY, "true"))
         with column:
-            slide = archive.slide(place.slide_id)
+            slide = archive.collection.slide(place.slide_id)
             parts.heading(_title(number, len(outlines)), slide.slide_id, level=3)
             # With the first hit elsewhere on this slide, only the whole slide shows both.
             apart = number == 0 and len(places) == 1 and not trial.scores["mIoU@1"]
@@ -92,14 +93,14 @@ def _title(number: int, outlines: int) -> str:
 
 def _show_cards(archive: Archive, query: Place, hits: Sequence[Place]) -> None:
     for rank, (column, place) in enumerate(zip(st.columns(HITS + 1), [query, *hits], strict=False)):
-        slide = archive.slide(place.slide_id)
+        slide = archive.collection.slide(place.slide_id)
         picture = None
         if slide.has_pixels:
             region = place.region
             picture = (
                 urls.crop(archive, slide, region) if region else urls.thumbnail(archive, slide, 448)
             )
-        card = parts.Card(
+        card = Card(
             place.label or wording.NO_LABEL,
             [place.slide_id],
             picture,
@@ -107,7 +108,7 @@ def _show_cards(archive: Archive, query: Place, hits: Sequence[Place]) -> None:
             tag_colour=theme.SIMILAR_TISSUE if rank else theme.QUERY,
         )
         with column:
-            parts.show_card(card)
+            show_card(card)
     if not hits:
         parts.remark("The method found nothing for this query.")
 
@@ -118,7 +119,7 @@ def _show_hit_table(archive: Archive, query: Place, hits: Sequence[Place]) -> No
             "Rank": str(rank or "Query"),
             "Label": place.label,
             "Agrees": ("yes" if place.label == query.label else "no") if rank else "",
-            "Hospital": archive.slide(place.slide_id).hospital,
+            "Hospital": archive.collection.slide(place.slide_id).hospital,
             "Slide": place.slide_id,
         }
         for rank, place in enumerate([query, *hits])

@@ -1,7 +1,6 @@
 """One run's results on the Metrics page, alone or beside another run's."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,21 +8,19 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import charts, parts
+from engine.dashboard import parts
 from engine.dashboard.evaluation import bars, tables
 from engine.dashboard.evaluation.bars import with_interval
+from engine.dashboard.evaluation.confusion import show_confusion
 from engine.dashboard.evaluation.run_bar import run_name, show_notes
 from engine.dashboard.navigation import go
 from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, paired_difference
-from engine.evaluation.metrics import majority
-from engine.evaluation.trials import Trial
 from engine.store.runs import Figure, Run
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
 _BARS_A_LINE, _MOST_LINES = 110, 8
 _CONFUSION = "confusion"
 _CLICKS = "metrics_clicks"
-_NO_ANSWER = "No hit"
 
 
 def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
@@ -54,7 +51,7 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
             other = _choose_other(run, others)
             papers = st.toggle("Published figures", help="The papers' own, on their own data")
     if view == _CONFUSION:
-        _show_confusion(archive, run)
+        show_confusion(archive, run)
     else:
         _show_bars(archive, run, other, figures, view, metric)
         if papers:
@@ -156,48 +153,9 @@ def _show_differences(archive: Archive, run: Run, other: Run, metric: str) -> No
         parts.remark(f"No method has {metric} in both runs.")
 
 
-def _show_confusion(archive: Archive, run: Run) -> None:
-    by_slide = run.kind == "slides"
-    trials = [
-        t for t in archive.experiments.runs.trials(run) if by_slide or "precision@1" in t.scores
-    ]
-    if not trials:
-        parts.notice("A confusion matrix needs labels that two or more patients share.")
-        return
-    with st.container(horizontal=True, vertical_alignment="center"):
-        parts.heading("Majority of the top five", "among other patients", level=3)
-        method = st.selectbox("Method", _methods(trials), label_visibility="collapsed", width=220)
-        site = st.selectbox(
-            "Site",
-            sorted({trial.site for trial in trials}),
-            index=None,
-            placeholder="Every site",
-            label_visibility="collapsed",
-            width=220,
-        )
-    pairs = Counter(
-        (
-            str(t.query.label),
-            majority([h.label for h in (t.hits if by_slide else t.others)]) or _NO_ANSWER,
-        )
-        for t in trials
-        if t.method == method and site in (None, t.site)
-    )
-    # By site, so that the labels that are confused lie together.
-    known = [str(t.query.label) for t in sorted(trials, key=lambda t: (t.site, t.query.label))]
-    used = {label for pair in pairs for label in pair}
-    classes = [label for label in dict.fromkeys([*known, *sorted(used)]) if label in used]
-    counts = [[pairs[true, voted] for voted in classes] for true in classes]
-    if classes:
-        chart = charts.confusion_chart(classes, counts)
-        st.altair_chart(
-            chart, width=max(620, 42 * len(classes)), alt="Confirmed labels against voted ones"
-        )
-
-
 def _only(figures: Sequence[Figure], split_by: str, metric: str) -> list[Figure]:
     return [f for f in figures if (f.split_by, f.metric) == (split_by, metric)]
 
 
-def _methods(rows: Sequence[Figure] | Sequence[Trial]) -> list[str]:
-    return list(dict.fromkeys(row.method for row in rows))
+def _methods(figures: Sequence[Figure]) -> list[str]:
+    return list(dict.fromkeys(figure.method for figure in figures))

@@ -1,13 +1,13 @@
 """Choosing, exporting and deleting stored runs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
+from engine.dashboard.downloads import csv_download, export_menu
 from engine.evaluation.figures import run_rows, trial_rows
-from engine.exchange.spreadsheets import Row, to_csv
 from engine.store.runs import Run
 
 
@@ -33,23 +33,13 @@ def choose_run(runs: Sequence[Run]) -> Run:
 def run_menu(archive: Archive, run: Run) -> None:
     """A run's exports, and the way to delete it."""
     runs = archive.experiments.runs
-    with st.popover("Export", icon=":material/download:", key=f"export-{run.kind}"):
-        name = f"{run.kind}-{run.run_id}"
-        csv_button("Result table (CSV)", name, lambda: run_rows(run, runs.figures(run)))
-        csv_button("Every query (CSV)", f"{name}-queries", lambda: trial_rows(runs.trials(run)))
+    name = f"{run.kind}-{run.run_id}"
+    downloads = [
+        csv_download("Result table (CSV)", name, lambda: run_rows(run, runs.figures(run))),
+        csv_download("Every query (CSV)", f"{name}-queries", lambda: trial_rows(runs.trials(run))),
+    ]
+    export_menu(downloads, key=f"export-{run.kind}")
     delete_button("run", run.run_id, lambda: runs.delete(run))
-
-
-def csv_button(label: str, name: str, rows: Callable[[], Iterable[Row]]) -> None:
-    """A download that is made only when it is clicked."""
-    st.download_button(
-        label,
-        lambda: to_csv(rows()).encode(),
-        f"{name}.csv",
-        "text/csv",
-        on_click="ignore",
-        width="stretch",
-    )
 
 
 def delete_button(noun: str, identity: str, delete: Callable[[], None]) -> None:

@@ -61,7 +61,8 @@ def show_strides(archive: Archive, run: Run) -> None:
 
 def apply_button(archive: Archive, stride: int) -> None:
     """Index at that stride and search it from now on, unless it is in use."""
-    in_use = archive.collection.default_stride() == stride
+    default = archive.collection.default_set()
+    in_use = default is not None and default.stride == stride
     if st.button(
         f"Stride {stride} is in use" if in_use else f"Apply stride {stride}",
         type="primary",
@@ -75,7 +76,7 @@ def apply_button(archive: Archive, stride: int) -> None:
 
 def _offer_indexes(archive: Archive) -> None:
     """Once a stride is applied there are two indexes, to compare and to choose between."""
-    names = starting.region_sets(archive)
+    names = [known.name for known in archive.collection.region_sets()]
     if len(names) < 2:
         return
     with st.popover("Compare or go back"):

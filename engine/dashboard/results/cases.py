@@ -10,21 +10,24 @@ import streamlit as st
 from engine.archive import Archive
 from engine.cases.results import CaseHit, CaseResult
 from engine.dashboard import charts, drawing, parts, theme, viewer, wording
+from engine.dashboard.cards import Card, card_button, show_card
+from engine.dashboard.downloads import Download
+from engine.dashboard.layers import heat_picture
 from engine.dashboard.results import exports
 from engine.dashboard.results.figure import Panel
 from engine.dashboard.results.pairs import show_pairs
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.by_slide import FILTER_NAMES, find_cases
-from engine.dashboard.search.case_search import CaseOptions
 from engine.dashboard.slides.listing import slide_card
 from engine.records import SlideRecord
 from engine.services.searches import CaseSearch
+from engine.services.slide_search.options import CaseOptions
 
 
 def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> None:
     """A whole page of results."""
     result = search.filtered
-    query = archive.slide(result.slide_id) if result.slide_id else None
+    query = archive.collection.slide(result.slide_id) if result.slide_id else None
     choices = (st.query_params.get("case"), result.slide_id, *(hit.slide_id for hit in result.hits))
     opened = next((name for name in choices if name in search.slide_ids), None)
     detail = "only the slide's own site" if search.same_site else ""
@@ -41,7 +44,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
                 _open_on_click(card, query, opened, "the query", "query")
             else:
                 name, lines = Path(result.query).name, ["Not kept in the archive"]
-                parts.show_card(parts.Card(name, lines, tag="Query", tag_colour=theme.QUERY))
+                show_card(Card(name, lines, tag="Query", tag_colour=theme.QUERY))
             if result.probabilities:
                 with grid.cell(column_span=2):
                     chart = charts.shares_chart(result.probabilities)
@@ -54,7 +57,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
             parts.notice(note, "warning")
     if opened:
         with stage, st.container(key="ss-sticky", gap="xsmall"):
-            _show_case(archive, archive.slide(opened), search, query)
+            _show_case(archive, archive.collection.slide(opened), search, query)
 
 
 def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
@@ -78,7 +81,7 @@ def _show_hits(
     parts.heading(title, level=3)
     with st.grid(4, min_column_width=165):
         for rank, hit in enumerate(hits, 1):
-            slide = archive.slide(hit.slide_id)
+            slide = archive.collection.slide(hit.slide_id)
             card = replace(
                 slide_card(archive, slide),
                 title=_diagnosis(hit),
@@ -89,11 +92,9 @@ def _show_hits(
             _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")
 
 
-def _open_on_click(
-    card: parts.Card, slide: SlideRecord, opened: str | None, name: str, key: str
-) -> None:
+def _open_on_click(card: Card, slide: SlideRecord, opened: str | None, name: str, key: str) -> None:
     selected = slide.slide_id == opened
-    if parts.card_button(card, f"Open {name}", key=key, selected=selected):
+    if card_button(card, f"Open {name}", key=key, selected=selected):
         st.query_params["case"] = slide.slide_id
         st.rerun()
 
@@ -130,7 +131,7 @@ def _show_case(
             layer = None
             if attention and attention.boxes is not None:
                 squares = np.column_stack([attention.boxes, attention.weights])
-                layer = viewer.Layer.of(*drawing.heat_picture(squares), "Less to more attention")
+                layer = viewer.Layer.of(*heat_picture(squares), "Less to more attention")
             viewer.show_slide(archive, slide, key="case", layer=layer)
         else:
             parts.no_pixels()
@@ -139,12 +140,14 @@ def _show_case(
                 st.altair_chart(chart, alt="The attention that each patch gets")
     if onward:
         k = max(len(search.plain.hits), 1)
-        find_cases(archive, slide, CaseOptions(k, search.filter, search.same_site, set_name))
+        find_cases(
+            archive, slide, CaseOptions(k, search.filter, search.same_site, embedding_set=set_name)
+        )
 
 
 def _downloads(
     archive: Archive, search_id: str, search: CaseSearch, query: SlideRecord | None
-) -> list[exports.Download]:
+) -> list[Download]:
     def panel(slide: SlideRecord, *lines: str) -> Panel:
         name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
         if not slide.has_pixels:
@@ -157,7 +160,9 @@ def _downloads(
             first = panel(query, "Query", query.label or wording.NO_LABEL)
         return [first] + [
             panel(
-                archive.slide(hit.slide_id), f"{rank}. {_diagnosis(hit)}", f"score {hit.score:.2f}"
+                archive.collection.slide(hit.slide_id),
+                f"{rank}. {_diagnosis(hit)}",
+                f"score {hit.score:.2f}",
             )
             for rank, hit in enumerate(search.filtered.hits, 1)
         ]
@@ -166,10 +171,10 @@ def _downloads(
         {
             "filter": name,
             "rank": rank,
-            **exports.slide_columns(archive.slide(hit.slide_id)),
+            **exports.slide_columns(archive.collection.slide(hit.slide_id)),
             **asdict(hit),
         }
         for name, result in ((search.filter, search.filtered), ("none", search.plain))
         for rank, hit in enumerate(result.hits, 1)
     ]
-    return [exports.csv_download(search_id, rows), exports.figure_download(search_id, panels)]
+    return [exports.table_download(search_id, rows), exports.figure_download(search_id, panels)]

@@ -1,58 +1,29 @@
-"""Results as files. Each is made only when its button is clicked."""
+"""A search's results as files."""
 
 import io
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
-import streamlit as st
 from PIL import Image
 
 from engine.archive import Archive
 from engine.dashboard import drawing, theme, wording
+from engine.dashboard.downloads import Download, csv_download
 from engine.dashboard.results.figure import Panel, figure_png
 from engine.dashboard.results.grouping import Answer, RankedHit
 from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import Annotation, to_geojson
-from engine.exchange.spreadsheets import to_csv
 from engine.records import NAMED_COLUMNS, SlideRecord
 
 _PANELS = 12
 
 
-@dataclass(frozen=True)
-class Download:
-    """A file on offer."""
-
-    label: str
-    file_name: str
-    media_type: str
-    content: Callable[[], bytes]
-    help: str | None = None
-
-
-def export_menu(downloads: Sequence[Download]) -> None:
-    """A button that offers the files."""
-    with st.popover("Export", icon=":material/download:", disabled=not downloads):
-        for download in downloads:
-            st.download_button(
-                download.label,
-                download.content,
-                download.file_name,
-                download.media_type,
-                help=download.help,
-                on_click="ignore",
-                width="stretch",
-            )
-
-
-def csv_download(search_id: str, rows: Sequence[Mapping[str, Any]]) -> Download:
+def table_download(search_id: str, rows: Sequence[Mapping[str, Any]]) -> Download:
     """Rows as a spreadsheet."""
-    return Download(
-        "Table (CSV)", f"search-{search_id}.csv", "text/csv", lambda: to_csv(rows).encode()
-    )
+    return csv_download("Table (CSV)", f"search-{search_id}", lambda: rows)
 
 
 def figure_download(search_id: str, panels: Callable[[], list[Panel]]) -> Download:
@@ -76,7 +47,7 @@ def region_downloads(archive: Archive, search_id: str, answer: Answer) -> list[D
         return [Panel(["Query"], query), *hits]
 
     return [
-        csv_download(search_id, [_row(one) for one in answer.ranked]),
+        table_download(search_id, [_row(one) for one in answer.ranked]),
         Download(
             "Outlines for QuPath (GeoJSON)",
             f"search-{search_id}-qupath.zip",

@@ -47,7 +47,7 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
     """Sort hits into the same tissue, other patients' and the query's own patient's."""
     ranked = []
     for rank, hit in enumerate(search.result.hits, 1):
-        slide = archive.slide(hit.slide_id)
+        slide = archive.collection.slide(hit.slide_id)
         mpp = slide.mpp and slide.mpp * hit.region.width / search.size[0]
         ranked.append(RankedHit(rank, hit, slide, wording.magnification(mpp) if mpp else None))
     same = [one for one in ranked if one.hit.same_tissue]
@@ -55,7 +55,7 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
 
     origins = [one.slide for one in same]
     if search.source:
-        origins.append(archive.slide(search.source.slide_id))
+        origins.append(archive.collection.slide(search.source.slide_id))
     patients = {slide.patient_key for slide in origins}
     others = [one for one in similar if one.slide.patient_key not in patients]
     own = [one for one in similar if one.slide.patient_key in patients]

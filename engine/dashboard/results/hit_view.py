@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, theme, urls, viewer, wording
+from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard.layers import heat_picture
 from engine.dashboard.results.grouping import RankedHit
 from engine.dashboard.results.stains import show_other_stains
 from engine.dashboard.search.asking import find_from_slide
@@ -78,4 +79,4 @@ def _heat_layer(
     # The kept image may be smaller than the one that was searched for.
     mpp = mpp and mpp * _search.size[0] / image.shape[1]
     squares = _archive.regions.heat_map(image, slide_id, mpp=mpp)
-    return viewer.Layer.of(*drawing.heat_picture(squares), "Less to more alike")
+    return viewer.Layer.of(*heat_picture(squares), "Less to more alike")

@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, wording
+from engine.dashboard.cards import Card, show_card
 from engine.records import SlideRecord
 
 _PAIRS = 5
@@ -22,7 +23,7 @@ def show_pairs(archive: Archive, query: SlideRecord, hit: SlideRecord, set_name:
                 (hit, pair.second.region, f"score {pair.score:.2f}", theme.SIMILAR_TISSUE),
             ):
                 size = wording.extent(region, slide.mpp) if region else "Its place is unknown"
-                card = parts.Card(
+                card = Card(
                     slide.label or wording.NO_LABEL,
                     [slide.slide_id, size],
                     picture=urls.crop(archive, slide, region) if region else None,
@@ -32,4 +33,4 @@ def show_pairs(archive: Archive, query: SlideRecord, hit: SlideRecord, set_name:
                     generated=slide.generated,
                 )
                 with column:
-                    parts.show_card(card)
+                    show_card(card)

@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import charts, parts, theme, urls, wording
+from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.results import exports
 from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hits
 from engine.dashboard.results.hit_view import show_hit
@@ -29,7 +30,7 @@ def show_region_search(archive: Archive, search_id: str, search: RegionSearch) -
     with cards:
         _show_verdict(search, answer)
         with st.grid(4, min_column_width=_CARD_WIDTH):
-            parts.show_card(_query_card(archive, search_id, search))
+            show_card(_query_card(archive, search_id, search))
             for one in answer.same:
                 _hit_card(archive, one, opened)
             _show_diagnoses(answer.others)
@@ -58,17 +59,17 @@ def _show_verdict(search: RegionSearch, answer: Answer) -> None:
         parts.notice(f"This very tissue was not found in {where}. These regions only look like it.")
 
 
-def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> parts.Card:
+def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
     mpp = search.result.query_mpp
     size = wording.joined(
         "{} × {} px".format(*search.size), wording.magnification(mpp) if mpp else ""
     )
     picture = urls.query_image(archive, search_id)
     if search.source is None:
-        return parts.Card("Your query", [search.title, size], picture, None, "Query", theme.QUERY)
-    slide = archive.slide(search.source.slide_id)
+        return Card("Your query", [search.title, size], picture, None, "Query", theme.QUERY)
+    slide = archive.collection.slide(search.source.slide_id)
     title, lines = slide.label or wording.NO_LABEL, [slide.slide_id, size]
-    return parts.Card(title, lines, picture, None, "Query", theme.QUERY, slide.generated)
+    return Card(title, lines, picture, None, "Query", theme.QUERY, slide.generated)
 
 
 def _show_diagnoses(group: Group) -> None:
@@ -93,7 +94,7 @@ def _show_group(archive: Archive, group: Group, opened: RankedHit | None) -> Non
 
 def _hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) -> None:
     hit, slide = one.hit, one.slide
-    card = parts.Card(
+    card = Card(
         title=slide.label or wording.NO_LABEL,
         lines=[slide.slide_id, one.measures],
         picture=urls.crop(archive, slide, hit.region),
@@ -102,8 +103,6 @@ def _hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) -> Non
         tag_colour=theme.outline_colour(hit.same_tissue),
         generated=slide.generated,
     )
-    if parts.card_button(
-        card, f"Open hit {one.rank}", key=f"hit-{one.rank}", selected=one is opened
-    ):
+    if card_button(card, f"Open hit {one.rank}", key=f"hit-{one.rank}", selected=one is opened):
         st.query_params["hit"] = str(one.rank)
         st.rerun()

@@ -14,7 +14,7 @@ _HEIGHT = "calc(100vh - 300px)"
 @st.dialog("This spot in the case's other stains", width="large")
 def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
     """The spot beside its match on another section of the same patient, both turned upright."""
-    slide = archive.slide(spot.slide_id)
+    slide = archive.collection.slide(spot.slide_id)
     with parts.showing_errors():
         matches = _matches(archive, spot, archive.collection.revision(), slide.content_id)
         if not matches:
@@ -38,7 +38,7 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
         with here:
             _show_section(archive, slide, viewer.Outline(spot.region, theme.QUERY), "stain-here")
         with there:
-            _show_section(archive, archive.slide(match.slide_id), outline, "stain-there")
+            _show_section(archive, archive.collection.slide(match.slide_id), outline, "stain-there")
 
 
 @st.cache_resource(max_entries=32, show_spinner="Lining up the sections")

@@ -6,8 +6,8 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts
+from engine.dashboard.downloads import Download, export_menu
 from engine.dashboard.navigation import go
-from engine.dashboard.results.exports import Download, export_menu
 
 
 def title_bar(

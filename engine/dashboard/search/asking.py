@@ -8,10 +8,10 @@ import streamlit as st
 from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.dashboard.navigation import go
-from engine.errors import SlideScoutError
 from engine.regions.query import region_image
 from engine.regions.results import SlideRegion
-from engine.services.searches import RegionOptions, RegionSearch
+from engine.services.regions import RegionOptions
+from engine.services.searches import RegionSearch
 
 
 def find_regions(
@@ -23,12 +23,7 @@ def find_regions(
 ) -> NoReturn:
     """Search for an image, which shows `source` if it was cut from one of the archive's slides."""
     with st.spinner("Searching the archive", show_time=True):
-        try:
-            result = archive.regions.search(
-                source or image, options.k, options.mpp, options.only, options.embedding_set
-            )
-        except SlideScoutError as error:
-            raise SlideScoutError(str(error).replace("The query:", f"{title}:")) from error
+        result = archive.regions.search(source or image, options, title)
         size = image.shape[1], image.shape[0]
         search = RegionSearch(title, options, result, size, source)
         search_id = archive.history.add(search, image)
@@ -39,7 +34,7 @@ def find_from_slide(
     archive: Archive, source: SlideRegion, options: RegionOptions, others_only: bool
 ) -> NoReturn:
     """Search for a region of one of the archive's slides."""
-    slide = archive.slide(source.slide_id)
+    slide = archive.collection.slide(source.slide_id)
     if others_only:
         only = replace(options.only, exclude_patient=slide.patient_or_id)
         options = replace(options, only=only)

@@ -6,12 +6,13 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, uploads, urls, viewer, wording
+from engine.dashboard.cards import Card, show_card
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.search.asking import find_from_slide
 from engine.geometry import Region
 from engine.records import SlideRecord
 from engine.regions.results import SlideRegion
-from engine.services.searches import RegionOptions
+from engine.services.regions import RegionOptions
 
 
 def ask_with_box(archive: Archive, slides: Sequence[SlideRecord], options: RegionOptions) -> None:
@@ -32,7 +33,7 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideRecord], options: Regio
         else:
             size = wording.joined(wording.extent(box, slide.mpp), wording.turn(box))
             picture = urls.crop(archive, slide, box)
-            parts.show_card(parts.Card(size, picture=picture, generated=slide.generated))
+            show_card(Card(size, picture=picture, generated=slide.generated))
         others_only = st.checkbox("Other patients only", value=len(slides) > 1)
         if st.button("Search this box", type="primary", disabled=not box, width="stretch") and box:
             find_from_slide(archive, SlideRegion(slide.slide_id, box), options, others_only)

@@ -8,9 +8,10 @@ from PIL import Image
 
 from engine.archive import Archive
 from engine.dashboard import drawing, parts
+from engine.dashboard.cards import Card, card_button
 from engine.dashboard.search.asking import find_regions
 from engine.limits import MAX_QUERY_PIXELS
-from engine.services.searches import RegionOptions
+from engine.services.regions import RegionOptions
 from engine.slides.images import load_image
 
 _NEW_UPLOAD = "query_upload_is_new"
@@ -39,8 +40,8 @@ def ask_with_example(archive: Archive, examples: list[Path], options: RegionOpti
     chosen = None
     with st.grid(6, min_column_width=170):
         for number, path in enumerate(examples, 1):
-            card = parts.Card(_title(path), picture=_preview(path), generated=True)
-            if parts.card_button(card, f"Search with example {number}", key=f"example-{number}"):
+            card = Card(_title(path), picture=_preview(path), generated=True)
+            if card_button(card, f"Search with example {number}", key=f"example-{number}"):
                 chosen = path
     if chosen:
         find_regions(archive, _title(chosen), load_image(chosen), options)

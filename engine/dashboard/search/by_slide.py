@@ -9,13 +9,15 @@ import streamlit as st
 from engine.archive import Archive
 from engine.cases.ranking import Filter
 from engine.dashboard import parts, tasks, uploads
+from engine.dashboard.cards import show_card
 from engine.dashboard.choices import choose_slide, column_values
 from engine.dashboard.navigation import go
-from engine.dashboard.search.case_search import CaseOptions, search_cases
+from engine.dashboard.search.case_search import search_cases
 from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
 from engine.records import SlideRecord
 from engine.services.history import new_search_id
+from engine.services.slide_search.options import CaseOptions
 
 FILTER_NAMES: dict[Filter, str] = {
     "auto": "Favouring the likely diagnoses",
@@ -29,7 +31,7 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
     """A choice between one of the archive's slides and an upload, with their shared options."""
     known, new, options = st.columns(3, gap="medium")
     with options, st.card("Options", icon=":material/tune:"):
-        names, set_name = [known.name for known in archive.cases.embedding_sets()], None
+        names, set_name = [known.name for known in archive.cases.sets()], None
         if len(names) > 1:
             set_name = st.selectbox("Features", names, None, placeholder="Choose for me")
         trained = archive.cases.model(set_name) is not None
@@ -44,21 +46,21 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
             st.caption("Train on the Memory bank page to predict and filter by diagnosis.")
         same_site = st.checkbox("Only the slide's own site")
         k = st.slider("Number of cases", 1, MOST_HITS_SHOWN, _USUAL_HITS)
-    asked = CaseOptions(k, label_filter, same_site, set_name)
+    asked = CaseOptions(k, label_filter, same_site, embedding_set=set_name)
     with known, st.card("A slide in the archive", icon=":material/inventory_2:"):
         slide = choose_slide(slides, key="case_slide")
         if st.button("Find similar cases", type="primary", width="stretch"):
             with parts.showing_errors():
                 find_cases(archive, slide, asked)
         with st.container(width=260):
-            parts.show_card(slide_card(archive, slide))
+            show_card(slide_card(archive, slide))
     with new, st.card("A new slide", icon=":material/upload:"):
         _ask_with_upload(archive, slides, asked)
 
 
 def find_cases(archive: Archive, slide: SlideRecord, options: CaseOptions) -> NoReturn:
     """Search for one of the archive's slides, and open the results."""
-    default = next((known.name for known in archive.cases.embedding_sets()), None)
+    default = next((known.name for known in archive.cases.sets()), "")
     encoded = archive.collection.vector_counts(options.embedding_set or default)
     if slide.has_pixels and slide.slide_id not in encoded:
         _find_in_worker(archive, slide.slide_id, options)

@@ -8,9 +8,9 @@ from engine.archive import Archive
 from engine.dashboard import wording
 from engine.dashboard.choices import column_values
 from engine.limits import MPP_RANGE
-from engine.records import REGION_METHODS, SlideRecord
+from engine.records import SlideRecord
 from engine.regions.results import SlideFilter
-from engine.services.searches import RegionOptions
+from engine.services.regions import RegionOptions
 
 MOST_HITS_SHOWN = 60
 
@@ -29,7 +29,7 @@ def region_options(archive: Archive, slides: Sequence[SlideRecord]) -> RegionOpt
             value=None,
             placeholder="Unknown: it is worked out",
         )
-        sets = [known.name for known in archive.embedding_sets() if known.method in REGION_METHODS]
+        sets = [known.name for known in archive.collection.region_sets()]
         embedding_set = _any_of("Index", sets, "The default") if len(sets) > 1 else None
     return RegionOptions(k, mpp, SlideFilter(site, label, patient), embedding_set)
 

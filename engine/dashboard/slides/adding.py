@@ -68,7 +68,7 @@ def add_features(archive: Archive) -> None:
         key="features_folder",
         help="One .h5, .pt or .npy file a slide, as CLAM and TRIDENT write them.",
     )
-    names = (one.encoder for one in archive.cases.embedding_sets() if one.method == "imported")
+    names = (one.encoder for one in archive.cases.sets() if one.method == "imported")
     encoder = st.text_input(
         "Encoder that made them",
         next(names, ""),

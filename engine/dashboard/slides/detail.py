@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, viewer, wording
+from engine.dashboard.layers import mask_picture
 from engine.dashboard.navigation import go
 from engine.dashboard.slides.removing import confirm_removal
 from engine.limits import MPP_RANGE
@@ -55,7 +56,7 @@ def _show_tissue(archive: Archive, slide: SlideRecord) -> None:
         if mask is None:
             parts.notice("This slide's mask is missing. Index the slide again.", "warning")
         else:
-            picture = drawing.mask_picture(mask[..., 0] > 127, theme.SAME_TISSUE)
+            picture = mask_picture(mask[..., 0] > 127, theme.SAME_TISSUE)
             colours = [theme.SAME_TISSUE] * 2
             layer = viewer.Layer.of(picture, drawing.whole_slide(slide), "Tissue", colours)
     with stage:

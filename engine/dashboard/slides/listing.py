@@ -7,7 +7,8 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.cases.labels import Prediction
-from engine.dashboard import parts, urls, wording
+from engine.dashboard import urls, wording
+from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.slides.removing import confirm_removal
@@ -31,14 +32,14 @@ def matching(slides: Sequence[SlideRecord], words: str) -> Sequence[SlideRecord]
     return [slide for slide in slides if holds_all(slide)]
 
 
-def slide_card(archive: Archive, slide: SlideRecord) -> parts.Card:
+def slide_card(archive: Archive, slide: SlideRecord) -> Card:
     """A slide's thumbnail, diagnosis and name, marked if something needs a look."""
     mark = ""
     if not slide.has_pixels:
         mark = "features only"
     elif slide.mpp is None or slide.warnings:
         mark = "no scale" if slide.mpp is None else "see warning"
-    return parts.Card(
+    return Card(
         title=slide.label or wording.NO_LABEL,
         lines=[slide.slide_id, wording.origin_of(slide) or "No site or patient"],
         picture=urls.thumbnail(archive, slide, 400) if slide.has_pixels else None,
@@ -55,7 +56,7 @@ def show_gallery(archive: Archive, slides: Sequence[SlideRecord]) -> None:
     with grid:
         for number, slide in enumerate(shown, 1):
             card = slide_card(archive, slide)
-            if parts.card_button(card, f"Open slide {number}", key=f"slide-{number}"):
+            if card_button(card, f"Open slide {number}", key=f"slide-{number}"):
                 go(archive, "archive", slide=slide.slide_id)
 
 

@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import archives, parts
+from engine.dashboard.cards import Card, card_button
 from engine.dashboard.choices import choose_folder
 from engine.dashboard.navigation import go
 from engine.folders import is_archive
@@ -13,10 +14,8 @@ from engine.folders import is_archive
 def switch_archive(current: Archive) -> None:
     """Choose among the known archives, or open or create another."""
     for token, folder in archives.known().items():
-        card = parts.Card(folder.name, [str(folder)])
-        if parts.card_button(
-            card, f"Open archive {token}", key=token, selected=folder == current.path
-        ):
+        card = Card(folder.name, [str(folder)])
+        if card_button(card, f"Open archive {token}", key=token, selected=folder == current.path):
             with parts.showing_errors():
                 go(archives.by_token(token), "archive")
     other = choose_folder("Another archive's folder, or a new one", key="archive_folder")

@@ -1,7 +1,7 @@
 """Each embedding set's memory bank, kept in memory and level with the catalog."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from engine.arrays import Array
@@ -13,8 +13,9 @@ from engine.cases.results import ModelSummary
 from engine.errors import SlideScoutError
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records import EmbeddingSet, Member
+from engine.services.slide_search.sets import choose_slide_set
 from engine.store.bank import BankRows, BankTables, StoredModel, model_version
-from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
+from engine.store.catalog import Snapshot
 from engine.store.folder import Store
 
 DEFAULT_TARGET = "label"
@@ -47,42 +48,6 @@ class OpenBank:
         return self.bank.rows[slide_id]
 
 
-def slide_sets(snapshot: Snapshot) -> list[EmbeddingSet]:
-    """The sets that slide search can use: the default, then trained ones, then the largest."""
-    default = snapshot.settings.get(DEFAULT_SLIDE_SET)
-    usable = [s for s in snapshot.sets.values() if s.method != "urica" and snapshot.members[s.name]]
-    return sorted(
-        usable,
-        key=lambda s: (
-            s.name != default,
-            not model_version(snapshot, s.name),
-            -len(snapshot.members[s.name]),
-            s.method != "dense",
-        ),
-    )
-
-
-def choose_slide_set(
-    snapshot: Snapshot,
-    name: str | None,
-    suits: Callable[[EmbeddingSet], bool] = lambda _: True,
-) -> EmbeddingSet:
-    """The named set; or else the first that `suits`, falling back on the default."""
-    usable = slide_sets(snapshot)
-    if name is not None:
-        if (named := snapshot.embedding_set(name)) not in usable:
-            raise SlideScoutError(
-                f"The set {name!r} holds no patch features for slide search. Choose another."
-            )
-        return named
-    if not usable:
-        raise SlideScoutError(
-            "The archive has no slides for slide search. Add some with `slidescout index` "
-            "(the dense method) or `slidescout import-features`."
-        )
-    return next(filter(suits, usable), usable[0])
-
-
 class Banks:
     """A slide that any process adds is described, and stored, when its bank is next read."""
 
@@ -110,15 +75,6 @@ class Banks:
         )
         return self.get(chosen.name)
 
-    def bag(self, key: str) -> Array:
-        """A member's patch features."""
-        return self._store.vectors.read(key, "bag")
-
-    def boxes(self, key: str) -> Array | None:
-        """Where a member's patches lie, if that is known."""
-        vectors = self._store.vectors
-        return vectors.read(key, "bag_boxes") if vectors.has(key, "bag_boxes") else None
-
     def describe(
         self, model: SlideModel | None, members: Sequence[Member], on_progress: OnProgress
     ) -> BankRows:
@@ -126,7 +82,7 @@ class Banks:
 
         def read(number: int, member: Member) -> Array:
             on_progress(Progress(number / len(members), "Updating the memory bank"))
-            return self.bag(member.key)
+            return self._store.vectors.bag(member.key)
 
         described = describe_bags(model, map(read, range(len(members)), members))
         return BankRows([member.key for member in members], **vars(described))

@@ -1,6 +1,6 @@
 """Looking through the memory bank, and confirming, correcting and exporting its entries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 from engine.cases.mapping import flat_map
 from engine.cases.results import BankEntry, MapPoint
 from engine.errors import SlideScoutError
-from engine.exchange.spreadsheets import write_table
+from engine.exchange.table_export import write_table
 from engine.ingest.labels import with_labels
 from engine.progress import OnProgress, ignore_progress
-from engine.records import EmbeddingSet, labels_in
-from engine.services.slide_search.banks import Banks, OpenBank, slide_sets
+from engine.records import labels_in
+from engine.services.slide_search.banks import Banks, OpenBank
+from engine.services.slide_search.sets import slide_sets
 from engine.store.folder import Store
-from engine.wording import folded, some_of
+from engine.wording import folded
 
 
 class BankEntries:
@@ -23,27 +24,13 @@ class BankEntries:
     def __init__(self, store: Store, banks: Banks) -> None:
         self._store, self._banks = store, banks
 
-    def refresh(
-        self, added: Sequence[str] = (), on_progress: OnProgress = ignore_progress
-    ) -> tuple[str, ...]:
-        """Bring the default bank up to date now, and not at the next search. Returns notes.
-
-        `added` are the ids of slides just indexed, which the user will expect to find in it.
-        """
-        snapshot = self._store.catalog.snapshot()
-        if not (sets := slide_sets(snapshot)):
-            return ()
-        default, notes = sets[0], []
-        if absent := [name for name in added if name not in snapshot.members[default.name]]:
-            notes.append(
-                f"Slide search uses the set {default.name!r}, which lacks {some_of(absent)}. "
-                + _how_to_add(default)
-            )
+    def refresh(self, on_progress: OnProgress = ignore_progress) -> tuple[str, ...]:
+        """Bring the default bank up to date now, and not at the next search. Returns notes."""
         try:
-            self._banks.get(default.name, on_progress)
+            self._banks.get(None, on_progress)
         except SlideScoutError as error:
-            notes.append(f"The memory bank could not be updated: {error}")
-        return tuple(notes)
+            return (f"The memory bank could not be updated: {error}",)
+        return ()
 
     def entries(self, embedding_set: str | None = None) -> list[BankEntry]:
         """Every slide of the bank, the newest first."""
@@ -55,8 +42,7 @@ class BankEntries:
             BankEntry(
                 slide.slide_id,
                 slide.value(opened.target),
-                prediction.label if (prediction := opened.bank.prediction(row)) else None,
-                prediction.confidence if prediction else None,
+                *opened.bank.predicted(row),
                 slide.patient,
                 slide.site,
                 arrival.joined,
@@ -72,8 +58,8 @@ class BankEntries:
         opened = self._banks.get(embedding_set)
         bank, points = opened.bank, []
         for row, (x, y) in enumerate(flat_map(bank.appearance).tolist()):
-            slide, prediction = bank.slides[row], bank.prediction(row)
-            labels = slide.value(opened.target), prediction.label if prediction else None
+            slide = bank.slides[row]
+            labels = slide.value(opened.target), bank.predicted(row)[0]
             points.append(MapPoint(slide.slide_id, x, y, *labels, slide.site))
         return points
 
@@ -107,17 +93,6 @@ class BankEntries:
         return len(opened.members)
 
 
-def _how_to_add(embedding_set: EmbeddingSet) -> str:
-    if embedding_set.method == "imported":
-        return "Import their features too."
-    if embedding_set.method == "patches":
-        return f"Run `slidescout embed-patches --encoder {embedding_set.encoder}` again."
-    return (
-        "Index them with that set's settings too, or move slide search to their set with "
-        "`slidescout train --set NAME`."
-    )
-
-
 def _as_already_spelt(label: str, opened: OpenBank) -> str:
     """A typed label as the model or another slide has it, so that case makes no new class."""
     known = [*(opened.bank.labels.classes if opened.bank.labels else ())]
@@ -130,7 +105,7 @@ def _export_rows(opened: OpenBank, vectors: bool) -> Iterator[dict[str, Any]]:
     bank = opened.bank
     headers = [f"probability_{name}" for name in bank.labels.classes] if bank.labels else []
     for row, slide in enumerate(bank.slides):
-        prediction = bank.prediction(row)
+        predicted_label, confidence = bank.predicted(row)
         yield {
             "slide_id": slide.slide_id,
             "patient": slide.patient,
@@ -138,8 +113,8 @@ def _export_rows(opened: OpenBank, vectors: bool) -> Iterator[dict[str, Any]]:
             "hospital": slide.hospital,
             "split": slide.value("split"),
             "label": slide.value(opened.target),
-            "predicted_label": prediction.label if prediction else None,
-            "confidence": prediction.confidence if prediction else None,
+            "predicted_label": predicted_label,
+            "confidence": confidence,
             "trained_on": bool(opened.summary and slide.slide_id in opened.summary.trained_on),
             **dict(zip(headers, bank.probabilities[row].tolist(), strict=True)),
             **({"vector": bank.descriptions.pooled[row]} if vectors else {}),

@@ -23,11 +23,12 @@ from engine.ingest.patches import (
     encoder_grid,
     grid_of,
 )
-from engine.ingest.planning import is_stale
 from engine.ingest.sets import choose_set
+from engine.ingest.staleness import is_stale
+from engine.limits import check_seed
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
-from engine.services.slide_search.banks import slide_sets
+from engine.services.slide_search.sets import slide_sets
 from engine.store.bank import BankTables
 from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
 from engine.store.folder import Store
@@ -81,13 +82,14 @@ class PatchSets:
         on_progress: OnProgress,
     ) -> IndexReport:
         """Encode what the set lacks, and make it slide search's default."""
+        check_seed(seed)
         snapshot = self._store.catalog.snapshot()
         slides = [slide for slide in snapshot.slides.values() if slide.has_pixels]
         if not slides:
             raise SlideScoutError("The archive has no slides with pixels. Run `slidescout index`.")
         wanted = patch_set(snapshot, encoder, weights)
         # Missing weights stop the run now, and not at each slide.
-        load_window_encoder(encoder, wanted.weights_path, quick=True)
+        load_window_encoder(encoder, wanted.weights_path, optimised=True)
         earlier = [
             known
             for known in slide_sets(snapshot)
@@ -173,14 +175,14 @@ class PatchSets:
     ) -> str:
         from engine.cases.training import train_selector  # Imports torch.
 
-        load_window_encoder(source.encoder, source.weights_path, quick=True)
+        load_window_encoder(source.encoder, source.weights_path, optimised=True)
         self.add(source, slides, portion(on_progress, 0, 0.9))
         members = self._store.catalog.snapshot().members.get(source.name, {})
         encoded = [slide for slide in slides if slide.slide_id in members]
         keys = [members[slide.slide_id].key for slide in encoded]
         clam = train_selector(
             encoded,
-            LazyBags(partial(self._store.vectors.read, name="bag"), keys),
+            LazyBags(self._store.vectors.bag, keys),
             split_slides(encoded, target, seed),
             seed=seed,
             on_progress=portion(on_progress, 0.9, 1),

@@ -18,7 +18,8 @@ from engine.limits import check_hit_count
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records import EmbeddingSet
 from engine.regions.pooling import REACH, pool_image
-from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set
+from engine.services.slide_search.banks import Banks, OpenBank
+from engine.services.slide_search.sets import choose_slide_set
 from engine.slides.images import load_image
 from engine.store.folder import Store
 
@@ -36,15 +37,15 @@ class SlidePatches:
         """Which patches of a slide its vector and label rest on."""
         opened = self._banks.holding([slide_id], embedding_set)
         key = _key(opened, slide_id)
-        weights = _attention(opened, self._banks.bag(key))
-        return AttentionMap(weights, self._banks.boxes(key), opened.model is not None)
+        weights = _attention(opened, self._store.vectors.bag(key))
+        return AttentionMap(weights, self._store.vectors.boxes(key), opened.model is not None)
 
     def pairs(
         self, first: str, second: str, *, count: int = 4, embedding_set: str | None = None
     ) -> list[PatchPair]:
         """The best-matching pairs among the well-attended patches of two slides."""
         opened = self._banks.holding([first, second], embedding_set)
-        one, other = (self._banks.bag(_key(opened, name)) for name in (first, second))
+        one, other = (self._store.vectors.bag(_key(opened, name)) for name in (first, second))
         attention = _attention(opened, one), _attention(opened, other)
         return [
             PatchPair(self._patch(opened, first, left), self._patch(opened, second, right), score)
@@ -78,24 +79,24 @@ class SlidePatches:
         rows, best = np.flatnonzero(allowed).tolist(), []
         for done, row in enumerate(rows):
             on_progress(Progress(done / len(rows), "Comparing patches"))
-            bag = unit_rows(self._banks.bag(opened.members[row].key))
+            bag = unit_rows(self._store.vectors.bag(opened.members[row].key))
             scores, found = nearest(bag, unit_rows(vector[None]), 1)
             best.append((min(1.0, float(scores[0, 0])), row, int(found[0, 0])))
         return [self._hit(opened, *found) for found in sorted(best, reverse=True)[:k]]
 
     def _stored_vector(self, opened: OpenBank, slide_id: str, index: int) -> Array:
-        bag = self._banks.bag(_key(opened, slide_id))
+        bag = self._store.vectors.bag(_key(opened, slide_id))
         if not 0 <= index < len(bag):
             raise SlideScoutError(f"{slide_id} has no patch {index}. Choose 0 to {len(bag) - 1}.")
         return bag[index]
 
     def _hit(self, opened: OpenBank, score: float, row: int, index: int) -> PatchHit:
-        slide, prediction = opened.bank.slides[row], opened.bank.prediction(row)
-        labels = slide.value(opened.target), prediction.label if prediction else None
+        slide = opened.bank.slides[row]
+        labels = slide.value(opened.target), opened.bank.predicted(row)[0]
         return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels)
 
     def _patch(self, opened: OpenBank, slide_id: str, index: int) -> Patch:
-        boxes = self._banks.boxes(_key(opened, slide_id))
+        boxes = self._store.vectors.boxes(_key(opened, slide_id))
         if boxes is None:
             return Patch(slide_id, index, None)
         x, y, side = boxes[index].tolist()

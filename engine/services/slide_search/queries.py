@@ -1,16 +1,17 @@
 """From what a user names, an id or a file, to a slide that the memory bank can compare."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.cases.model import describe_bags
-from engine.cases.ranking import Bank, Query
+from engine.cases.ranking import Query
 from engine.errors import SlideScoutError
 from engine.exchange.features import read_features
 from engine.exchange.names import FEATURE_SUFFIXES
@@ -19,12 +20,13 @@ from engine.ingest.features import bag_width, feature_record, import_feature_fil
 from engine.ingest.indexing import index_files
 from engine.ingest.labels import with_labels, with_name_labels
 from engine.ingest.sets import choose_set
-from engine.limits import check_mpp
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, SlideLabels, SlideRecord
 from engine.regions.slide_files import is_in_place
-from engine.services.slide_search.banks import Banks, OpenBank, choose_slide_set, slide_sets
+from engine.services.slide_search.banks import Banks, OpenBank
+from engine.services.slide_search.options import CaseOptions
 from engine.services.slide_search.patch_sets import PatchSets
+from engine.services.slide_search.sets import choose_slide_set, slide_sets
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
 from engine.store.folder import Store
@@ -32,18 +34,15 @@ from engine.wording import some_of
 
 
 @dataclass(frozen=True)
-class Request:
-    """How to treat a query. `labels` and `mpp` describe a file that is new to the archive.
+class _Request:
+    """One query on its way. `name` is what errors call it."""
 
-    `check` refuses a question that the bank cannot answer. It is called before anything is stored.
-    """
-
-    set_name: str | None
-    remember: bool
-    labels: SlideLabels
-    mpp: float | None
+    name: str
+    options: CaseOptions
     on_progress: OnProgress
-    check: Callable[[Bank, SlideRecord], None]
+
+    def asking(self, **changes: Any) -> "_Request":
+        return replace(self, options=replace(self.options, **changes))
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,9 @@ class CaseQueries:
     def __init__(self, store: Store, banks: Banks, patch_sets: PatchSets) -> None:
         self._store, self._banks, self._patch_sets = store, banks, patch_sets
 
-    def resolve(self, source: str | Path, request: Request) -> Subject:
+    def resolve(self, source: str | Path, options: CaseOptions, report: OnProgress) -> Subject:
         """Text is taken for a slide's id first, and then for a path."""
+        request = _Request(str(source), options, report)
         slides = self._store.catalog.snapshot().slides
         if isinstance(source, str) and source in slides:
             return self._archived(slides[source], request)
@@ -79,14 +79,14 @@ class CaseQueries:
             return self._feature_file(path, request)
         return self._slide_file(path, request)
 
-    def _archived(self, slide: SlideRecord, request: Request) -> Subject:
+    def _archived(self, slide: SlideRecord, request: _Request) -> Subject:
         snapshot = self._store.catalog.snapshot()
 
         def can_hold(candidate: EmbeddingSet) -> bool:
             is_member = slide.slide_id in snapshot.members[candidate.name]
             return is_member or (slide.has_pixels and candidate.method != "imported")
 
-        chosen = choose_slide_set(snapshot, request.set_name, can_hold)
+        chosen = choose_slide_set(snapshot, request.options.embedding_set, can_hold)
         if slide.slide_id in snapshot.members[chosen.name] or not can_hold(chosen):
             return self._member(chosen, slide.slide_id)
         if not is_in_place(self._store, slide):
@@ -94,45 +94,49 @@ class CaseQueries:
                 f"{self._store.path_of(slide)}: has moved or changed, and {slide.slide_id} is not "
                 f"yet in the set {chosen.name!r}. Index it again."
             )
-        request.check(self._banks.get(chosen.name).bank, slide)
+        self._check(request, chosen, slide)
         return self._from_pixels(slide, chosen, request)
 
-    def _slide_file(self, path: Path, request: Request) -> Subject:
-        check_mpp(request.mpp)
+    def _slide_file(self, path: Path, request: _Request) -> Subject:
         content = content_id(path)
         if known := self._with_content(content):
             return self._archived(known, request)
         snapshot = self._store.catalog.snapshot()
-        chosen = choose_slide_set(snapshot, request.set_name, lambda s: s.method != "imported")
+        chosen = choose_slide_set(
+            snapshot, request.options.embedding_set, lambda s: s.method != "imported"
+        )
         if chosen.method == "imported":
             raise SlideScoutError(
                 f"{path}: is a slide, but the bank holds imported {chosen.encoder} features. "
                 "Extract its features in the same way, and search with that file."
             )
         slide = SlideRecord(slide_stem(path), self._store.stored_path(path), content)
-        if request.mpp:
-            slide = replace(slide, mpp=request.mpp, mpp_source="option")
+        if request.options.mpp:
+            slide = replace(slide, mpp=request.options.mpp, mpp_source="option")
         slide = with_name_labels(slide)
-        request.check(self._banks.get(chosen.name).bank, slide)
-        if not request.remember:
+        self._check(request, chosen, slide)
+        if not request.options.remember:
             return self._from_pixels(slide, chosen, request)
         namesake = snapshot.slides.get(slide.slide_id)
         features_alone = namesake if namesake and not namesake.has_pixels else None
         if rival := self._with_path(slide.path) or features_alone:
-            outsider = self._from_pixels(slide, chosen, replace(request, remember=False))
+            outsider = self._from_pixels(slide, chosen, request.asking(remember=False))
             return _kept_out(outsider, rival, "index")
         first = chosen if chosen.method == "dense" else choose_set(snapshot, method="dense")
         report = portion(request.on_progress, 0, 1 if first is chosen else 0.2)
-        indexed = index_files(self._store, [path], first, mpp=request.mpp, on_progress=report)
+        indexed = index_files(
+            self._store, [path], first, mpp=request.options.mpp, on_progress=report
+        )
         slide = self._welcome(_sole(indexed.files), request)
         rest = replace(
-            request, set_name=chosen.name, on_progress=portion(request.on_progress, 0.2, 1)
+            request.asking(embedding_set=chosen.name),
+            on_progress=portion(request.on_progress, 0.2, 1),
         )
         return replace(self._archived(slide, rest), joined=True)
 
-    def _from_pixels(self, slide: SlideRecord, chosen: EmbeddingSet, request: Request) -> Subject:
+    def _from_pixels(self, slide: SlideRecord, chosen: EmbeddingSet, request: _Request) -> Subject:
         path, report = self._store.path_of(slide), request.on_progress
-        if not request.remember:
+        if not request.options.remember:
             if chosen.method == "dense":
                 bag = encode_slide(path, slide, chosen, report).arrays["bag"]
             else:
@@ -144,11 +148,11 @@ class CaseQueries:
             _sole(self._patch_sets.add(chosen, [slide], report))
         return self._member(chosen, slide.slide_id)
 
-    def _feature_file(self, path: Path, request: Request) -> Subject:
+    def _feature_file(self, path: Path, request: _Request) -> Subject:
         bag, file = read_features(path).vectors, feature_record(self._store, path)
         snapshot, known = self._store.catalog.snapshot(), self._with_content(file.content_id)
         slide = known or file
-        fitting = self._sets_that_fit(path, bag.shape[1], request.set_name)
+        fitting = self._sets_that_fit(path, bag.shape[1], request.options.embedding_set)
         for candidate in fitting:
             if member := self._member_with_bag(candidate, slide, bag):
                 return self._member(candidate, member)
@@ -158,8 +162,8 @@ class CaseQueries:
                 "Name the set of its encoder with --set."
             )
         (chosen,) = fitting
-        request.check(self._banks.get(chosen.name).bank, slide)
-        if not request.remember:
+        self._check(request, chosen, slide)
+        if not request.options.remember:
             return self._outsider(chosen, slide, bag)
         rival = self._with_path(file.path) or known
         if rival and (rival != known or rival.slide_id in snapshot.members[chosen.name]):
@@ -185,9 +189,13 @@ class CaseQueries:
             )
         return fitting
 
+    def _check(self, request: _Request, chosen: EmbeddingSet, slide: SlideRecord) -> None:
+        """Refuse what the bank cannot answer, before anything is encoded or stored."""
+        request.options.as_asked(request.name, slide, self._banks.get(chosen.name).bank)
+
     def _member_with_bag(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> str | None:
         member = self._store.catalog.snapshot().members[chosen.name].get(slide.slide_id)
-        same = member is not None and np.array_equal(self._banks.bag(member.key), bag)
+        same = member is not None and np.array_equal(self._store.vectors.bag(member.key), bag)
         return slide.slide_id if same else None
 
     def _with_content(self, content: str) -> SlideRecord | None:
@@ -198,11 +206,13 @@ class CaseQueries:
         slides = self._store.catalog.snapshot().slides.values()
         return next((slide for slide in slides if slide.path == stored), None)
 
-    def _welcome(self, slide_id: str, request: Request) -> SlideRecord:
+    def _welcome(self, slide_id: str, request: _Request) -> SlideRecord:
         """Record that a query added this slide, and what the query said of it."""
         self._banks.tables.note_query(slide_id)
-        if request.labels != SlideLabels():
-            self._store.catalog.edit({slide_id: partial(with_labels, labels=request.labels)})
+        if request.options.origin != SlideLabels():
+            self._store.catalog.edit(
+                {slide_id: partial(with_labels, labels=request.options.origin)}
+            )
         return self._store.catalog.snapshot().slide(slide_id)
 
     def _member(self, chosen: EmbeddingSet, slide_id: str) -> Subject:

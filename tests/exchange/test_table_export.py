@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from engine.errors import SlideScoutError
-from engine.exchange.spreadsheets import to_csv, write_table
+from engine.exchange.table_export import to_csv, write_table
 from engine.exchange.tables import read_label_table
 
 

@@ -1,49 +1,24 @@
-"""What every command shares: its common flags, its output and its progress bar."""
+"""What commands print: results, notes and progress, and their exit status."""
 
 import argparse
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from tqdm import tqdm
 
 from engine.errors import SlideScoutError
-from engine.locations import default_archive
 from engine.progress import OnProgress, Progress
 from engine.records import IndexReport
 
-if TYPE_CHECKING:
-    from engine.archive import Archive
-
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-Handler = Callable[[argparse.Namespace], int]
 Answer = tuple[dict[str, Any], str]
 """A query's result, as JSON fields and as text."""
 
 SUCCESS, PARTLY_FAILED, FAILED = 0, 1, 2
 _LOG_SECONDS = 5
-
-
-def add_command(commands: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
-    """Add a command that takes `--archive` and `--json`. The handler's docstring is its help."""
-    parser = commands.add_parser(name, help=handler.__doc__, description=handler.__doc__)
-    parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder")
-    parser.add_argument("--json", action="store_true", help="print JSON Lines")
-    parser.set_defaults(handler=handler)
-    return parser
-
-
-def open_archive(args: argparse.Namespace, *, create: bool = False) -> "Archive":
-    """The archive that the command names. Only commands that add slides may `create` one."""
-    from engine.archive import Archive  # Here, so that --help is instant.
-
-    if args.archive is None:
-        return Archive.open(default_archive())
-    return Archive.open(args.archive, create=create)
 
 
 def emit(args: argparse.Namespace, fields: Mapping[str, Any], text: str) -> None:
@@ -54,6 +29,12 @@ def emit(args: argparse.Namespace, fields: Mapping[str, Any], text: str) -> None
 def warn(message: str) -> None:
     """Print a note or an error to standard error."""
     tqdm.write(message, file=sys.stderr)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Print advice to standard error."""
+    for note in notes:
+        warn(f"note: {note}")
 
 
 def exit_status(done: int, failed: int) -> int:
@@ -124,10 +105,18 @@ def report_files(args: argparse.Namespace, report: IndexReport) -> int:
         if result.status == "failed":
             warn(f"error: {result.error}")
         if args.json or result.status != "failed":
-            emit(args, vars(result), f"{result.status:9}  {result.slide_id}  ({result.anchors:,})")
+            emit(
+                args,
+                vars(result),
+                f"{result.status:9}  {result.slide_id}  ({result.anchors:,} vectors)",
+            )
         for warning in result.warnings:
             warn(f"warning: {result.slide_id}: {warning}")
-    for note in report.notes:
-        warn(f"note: {note}")
+    print_notes(report.notes)
     failed = sum(result.status == "failed" for result in report.files)
     return exit_status(len(report.files) - failed, failed)
+
+
+def predicted_text(label: str | None, confidence: float | None) -> str | None:
+    """A prediction with its confidence."""
+    return f"{label} ({confidence:.0%})" if label else None

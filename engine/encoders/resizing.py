@@ -6,7 +6,7 @@ import numpy as np
 from engine.arrays import Array
 
 
-def fit_windows(images: Array, side: int, centre_crop: float) -> Array:
+def resize_windows(images: Array, side: int, centre_crop: float) -> Array:
     """Resize uint8 (n, h, w, 3) so that the middle `centre_crop` of each fills `side` squared."""
     full = round(side / centre_crop)
     if images.shape[1:3] != (full, full):

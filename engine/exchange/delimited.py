@@ -1,4 +1,4 @@
-"""Opening a table of any kind, and cutting CSV and TSV text into cells."""
+"""CSV and TSV files, in any encoding, as rows of text."""
 
 import csv
 import io
@@ -18,7 +18,6 @@ from engine.exchange.sheets import (
     MAX_TABLE_CELLS,
     SAVE_AS,
     Sheet,
-    check_size,
     tidy_lines,
     too_many_cells,
     too_many_rows,
@@ -28,23 +27,8 @@ from engine.limits import MAX_TABLE_ROWS
 _SEPARATORS = "\t;|,"
 
 
-def read_sheets(path: Path) -> list[Sheet]:
-    """Every visible sheet of a table, whose kind is told from its content."""
-    try:
-        check_size(path, path.stat().st_size)
-        content = path.read_bytes()
-    except OSError as error:
-        raise SlideScoutError(f"{path}: {error.strerror}. Give the path of a table.") from error
-    if content.startswith(b"PK\x03\x04"):
-        from engine.exchange.workbooks import read_workbook  # openpyxl is slow to import.
-
-        return read_workbook(path, content)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise SlideScoutError(f"{path}: an old .xls workbook, or one with a password. {SAVE_AS}")
-    return [_read_text(path, content)]
-
-
-def _read_text(path: Path, content: bytes) -> Sheet:
+def read_delimited(path: Path, content: bytes) -> Sheet:
+    """The file's cells, with its encoding and separator worked out."""
     text, encoding = _decode(path, content)
     # Excel can pad a table with a million blank rows.
     text = text.lstrip("\ufeff").rstrip(f"{_SEPARATORS} \r\n")

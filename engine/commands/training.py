@@ -1,0 +1,121 @@
+"""The commands that prepare slide search: its features and its model."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.output import (
+    SUCCESS,
+    emit,
+    print_notes,
+    progress_bar,
+    report_files,
+)
+
+
+def register(commands: Commands) -> None:
+    """Add `import-features`, `embed-patches`, `finetune` and `train`."""
+    parser = add_command(commands, "import-features", import_features)
+    parser.add_argument("paths", nargs="+", type=Path, metavar="DIR", help=".h5, .pt or .npy files")
+    parser.add_argument("--encoder", required=True, metavar="NAME", help="what made the features")
+    parser.add_argument("--labels", type=Path, metavar="TABLE", help="a table of labels")
+
+    parser = add_command(commands, "embed-patches", embed_patches)
+    _add_encoder_options(parser)
+    parser.add_argument(
+        "--selection",
+        choices=("auto", "on", "off", "retrain"),
+        default="auto",
+        help="let CLAM choose the patches; auto does if the encoder costs more than CLAM's",
+    )
+    parser.add_argument("--selector-encoder", metavar="NAME", help="the encoder that CLAM reads")
+
+    parser = add_command(commands, "finetune", finetune)
+    _add_encoder_options(parser)
+    parser.add_argument("--name", required=True, help="what to call the new encoder")
+
+    parser = add_command(commands, "train", train)
+    _add_training_options(parser)
+    add_set_option(parser)
+
+
+def import_features(args: argparse.Namespace) -> int:
+    """Add slides as ready-made feature bags."""
+    archive = open_archive(args, create=True)
+    with progress_bar() as on_progress:
+        report = archive.import_features(
+            args.paths, encoder=args.encoder, labels=args.labels, on_progress=on_progress
+        )
+    return report_files(args, report)
+
+
+def embed_patches(args: argparse.Namespace) -> int:
+    """Encode the slides' patches with an encoder of your choice, for slide search."""
+    with progress_bar() as on_progress:
+        report = open_archive(args).cases.embed_patches(
+            args.encoder,
+            weights=args.weights,
+            selection=args.selection,
+            selector_encoder=args.selector_encoder,
+            target=args.target,
+            seed=args.seed,
+            on_progress=on_progress,
+        )
+    return report_files(args, report)
+
+
+def finetune(args: argparse.Namespace) -> int:
+    """Fine-tune an encoder on the archive's labels, as a new named encoder."""
+    with progress_bar() as on_progress:
+        tuned = open_archive(args).cases.finetune(
+            args.encoder,
+            args.name,
+            weights=args.weights,
+            target=args.target,
+            seed=args.seed,
+            on_progress=on_progress,
+        )
+    print_notes(tuned.notes)
+    text = (
+        f"Fine-tuned on {tuned.patches:,} patches of {tuned.slides:,} slides. Balanced accuracy on "
+        f"validation patches: {tuned.accuracy_before:.1%} before, {tuned.accuracy:.1%} after.\n"
+        f"Give {tuned.name!r} as the --encoder of `embed-patches` or `index`."
+    )
+    emit(args, asdict(tuned), text)
+    return SUCCESS
+
+
+def train(args: argparse.Namespace) -> int:
+    """Train the slide model on the labelled slides, and predict for all."""
+    with progress_bar() as on_progress:
+        model = open_archive(args).train(
+            target=args.target,
+            seed=args.seed,
+            embedding_set=args.embedding_set,
+            on_progress=on_progress,
+        )
+    report, scores = model.report, model.report.scores
+    print_notes(report.notes)
+    fields = {"embedding_set": model.embedding_set, **asdict(report), **asdict(scores)}
+    fields["held_out_slides"] = fields.pop("slides")
+    del fields["scores"]
+    text = (
+        f"Trained on {report.trained_slides:,} slides of {model.embedding_set}, with "
+        f"{len(report.classes)} classes of {report.target!r}.\nHeld-out accuracy "
+        f"({report.held_out}, {scores.slides:,} slides): {scores.accuracy:.1%}; "
+        f"balanced, {scores.balanced_accuracy:.1%}."
+    )
+    emit(args, fields, text)
+    return SUCCESS
+
+
+def _add_training_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", default="label", metavar="COLUMN", help="the labels to learn")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 by default")
+
+
+def _add_encoder_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoder", required=True, metavar="NAME", help="a listed or timm model")
+    parser.add_argument("--weights", type=Path, metavar="FILE", help="the encoder's weights")
+    _add_training_options(parser)

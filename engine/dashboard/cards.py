@@ -1,0 +1,57 @@
+"""Pictures with a few lines of text, to look at or to click."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+import streamlit as st
+
+from engine.dashboard.parts import generated_mark
+
+
+@dataclass(frozen=True)
+class Card:
+    """A picture over a few lines of text. `inset` is a second picture in its corner."""
+
+    title: str
+    lines: Sequence[str] = ()
+    picture: str | None = None
+    inset: str | None = None
+    tag: str = ""
+    tag_colour: str = "#ffffff"
+    generated: bool = False
+
+
+def small_picture(url: str) -> None:
+    """A thumbnail for the start of a row."""
+    st.html(f'<img class="ss-small" src="{escape(url)}" alt="" loading="lazy">', width=80)
+
+
+def show_card(card: Card) -> None:
+    """A card that is only to look at."""
+    st.html(_card_html(card, selected=False))
+
+
+def card_button(card: Card, label: str, *, key: str, selected: bool = False) -> bool:
+    """A card that can be clicked. `label` is for screen readers, and holds no text of users'."""
+    with st.container(key=f"ss-card-{key}", gap=None):
+        st.html(_card_html(card, selected))
+        return st.button(label, key=key)
+
+
+def _card_html(card: Card, selected: bool) -> str:
+    marks = generated_mark(card.generated)
+    if card.tag:
+        style = f"background: {escape(card.tag_colour)}"
+        marks = f'<span class="ss-tag" style="{style}">{escape(card.tag)}</span>{marks}'
+    pictures = "".join(
+        f'<img class="{kind}" src="{escape(url)}" alt="" loading="lazy">'
+        for kind, url in (("ss-picture", card.picture), ("ss-inset", card.inset))
+        if url
+    )
+    lines = "".join(f"<p>{escape(line)}</p>" for line in card.lines if line)
+    return (
+        f'<div class="ss-card{" ss-selected" if selected else ""}">'
+        f'<div class="ss-frame">{pictures}<div class="ss-marks">{marks}</div></div>'
+        f'<div class="ss-words"><strong>{escape(card.title)}</strong>{lines}</div></div>'
+    )

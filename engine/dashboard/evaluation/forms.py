@@ -1,0 +1,101 @@
+"""The form in which each experiment's settings are chosen."""
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import wording
+from engine.encoders.table import ENCODERS
+from engine.evaluation.alpha import MOST_SAMPLES, AlphaSettings
+from engine.evaluation.reader_study import StudySettings
+from engine.evaluation.region_experiment import (
+    MOST_QUERIES,
+    QUERY_CHOICES,
+    RegionSettings,
+)
+from engine.evaluation.slide_experiment import SlideSettings
+from engine.evaluation.slide_methods import SLIDE_METHODS
+from engine.evaluation.slide_protocols import PROTOCOLS
+from engine.limits import LARGEST_SEED
+
+_SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+def region_form(archive: Archive) -> RegionSettings:
+    """Which region methods get which queries."""
+    usual = archive.experiments.region_methods()
+    sets = [known.name for known in archive.collection.region_sets()]
+    methods = st.multiselect(
+        "Methods",
+        usual + sets if len(sets) > 1 else usual,
+        default=usual,
+        help="To compare urica, index the same slides with that method",
+    )
+    queries = st.selectbox(
+        "Queries",
+        QUERY_CHOICES,
+        index=None,
+        placeholder="The paper's, or whole images if the slides are small",
+        help="rotated is the paper's. altered adds unknown zoom, a mirror, colour, blur and JPEG",
+    )
+    with st.container(horizontal=True):
+        count = st.number_input("Number of queries", 1, MOST_QUERIES, RegionSettings.count)
+        seed = _seed()
+    trisections = st.checkbox("Near the slide's trisections, as in the paper", value=True)
+    return RegionSettings(methods, queries, count, trisections, seed)
+
+
+def slide_form(archive: Archive) -> SlideSettings:
+    """Which slide methods are compared, and under what rules."""
+    methods = st.multiselect("Methods", SLIDE_METHODS, placeholder="All that this archive allows")
+    protocol = st.selectbox(
+        "Protocol",
+        PROTOCOLS,
+        index=None,
+        placeholder="The archive's split if it has one, or else leave one patient out",
+    )
+    columns = {name for slide in archive.collection.slides() for name in slide.columns} - {"split"}
+    with st.container(horizontal=True):
+        features = st.selectbox("Features", [s.name for s in archive.cases.sets()])
+        target = st.selectbox("Label column", ["label", *sorted(columns)])
+        seed = _seed()
+    same_site = st.checkbox("Search within the query's site, as URICA does", value=True)
+    other_hospitals = st.checkbox(
+        "Other hospitals only", help="Plain similarity partly finds the hospital, not the disease"
+    )
+    return SlideSettings(methods, protocol, same_site, other_hospitals, target, features, seed)
+
+
+def alpha_form(archive: Archive) -> AlphaSettings:
+    """Where α is sampled, and with which encoder."""
+    encoder = st.selectbox("Encoder", list(ENCODERS), index=None, placeholder="The archive's own")
+    scales = st.multiselect(
+        "Magnifications",
+        _SCALES,
+        default=AlphaSettings.scales,
+        format_func=lambda mpp: f"{wording.magnification(mpp)} ({mpp:g} µm/px)",
+    )
+    with st.container(horizontal=True):
+        samples = st.number_input("Quadruples at each", 1, MOST_SAMPLES, AlphaSettings.samples)
+        seed = _seed()
+    return AlphaSettings(encoder, None, scales or AlphaSettings.scales, samples, seed)
+
+
+def study_form(archive: Archive) -> StudySettings:
+    """How a reader study's cases are drawn."""
+    title = st.text_input("Title", StudySettings.title, max_chars=100)
+    with st.container(horizontal=True):
+        searched = st.selectbox(
+            "Index to search", [s.name for s in archive.collection.region_sets()]
+        )
+        cases = st.number_input("Cases from each site", 1, 1000, StudySettings.cases_a_site)
+        seed = _seed()
+    others = st.checkbox(
+        "Hits from other patients only",
+        value=True,
+        help="Otherwise the best hit is usually the query's own tissue",
+    )
+    return StudySettings(title, cases, others, searched, seed)
+
+
+def _seed() -> int:
+    return st.number_input("Seed", 0, LARGEST_SEED, 0)

@@ -1,0 +1,45 @@
+"""Heat maps and masks, as translucent pictures to lay over a slide."""
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from engine.arrays import Array
+from engine.dashboard.theme import HEAT
+from engine.geometry import Region
+
+_HEAT_SIDE = 1024
+_HEAT_OPACITY = (70, 170, 220, 255, 255)
+"""For each colour of HEAT: tissue of no interest is left plain to see."""
+
+
+def heat_picture(squares: Array) -> tuple[Image.Image, Region]:
+    """Rows of centre x, centre y, side and value as colours, and the region that they cover.
+
+    The colours span the values' own range, and the picture is clear between the squares.
+    """
+    centres, reach, values = squares[:, :2], squares[:, 2:3] / 2, squares[:, 3]
+    corner = (centres - reach).min(axis=0)
+    extent = (centres + reach).max(axis=0) - corner
+    cell = max(2 * reach.min(), extent.max() / _HEAT_SIDE)
+    size = np.maximum(np.rint(extent / cell), 1).astype(int)
+    starts = np.minimum(np.rint((centres - reach - corner) / extent * size), size - 1).astype(int)
+    ends = np.maximum(np.rint((centres + reach - corner) / extent * size), starts + 1).astype(int)
+
+    low = np.percentile(values, 5)
+    levels = (values - low) / max(values.max() - low, 1e-12)
+    stops = np.linspace(0, 1, len(HEAT))
+    channels = [*np.array([ImageColor.getrgb(colour) for colour in HEAT]).T, _HEAT_OPACITY]
+    colours = np.column_stack([np.interp(levels, stops, channel) for channel in channels])
+    pixels = np.zeros((size[1], size[0], 4), np.uint8)
+    # Large squares first, so that they hide no finer ones.
+    for row in np.lexsort((values, -reach[:, 0])):
+        pixels[starts[row, 1] : ends[row, 1], starts[row, 0] : ends[row, 0]] = colours[row]
+    x, y = (corner + extent / 2).tolist()
+    return Image.fromarray(pixels), Region(x, y, *extent.tolist())
+
+
+def mask_picture(mask: Array, colour: str) -> Image.Image:
+    """A mask in one colour, clear where it is False."""
+    picture = Image.new("RGB", mask.shape[::-1], colour)
+    picture.putalpha(Image.fromarray(np.where(mask, 150, 0).astype(np.uint8)))
+    return picture

@@ -1,0 +1,55 @@
+"""Checking that what SlideScout runs on is there and works."""
+
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Literal
+
+from engine.encoders.device import describe_device
+from engine.encoders.loading import load_dense_encoder
+from engine.encoders.table import DEFAULT_ENCODER
+from engine.errors import SlideScoutError
+from engine.index.status import describe_faiss
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing checked. A `problem` needs the user, and its detail says what to do."""
+
+    check: str
+    status: Literal["ok", "repaired", "problem"]
+    detail: str
+
+
+def check_installation() -> Iterator[Finding]:
+    """Whether each thing that SlideScout runs on is there and works."""
+    checks: dict[str, Callable[[], str]] = {
+        "Python": lambda: f"{platform.python_version()} on {platform.system()}",
+        "OpenSlide": _openslide,
+        "FAISS": _faiss,
+        "Device": describe_device,
+        "Encoder": lambda: f"{DEFAULT_ENCODER}, {load_dense_encoder(DEFAULT_ENCODER).width} values",
+    }
+    for name, check in checks.items():
+        try:
+            yield Finding(name, "ok", check())
+        except SlideScoutError as error:
+            yield Finding(name, "problem", str(error))
+        except (ImportError, OSError) as error:
+            yield Finding(name, "problem", f"{error}. Install SlideScout again.")
+
+
+def _openslide() -> str:
+    import openslide
+
+    return str(openslide.__library_version__)
+
+
+def _faiss() -> str:
+    wheels = sorted(set(metadata.packages_distributions().get("faiss", ())))
+    if len(wheels) > 1:
+        raise SlideScoutError(
+            f"{' and '.join(wheels)} overwrite each other. Uninstall both, then install one."
+        )
+    return describe_faiss()

@@ -1,0 +1,44 @@
+"""Training one set's slide model, and putting it into service."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from engine.cases.bags import LazyBags
+from engine.cases.leakage import leakage_notes
+from engine.cases.packing import pack
+from engine.cases.results import ModelSummary
+from engine.cases.splits import split_slides
+from engine.progress import OnProgress, portion
+from engine.records import EmbeddingSet
+from engine.services.slide_search.banks import Banks, summarise_model
+from engine.store.bank import StoredModel
+from engine.store.folder import Store
+
+
+def train_set(
+    store: Store,
+    banks: Banks,
+    features: EmbeddingSet,
+    target: str,
+    seed: int,
+    on_progress: OnProgress,
+) -> ModelSummary:
+    """Train on the confirmed labels. The old model serves until the whole bank is refreshed."""
+    snapshot = store.catalog.snapshot()
+    members = list(snapshot.members[features.name].values())
+    slides = [snapshot.slides[member.slide_id] for member in members]
+    split = split_slides(slides, target, seed)
+    split = replace(split, notes=(*split.notes, *leakage_notes(features)))
+
+    from engine.cases.training import train_model  # Imports torch.
+
+    bags = LazyBags(store.vectors.bag, [member.key for member in members])
+    parts = {slides[position].slide_id: "val" for position in split.validation}
+    parts |= {slides[position].slide_id: "train" for position in split.train}
+    with store.writing():  # Or removing a slide meanwhile would delete its bag.
+        training = portion(on_progress, 0, 0.9)
+        model, report = train_model(slides, bags, split, seed=seed, on_progress=training)
+        rows = banks.describe(model, members, portion(on_progress, 0.9, 1))
+    stored = StoredModel(pack(model), report.to_json(), parts, datetime.now(UTC))
+    banks.tables.replace_model(features.name, stored, members, rows)
+    return summarise_model(features.name, stored)

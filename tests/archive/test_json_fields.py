@@ -1,0 +1,98 @@
+"""Every command's JSON fields keep their names: an entry of FIELDS may only grow."""
+
+import re
+import shutil
+
+import pytest
+from PIL import Image
+
+from engine import Archive, Region
+from engine.evaluation.reader_study import StudySettings
+from tests.support.archives import cut, feature_archive, pixels_of, run_json
+
+FILE = "path slide_id status anchors error warnings"
+ROW = "method split_by subset queries patients"
+RUN_ROW = f"{ROW} run_id generated"
+REGION = "x y width height angle mirrored"
+MAPPINGS = ("columns", "probabilities", "settings")
+"""Their keys are the user's columns, the user's labels, and an experiment's own settings."""
+
+
+def under(prefix, names):
+    return " ".join(f"{prefix}.{name}" for name in names.split())
+
+
+def at_cutoffs(metrics):
+    return " ".join(f"{metric}@{k}" for metric in metrics.split() for k in (1, 3, 5))
+
+
+FIELDS = {
+    "index {slides}": FILE,
+    "slides": "slide_id path patient site hospital label predicted_label mpp anchors columns "
+    "generated",
+    "label {slides}/labels.csv": "notes",
+    "sets": "name method encoder slides default",
+    "search {query} absent.png": "query seconds mpp notes error hits "
+    + under("hits", f"slide_id score same_tissue {REGION} corners patient site label"),
+    "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "
+    + at_cutoffs("mIoU mSim precision"),
+    "evaluate slides --methods mean": f"{RUN_ROW} {at_cutoffs('mMV Acc_MV NDCG')}",
+    "calibrate --samples 2 --scales 2": f"{RUN_ROW} alpha_q1 alpha_median alpha_q3 alpha_max "
+    "recommended_stride recommended_anchors recommended_megabytes recommended_seconds",
+    "runs": "run_id kind finished_at title settings notes generated",
+    "studies": "study_id created_at title set_name other_patients seed",
+    "studies {study}": f"{ROW} order_quality mean_similarity consistency",
+    "train": "embedding_set target seed classes trained_slides held_out held_out_slides accuracy "
+    "balanced_accuracy calibration_error confusion best_epoch notes curves "
+    + under("curves", "train_loss validation_loss validation_accuracy"),
+    "similar colon-1 absent": "query slide_id embedding_set target predicted_label confidence "
+    "probabilities unsure unusual joined trained_on notes seconds error hits "
+    + under("hits", "slide_id score label predicted_label confidence patient site hospital"),
+    "similar-patches colon-1:0": "query hits "
+    + under("hits", "score label predicted_label patch patch.slide_id patch.index patch.region ")
+    + f" {under('hits.patch.region', REGION)}",
+    "bank": "slide_id label predicted_label confidence patient site joined by_query",
+    "confirm colon-1 adenocarcinoma": "slide_id label",
+    "export {folder}/bank.csv": "path slides",
+    "doctor": "check status detail",
+    "import-features {features} --encoder other": FILE,
+    "remove breast-1": "slide_id status",
+}
+
+
+def names_in(value, prefix=""):
+    if isinstance(value, list):
+        return {name for item in value for name in names_in(item, prefix)}
+    if not isinstance(value, dict):
+        return set()
+    inner = (names_in(value[key], f"{prefix}{key}.") for key in value if key not in MAPPINGS)
+    return {f"{prefix}{key}" for key in value}.union(*inner)
+
+
+@pytest.fixture
+def places(cohort_archive, tmp_path):
+    """What the commands above name, beside a copy of the cohort's archive with one rating."""
+    archive = Archive.open(shutil.copytree(cohort_archive.path, tmp_path / "copy"))
+    studies = archive.experiments.studies
+    study, _ = studies.create(StudySettings(cases_a_site=1))
+    studies.rate(study, 1, "A", [5] * 5, [1, 2, 3, 4, 5])
+    query = tmp_path / "query.png"
+    Image.fromarray(cut(pixels_of("colon-2"), Region(550, 550, 400, 300))).save(query)
+    return {
+        "archive": archive.path,
+        "slides": archive.slide("colon-1").path.parent,
+        "features": feature_archive(tmp_path).path / "features",
+        "query": query,
+        "study": study.study_id,
+        "folder": tmp_path,
+    }
+
+
+def test_each_command_prints_exactly_its_pinned_fields(places, capsys):
+    printed = {}
+    for command in FIELDS:
+        words = [word.format(**places) for word in command.split()]
+        _, lines, _ = run_json(capsys, *words, "--archive", places["archive"])
+        # A metric has its interval only where several patients were asked.
+        printed[command] = {re.sub("_(low|high)$", "", name) for name in names_in(lines)}
+    assert printed == {command: set(names.split()) for command, names in FIELDS.items()}
