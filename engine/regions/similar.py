@@ -43,16 +43,19 @@ def similar_regions(
     The search widens until it has `k` of them or has seen every allowed anchor.
     """
     a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, allowed.sum())))
-    slides_wanted = min(math.ceil(k / a_slide) + len(taken), allowed.sum())
-    places: list[Spot] = []
-    unvoted = allowed.copy()
-    # A few slides may draw every vote, as the query's own does. Then the others are asked.
-    while np.count_nonzero(allowed & ~unvoted) < slides_wanted:
-        votes = _vote(library, query, view, query_mpp, _neighbours(library, view, unvoted), 0.8)
-        if not votes:
-            break
-        places += _spread(votes, 2 * k + _SPARE_PLACES, 2 * a_slide + 1)
-        unvoted[[place.position for place in places]] = False
+    own = allowed & _of_the_same_patients(library, taken)
+
+    def vote(voters: Array) -> list[Spot]:
+        votes = _vote(library, query, view, query_mpp, _neighbours(library, view, voters), 0.8)
+        return _spread(votes, 2 * k + _SPARE_PLACES, 2 * a_slide + 1)
+
+    # The query's own patient would draw nearly every vote, and leave the others a few strays.
+    places = vote(own)[: (2 * a_slide + 1) * own.sum()] if own.any() else []
+    others = allowed & ~own
+    unvoted, slides_wanted = others.copy(), min(math.ceil(k / a_slide), others.sum())
+    while np.count_nonzero(others & ~unvoted) < slides_wanted and (votes := vote(unvoted)):
+        places += votes
+        unvoted[[place.position for place in votes]] = False
     shortlist = Shortlist(taken, a_slide)
     fitted = [fit_pose(library, query, view, place, settle=True) for place in places]
     for hit in sorted(fitted, key=lambda hit: -hit.score):
@@ -73,6 +76,11 @@ def similar_regions(
             if len(shortlist) == k:
                 break
     return shortlist.best(k)
+
+
+def _of_the_same_patients(library: RegionLibrary, hits: Sequence[Hit]) -> Array:
+    patients = {library.snapshot.slides[hit.slide_id].patient_key for hit in hits}
+    return np.array([slide.patient_key in patients for slide in library.slides])
 
 
 def _neighbours(

@@ -182,3 +182,11 @@ def test_a_rescan_is_the_same_tissue_too(tmp_path, stranger):
         ("second", True),
     ]
     assert iou(hits[1].region, Region(200, 200, 250, 250, -75)) > 0.97
+
+
+@pytest.mark.parametrize("name", ["colon-1", "node-2", "breast-1"])
+def test_other_patients_hits_are_the_same_whether_or_not_the_own_is_left_out(cohort_archive, name):
+    image, patient = cut(pixels_of(name), Region(520, 560, 420, 360, 40)), COHORT[name][2]
+    alone = cohort_archive.search(image, exclude_patient=patient).hits
+    mixed = [hit for hit in cohort_archive.search(image).hits if hit.slide_id != name]
+    assert mixed[:4] == list(alone[:4])
