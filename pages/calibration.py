@@ -32,11 +32,14 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         key="calibration_view",
         persist_state="session",
     )
-    run = run_bar.choose_run(runs)
+    # A sweep is a run of its own, with its own list and menu.
+    sweeping = VIEWS[view] is show_sweep
+    run = runs[0] if sweeping else run_bar.choose_run(runs)
     with title:
         parts.heading("Calibration", generated=run.generated)
-    if st.button("New run", icon=":material/add:", type="primary"):
-        starting.ALPHA.ask(archive)
-    run_bar.run_menu(archive, run)
+    if not sweeping:
+        if st.button("New run", icon=":material/add:", type="primary"):
+            starting.ALPHA.ask(archive)
+        run_bar.run_menu(archive, run)
 
 VIEWS[view](archive, run)

@@ -42,8 +42,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
         encoding.encode_patches(archive)
     export_menu(exports.bank_downloads(archive, set_name))
 if view == "Review":
-    review.show_review(archive, model, review.to_review(entries))
+    review.show_review(archive, model, entries)
 elif view == "Model":
-    training.show_model(archive, model)
+    training.show_model(archive, model, entries)
 else:
     overview.show_overview(archive, set_name, entries)

@@ -23,6 +23,10 @@ _TUNED_NOTE = (
     "The held-out slides also set the stopping epoch and the calibration. For an untouched "
     "figure, mark some slides `test` in a `split` column."
 )
+_SITE_NOTE = (
+    "The model is told each slide's site, and chooses among the labels seen there. Without a site "
+    "it must choose among them all, and is right less often."
+)
 
 
 def train_model(
@@ -51,6 +55,9 @@ def train_model(
     if len(split.test):
         held_out, scored = "test", [slides[position] for position in split.test]
         logits = describe_bags(model, (bags[position] for position in split.test)).logits
+    notes = [*split.notes, *([] if held_out == "test" else [_TUNED_NOTE])]
+    if not labels.allowed(scored).all():
+        notes.insert(0, _SITE_NOTE)
     return model, TrainingReport(
         target=split.target,
         seed=seed,
@@ -60,7 +67,7 @@ def train_model(
         scores=score_predictions(labels.probabilities(logits, scored), labels.codes(scored)),
         curves=fitted.curves,
         best_epoch=fitted.best_epoch,
-        notes=[*split.notes, *([] if held_out == "test" else [_TUNED_NOTE])],
+        notes=notes,
     )
 
 

@@ -76,7 +76,11 @@ def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) 
     every = alt.Scale(domain=list(classes))
     base = alt.Chart(cells, height=alt.Step(max(17, 240 // len(classes)))).encode(
         x=alt.X("Predicted:N", scale=every, axis=alt.Axis(labelAngle=-40, labelOverlap=False)),
-        y=alt.Y("Confirmed:N", scale=every, axis=alt.Axis(labelOverlap=False, labelLimit=200)),
+        y=alt.Y(
+            "Confirmed:N",
+            scale=every,
+            axis=alt.Axis(labelOverlap=False, labelLimit=200, labelFlush=False),
+        ),
         tooltip=["Confirmed:N", "Predicted:N", "Slides:Q", alt.Tooltip("Share:Q", format=".0%")],
     )
     shades = alt.Scale(domain=[0, 1], range=[0.15, 1])

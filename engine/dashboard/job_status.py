@@ -24,14 +24,16 @@ def watch(job: Job) -> None:
 def show_jobs(archive: Archive, page: str) -> None:
     """Every job under way, and the outcome of each that this visitor has seen running.
 
-    Word of a success stays on the page where it was first seen. A failure follows the visitor.
+    Word of a success stays on the page where it was first seen, until the next job starts. A
+    failure follows the visitor.
     """
     jobs = archive.jobs.latest()
     active = [job.job_id for job in reversed(jobs) if job.active]
     _watched().update(active)
     seen_on = st.session_state.setdefault(_SEEN_ON, {})
     for job in jobs:
-        if job.state == "done" and seen_on.setdefault(job.job_id, page) != page:
+        outdated = job is not jobs[0] and not job.notes
+        if job.state == "done" and (seen_on.setdefault(job.job_id, page) != page or outdated):
             _watched().discard(job.job_id)
         if not job.active and job.job_id in _watched():
             with st.container(horizontal=True, vertical_alignment="center"):
@@ -49,7 +51,8 @@ def show_jobs(archive: Archive, page: str) -> None:
 
 def show_outcome(archive: Archive, job: Job, *, key: str) -> None:
     """How a job ended, with its notes a click away, and a way to go on if it did not finish."""
-    parts.notice(f"{job.title}: {job.message}", _TONES[job.state])
+    lead = f"{job.title} is done." if job.state == "done" else f"{job.title}:"
+    parts.notice(f"{lead} {job.message}", _TONES[job.state])
     if job.notes:
         with st.popover(wording.count(len(job.notes), "note"), key=f"{key}-{job.job_id}"):
             parts.bullet_list(job.notes)

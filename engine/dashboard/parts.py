@@ -19,6 +19,7 @@ from engine.records import SlideRecord
 Tone = Literal["plain", "good", "warning", "error"]
 
 _NOTES_SHOWN = 200
+_CODE = re.compile(r"`((?:slidescout |--)[^`]+|split|train|val|test)`")
 
 
 def literal(text: str) -> str:
@@ -43,12 +44,12 @@ def slide_heading(slide: SlideRecord, *details: str | None) -> None:
 def notice(text: str, tone: Tone = "plain") -> None:
     """A message in a tinted box."""
     role = "alert" if tone == "error" else "status"
-    st.html(f'<div class="ss-notice ss-{tone}" role="{role}">{escape(text)}</div>')
+    st.html(f'<div class="ss-notice ss-{tone}" role="{role}">{_with_code(text)}</div>')
 
 
 def remark(text: str) -> None:
     """A line of small print."""
-    st.html(f'<div class="ss-remark">{escape(text)}</div>')
+    st.html(f'<div class="ss-remark">{_with_code(text)}</div>')
 
 
 def bullet_list(lines: Iterable[str]) -> None:
@@ -56,7 +57,7 @@ def bullet_list(lines: Iterable[str]) -> None:
     lines = list(lines)
     if len(lines) > _NOTES_SHOWN:
         lines[_NOTES_SHOWN:] = [f"and {len(lines) - _NOTES_SHOWN:,} more"]
-    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+    items = "".join(f"<li>{_with_code(line)}</li>" for line in lines)
     st.html(f'<ul class="ss-list">{items}</ul>')
 
 
@@ -88,3 +89,8 @@ def generated_mark(generated: bool) -> str:
     if not generated:
         return ""
     return '<span class="ss-generated" title="Drawn by a program: not real tissue">generated</span>'
+
+
+def _with_code(text: str) -> str:
+    """Text as HTML, with the commands and column values that the engine quotes set as code."""
+    return _CODE.sub(r"<code>\1</code>", escape(text))

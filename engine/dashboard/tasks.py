@@ -24,16 +24,23 @@ def index(
     on_progress: OnProgress,
     paths: list[str],
     *,
-    uploaded_table: str | None,
+    table: str | None,
+    finest_mpp: float | None,
     mpp: float | None,
     encoder: str | None,
     method: str | None,
 ) -> Outcome:
     """Add slide files and folders."""
     archive = Archive.open(folder)
-    with _used_up(archive, uploaded_table) as labels:
+    with _used_up(archive, table) as labels:
         report = archive.index(
-            paths, labels=labels, mpp=mpp, encoder=encoder, method=method, on_progress=on_progress
+            paths,
+            labels=labels,
+            mpp=mpp,
+            finest_mpp=finest_mpp,
+            encoder=encoder,
+            method=method,
+            on_progress=on_progress,
         )
         return _outcome(report)
 
@@ -44,11 +51,11 @@ def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
 
 
 def import_features(
-    folder: Path, on_progress: OnProgress, path: str, encoder: str, uploaded_table: str | None
+    folder: Path, on_progress: OnProgress, path: str, encoder: str, table: str | None
 ) -> Outcome:
     """Add a folder of feature files."""
     archive = Archive.open(folder)
-    with _used_up(archive, uploaded_table) as labels:
+    with _used_up(archive, table) as labels:
         report = archive.import_features(
             path, encoder=encoder, labels=labels, on_progress=on_progress
         )
@@ -73,7 +80,7 @@ def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str
     return Outcome(summary, tuple(report.notes))
 
 
-def find_cases(
+def encode_and_search(
     folder: Path, on_progress: OnProgress, slide: str, options: dict[str, Any], search_id: str
 ) -> Outcome:
     """Encode a slide, given by id or as an upload, and keep a search for it as `search_id`."""
@@ -88,7 +95,7 @@ def find_cases(
 def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
     """Draw, index and train on the generated cohort."""
     build_demo(folder, on_progress=on_progress)
-    return Outcome("It is ready. Click an example to search.")
+    return Outcome("Click an example to search.")
 
 
 @contextmanager
@@ -113,5 +120,7 @@ def _outcome(report: IndexReport) -> Outcome:
     for result in report.files:
         for warning in result.warnings:
             warned.setdefault(warning, []).append(str(result.slide_id))
+    if doubtful := sum(bool(result.warnings) for result in report.files):
+        summary.append(f"{doubtful:,} with a warning: see the notes")
     warnings = [f"{some_of(slides)}: {warning}" for warning, slides in warned.items()]
     return Outcome(f"{', '.join(summary)}.", (*errors, *report.notes, *warnings))

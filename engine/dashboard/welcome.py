@@ -5,7 +5,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import archives, parts, tasks
 from engine.dashboard.navigation import go
-from engine.dashboard.slides.adding import add_slides
+from engine.dashboard.slides.adding import add_features, add_slides
 from engine.locations import demo_archive
 
 
@@ -30,6 +30,10 @@ def require_slides(archive: Archive) -> None:
             st.write("Whole slides or plain images. They stay where they are, unchanged.")
             if st.button("Index a folder", type="primary", width="stretch"):
                 add_slides(archive)
+        with st.card("Feature files", icon=":material/dataset:", width=330):
+            st.write("From CLAM or TRIDENT, for similar cases and labels. No pixels needed.")
+            if st.button("Import a folder", width="stretch"):
+                add_features(archive)
         with st.card("The demo", icon=":material/science:", width=330):
             st.write("A small generated cohort with examples, in an archive of its own.")
             if st.button("Build the demo", width="stretch"):

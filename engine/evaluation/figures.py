@@ -120,3 +120,8 @@ def _figures(
         least, most = (float(low[column]), float(high[column])) if people > 1 else (None, None)
         figures.append(Figure(method, split_by, subset, metric, mean, least, most, queries, people))
     return figures
+
+
+def figures_of(figures: Sequence[Figure], split_by: str, metric: str) -> list[Figure]:
+    """One metric's figures, over the subsets of one split."""
+    return [f for f in figures if (f.split_by, f.metric) == (split_by, metric)]

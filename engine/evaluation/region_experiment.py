@@ -43,6 +43,10 @@ _OFFLINE_NOTE = (
     "Those give no queries, sift, sample and slide cannot find them, and a hit on one counts 0 in "
     "mSim."
 )
+KEYPOINT_NOTE = (
+    "dense finds the same tissue by keypoints, which no stride or encoder changes, so mIoU@1 "
+    "stays as it is. Read mSim@5 and any label precision, which are of similar tissue."
+)
 _MERGING_NOTE = (
     "mIoU@1 is the headline. The paper's @3 and @5 reward repeats of the true box, which urica "
     "returns (merging is off) and a list of different places, such as dense's, does not."
@@ -95,13 +99,16 @@ def measure_regions(
     asked = len(trials) // len(names)
     if "urica" not in usable:
         notes.append("To compare with urica, index the same slides with `--method urica`.")
+    searched, caveats = library.embedding_set.name, [_MERGING_NOTE]
+    if len(names) > 1 and all(name.startswith("dense-") for name in names):
+        searched, caveats = f"{len(names)} indexes compared", [KEYPOINT_NOTE]
     return Measurement(
-        f"{asked:,} {settings.queries} queries, {library.embedding_set.name}",
+        f"{asked:,} {settings.queries} queries, {searched}",
         asdict(settings) | {"embedding_set": library.embedding_set.name},
         trials,
         summarise(trials, settings.seed),
         [
-            _MERGING_NOTE,
+            *caveats,
             *notes,
             *blank_notes(settings, slides, trials),
             *query_notes(library.slides, trials),

@@ -14,6 +14,7 @@ from engine.errors import SlideScoutError
 from engine.evaluation.figures import OVERALL, summarise
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import (
+    KEYPOINT_NOTE,
     RegionSettings,
     blank_notes,
     query_notes,
@@ -34,11 +35,6 @@ from engine.store.folder import Store
 from engine.store.runs import Figure
 
 MOST_SLIDES = 1000
-
-_KEYPOINT_NOTE = (
-    "dense finds the same tissue by keypoints, which no stride changes. Look for the stride's "
-    "effect in mSim@5 and precision@1, which are of similar tissue."
-)
 
 
 @dataclass(frozen=True)
@@ -88,7 +84,7 @@ def measure_strides(
             }
             costs += [Figure(name, OVERALL, "All", *cost) for cost in measured.items()]
         trials = run_queries(libraries.get(), slides, methods, asking, portion(on_progress, 0.6, 1))
-    notes += [_KEYPOINT_NOTE] if library.embedding_set.method == "dense" else []
+    notes += [KEYPOINT_NOTE] if library.embedding_set.method == "dense" else []
     return Measurement(
         f"Strides {', '.join(map(str, strides))} on {len(slides)} slides",
         asdict(replace(settings, strides=strides, slides=len(slides)))

@@ -58,7 +58,7 @@ def index_files(
     finally:
         sweep(store)
     results = sorted(run.results, key=lambda result: result.path)
-    return IndexReport(tuple(results), (*plan.notes, *_default_set_note(store, embedding_set)))
+    return IndexReport(tuple(results), tuple(plan.notes))
 
 
 class _Run:
@@ -158,18 +158,7 @@ class _Run:
 
 def _warnings(slide: SlideRecord) -> tuple[str, ...]:
     unknown = (
-        f"It states no scale, so it is taken for a 20x scan ({ASSUMED_MPP} µm/px). "
-        "Give --mpp, or an mpp column in the label table."
+        f"No scale is stated, so a 20x scan ({ASSUMED_MPP} µm/px) is assumed. "
+        "If that is wrong, index again and give the scale (--mpp), or an mpp column in the table."
     )
     return slide.warnings if slide.mpp else (*slide.warnings, unknown)
-
-
-def _default_set_note(store: Store, embedding_set: EmbeddingSet) -> tuple[str, ...]:
-    snapshot, name = store.catalog.snapshot(), embedding_set.name
-    default = snapshot.settings.get(DEFAULT_REGION_SET, name)
-    if default == name or name not in snapshot.sets:
-        return ()
-    return (
-        f"These slides are in the set {name}, and search uses {default}. Search with "
-        f"`--set {name}`, or switch with `slidescout sets --default {name}`.",
-    )

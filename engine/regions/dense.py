@@ -129,7 +129,7 @@ def _advice(
             stated, measured = query.mpp / query.shrink, measured_mpp / query.shrink
             return [f"The query is at {measured:.3g} µm/px, not the {stated:.3g} that was stated."]
         return []
-    remedy = "zoom out, or index finer with --finest-mpp"
+    remedy = "zoom out, or index at a finer scale (--finest-mpp)"
     finest = library.finest_common_mpp
     side = math.sqrt(query.tissue.sum()) * min(1, (query.mpp or finest) / finest)
     if side < _SURE_SIDE:

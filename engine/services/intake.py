@@ -54,7 +54,7 @@ class Intake:
             on_progress=portion(on_progress, 0, share),
         )
         added = sorted({result.slide_id for result in report.files if result.slide_id})
-        notes = report.notes
+        notes = report.notes + _default_set_note(self._store, chosen)
         if trained:
             notes += self._keep_up(trained, added, runner, portion(on_progress, share, 0.98))
         notes += self._tell_slide_search(added, portion(on_progress, 0.98, 1))
@@ -130,3 +130,14 @@ def _how_to_add(embedding_set: EmbeddingSet) -> str:
     if embedding_set.method == "patches":
         return f"Run `slidescout embed-patches --encoder {embedding_set.encoder}` again."
     return "Index them with that set's settings too, or train on the set that they are in."
+
+
+def _default_set_note(store: Store, embedding_set: EmbeddingSet) -> tuple[str, ...]:
+    snapshot, name = store.catalog.snapshot(), embedding_set.name
+    default = snapshot.settings.get(DEFAULT_REGION_SET, name)
+    if default == name or name not in snapshot.sets:
+        return ()
+    return (
+        f"These slides are in the set {name}, and search uses {default}. Choose the set when you "
+        f"search (`--set {name}`), or switch with `slidescout sets --default {name}`.",
+    )

@@ -11,6 +11,7 @@ from engine.dashboard.navigation import page_path
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
 from engine.records import SlideLabels
+from tests.support.archives import feature_archive as feature_files
 from tests.support.dashboard_archives import (
     AWKWARD_LABEL,
     AWKWARD_NAME,
@@ -272,7 +273,7 @@ def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_
     labelled(app.text_input, "Encoder that made them").set_value("toy")
     click(app, "Start importing")
     wait_until(archive.jobs, archive.jobs.latest()[0])
-    assert "Importing: 26 slides indexed." in words(rerun(app))
+    assert "Importing is done. 26 slides indexed." in words(rerun(app))
     assert "Importing" not in words(rerun(app.switch_page(str(page_path("results")))))
     rerun(app.switch_page(str(page_path("archive"))))
 
@@ -280,3 +281,14 @@ def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_
     rerun(app.file_uploader[0].upload("t.csv", b"slide;Diagnosis\ns01;007\n"))
     assert "t.csv matched 1 " in words(click(app, "Apply labels"))
     assert archive.slide("s01").label == "007"
+
+
+def test_a_label_table_in_the_folder_is_offered_and_left_there(tmp_path):
+    folder, archive = feature_files(tmp_path).path / "features", Archive.open(tmp_path / "new")
+    app = click(visit(archive, "archive"), "Import a folder")
+    app.text_input(key="features_folder").set_value(str(folder))
+    labelled(app.text_input, "Encoder that made them").set_value("toy")
+    click(app, "Start importing")
+    wait_until(archive.jobs, archive.jobs.latest()[0])
+    assert archive.slide("case-1").label == "malignant"
+    assert (folder / "labels.csv").exists()

@@ -83,7 +83,7 @@ def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_arc
     np.save(tmp_path / "new.npy", bag)
     path = str(tmp_path / "new.npy")
     options = vars(CaseOptions(3, "sr", patient="p99"))
-    tasks.find_cases(feature_archive.path, ignore_progress, path, options, "chosen")
+    tasks.encode_and_search(feature_archive.path, ignore_progress, path, options, "chosen")
     assert feature_archive.slide("new").patient == "p99"
     result = feature_archive.history.get("chosen").filtered
     assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from engine.archive import Archive
@@ -5,7 +7,10 @@ from engine.evaluation.alpha import AlphaSettings
 from engine.evaluation.reader_study import StudySettings
 from engine.evaluation.region_experiment import RegionSettings
 from engine.evaluation.slide_experiment import SlideSettings
+from engine.evaluation.trials import Measurement
+from engine.exchange.tcga import site_of_project
 from engine.progress import ignore_progress
+from engine.records import SlideLabels
 from engine.store.jobs import Job
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words
 
@@ -51,6 +56,7 @@ def test_one_click_gives_slide_metrics_that_can_be_compared_and_opened(cohort):
     bar = {"method": "mean", "split": "site", "subset": "Brain", "metric": "mMV@5"}
     listed, hits = (t.value for t in visit(cohort, "metrics", run=second.run_id, **bar).dataframe)
     assert listed["mMV@5"].tolist() == [0] * 8 + [1] * 24
+    assert (listed["Answer"] == listed["Label"]).tolist() == [False] * 8 + [True] * 24
     assert hits["Agrees"].tolist() == ["", "yes", "yes", "no", "no", "no"]
 
 
@@ -87,3 +93,41 @@ def test_a_rater_is_blind_must_answer_everything_and_resumes(archive):
     app = visit(archive, "reader_study", rater="r")
     assert "Case 2 of 2" in words(app)
     assert labelled(choose(app, "study_view", "Results").metric, "Consistency").value == "1.00"
+
+
+def test_the_models_weakest_site_leads_to_its_wrong_answers(cohort, tmp_path):
+    rows = [f"{one.slide_id},{site_of_project(one.label)}" for one in cohort.slides()]
+    (tmp_path / "sites.csv").write_text("\n".join(["slide_id,site", *rows]))
+    cohort.apply_labels(tmp_path / "sites.csv")
+    cohort.train()
+    tested = [slide for slide in cohort.slides() if slide.columns["split"] == "test"]
+    spoilt = [slide for slide in tested if slide.site == "Brain"][:3]
+    for slide in spoilt:
+        cohort.edit(slide.slide_id, SlideLabels(label="other"))
+    app = choose(visit(cohort, "memory_bank"), "bank_view", "Model")
+    sites = app.dataframe[0].value
+    assert (sites["Site"].iloc[0], sites["Wrong"].tolist()) == ("Brain", [3, 0])
+    assert sites["Unseen slides"].sum() == len(tested)
+    assert "The model is told each slide" in words(app)
+
+    app = choose(choose(app, "bank_view", "Review"), "review_site", "Brain")
+    assert all(slide.slide_id in words(app) for slide in spoilt)
+    assert "Nothing to review" in words(choose(app, "review_site", sites["Site"].iloc[1]))
+
+
+def test_metrics_names_the_weakest_site_of_the_products_own_method(cohort):
+    run = cohort.experiments.slides(SlideSettings(["mean"], "leave-one-out"))
+    runs = cohort.experiments.runs
+    figures = runs.figures(run)
+    figures += [replace(f, method="auto", value=0.6 if f.subset == "Brain" else 1) for f in figures]
+    runs.save("slides", Measurement("Renamed", run.settings, [], figures, []))
+    assert "the Search page uses, is Brain: 0.600" in words(visit(cohort, "metrics"))
+
+
+def test_an_applied_stride_is_compared_on_similar_tissue(archive):
+    report = archive.experiments.strides.apply(112)
+    assert len(report.notes) == 1
+    names = [known.name for known in archive.collection.region_sets()]
+    archive.experiments.regions(RegionSettings(names, count=2))
+    shown = words(visit(archive, "metrics"))
+    assert "mSim@5 of dense-resnet18-stride112 less that of dense-resnet18:" in shown

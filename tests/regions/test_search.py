@@ -161,7 +161,7 @@ def test_an_archive_of_one_small_image_with_no_scale(tmp_path, stranger):
     Image.fromarray(stranger[:240, :240]).save(tmp_path / "field.png")
     archive = Archive.open(tmp_path / "archive")
     (result,) = archive.index(tmp_path / "field.png").files
-    assert "no scale" in result.warnings[0]
+    assert "No scale" in result.warnings[0]
     assert archive.slide("field").mpp is None
     region = Region(120, 120, 140, 140, -130)
     assert_found(archive.search(cut(stranger, region)), "field", region, 0.95)
@@ -189,4 +189,5 @@ def test_other_patients_hits_are_the_same_whether_or_not_the_own_is_left_out(coh
     image, patient = cut(pixels_of(name), Region(520, 560, 420, 360, 40)), COHORT[name][2]
     alone = cohort_archive.search(image, exclude_patient=patient).hits
     mixed = [hit for hit in cohort_archive.search(image).hits if hit.slide_id != name]
-    assert mixed[:4] == list(alone[:4])
+    best_alone, best_mixed = ({h.slide_id: h for h in hits[::-1]} for hits in (alone, mixed))
+    assert best_mixed == best_alone

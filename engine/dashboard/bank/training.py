@@ -1,13 +1,16 @@
 """Training the slide model, and how well it did."""
 
+from collections.abc import Sequence
+
 import altair as alt
 import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
 from engine.cases.report import TrainingReport
-from engine.cases.results import ModelSummary
+from engine.cases.results import BankEntry, ModelSummary
 from engine.dashboard import charts, job_status, parts, tasks, wording
+from engine.dashboard.bank.sites import show_sites
 from engine.dashboard.theme import MANY_COLOURS
 
 _HELD_OUT = {
@@ -38,7 +41,7 @@ def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) 
         job_status.watch(archive.jobs.start("Training", tasks.train, target, set_name))
 
 
-def show_model(archive: Archive, model: ModelSummary | None) -> None:
+def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[BankEntry]) -> None:
     """The last run's scores, learning curves and confusion matrix."""
     if model is None:
         parts.empty_state(
@@ -62,6 +65,9 @@ def show_model(archive: Archive, model: ModelSummary | None) -> None:
         parts.notice(f"Generated slides say nothing of real tissue. {summary}", "warning")
     else:
         parts.notice(summary)
+    for note in report.notes:
+        parts.remark(note)
+    show_sites(model, entries)
     curves, confusion = st.columns([2, 3], gap="medium")
     with curves:
         parts.heading("Learning curves", f"epoch {report.best_epoch} was kept", level=3)
@@ -71,8 +77,6 @@ def show_model(archive: Archive, model: ModelSummary | None) -> None:
         parts.heading("Confusion matrix", _HELD_OUT[report.held_out], level=3)
         chart = charts.confusion_chart(report.classes, scores.confusion)
         st.altair_chart(chart, alt="Confirmed labels against predicted ones")
-    for note in report.notes:
-        parts.remark(note)
 
 
 def _curves(report: TrainingReport) -> alt.Chart:

@@ -6,6 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import charts, parts
+from engine.dashboard.evaluation import tables
 from engine.evaluation.metrics import majority
 from engine.store.runs import Run
 
@@ -24,7 +25,14 @@ def show_confusion(archive: Archive, run: Run) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.heading("Majority of the top five", "among other patients", level=3)
         methods = list(dict.fromkeys(trial.method for trial in trials))
-        method = st.selectbox("Method", methods, label_visibility="collapsed", width=220)
+        methods.sort(key=lambda name: name not in tables.OWN_METHODS)
+        method = st.selectbox(
+            "Method",
+            methods,
+            format_func="Method: {}".format,
+            label_visibility="collapsed",
+            width=220,
+        )
         site = st.selectbox(
             "Site",
             sorted({trial.site for trial in trials}),

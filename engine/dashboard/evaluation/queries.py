@@ -9,9 +9,11 @@ from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
 from engine.dashboard.cards import Card, show_card
 from engine.dashboard.navigation import go
+from engine.dashboard.search.asking import find_cases
 from engine.evaluation.figures import worst_first
-from engine.evaluation.metrics import HITS
+from engine.evaluation.metrics import HITS, majority
 from engine.evaluation.trials import Place, Trial
+from engine.services.slide_search.options import CaseOptions
 from engine.store.runs import Run
 
 _VIEWER_HEIGHT = "max(260px, calc(100vh - 470px))"
@@ -27,36 +29,56 @@ def show_queries(
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if st.button("Back", icon=":material/arrow_back:"):
             go(archive, "metrics")
-        detail = wording.joined(f"worst first by {metric}", run.title)
+        wrong = sum(trial.scores[metric] == 0 for trial in listed)
+        detail = wording.joined(
+            f"{wrong:,} wrong of {len(listed):,}" if metric.startswith("mMV") else None,
+            f"worst first by {metric}",
+            f"run {run.run_id}",
+        )
         parts.heading(wording.joined(method, subset), detail, generated=run.generated)
     if not listed:
         parts.empty_state("No query is left here", "Queries go when their slides are removed.")
         return
-    left, right = st.columns([3, 7], gap="medium")
-    table = pd.DataFrame(
-        {metric: t.scores[metric], "Label": t.query.label, "Slide": t.query.slide_id}
-        for t in listed
-    )
+    left, right = st.columns([4, 7], gap="medium")
+    left.caption("Click a query to see what it found.")
     event = left.dataframe(
-        table,
+        pd.DataFrame(_row(trial, metric) for trial in listed),
         hide_index=True,
         column_config={metric: st.column_config.NumberColumn(format="%.3f")},
         on_select="rerun",
-        selection_mode="single-row-required",
+        selection_mode="single-cell",
         height=560 if len(listed) > 15 else "content",
         key=f"queries-{run.run_id}-{method}-{subset}-{metric}-{len(listed)}",
     )
-    trial = listed[next(iter(event["selection"]["rows"]), 0)]
+    trial = listed[next((row for row, _ in event["selection"]["cells"]), 0)]
     hits = trial.others if metric.startswith("precision") else trial.hits
     with right:
         if trial.query.region:
             _show_outlines(archive, trial, hits)
+            parts.remark("Blue is the true region and amber what was found. They may coincide.")
         else:
-            parts.slide_heading(archive.collection.slide(trial.query.slide_id))
+            _show_slide_heading(archive, run, trial)
         if archive.collection.slide(trial.query.slide_id).has_pixels:
             _show_cards(archive, trial.query, hits)
         else:
             _show_hit_table(archive, trial.query, hits)
+
+
+def _row(trial: Trial, metric: str) -> dict[str, object]:
+    row: dict[str, object] = {metric: trial.scores[metric], "Label": trial.query.label}
+    if trial.query.region is None:
+        k = int(metric.partition("@")[2])
+        row["Answer"] = majority([hit.label for hit in trial.hits[:k]])
+    return row | {"Slide": trial.query.slide_id}
+
+
+def _show_slide_heading(archive: Archive, run: Run, trial: Trial) -> None:
+    slide = archive.collection.slide(trial.query.slide_id)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        parts.slide_heading(slide)
+        if st.button("Search with it", help="With the archive's own model, not this run's"):
+            options = CaseOptions(same_site=True, embedding_set=run.settings["embedding_set"])
+            find_cases(archive, slide, options)
 
 
 def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> None:

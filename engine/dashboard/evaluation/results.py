@@ -11,10 +11,16 @@ from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.evaluation import bars, tables
 from engine.dashboard.evaluation.bars import with_interval
+from engine.dashboard.evaluation.comparing import (
+    choose_other,
+    compared_indexes,
+    show_differences,
+    show_index_differences,
+)
 from engine.dashboard.evaluation.confusion import show_confusion
-from engine.dashboard.evaluation.run_bar import run_name, show_notes
+from engine.dashboard.evaluation.run_bar import show_notes
 from engine.dashboard.navigation import go
-from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, paired_difference
+from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, figures_of
 from engine.store.runs import Figure, Run
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
@@ -27,6 +33,7 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     """The controls, then a chart or a confusion matrix, then tables and notes."""
     figures = [f for f in archive.experiments.runs.figures(run) if tables.meaning(f.metric)]
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
+    headline = "mSim@5" if compared_indexes(run) else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = st.segmented_control(
             "View",
@@ -42,44 +49,48 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
             metric = st.selectbox(
                 "Metric",
                 metrics,
-                index=metrics.index(_HEADLINES[run.kind]),
+                index=metrics.index(headline),
                 format_func=lambda name: f"{name}: {tables.meaning(name)}",
                 label_visibility="collapsed",
-                key=f"metric-{run.kind}-{len(metrics)}",
+                key=f"metric-{headline}-{len(metrics)}",
                 persist_state="session",
             )
-            other = _choose_other(run, others)
+            other = choose_other(run, others)
             papers = st.toggle("Published figures", help="The papers' own, on their own data")
     if view == _CONFUSION:
         show_confusion(archive, run)
     else:
+        if compared_indexes(run):
+            show_index_differences(archive, run, metric)
+        elif view != OVERALL:
+            _show_weakest(archive, run, figures_of(figures, view, metric))
         _show_bars(archive, run, other, figures, view, metric)
         if papers:
             tables.show_published(metric)
         if other:
-            _show_differences(archive, run, other, metric)
+            show_differences(archive, run, other, metric)
         if view != OVERALL:
             parts.heading(f"{metric} by {view}", level=3)
-            tables.show_table(_only(figures, view, metric), "subset", "method")
+            tables.show_table(figures_of(figures, view, metric), "subset", "method")
         parts.heading("Every metric", "over all queries", level=3)
         tables.show_table([f for f in figures if f.split_by == OVERALL], "method", "metric")
     show_notes(run)
 
 
-def _choose_other(run: Run, others: Sequence[Run]) -> Run | None:
-    by_id = {other.run_id: other for other in others}
-    chosen = st.selectbox(
-        "Compare with",
-        list(by_id),
-        index=None,
-        format_func=lambda run_id: run_name(by_id[run_id]),
-        placeholder="Compare with another run",
-        label_visibility="collapsed",
-        disabled=not others,
-        key=f"other-{run.run_id}",
-        persist_state="session",
-    )
-    return by_id.get(chosen or "")
+def _show_weakest(archive: Archive, run: Run, figures: Sequence[Figure]) -> None:
+    """Where the method that the Search page uses does worst, with the way to those queries."""
+    own = [figure for figure in figures if figure.method in tables.OWN_METHODS]
+    if len({round(figure.value, 2) for figure in own}) < 2:
+        return
+    worst = (max if own[0].metric == "mTPQ" else min)(own, key=lambda figure: figure.value)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        parts.notice(
+            f"The weakest {worst.split_by} for {worst.method}, which the Search page uses, is "
+            f"{worst.subset}: {with_interval(worst)}."
+        )
+        if st.button("See its queries"):
+            where = {"method": worst.method, "split": worst.split_by, "subset": worst.subset}
+            go(archive, "metrics", run=run.run_id, metric=worst.metric, **where)
 
 
 def _show_bars(
@@ -96,8 +107,8 @@ def _show_bars(
         key=f"methods-{run.run_id}",
         persist_state="session",
     )
-    ours = [f for f in _only(figures, split_by, metric) if f.method in wanted]
-    theirs = _only(archive.experiments.runs.figures(other), split_by, metric) if other else []
+    ours = [f for f in figures_of(figures, split_by, metric) if f.method in wanted]
+    theirs = figures_of(archive.experiments.runs.figures(other), split_by, metric) if other else []
     theirs = [f for f in theirs if f.method in wanted or f.method not in methods]
     if not ours and not theirs:
         parts.notice(f"None of the chosen methods has a figure for {metric}.")
@@ -126,35 +137,6 @@ def _in_lines(rows: pd.DataFrame) -> list[pd.DataFrame]:
     subsets = rows["subset"].unique()
     lines = min(math.ceil(len(rows) / _BARS_A_LINE), len(subsets), _MOST_LINES)
     return [rows[rows["subset"].isin(own)] for own in np.array_split(np.array(subsets), lines)]
-
-
-def _show_differences(archive: Archive, run: Run, other: Run, metric: str) -> None:
-    runs, rows = archive.experiments.runs, []
-    ours, theirs = (
-        {f.method: f for f in _only(runs.figures(r), OVERALL, metric)} for r in (run, other)
-    )
-    for method in (method for method in ours if method in theirs):
-        first, second = ([t for t in runs.trials(r) if t.method == method] for r in (run, other))
-        change = paired_difference(first, second, metric, run.settings["seed"])
-        rows.append(
-            {
-                "Method": method,
-                "This run": with_interval(ours[method]),
-                "Other run": with_interval(theirs[method]),
-                "Difference": f"{ours[method].value - theirs[method].value:+.3f}",
-                "Shared queries": change.queries if change else 0,
-                "Difference on those": with_interval(change) if change else "",
-            }
-        )
-    parts.heading(f"{metric} in both runs", f"the other is {run_name(other)}", level=3)
-    if rows:
-        st.dataframe(pd.DataFrame(rows), hide_index=True, height="content")
-    else:
-        parts.remark(f"No method has {metric} in both runs.")
-
-
-def _only(figures: Sequence[Figure], split_by: str, metric: str) -> list[Figure]:
-    return [f for f in figures if (f.split_by, f.metric) == (split_by, metric)]
 
 
 def _methods(figures: Sequence[Figure]) -> list[str]:

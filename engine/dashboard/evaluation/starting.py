@@ -21,7 +21,7 @@ from engine.services.jobs import Outcome
 
 Settings = RegionSettings | SlideSettings | AlphaSettings | StudySettings
 
-QUICK_QUERIES = 18
+_QUICK_QUERIES = 18
 _QUICK_SAMPLES = 40
 
 
@@ -79,7 +79,7 @@ REGIONS = Experiment(
     "came from, and tissue with the same diagnosis in other patients.",
     "Run the experiment",
     tasks.regions,
-    RegionSettings(count=QUICK_QUERIES, quick=True),
+    RegionSettings(count=_QUICK_QUERIES, quick=True),
     forms.region_form,
 )
 SLIDES = Experiment(

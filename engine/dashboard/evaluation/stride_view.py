@@ -8,6 +8,7 @@ from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
 from engine.dashboard.charts import Chart
 from engine.dashboard.evaluation import starting, tasks
+from engine.dashboard.navigation import go
 from engine.dashboard.theme import ACCENT
 from engine.evaluation import bounds
 from engine.evaluation.region_experiment import RegionSettings
@@ -15,6 +16,7 @@ from engine.services.strides import Advice
 from engine.store.runs import Run
 
 _HEIGHT = 290
+_COMPARED_QUERIES = 40
 _LARGEST_ALPHA = 10.0
 _TOLERANCES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _STRIDE_AXIS = alt.X(
@@ -80,10 +82,11 @@ def _offer_indexes(archive: Archive) -> None:
     if len(names) < 2:
         return
     with st.popover("Compare or go back"):
-        if st.button("Compare the indexes", help="The same queries for each. See them in Metrics"):
+        if st.button("Compare the indexes", help="The same queries for each, shown in Metrics"):
             # Altered queries are closer to real screenshots than plain crops are.
-            settings = RegionSettings(names, "altered", count=starting.QUICK_QUERIES, quick=True)
-            starting.REGIONS.start(archive, settings)
+            settings = RegionSettings(names, "altered", count=_COMPARED_QUERIES)
+            archive.jobs.start(starting.REGIONS.title, tasks.regions, vars(settings))
+            go(archive, "metrics")
         chosen = st.selectbox("Index", names)
         if st.button("Search this index from now on", disabled=chosen == names[0]):
             archive.collection.make_default(chosen)
@@ -100,9 +103,9 @@ def _show_advice(archive: Archive, advice: Advice) -> None:
     }
     with st.container(horizontal=True, vertical_alignment="center"):
         for name, (then, now) in costs.items():
-            st.metric(name, then, f"{now} when calibrated", delta_color="off", delta_arrow="off")
+            st.metric(name, then, f"before: {now}", delta_color="off", delta_arrow="off")
         apply_button(archive, new.stride)
-    parts.remark(f"{advice.caveat} Costs are estimates.")
+    parts.remark(f"{advice.caveat} Costs are estimates, and leave out the search index.")
 
 
 def _band_chart(curves: pd.DataFrame) -> Chart:

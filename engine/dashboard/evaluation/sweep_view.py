@@ -58,8 +58,9 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
                 "Stride to apply",
                 tried,
                 tried.index(nearest),
+                format_func="{} px".format,
                 label_visibility="collapsed",
-                width=90,
+                width=110,
             ),
         )
     figures = archive.experiments.runs.figures(run)

@@ -11,6 +11,9 @@ from engine.evaluation.metrics import TOP_SCORE
 from engine.evaluation.published import published
 from engine.store.runs import Figure
 
+OWN_METHODS = ("dense", "auto")
+"""The methods that the Search page uses. The rest are there for comparison."""
+
 _MEANINGS = {
     "mIoU": "overlap with the true region",
     "mSim": "similarity to the true region",

@@ -17,7 +17,8 @@ from engine.dashboard.results import exports
 from engine.dashboard.results.figure import Panel
 from engine.dashboard.results.pairs import show_pairs
 from engine.dashboard.results.title_bar import title_bar
-from engine.dashboard.search.by_slide import FILTER_NAMES, find_cases
+from engine.dashboard.search.asking import find_cases
+from engine.dashboard.search.by_slide import FILTER_NAMES
 from engine.dashboard.slides.listing import slide_card
 from engine.records import SlideRecord
 from engine.services.searches import CaseSearch
@@ -31,9 +32,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
     choices = (st.query_params.get("case"), result.slide_id, *(hit.slide_id for hit in result.hits))
     opened = next((name for name in choices if name in search.slide_ids), None)
     detail = "only the slide's own site" if search.same_site else ""
-    title_bar(
-        archive, search_id, search.title, detail, _downloads(archive, search_id, search, query)
-    )
+    title_bar(archive, search_id, search.title, detail, _downloads(archive, search, query))
 
     cards, stage = st.columns([9, 11], gap="medium")
     with cards:
@@ -145,9 +144,7 @@ def _show_case(
         )
 
 
-def _downloads(
-    archive: Archive, search_id: str, search: CaseSearch, query: SlideRecord | None
-) -> list[Download]:
+def _downloads(archive: Archive, search: CaseSearch, query: SlideRecord | None) -> list[Download]:
     def panel(slide: SlideRecord, *lines: str) -> Panel:
         name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
         if not slide.has_pixels:
@@ -177,4 +174,7 @@ def _downloads(
         for name, result in ((search.filter, search.filtered), ("none", search.plain))
         for rank, hit in enumerate(result.hits, 1)
     ]
-    return [exports.table_download(search_id, rows), exports.figure_download(search_id, panels)]
+    return [
+        exports.table_download(search.title, rows),
+        exports.figure_download(search.title, panels),
+    ]

@@ -16,19 +16,20 @@ from engine.dashboard.results.grouping import Answer, RankedHit
 from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import Annotation, to_geojson
+from engine.exchange.names import without_extension
 from engine.records import NAMED_COLUMNS, SlideRecord
 
 _PANELS = 12
 
 
-def table_download(search_id: str, rows: Sequence[Mapping[str, Any]]) -> Download:
+def table_download(title: str, rows: Sequence[Mapping[str, Any]]) -> Download:
     """Rows as a spreadsheet."""
-    return csv_download("Table (CSV)", f"search-{search_id}", lambda: rows)
+    return csv_download("Table (CSV)", _file_stem(title), lambda: rows)
 
 
-def figure_download(search_id: str, panels: Callable[[], list[Panel]]) -> Download:
+def figure_download(title: str, panels: Callable[[], list[Panel]]) -> Download:
     """Panels as a figure."""
-    name = f"search-{search_id}.png"
+    name = f"{_file_stem(title)}.png"
     return Download("Figure (PNG)", name, "image/png", lambda: figure_png(panels()))
 
 
@@ -38,7 +39,9 @@ def slide_columns(slide: SlideRecord) -> dict[str, Any]:
     return {"slide_id": slide.slide_id, **labels, "generated": slide.generated}
 
 
-def region_downloads(archive: Archive, search_id: str, answer: Answer) -> list[Download]:
+def region_downloads(
+    archive: Archive, search_id: str, title: str, answer: Answer
+) -> list[Download]:
     """A region search as a table, as annotations and as a figure."""
 
     def panels() -> list[Panel]:
@@ -47,16 +50,20 @@ def region_downloads(archive: Archive, search_id: str, answer: Answer) -> list[D
         return [Panel(["Query"], query), *hits]
 
     return [
-        table_download(search_id, [_row(one) for one in answer.ranked]),
+        table_download(title, [_row(one) for one in answer.ranked]),
         Download(
             "Outlines for QuPath (GeoJSON)",
-            f"search-{search_id}-qupath.zip",
+            f"{_file_stem(title)}-qupath.zip",
             "application/zip",
             lambda: _geojson_zip(answer.ranked),
-            "One file for each slide: drag it onto that slide in QuPath.",
+            "A zip with one file for each slide. Open the slide in QuPath, and drag its file in.",
         ),
-        figure_download(search_id, panels),
+        figure_download(title, panels),
     ]
+
+
+def _file_stem(title: str) -> str:
+    return safe_name(f"{without_extension(title)}-results")
 
 
 def _row(one: RankedHit) -> dict[str, Any]:

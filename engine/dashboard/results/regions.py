@@ -23,7 +23,9 @@ def show_region_search(archive: Archive, search_id: str, search: RegionSearch) -
         f"{wording.count(len(answer.ranked), 'result')} in {search.result.seconds:.1f} s",
         described(search.options),
     )
-    downloads = exports.region_downloads(archive, search_id, answer) if answer.ranked else []
+    downloads = (
+        exports.region_downloads(archive, search_id, search.title, answer) if answer.ranked else []
+    )
     title_bar(archive, search_id, search.title, detail, downloads)
     opened = _opened_hit(answer)
     cards, stage = st.columns([9, 11], gap="medium")
@@ -86,7 +88,8 @@ def _show_group(archive: Archive, group: Group, opened: RankedHit | None) -> Non
     if not group.hits:
         return
     unknown = any(one.slide.patient is None for one in group.hits)
-    parts.heading(group.title, "patients are not recorded" if unknown else "", level=3)
+    detail = "patients are not recorded" if unknown else "numbered by rank among all hits"
+    parts.heading(group.title, detail, level=3)
     with st.grid(4, min_column_width=_CARD_WIDTH):
         for one in group.hits:
             _hit_card(archive, one, opened)

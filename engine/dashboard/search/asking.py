@@ -7,11 +7,16 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.arrays import Pixels
+from engine.dashboard import tasks
 from engine.dashboard.navigation import go
+from engine.dashboard.search.case_search import search_cases
+from engine.records import SlideRecord
 from engine.regions.query import region_image
 from engine.regions.results import SlideRegion
+from engine.services.history import new_search_id
 from engine.services.regions import RegionOptions
 from engine.services.searches import RegionSearch
+from engine.services.slide_search.options import CaseOptions
 
 
 def find_regions(
@@ -41,3 +46,23 @@ def find_from_slide(
     with archive.pictures.open(slide.slide_id) as opened:
         image = region_image(opened, source.region)
     find_regions(archive, f"Region of {slide.slide_id}", image, replace(options, mpp=None), source)
+
+
+def find_cases(archive: Archive, slide: SlideRecord, options: CaseOptions) -> NoReturn:
+    """Search for one of the archive's slides, and open the results."""
+    default = next((known.name for known in archive.cases.sets()), "")
+    encoded = archive.collection.vector_counts(options.embedding_set or default)
+    if slide.has_pixels and slide.slide_id not in encoded:
+        find_in_worker(archive, slide.slide_id, options)
+    with st.spinner("Searching the memory bank", show_time=True):
+        search_id = search_cases(archive, slide.slide_id, options)
+    go(archive, "results", search=search_id)
+
+
+def find_in_worker(archive: Archive, slide: str, options: CaseOptions) -> NoReturn:
+    """Have a worker encode a slide, given by id or file, and open the page that waits for it."""
+    search_id = new_search_id()
+    job = archive.jobs.start_at_once(
+        "Reading the slide", tasks.encode_and_search, slide, vars(options), search_id
+    )
+    go(archive, "results", search=search_id, job=job.job_id)

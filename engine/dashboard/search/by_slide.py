@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NoReturn
 
 import streamlit as st
 
 from engine.archive import Archive
 from engine.cases.ranking import Filter
-from engine.dashboard import parts, tasks, uploads
+from engine.dashboard import parts, uploads
 from engine.dashboard.cards import show_card
 from engine.dashboard.choices import choose_slide, column_values
-from engine.dashboard.navigation import go
-from engine.dashboard.search.case_search import search_cases
+from engine.dashboard.search.asking import find_cases, find_in_worker
 from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
 from engine.records import SlideRecord
-from engine.services.history import new_search_id
 from engine.services.slide_search.options import CaseOptions
 
 FILTER_NAMES: dict[Filter, str] = {
@@ -58,17 +55,6 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
         _ask_with_upload(archive, slides, asked)
 
 
-def find_cases(archive: Archive, slide: SlideRecord, options: CaseOptions) -> NoReturn:
-    """Search for one of the archive's slides, and open the results."""
-    default = next((known.name for known in archive.cases.sets()), "")
-    encoded = archive.collection.vector_counts(options.embedding_set or default)
-    if slide.has_pixels and slide.slide_id not in encoded:
-        _find_in_worker(archive, slide.slide_id, options)
-    with st.spinner("Searching the memory bank", show_time=True):
-        search_id = search_cases(archive, slide.slide_id, options)
-    go(archive, "results", search=search_id)
-
-
 def _ask_with_upload(archive: Archive, slides: Sequence[SlideRecord], asked: CaseOptions) -> None:
     upload = st.file_uploader("A slide or its feature file")
     with st.container(horizontal=True):
@@ -90,13 +76,5 @@ def _ask_with_upload(archive: Archive, slides: Sequence[SlideRecord], asked: Cas
     if st.button("Search with this file", disabled=upload is None, width="stretch") and upload:
         path = uploads.keep(archive, upload)
         options = replace(asked, remember=remember, patient=patient, site=site)
-        _find_in_worker(archive, str(path), options)
+        find_in_worker(archive, str(path), options)
     st.caption("Add slides of over 2 GB by folder, on the Archive page.")
-
-
-def _find_in_worker(archive: Archive, slide: str, options: CaseOptions) -> NoReturn:
-    search_id = new_search_id()
-    job = archive.jobs.start_at_once(
-        "Reading the slide", tasks.find_cases, slide, vars(options), search_id
-    )
-    go(archive, "results", search=search_id, job=job.job_id)

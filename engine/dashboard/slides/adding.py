@@ -1,5 +1,8 @@
 """The dialogs that bring slides, feature files and labels into the archive."""
 
+import os
+from pathlib import Path
+
 import streamlit as st
 from streamlit.typing import UploadedFile
 
@@ -12,6 +15,7 @@ from engine.exchange.tables import read_label_table
 from engine.limits import MPP_RANGE
 from engine.records import REGION_METHODS
 
+_TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
 _TABLE_HELP = (
     "CSV, TSV or Excel, with a column of slide names and any of patient, site, diagnosis and mpp."
 )
@@ -29,13 +33,20 @@ def add_slides(archive: Archive) -> None:
         files = st.file_uploader(
             "They are kept in the archive's folder", accept_multiple_files=True
         )
-    table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
+    table = _choose_table(folder)
     with st.expander("Options"):
         mpp = st.number_input(
             "Scale of slides that state none, in µm per pixel",
             *MPP_RANGE,
             value=None,
             placeholder="A 20× scan is about 0.5",
+        )
+        finest_mpp = st.number_input(
+            "Finest scale to index, in µm per pixel",
+            *MPP_RANGE,
+            value=None,
+            placeholder="The archive's default: 2 (5×) at first",
+            help="Finer finds high-power views better. Each halving takes four times as long.",
         )
         encoder = st.selectbox("Encoder", ENCODERS, index=None, placeholder="The archive's default")
         method = st.selectbox(
@@ -52,7 +63,8 @@ def add_slides(archive: Archive) -> None:
                     "Indexing",
                     tasks.index,
                     [str(path) for path in paths],
-                    uploaded_table=labels,
+                    table=labels,
+                    finest_mpp=finest_mpp,
                     mpp=mpp,
                     encoder=encoder,
                     method=method,
@@ -75,11 +87,13 @@ def add_features(archive: Archive) -> None:
         placeholder="Its name, such as UNI",
         help="Only features of the same name are compared with each other.",
     ).strip()
-    table = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
+    table = _choose_table(folder)
     if st.button("Start importing", type="primary"):
         with parts.showing_errors():
-            if not (folder and encoder):
-                raise SlideScoutError("Name the folder, and the encoder that made its files.")
+            if not folder:
+                raise SlideScoutError("Name the folder of feature files.")
+            if not encoder:
+                raise SlideScoutError("Name the encoder that made the files. Any name will do.")
             labels = _table_for_job(archive, table)
             job_status.watch(
                 archive.jobs.start("Importing", tasks.import_features, str(folder), encoder, labels)
@@ -97,10 +111,23 @@ def add_labels(archive: Archive) -> None:
             parts.bullet_list(notes)
 
 
-def _table_for_job(archive: Archive, table: UploadedFile | None) -> str | None:
+def _choose_table(folder: Path | None) -> Path | UploadedFile | None:
+    """An uploaded table, or else the one named `labels` in or beside the folder."""
+    upload = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
+    if upload or folder is None:
+        return upload
+    nearby = (place / name for place in (folder, folder.parent) for name in _TABLE_NAMES)
+    found = next(filter(os.path.isfile, nearby), None)
+    return found if found and st.checkbox(f"Use {parts.literal(str(found))}", True) else None
+
+
+def _table_for_job(archive: Archive, table: Path | UploadedFile | None) -> str | None:
+    """The table's path. It is read now, so that a bad one is refused while the form is open."""
     if table is None:
         return None
-    # Read now, so that a bad table is refused while the form is still open.
+    if isinstance(table, Path):
+        read_label_table(table)
+        return str(table)
     with uploads.borrowed(table) as path:
         read_label_table(path)
     return str(uploads.hand_over(archive, table))

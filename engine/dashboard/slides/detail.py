@@ -9,6 +9,7 @@ from engine.dashboard.navigation import go
 from engine.dashboard.slides.removing import confirm_removal
 from engine.limits import MPP_RANGE
 from engine.records import SlideLabels, SlideRecord
+from engine.regions.ladder import ASSUMED_MPP
 
 _FIELDS = {"label": "Diagnosis", "site": "Site", "patient": "Patient", "hospital": "Hospital"}
 _SAVED = "labels_saved"
@@ -34,10 +35,13 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
             parts.no_pixels()
         parts.remark(str(archive.collection.path_of(slide)))
     with form:
+        if prediction := archive.cases.predictions().get(slide.slide_id):
+            sure = wording.chance(prediction.confidence)
+            parts.notice(f"Predicted: {prediction.label}, {sure} sure.")
         for warning in slide.warnings:
             parts.notice(warning, "warning")
         if slide.has_pixels and slide.mpp is None:
-            parts.notice("The scale is unknown. Search is surer with it.", "warning")
+            parts.notice(f"No scale is stated, so {ASSUMED_MPP} µm/px is assumed.", "warning")
         _edit_labels(archive, slide)
 
 

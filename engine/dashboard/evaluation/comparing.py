@@ -1,0 +1,80 @@
+"""Setting a run against another run, or one index against another."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts
+from engine.dashboard.evaluation.bars import with_interval
+from engine.dashboard.evaluation.run_bar import run_name
+from engine.evaluation.figures import OVERALL, figures_of, paired_difference
+from engine.store.runs import Run
+
+
+def choose_other(run: Run, others: Sequence[Run]) -> Run | None:
+    """A list of the runs that this one can be compared with."""
+    by_id = {other.run_id: other for other in others}
+    chosen = st.selectbox(
+        "Compare with",
+        list(by_id),
+        index=None,
+        format_func=lambda run_id: run_name(by_id[run_id]),
+        placeholder="Compare with another run",
+        label_visibility="collapsed",
+        disabled=not others,
+        key=f"other-{run.run_id}",
+        persist_state="session",
+    )
+    return by_id.get(chosen or "")
+
+
+def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> None:
+    """Each method's figure in both runs, and their difference on the queries that they share."""
+    runs, rows = archive.experiments.runs, []
+    ours, theirs = (
+        {f.method: f for f in figures_of(runs.figures(r), OVERALL, metric)} for r in (run, other)
+    )
+    for method in (method for method in ours if method in theirs):
+        first, second = ([t for t in runs.trials(r) if t.method == method] for r in (run, other))
+        change = paired_difference(first, second, metric, run.settings["seed"])
+        rows.append(
+            {
+                "Method": method,
+                "This run": with_interval(ours[method]),
+                "Other run": with_interval(theirs[method]),
+                "Difference": f"{ours[method].value - theirs[method].value:+.3f}",
+                "Shared queries": change.queries if change else 0,
+                "Difference on those": with_interval(change) if change else "",
+            }
+        )
+    parts.heading(f"{metric} in both runs", f"the other is {run_name(other)}", level=3)
+    if rows:
+        st.dataframe(pd.DataFrame(rows), hide_index=True, height="content")
+    else:
+        parts.remark(f"No method has {metric} in both runs.")
+
+
+def compared_indexes(run: Run) -> list[str]:
+    """The `dense` sets that the run compared, if it ran no other method."""
+    names = list(run.settings["methods"])
+    return names if len(names) > 1 and all(name.startswith("dense-") for name in names) else []
+
+
+def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
+    """Each index against the run's first, query for query."""
+    names, trials = compared_indexes(run), archive.experiments.runs.trials(run)
+    first, *others = ([trial for trial in trials if trial.method == name] for name in names)
+    for name, own in zip(names[1:], others, strict=True):
+        change = paired_difference(first, own, metric, run.settings["seed"])
+        if change is None:
+            continue
+        clear = change.low is not None and change.high is not None and change.low * change.high > 0
+        verdict = "more than chance explains" if clear else "no clear difference"
+        sizes = [sum(archive.collection.vector_counts(one).values()) for one in (names[0], name)]
+        parts.notice(
+            f"{metric} of {names[0]} less that of {name}: {with_interval(change)} on "
+            f"the same queries, {verdict}."
+            + (" They now hold {:,} and {:,} anchors.".format(*sizes) if all(sizes) else "")
+        )
