@@ -12,6 +12,12 @@ from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from PIL import Image
+from playwright.sync_api import expect
+
+from engine import Region
+from tests.support.archives import cut, pixels_of, write_slide
+from tests.support.browser import chromium, dashboard, viewer_canvas
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -24,8 +30,8 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run_installed(wheel, tmp_path_factory):
-    """Run a program of a new environment that holds the wheel and borrows our libraries."""
+def scripts(wheel, tmp_path_factory):
+    """The programs of a new environment that holds the wheel and borrows our libraries."""
     home = tmp_path_factory.mktemp("user")
     venv.create(home / "venv")
     paths = sysconfig.get_paths("venv", vars={"base": home / "venv"})
@@ -33,12 +39,17 @@ def run_installed(wheel, tmp_path_factory):
     pip = [sys.executable, "-m", "pip", "--python", python]
     subprocess.run([*pip, "install", "--no-deps", "--no-index", wheel.filename], check=True)
     Path(paths["purelib"], "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return Path(paths["scripts"])
+
+
+@pytest.fixture
+def run_installed(scripts, tmp_path):
     unset = ("PYTHONPATH", "SLIDESCOUT_HOME")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
 
     def run_installed(program, *arguments):
-        command = [Path(paths["scripts"], program), *arguments]
-        return subprocess.check_output(command, cwd=home, env=environment, text=True)
+        command = [scripts / program, *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
     return run_installed
 
@@ -99,3 +110,23 @@ def test_the_installed_package_finds_its_app_and_keeps_data_elsewhere(run_instal
     assert (app / "app.py").is_file()
     assert len(list(app.glob("pages/*.py"))) == len(list(ROOT.glob("pages/*.py"))) > 0
     assert archive == user_data / "slidescout" / "archive"
+
+
+def test_the_installed_command_indexes_searches_and_serves(run_installed, scripts, tmp_path):
+    write_slide(tmp_path / "slides", "colon-1")
+    Image.fromarray(cut(pixels_of("colon-1", 500), Region(250, 250, 300, 260, 25))).save(
+        tmp_path / "query.png"
+    )
+    run_installed("slidescout", "index", "slides", "--archive", "archive")
+    found = json.loads(
+        run_installed("slidescout", "search", "query.png", "--archive", "archive", "--json")
+    )
+    assert (found["hits"][0]["slide_id"], found["hits"][0]["same_tissue"]) == ("colon-1", True)
+
+    served = dashboard(tmp_path / "archive", [scripts / "slidescout"], tmp_path, PYTHONPATH="")
+    with chromium() as browser, served as address:
+        page = browser.new_page()
+        page.goto(address)
+        page.locator("input[type=file]").set_input_files(tmp_path / "query.png")
+        expect(page.get_by_text("this picture is from colon-1")).to_be_visible()
+        viewer_canvas(page)

@@ -40,14 +40,14 @@ def chromium():
 
 
 @contextmanager
-def dashboard(archive, **environment):
+def dashboard(archive, program=(sys.executable, "-m", "engine"), cwd=_ROOT, **environment):
     """Run `slidescout serve` on a free port, and yield its address."""
     log = archive.with_name(f"server-{uuid.uuid4().hex}.log")
-    command = [sys.executable, "-m", "engine", "serve", "--no-browser", "--port", "0"]
+    command = [*program, "serve", "--no-browser", "--port", "0"]
     with log.open("w") as output:
         server = subprocess.Popen(
             [*command, "--archive", str(archive)],
-            cwd=_ROOT,
+            cwd=cwd,
             env={**os.environ, "SLIDESCOUT_HOME": str(archive.parent / "home"), **environment},
             stdout=output,
             stderr=output,
