@@ -43,7 +43,7 @@ def compare_on_features(archive: Archive, folder: Path, seeds: int) -> None:
     scores: defaultdict[str, list[list[float]]] = defaultdict(list)
     for seed in range(seeds):
         started, cpu = time.perf_counter(), time.process_time()
-        tested = archive.train(seed=seed).report.scores
+        tested = archive.train(seed=seed)
         print(
             f"seed {seed}: trained in {time.perf_counter() - started:.0f} s "
             f"({time.process_time() - cpu:.0f} s of CPU); label accuracy {tested.accuracy:.1%}, "

@@ -4,18 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.cases.ranking import Filter
-from engine.cases.results import CaseResult, ModelSummary
+from engine.cases.results import CaseResult, TrainingResult
 from engine.errors import SlideScoutError
 from engine.folders import Paths, is_archive
 from engine.ingest.cluster import choose_runner
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, ignore_progress
-from engine.records import (
-    Failure,
-    IndexReport,
-    SlideInfo,
-    SlideLabels,
-)
+from engine.records import Failure, IndexReport, SlideInfo, SlideLabels
 from engine.regions.libraries import Libraries
 from engine.regions.results import SearchResult, SlideFilter
 from engine.services.collection import Collection
@@ -35,8 +30,10 @@ class Archive:
     """A folder of indexed slides. It holds no file open, and threads and processes may share it.
 
     Its methods are the public interface. Its attributes other than `path` are the dashboard's
-    and the command line's way in, and may change between releases.
+    and the command line's way in, and may change between releases. Get one from `open`.
     """
+
+    path: Path
 
     def __init__(self, path: str | Path, *, create: bool = True) -> None:
         folder = Path(path).expanduser()
@@ -135,9 +132,9 @@ class Archive:
         seed: int = 0,
         embedding_set: str | None = None,
         on_progress: OnProgress = ignore_progress,
-    ) -> ModelSummary:
+    ) -> TrainingResult:
         """Train the slide model on the `target` label column, and predict for every slide."""
-        return self.cases.train(target, seed, embedding_set, on_progress)
+        return self.cases.train(target, seed, embedding_set, on_progress).outcome()
 
     def similar(
         self,

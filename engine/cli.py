@@ -28,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     """The parser of every command."""
     parser = argparse.ArgumentParser(
         prog="slidescout",
+        allow_abbrev=False,
         description="Image search for pathology archives. For research and teaching only.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")

@@ -1,6 +1,7 @@
 """Walking the folders that a user names."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,20 +44,21 @@ def walk(
     on_error: Callable[[Path, OSError], None],
     is_leaf: Callable[[Path], bool] = lambda _: False,
 ) -> Iterator[Path]:
-    """The files at or under `top` in order, and the folders that `is_leaf` keeps whole.
+    """The files at or under `top`, and the folders that `is_leaf` keeps whole.
 
-    Hidden entries and archives are passed over, and so is a link back into a folder being walked.
+    Hidden entries and archives are passed over. A folder is entered once, however many links lead
+    to it, and under its own name if it has one here.
     """
-
-    def visit(path: Path, above: frozenset[Path]) -> Iterator[Path]:
+    pending, entered = deque([top]), set()
+    while pending:
+        path = pending.popleft()
         try:
             if not path.is_dir() or is_leaf(path):
                 yield path
-            elif (real := path.resolve()) not in above and not (above and is_archive(path)):
-                for entry in sorted(path.iterdir()):
+            elif (real := path.resolve()) not in entered and (path == top or not is_archive(path)):
+                entered.add(real)
+                for entry in sorted(path.iterdir(), reverse=True):
                     if not is_hidden(entry):
-                        yield from visit(entry, above | {real})
+                        (pending.append if entry.is_symlink() else pending.appendleft)(entry)
         except OSError as error:
             on_error(path, error)
-
-    return visit(top, frozenset())

@@ -79,7 +79,7 @@ class SlideInfo:
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SlideLabels:
     """New values for one slide: None leaves a value as it is, and empty text clears it."""
 

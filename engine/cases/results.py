@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from engine.arrays import Array
-from engine.cases.report import TrainingReport
+from engine.cases.report import HeldOut, TrainingReport
 from engine.geometry import Region
 
 
@@ -98,7 +98,7 @@ class BankEntry:
     confidence: float | None
     patient: str | None
     site: str | None
-    joined: datetime
+    joined_at: datetime
     by_query: bool
 
 
@@ -115,6 +115,24 @@ class MapPoint:
 
 
 @dataclass(frozen=True)
+class TrainingResult:
+    """How well a new model predicts the `held_out` slides. `confusion` is true by predicted."""
+
+    embedding_set: str
+    target: str
+    seed: int
+    classes: tuple[str, ...]
+    trained_slides: int
+    held_out: HeldOut
+    held_out_slides: int
+    accuracy: float
+    balanced_accuracy: float
+    calibration_error: float
+    confusion: tuple[tuple[int, ...], ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class ModelSummary:
     """The serving model of a set: its run, and the ids of the slides that shaped it."""
 
@@ -123,3 +141,21 @@ class ModelSummary:
     report: TrainingReport
     trained_on: frozenset[str]
     validated_on: frozenset[str]
+
+    def outcome(self) -> TrainingResult:
+        """The part of this that does not depend on how the model is made."""
+        report, scores = self.report, self.report.scores
+        return TrainingResult(
+            embedding_set=self.embedding_set,
+            target=report.target,
+            seed=report.seed,
+            classes=tuple(report.classes),
+            trained_slides=report.trained_slides,
+            held_out=report.held_out,
+            held_out_slides=scores.slides,
+            accuracy=scores.accuracy,
+            balanced_accuracy=scores.balanced_accuracy,
+            calibration_error=scores.calibration_error,
+            confusion=tuple(map(tuple, scores.confusion)),
+            notes=tuple(report.notes),
+        )

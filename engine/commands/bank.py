@@ -33,14 +33,15 @@ def bank(args: argparse.Namespace) -> int:
     entries = [entry for entry in entries if not (args.unconfirmed and entry.label)]
     if args.json:
         for entry in entries:
-            emit(args, asdict(entry) | {"joined": entry.joined.isoformat()}, "")
+            emit(args, asdict(entry) | {"joined_at": entry.joined_at.isoformat()}, "")
         return SUCCESS
     rows = [
         (
             entry.slide_id,
             entry.label,
             predicted_text(entry.predicted_label, entry.confidence),
-            f"{entry.joined.astimezone():%Y-%m-%d %H:%M}" + (" (query)" if entry.by_query else ""),
+            f"{entry.joined_at.astimezone():%Y-%m-%d %H:%M}"
+            + (" (query)" if entry.by_query else ""),
         )
         for entry in entries
     ]

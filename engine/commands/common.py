@@ -16,7 +16,10 @@ Handler = Callable[[argparse.Namespace], int]
 
 def add_command(commands: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
     """Add a command that takes `--archive` and `--json`. The handler's docstring is its help."""
-    parser = commands.add_parser(name, help=handler.__doc__, description=handler.__doc__)
+    # A shortened flag would stop working once a later release had another like it.
+    parser = commands.add_parser(
+        name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
+    )
     parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     parser.set_defaults(handler=handler)

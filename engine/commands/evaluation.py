@@ -131,7 +131,9 @@ def calibrate(args: argparse.Namespace) -> int:
 
 
 def _add_experiment(experiments: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
-    parser = experiments.add_parser(name, help=handler.__doc__, description=handler.__doc__)
+    parser = experiments.add_parser(
+        name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
+    )
     # With a default, these two would undo the same flags given before the experiment's name.
     unset: dict[str, Any] = {"default": argparse.SUPPRESS}
     parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder", **unset)

@@ -7,13 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
-from engine.commands.output import (
-    Answer,
-    answer_each,
-    predicted_text,
-    table_text,
-    warn,
-)
+from engine.commands.output import Answer, answer_each, predicted_text, table_text, warn
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:

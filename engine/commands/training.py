@@ -5,13 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
-from engine.commands.output import (
-    SUCCESS,
-    emit,
-    print_notes,
-    progress_bar,
-    report_files,
-)
+from engine.commands.output import SUCCESS, emit, print_notes, progress_bar, report_files
 
 
 def register(commands: Commands) -> None:
@@ -95,18 +89,14 @@ def train(args: argparse.Namespace) -> int:
             embedding_set=args.embedding_set,
             on_progress=on_progress,
         )
-    report, scores = model.report, model.report.scores
-    print_notes(report.notes)
-    fields = {"embedding_set": model.embedding_set, **asdict(report), **asdict(scores)}
-    fields["held_out_slides"] = fields.pop("slides")
-    del fields["scores"]
+    print_notes(model.notes)
     text = (
-        f"Trained on {report.trained_slides:,} slides of {model.embedding_set}, with "
-        f"{len(report.classes)} classes of {report.target!r}.\nHeld-out accuracy "
-        f"({report.held_out}, {scores.slides:,} slides): {scores.accuracy:.1%}; "
-        f"balanced, {scores.balanced_accuracy:.1%}."
+        f"Trained on {model.trained_slides:,} slides of {model.embedding_set}, with "
+        f"{len(model.classes)} classes of {model.target!r}.\nHeld-out accuracy "
+        f"({model.held_out}, {model.held_out_slides:,} slides): {model.accuracy:.1%}; "
+        f"balanced, {model.balanced_accuracy:.1%}."
     )
-    emit(args, fields, text)
+    emit(args, asdict(model), text)
     return SUCCESS
 
 

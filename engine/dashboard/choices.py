@@ -8,6 +8,7 @@ from pathlib import Path
 import streamlit as st
 
 from engine.dashboard import wording
+from engine.folders import is_hidden
 from engine.records import SlideRecord
 
 _SUBFOLDERS_SHOWN = 2000
@@ -67,6 +68,6 @@ def choose_folder(label: str, *, key: str, help: str | None = None) -> Path | No
 
 def _subfolders(folder: Path) -> list[str]:
     with suppress(OSError, ValueError), os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if entry.is_dir() and entry.name[0] != "."]
+        names = [entry.name for entry in entries if entry.is_dir() and not is_hidden(Path(entry))]
         return sorted(names, key=str.casefold)[:_SUBFOLDERS_SHOWN]
     return []

@@ -24,7 +24,7 @@ def watch(job: Job) -> None:
 def show_jobs(archive: Archive, page: str) -> None:
     """Every job under way, and the outcome of each that this visitor has seen running.
 
-    Word of a success stays on the page where it was first seen, until the next job starts. A
+    Word of a success stays on the page where it was first seen, until another job is started. A
     failure follows the visitor.
     """
     jobs = archive.jobs.latest()
@@ -32,7 +32,7 @@ def show_jobs(archive: Archive, page: str) -> None:
     _watched().update(active)
     seen_on = st.session_state.setdefault(_SEEN_ON, {})
     for job in jobs:
-        outdated = job is not jobs[0] and not job.notes
+        outdated = job.job_id in seen_on and (job.finished_at or 0) < jobs[0].queued_at
         if job.state == "done" and (seen_on.setdefault(job.job_id, page) != page or outdated):
             _watched().discard(job.job_id)
         if not job.active and job.job_id in _watched():

@@ -25,6 +25,7 @@ def index(
     paths: list[str],
     *,
     table: str | None,
+    table_is_upload: bool,
     finest_mpp: float | None,
     mpp: float | None,
     encoder: str | None,
@@ -32,10 +33,10 @@ def index(
 ) -> Outcome:
     """Add slide files and folders."""
     archive = Archive.open(folder)
-    with _used_up(archive, table) as labels:
+    with _used_up(archive, table if table_is_upload else None):
         report = archive.index(
             paths,
-            labels=labels,
+            labels=table,
             mpp=mpp,
             finest_mpp=finest_mpp,
             encoder=encoder,
@@ -51,13 +52,18 @@ def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
 
 
 def import_features(
-    folder: Path, on_progress: OnProgress, path: str, encoder: str, table: str | None
+    folder: Path,
+    on_progress: OnProgress,
+    path: str,
+    encoder: str,
+    table: str | None,
+    table_is_upload: bool,
 ) -> Outcome:
     """Add a folder of feature files."""
     archive = Archive.open(folder)
-    with _used_up(archive, table) as labels:
+    with _used_up(archive, table if table_is_upload else None):
         report = archive.import_features(
-            path, encoder=encoder, labels=labels, on_progress=on_progress
+            path, encoder=encoder, labels=table, on_progress=on_progress
         )
         return _outcome(report)
 
@@ -73,11 +79,9 @@ def embed_patches(
 def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
     """Train the slide model."""
     archive = Archive.open(folder)
-    report = archive.train(
-        target=target, embedding_set=embedding_set, on_progress=on_progress
-    ).report
+    report = archive.train(target=target, embedding_set=embedding_set, on_progress=on_progress)
     summary = f"Trained on {wording.count(report.trained_slides, 'slide')}."
-    return Outcome(summary, tuple(report.notes))
+    return Outcome(summary, report.notes)
 
 
 def encode_and_search(
@@ -99,9 +103,9 @@ def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
 
 
 @contextmanager
-def _used_up(archive: Archive, upload: str | None) -> Iterator[str | None]:
+def _used_up(archive: Archive, upload: str | None) -> Iterator[None]:
     """Delete an uploaded table once its job succeeds: it would outlive the patients it names."""
-    yield upload
+    yield
     if upload:
         archive.collection.discard_upload(Path(upload))
 

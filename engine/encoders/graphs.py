@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import subprocess
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from engine.encoders.interfaces import Output
 from engine.encoders.onnx_runtime import OnnxRuntime
 from engine.encoders.table import EncoderSpec
 from engine.errors import SlideScoutError
-from engine.processes import start_python
+from engine.processes import start_module
 
 _GRAPH_VERSION = 3
 """Raise this when a change makes the same weights give another graph."""
@@ -58,15 +59,20 @@ def _fingerprint(spec: EncoderSpec, weights: Path | None) -> str:
 def _build(spec: EncoderSpec, weights: Path | None, output: Output, path: Path) -> None:
     _log.info("Preparing %s for this machine, once.", spec.name)
     arguments = [spec.name, output, str(path), *([] if weights is None else [str(weights)])]
-    with start_python(
-        ["-m", "engine.encoders.export", *arguments],
+    with start_module(
+        "engine.encoders.export",
+        *arguments,
+        env={**os.environ, "PYTHONUTF8": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
         errors="replace",
     ) as builder:
-        printed, complaints = builder.communicate()
+        try:
+            printed, complaints = builder.communicate()
+        finally:
+            builder.kill()
     if builder.returncode == REFUSED:
         raise SlideScoutError(_last_line(printed))
     if builder.returncode:

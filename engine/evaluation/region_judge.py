@@ -11,9 +11,7 @@ from engine.arrays import unit_rows
 from engine.encoders.loading import load_window_encoder
 from engine.evaluation.metrics import HITS, precision_scores, region_scores
 from engine.evaluation.region_methods import RegionMethod
-from engine.evaluation.region_queries import (
-    RegionQuery,
-)
+from engine.evaluation.region_queries import RegionQuery
 from engine.evaluation.trials import Place, Trial, site_of
 from engine.geometry import iou
 from engine.records import SlideRecord

@@ -8,9 +8,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.evaluation.metrics import HITS, slide_scores
 from engine.evaluation.slide_baselines.cohort import Case
-from engine.evaluation.slide_methods import (
-    RankerMaker,
-)
+from engine.evaluation.slide_methods import RankerMaker
 from engine.evaluation.trials import Place, Trial
 from engine.progress import OnProgress, Progress
 from engine.wording import folded

@@ -5,9 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.exchange.feature_formats import (
-    holds_only_coordinates,
-)
+from engine.exchange.feature_formats import holds_only_coordinates
 from engine.exchange.names import FEATURE_SUFFIXES, feature_stem
 from engine.folders import Found, Paths, as_paths, walk
 from engine.records import Failure
@@ -34,21 +32,19 @@ def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
     def unreadable(path: Path, error: OSError) -> None:
         refuse(path, f"{error.strerror}. Check the folder's permissions.")
 
-    found: dict[Path, Path] = {}
-    refused_before = len(refused)
+    found, refused_before = [], len(refused)
     for file in walk(folder, unreadable):
         if file.suffix.lower() in _UNREAD_SUFFIXES:
             refuse(file, f"{file.suffix} files are not read. Save it as .h5, .pt or .npy.")
         elif file.suffix.lower() in FEATURE_SUFFIXES and not holds_only_coordinates(file):
-            # A folder that is linked to twice gives its files once.
-            found.setdefault(file.parent.resolve() / file.name, file)
+            found.append(file)
     if not found and len(refused) == refused_before:
         refuse(
             folder,
             "has no .h5, .pt or .npy file with features (patch coordinates are not enough). "
             "Give the folder that the feature extractor wrote.",
         )
-    return list(found.values())
+    return found
 
 
 def _best_twin(files: set[Path]) -> Path:

@@ -9,11 +9,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.exchange.feature_formats import (
-    Places,
-    read_contents,
-    read_places,
-)
+from engine.exchange.feature_formats import Places, read_contents, read_places
 
 
 @dataclass(frozen=True)

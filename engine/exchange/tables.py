@@ -10,14 +10,7 @@ from engine.exchange import cells, datasets
 from engine.exchange.delimited import read_delimited
 from engine.exchange.headers import column_name, header_score
 from engine.exchange.layout import Layout, find_layout
-from engine.exchange.sheets import (
-    HEAD_ROWS,
-    SAVE_AS,
-    Line,
-    Sheet,
-    check_size,
-    too_many_rows,
-)
+from engine.exchange.sheets import HEAD_ROWS, SAVE_AS, Line, Sheet, check_size, too_many_rows
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
 from engine.records import SlideLabels
 from engine.wording import some_cells, tally

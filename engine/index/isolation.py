@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from engine.errors import SlideScoutError
-from engine.processes import start_python
+from engine.processes import start_module
 
 ISOLATE_VARIABLE = "SLIDESCOUT_ISOLATE_FAISS"
 MAX_CHILDREN = 4
@@ -59,8 +59,9 @@ class _Child:
     """A process that runs one pickled call at a time."""
 
     def __init__(self) -> None:
-        start = ["-c", f"from {__name__} import serve; serve()"]
-        self._process = start_python(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = start_module(
+            "engine.index.child", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
 
     def run(self, call: Callable[[], Any]) -> tuple[Any, Exception | None]:
         assert self._process.stdin and self._process.stdout

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError, unwritable
 from engine.exchange.tables import LabelTable
 from engine.folders import Paths
@@ -39,6 +40,7 @@ def index_files(
     on_progress: OnProgress = ignore_progress,
 ) -> IndexReport:
     """Add slide files and folders to a region set. Work that is already done is not repeated."""
+    check_weights(embedding_set)
     found = find_slides(paths)
     run = _Run(store, embedding_set, runner)
     run.results += [failed(Path(bad.path), SlideScoutError(bad.error)) for bad in found.refused]

@@ -51,9 +51,13 @@ def similar_regions(
 
     # The query's own patient would draw nearly every vote, and leave the others a few strays.
     places = vote(own)[: (2 * a_slide + 1) * own.sum()] if own.any() else []
-    others = allowed & ~own
-    unvoted, slides_wanted = others.copy(), min(math.ceil(k / a_slide), others.sum())
-    while np.count_nonzero(others & ~unvoted) < slides_wanted and (votes := vote(unvoted)):
+    slides_wanted = math.ceil(k / a_slide)
+    unvoted = allowed & ~own
+    if unvoted.sum() < slides_wanted:
+        unvoted = allowed.copy()
+        unvoted[[place.position for place in places]] = False
+    goal = max(0, unvoted.sum() - slides_wanted)
+    while unvoted.sum() > goal and (votes := vote(unvoted)):
         places += votes
         unvoted[[place.position for place in votes]] = False
     shortlist = Shortlist(taken, a_slide)

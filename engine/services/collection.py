@@ -88,7 +88,7 @@ class Collection:
 
     def discard_upload(self, path: Path) -> None:
         """Delete a file if it is an upload, the archive's own copy. Any other is the user's."""
-        if path.is_relative_to(self.uploads):
+        if path.resolve().is_relative_to(self.uploads.resolve()):
             delete_path(path)
             with suppress(OSError):
                 path.parent.rmdir()

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable, read_label_table
 from engine.folders import Paths
 from engine.ingest.features import import_feature_files, imported_set
 from engine.ingest.indexing import index_files
 from engine.ingest.runners import Runner, run_here
 from engine.ingest.sets import choose_set
-from engine.ingest.staleness import stale_by_set
+from engine.ingest.staleness import is_stale, stale_by_set
 from engine.limits import check_mpp
 from engine.progress import OnProgress, ignore_progress, portion, step_of
 from engine.records import EmbeddingSet, FileResult, IndexReport
@@ -21,7 +22,7 @@ from engine.wording import some_of
 
 
 class Intake:
-    """Work that is already done is never repeated."""
+    """The ways in: slide files, feature files, and slides whose scale was corrected."""
 
     def __init__(self, store: Store, bank: BankEntries) -> None:
         self._store, self._bank = store, bank
@@ -68,7 +69,7 @@ class Intake:
             paths = [self._store.path_of(slide) for slide in slides]
             report = step_of(on_progress, number, len(stale))
             results += index_files(self._store, paths, known, on_progress=report).files
-        return IndexReport(tuple(results))
+        return IndexReport(tuple(results), self._bank.refresh() if results else ())
 
     def import_features(
         self, paths: Paths, encoder: str, labels: str | Path | None, on_progress: OnProgress
@@ -91,14 +92,22 @@ class Intake:
         self, trained: EmbeddingSet, added: Sequence[str], runner: Runner, report: OnProgress
     ) -> tuple[str, ...]:
         snapshot = self._store.catalog.snapshot()
-        absent = [name for name in added if name not in snapshot.members[trained.name]]
-        if not absent:
+        members, slides = snapshot.members[trained.name], map(snapshot.slide, added)
+        paths = [
+            self._store.path_of(slide)
+            for slide in slides
+            if slide.slide_id not in members or is_stale(slide, members[slide.slide_id])
+        ]
+        if not paths:
             return ()
-        paths = [self._store.path_of(snapshot.slides[name]) for name in absent]
-        index_files(self._store, paths, trained, runner=runner, on_progress=report)
+        try:
+            again = index_files(self._store, paths, trained, runner=runner, on_progress=report)
+        except SlideScoutError as error:
+            return (f"{trained.name}: {error}",)
         return (
             f"New slides are encoded twice, since the slide model is of the set {trained.name}. "
             "To end that, train on the set that region search uses.",
+            *(f"{trained.name}: {result.error}" for result in again.files if result.error),
         )
 
     def _tell_slide_search(self, added: Sequence[str], report: OnProgress) -> tuple[str, ...]:

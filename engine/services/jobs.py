@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import psutil
 
-from engine.processes import start_python
+from engine.processes import start_module
 from engine.progress import OnProgress
 from engine.store.folder import Store
 from engine.store.jobs import Job, JobTable
@@ -109,9 +109,9 @@ class Jobs:
             detached = {
                 "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
             }
-        command = ["-m", "engine.services.worker", str(self._folder), job_id]
+        command = ["engine.services.worker", str(self._folder), job_id]
         with log_path(self._folder).open("ab") as log:
-            return start_python(command, stdin=subprocess.PIPE, stdout=log, stderr=log, **detached)
+            return start_module(*command, stdin=subprocess.PIPE, stdout=log, stderr=log, **detached)
 
 
 def log_path(archive_folder: Path) -> Path:

@@ -29,7 +29,7 @@ _UNNAMED = "The query"
 class RegionOptions:
     """See `Archive.search`."""
 
-    k: int = 12
+    k: int = 10
     mpp: float | None = None
     only: SlideFilter = EVERY_SLIDE
     embedding_set: str | None = None

@@ -274,6 +274,9 @@ def test_after_a_new_stride_new_slides_still_reach_the_trained_model(tmp_path):
     assert found.predicted_label
     assert "breast-1" in [hit.slide_id for hit in found.hits]
     assert archive.index(late).notes == ()
+    archive.edit("breast-1", SlideLabels(mpp=4))
+    archive.index(late)
+    assert archive.collection.stale_slides() == []
 
 
 def test_a_slide_kept_in_the_archive_has_an_absolute_path(tmp_path):

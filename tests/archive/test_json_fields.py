@@ -7,12 +7,18 @@ import pytest
 from PIL import Image
 
 from engine import Archive, Region
+from engine.cli import build_parser
 from engine.evaluation.reader_study import StudySettings
+from engine.evaluation.slide_experiment import SlideSettings
 from tests.support.archives import cut, feature_archive, pixels_of, run_json
 
 FILE = "path slide_id status anchors error warnings"
 ROW = "method split_by subset queries patients"
 RUN_ROW = f"{ROW} run_id generated"
+CALIBRATION = (
+    f"{RUN_ROW} alpha_q1 alpha_median alpha_q3 alpha_max recommended_stride recommended_anchors "
+    "recommended_megabytes recommended_seconds"
+)
 REGION = "x y width height angle mirrored"
 MAPPINGS = ("columns", "probabilities", "settings")
 """Their keys are the user's columns, the user's labels, and an experiment's own settings."""
@@ -37,24 +43,30 @@ FIELDS = {
     "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "
     + at_cutoffs("mIoU mSim precision"),
     "evaluate slides --methods mean": f"{RUN_ROW} {at_cutoffs('mMV Acc_MV NDCG')}",
-    "calibrate --samples 2 --scales 2": f"{RUN_ROW} alpha_q1 alpha_median alpha_q3 alpha_max "
-    "recommended_stride recommended_anchors recommended_megabytes recommended_seconds",
+    "calibrate --samples 2 --scales 2": CALIBRATION,
+    "calibrate --samples 2 --scales 2 --sweep 112 --sweep-slides 1 --sweep-queries 1": (
+        f"{CALIBRATION} anchors megabytes index_seconds mTPQ {at_cutoffs('mIoU mSim')}"
+    ),
     "runs": "run_id kind finished_at title settings notes generated",
+    "runs {run}": f"{RUN_ROW} {at_cutoffs('mMV Acc_MV NDCG')}",
     "studies": "study_id created_at title set_name other_patients seed",
     "studies {study}": f"{ROW} order_quality mean_similarity consistency",
     "train": "embedding_set target seed classes trained_slides held_out held_out_slides accuracy "
-    "balanced_accuracy calibration_error confusion best_epoch notes curves "
-    + under("curves", "train_loss validation_loss validation_accuracy"),
+    "balanced_accuracy calibration_error confusion notes",
     "similar colon-1 absent": "query slide_id embedding_set target predicted_label confidence "
     "probabilities unsure unusual joined trained_on notes seconds error hits "
     + under("hits", "slide_id score label predicted_label confidence patient site hospital"),
     "similar-patches colon-1:0": "query hits "
     + under("hits", "score label predicted_label patch patch.slide_id patch.index patch.region ")
     + f" {under('hits.patch.region', REGION)}",
-    "bank": "slide_id label predicted_label confidence patient site joined by_query",
+    "bank": "slide_id label predicted_label confidence patient site joined_at by_query",
     "confirm colon-1 adenocarcinoma": "slide_id label",
     "export {folder}/bank.csv": "path slides",
     "doctor": "check status detail",
+    "embed-patches --encoder resnet18": FILE,
+    "finetune --encoder resnet18 --name ours": "name weights slides patches accuracy_before "
+    "accuracy notes",
+    "demo": "archive examples",
     "import-features {features} --encoder other": FILE,
     "remove breast-1": "slide_id status",
 }
@@ -83,16 +95,27 @@ def places(cohort_archive, tmp_path):
         "slides": archive.slide("colon-1").path.parent,
         "features": feature_archive(tmp_path).path / "features",
         "query": query,
+        "run": archive.experiments.slides(SlideSettings(["mean"])).run_id,
         "study": study.study_id,
         "folder": tmp_path,
     }
 
 
-def test_each_command_prints_exactly_its_pinned_fields(places, capsys):
-    printed = {}
+def test_each_command_prints_exactly_its_pinned_fields(places, capsys, monkeypatch):
+    # Their work is tested elsewhere, and slow.
+    monkeypatch.setattr("engine.demo.build.build_demo", lambda *_, **__: None)
+    monkeypatch.setattr("engine.services.slide_search.finetuning._MOST_PATCHES_A_SLIDE", 1)
+    printed, intervals = {}, set()
     for command in FIELDS:
         words = [word.format(**places) for word in command.split()]
         _, lines, _ = run_json(capsys, *words, "--archive", places["archive"])
         # A metric has its interval only where several patients were asked.
-        printed[command] = {re.sub("_(low|high)$", "", name) for name in names_in(lines)}
+        intervals |= {name for name in names_in(lines) if name.endswith(("_low", "_high"))}
+        printed[command] = names_in(lines) - intervals
+    assert {"mMV@5_low", "mMV@5_high", "mIoU@1_low", "mIoU@1_high"} <= intervals
     assert printed == {command: set(names.split()) for command, names in FIELDS.items()}
+
+
+def test_every_command_that_prints_results_is_pinned():
+    commands = set(re.findall(r"(?m)^    ([a-z-]+)(?: |$)", build_parser().format_help()))
+    assert commands - {command.split()[0] for command in FIELDS} == {"serve"}

@@ -56,6 +56,7 @@ def call_lines(name, function):
 
 def surface():
     lines, seen = [f"engine.{name}" for name in engine.__all__], set()
+    lines += [f"Archive.{name}" for name in typing.get_type_hints(engine.Archive)]
     for value in (engine.Progress, engine.Region, engine.SlideRegion, engine.SlideLabels):
         lines += [*call_lines(value.__name__, value), *value_lines(value, seen)]
     for name, method in inspect.getmembers(engine.Archive, inspect.isroutine):

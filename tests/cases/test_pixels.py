@@ -70,8 +70,8 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
     assert sum(f.anchors for f in chosen.files) < sum(f.anchors for f in everything.files)
     assert {f.status for f in cases.embed_patches("resnet18").files} == {"unchanged"}
 
-    report = archive.train().report
-    assert (report.trained_slides, report.scores.accuracy) == (4, 1.0)
+    report = archive.train()
+    assert (report.trained_slides, report.accuracy) == (4, 1.0)
     assert any("CLAM, which chose the patches" in note for note in report.notes)
     result = archive.similar(draw(tmp_path / "new.png", "gland", 9), mpp=0.5)
     assert (result.predicted_label, result.joined) == ("gland", True)

@@ -196,5 +196,5 @@ def test_an_archive_and_a_file_servers_folders_are_not_features(tmp_path):
     write_h5(tmp_path / "archive" / "vectors" / "bag.h5", features=BAG)
     (tmp_path / "archive" / "archive.duckdb").touch()
     (tmp_path / "cohort" / "loop").symlink_to(tmp_path)
-    (tmp_path / "second-name").symlink_to(tmp_path / "cohort")
+    (tmp_path / "a-second-name").symlink_to(tmp_path / "cohort")
     assert find_feature_files(tmp_path).files == [wanted]

@@ -124,7 +124,9 @@ def test_camelyon16_in_both_layouts(read):
     assert old["test_001"].columns == {"histological_type": "IDC", "lesion_size": "Macro"}
     assert [labels.label for labels in old.values()] == ["Tumor", "Normal"]
     new = by_name(read("image,type,class,center\ntumor_001.tif,tumor,micro,1\n"))
-    assert new["tumor_001.tif"] == SlideLabels(None, None, "1", "tumor", None, {"class": "micro"})
+    assert new["tumor_001.tif"] == SlideLabels(
+        hospital="1", label="tumor", columns={"class": "micro"}
+    )
 
 
 def test_a_gdc_sheet_does_not_call_normal_tissue_cancer(read):
@@ -242,5 +244,7 @@ def test_public_tables_mean_what_they_should(shared_data):
     assert Counter(r.label for r in gdc) == {"KIRC": 519, "KIRP": 300, "KICH": 109, "Normal": 12}
     assert {(row.site, len(row.patient)) for row in gdc} == {("Urinary", 12)}
     first = next(iter(load("tcga/labels.csv").values()))
-    assert first == SlideLabels("TCGA-02-0004", "Brain", "02", "GBM", None, {"split": "val"})
+    assert first == SlideLabels(
+        patient="TCGA-02-0004", site="Brain", hospital="02", label="GBM", columns={"split": "val"}
+    )
     assert load("slides/labels.csv")["pdac-tru-cut_HE1"].mpp == 1.0096

@@ -1,12 +1,13 @@
 """From files to the right rectangle, with the real encoder."""
 
 import itertools
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from engine import Archive, Region, SlideRegion, SlideScoutError
+from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from engine.demo.tissue import draw_tissue
 from engine.evaluation.region_queries import QUERY_KINDS, region_queries
 from engine.geometry import iou, shared_area
@@ -191,3 +192,12 @@ def test_other_patients_hits_are_the_same_whether_or_not_the_own_is_left_out(coh
     mixed = [hit for hit in cohort_archive.search(image).hits if hit.slide_id != name]
     best_alone, best_mixed = ({h.slide_id: h for h in hits[::-1]} for hits in (alone, mixed))
     assert best_mixed == best_alone
+
+
+def test_hits_spread_over_the_slides_of_an_archive_of_one_patient(cohort_archive, tmp_path):
+    archive = Archive.open(shutil.copytree(cohort_archive.path, tmp_path / "copy"))
+    for name in COHORT:
+        archive.edit(name, SlideLabels(patient="one"))
+    same, *similar = archive.search(cut(pixels_of("colon-1"), REGION)).hits
+    assert same.same_tissue
+    assert len({hit.slide_id for hit in similar}) >= 4

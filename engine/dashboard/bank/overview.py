@@ -111,7 +111,7 @@ def _map_chart(points: pd.DataFrame) -> Chart:
 
 
 def _growth_chart(entries: Sequence[BankEntry]) -> Chart:
-    joined = pd.to_datetime([entry.joined for entry in entries], utc=True)
+    joined = pd.to_datetime([entry.joined_at for entry in entries], utc=True)
     totals = pd.crosstab(joined, pd.Index([_standing(entry) for entry in entries])).cumsum()
     totals = totals.iloc[:: -(len(totals) // _MOST_STEPS + 1)].sort_index()
     # The line starts from nothing and runs up to now, so that a single import shows as a step.

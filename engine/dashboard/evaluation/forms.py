@@ -7,11 +7,7 @@ from engine.dashboard import wording
 from engine.encoders.table import ENCODERS
 from engine.evaluation.alpha import MOST_SAMPLES, AlphaSettings
 from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.region_experiment import (
-    MOST_QUERIES,
-    QUERY_CHOICES,
-    RegionSettings,
-)
+from engine.evaluation.region_experiment import MOST_QUERIES, QUERY_CHOICES, RegionSettings
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.slide_methods import SLIDE_METHODS
 from engine.evaluation.slide_protocols import PROTOCOLS

@@ -12,9 +12,7 @@ from engine.dashboard import job_status, parts
 from engine.dashboard.evaluation import forms, tasks
 from engine.evaluation.alpha import AlphaSettings
 from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.region_experiment import (
-    RegionSettings,
-)
+from engine.evaluation.region_experiment import RegionSettings
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.progress import OnProgress
 from engine.services.jobs import Outcome

@@ -13,6 +13,7 @@ from engine.regions.results import SlideFilter
 from engine.services.regions import RegionOptions
 
 MOST_HITS_SHOWN = 60
+_USUAL_HITS = 12
 
 
 def region_options(archive: Archive, slides: Sequence[SlideRecord]) -> RegionOptions:
@@ -22,7 +23,7 @@ def region_options(archive: Archive, slides: Sequence[SlideRecord]) -> RegionOpt
         label = _any_of("Only this diagnosis", column_values(slides, "label"), "Any diagnosis")
         patients = sorted({slide.patient_or_id for slide in slides})
         patient = _any_of("Leave out this patient", patients, "No one")
-        k = st.slider("Number of results", 1, MOST_HITS_SHOWN, RegionOptions.k)
+        k = st.slider("Number of results", 1, MOST_HITS_SHOWN, _USUAL_HITS)
         mpp = st.number_input(
             "Scale of the image, in µm per pixel",
             *MPP_RANGE,

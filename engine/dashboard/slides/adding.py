@@ -33,7 +33,7 @@ def add_slides(archive: Archive) -> None:
         files = st.file_uploader(
             "They are kept in the archive's folder", accept_multiple_files=True
         )
-    table = _choose_table(folder)
+    table = _choose_table(archive, folder)
     with st.expander("Options"):
         mpp = st.number_input(
             "Scale of slides that state none, in µm per pixel",
@@ -64,6 +64,7 @@ def add_slides(archive: Archive) -> None:
                     tasks.index,
                     [str(path) for path in paths],
                     table=labels,
+                    table_is_upload=not isinstance(table, Path),
                     finest_mpp=finest_mpp,
                     mpp=mpp,
                     encoder=encoder,
@@ -87,7 +88,7 @@ def add_features(archive: Archive) -> None:
         placeholder="Its name, such as UNI",
         help="Only features of the same name are compared with each other.",
     ).strip()
-    table = _choose_table(folder)
+    table = _choose_table(archive, folder)
     if st.button("Start importing", type="primary"):
         with parts.showing_errors():
             if not folder:
@@ -96,7 +97,14 @@ def add_features(archive: Archive) -> None:
                 raise SlideScoutError("Name the encoder that made the files. Any name will do.")
             labels = _table_for_job(archive, table)
             job_status.watch(
-                archive.jobs.start("Importing", tasks.import_features, str(folder), encoder, labels)
+                archive.jobs.start(
+                    "Importing",
+                    tasks.import_features,
+                    str(folder),
+                    encoder,
+                    labels,
+                    not isinstance(table, Path),
+                )
             )
 
 
@@ -111,14 +119,21 @@ def add_labels(archive: Archive) -> None:
             parts.bullet_list(notes)
 
 
-def _choose_table(folder: Path | None) -> Path | UploadedFile | None:
+def _choose_table(archive: Archive, folder: Path | None) -> Path | UploadedFile | None:
     """An uploaded table, or else the one named `labels` in or beside the folder."""
     upload = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
     if upload or folder is None:
         return upload
     nearby = (place / name for place in (folder, folder.parent) for name in _TABLE_NAMES)
     found = next(filter(os.path.isfile, nearby), None)
-    return found if found and st.checkbox(f"Use {parts.literal(str(found))}", True) else None
+    if found is None:
+        return None
+    # Unasked, an old table must not undo labels that were corrected since.
+    unlabelled = not any(slide.label for slide in archive.collection.slides())
+    effect = "Its values replace those of any slide that it names"
+    return (
+        found if st.checkbox(f"Use {parts.literal(str(found))}", unlabelled, help=effect) else None
+    )
 
 
 def _table_for_job(archive: Archive, table: Path | UploadedFile | None) -> str | None:

@@ -26,6 +26,8 @@ class BankEntries:
 
     def refresh(self, on_progress: OnProgress = ignore_progress) -> tuple[str, ...]:
         """Bring the default bank up to date now, and not at the next search. Returns notes."""
+        if not slide_sets(self._store.catalog.snapshot()):
+            return ()
         try:
             self._banks.get(None, on_progress)
         except SlideScoutError as error:
@@ -51,7 +53,7 @@ class BankEntries:
             for row, slide in enumerate(opened.bank.slides)
             if (arrival := arrivals.get(slide.slide_id))
         ]
-        return sorted(entries, key=lambda entry: entry.joined, reverse=True)
+        return sorted(entries, key=lambda entry: entry.joined_at, reverse=True)
 
     def map(self, embedding_set: str | None = None) -> list[MapPoint]:
         """The bank on a plane, where similar slides lie close together."""

@@ -40,7 +40,7 @@ class CaseOptions:
     @property
     def origin(self) -> SlideLabels:
         """What is said of the query's patient and site."""
-        return SlideLabels(self.patient or None, self.site or None)
+        return SlideLabels(patient=self.patient or None, site=self.site or None)
 
     def as_asked(self, name: str, slide: SlideRecord, bank: Bank) -> SlideRecord:
         """The slide as it is described here. Refuses a filter that lacks its model or label."""
