@@ -7,24 +7,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from engine.archive import Archive
-    from engine.errors import SlideScoutError
-    from engine.geometry import Region
-    from engine.progress import Progress
-    from engine.records import SlideLabels
-    from engine.regions.results import SlideRegion
+    from engine.archive import Archive as Archive
+    from engine.cases.results import CaseHit as CaseHit
+    from engine.cases.results import CaseResult as CaseResult
+    from engine.cases.results import TrainingResult as TrainingResult
+    from engine.errors import SlideScoutError as SlideScoutError
+    from engine.geometry import Region as Region
+    from engine.progress import Progress as Progress
+    from engine.records import Failure as Failure
+    from engine.records import FileResult as FileResult
+    from engine.records import IndexReport as IndexReport
+    from engine.records import SlideInfo as SlideInfo
+    from engine.records import SlideLabels as SlideLabels
+    from engine.regions.results import Hit as Hit
+    from engine.regions.results import SearchResult as SearchResult
+    from engine.regions.results import SlideRegion as SlideRegion
 
 __version__ = "1.0.0"
-__all__ = ["Archive", "Progress", "Region", "SlideLabels", "SlideRegion", "SlideScoutError"]
 
-_HOMES = {
-    "Archive": "engine.archive",
-    "Progress": "engine.progress",
-    "Region": "engine.geometry",
-    "SlideLabels": "engine.records",
-    "SlideRegion": "engine.regions.results",
-    "SlideScoutError": "engine.errors",
+_PUBLIC = {
+    "engine.archive": ("Archive",),
+    "engine.cases.results": ("CaseHit", "CaseResult", "TrainingResult"),
+    "engine.errors": ("SlideScoutError",),
+    "engine.geometry": ("Region",),
+    "engine.progress": ("Progress",),
+    "engine.records": ("Failure", "FileResult", "IndexReport", "SlideInfo", "SlideLabels"),
+    "engine.regions.results": ("Hit", "SearchResult", "SlideRegion"),
 }
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

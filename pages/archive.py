@@ -66,4 +66,4 @@ elif not (found := listing.matching(slides, words)):
 elif view == "Table":
     listing.show_table(archive, found)
 else:
-    listing.show_gallery(archive, found)
+    listing.show_gallery(archive, sorted(found, key=lambda slide: not slide.has_pixels))

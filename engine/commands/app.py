@@ -30,7 +30,7 @@ def demo(args: argparse.Namespace) -> int:
     with progress_bar() as on_progress:
         build_demo(folder, download=args.download, on_progress=on_progress)
     fields = {"archive": str(folder.resolve()), "examples": str(folder.resolve() / "examples")}
-    emit(args, fields, f"The demo archive is ready in {folder}")
+    emit(args, fields, f"The demo is ready in {folder}. `slidescout demo` opens it.")
     return SUCCESS if args.no_serve or args.json else _serve(args, folder)
 
 

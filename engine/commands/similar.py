@@ -94,8 +94,9 @@ def _result_text(result: "CaseResult") -> str:
         "a training slide": result.trained_on,
         f"joined the bank as {result.slide_id}": result.joined,
     }
-    predicted = predicted_text(result.predicted_label, result.confidence) or "nothing"
-    heading = "; ".join([f"predicted {predicted}", *(mark for mark in marks if marks[mark])])
+    predicted = predicted_text(result.predicted_label, result.confidence)
+    verdict = f"predicted {predicted}" if predicted else "no model is trained"
+    heading = "; ".join([verdict, *(mark for mark in marks if marks[mark])])
     rows = [
         (
             h.slide_id,

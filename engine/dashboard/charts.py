@@ -43,7 +43,12 @@ def attention_chart(weights: Array, boxes: Array | None) -> Chart:
             alt.Chart(patches, height=200)
             .mark_area(color=ACCENT, interpolate="step")
             .encode(
-                x=alt.X("Patch:Q", title="Patches, most attended first", scale={"nice": False}),
+                x=alt.X(
+                    "Patch:Q",
+                    title="Patches, most attended first",
+                    scale={"nice": False},
+                    axis=alt.Axis(tickMinStep=1),
+                ),
                 y=alt.Y("Attention:Q", axis=alt.Axis(format="%")),
                 tooltip=[share],
             )

@@ -78,6 +78,11 @@ def available_region_methods(snapshot: Snapshot) -> list[str]:
     ]
 
 
+def compares_indexes(methods: Sequence[str]) -> bool:
+    """Whether the methods are several `dense` sets, and nothing else."""
+    return len(methods) > 1 and all(name.startswith("dense-") for name in methods)
+
+
 def measure_regions(
     libraries: Libraries, settings: RegionSettings, on_progress: OnProgress
 ) -> Measurement:
@@ -100,7 +105,7 @@ def measure_regions(
     if "urica" not in usable:
         notes.append("To compare with urica, index the same slides with `--method urica`.")
     searched, caveats = library.embedding_set.name, [_MERGING_NOTE]
-    if len(names) > 1 and all(name.startswith("dense-") for name in names):
+    if compares_indexes(names):
         searched, caveats = f"{len(names)} indexes compared", [KEYPOINT_NOTE]
     return Measurement(
         f"{asked:,} {settings.queries} queries, {searched}",

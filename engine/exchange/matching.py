@@ -29,6 +29,8 @@ class SlideName(Generic[Key]):
     slide_id: str
     path: str | Path
     patient: str | None = None
+    expected: bool = True
+    """Whether the table's having no row for it is worth a note."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def match_labels(table: LabelTable, names: Sequence[SlideName[Key]]) -> LabelMat
         labels[slide.key] = _sparing_normal_tissue(merged, slide)
         conflicts += [f"{slide.slide_id}, {dispute}" for dispute in disputes]
     unused = [row for row in table.rows if row.place not in used]
-    unlabelled = [slide.slide_id for slide in names if slide.key not in labels]
+    unlabelled = [slide.slide_id for slide in names if slide.expected and slide.key not in labels]
     notes = (
         *table.notes,
         *tally(_listed(unused), "Rows that match no slide"),

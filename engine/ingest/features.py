@@ -80,7 +80,8 @@ def import_feature_files(
     finally:
         sweep(store)
     record_outcomes(store, run.results)
-    match = match_table(table, list(store.catalog.snapshot().slides.values()))
+    added = {result.slide_id for result in run.results if result.slide_id}
+    match = match_table(table, list(store.catalog.snapshot().slides.values()), added)
     notes = (*match.notes, *save_labels(store, match.labels))
     return IndexReport(tuple(sorted(run.results, key=lambda result: result.path)), notes)
 

@@ -161,6 +161,6 @@ class _Run:
 def _warnings(slide: SlideRecord) -> tuple[str, ...]:
     unknown = (
         f"No scale is stated, so a 20x scan ({ASSUMED_MPP} µm/px) is assumed. "
-        "If that is wrong, index again and give the scale (--mpp), or an mpp column in the table."
+        "If that is wrong, correct it on the slide's page, in the label table, or with --mpp."
     )
     return slide.warnings if slide.mpp else (*slide.warnings, unknown)

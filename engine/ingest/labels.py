@@ -1,6 +1,6 @@
 """Giving slides their labels and scale, from tables, names and edits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,11 +36,25 @@ def with_name_labels(slide: SlideRecord) -> SlideRecord:
     return with_labels(slide, labels_from_name(slide.slide_id))
 
 
-def match_table(table: LabelTable | None, slides: Sequence[SlideRecord]) -> LabelMatch[str]:
-    """The table's labels for each slide, keyed by the slide's stored path."""
+def match_table(
+    table: LabelTable | None, slides: Sequence[SlideRecord], added: Collection[str] | None = None
+) -> LabelMatch[str]:
+    """The table's labels for each slide, keyed by the slide's stored path.
+
+    If the table came with some files, only the slides `added`, by id, are expected to have a row.
+    """
     if table is None:
         return LabelMatch({}, ())
-    names = [SlideName(slide.path, slide.slide_id, slide.path, slide.patient) for slide in slides]
+    names = [
+        SlideName(
+            slide.path,
+            slide.slide_id,
+            slide.path,
+            slide.patient,
+            added is None or slide.slide_id in added,
+        )
+        for slide in slides
+    ]
     return match_labels(table, names)
 
 

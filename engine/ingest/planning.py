@@ -52,7 +52,9 @@ def plan_run(
     new = [_new_record(file, earlier.get(file.path), mpp) for file in unknown]
     succeeded = {slide.slide_id for slide in earlier.values()}
     staying = [slide for slide in archived if slide.slide_id not in succeeded]
-    match = match_table(table, [*staying, *new])
+    contents = {file.content_id for file in files}
+    added = {slide.slide_id for slide in [*staying, *new] if slide.content_id in contents}
+    match = match_table(table, [*staying, *new], added)
     plan.notes += [*match.notes, *save_labels(store, match.labels)]
     if changed := [slide.slide_id for slide in earlier.values() if slide.has_pixels]:
         plan.notes.append(

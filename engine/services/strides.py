@@ -34,7 +34,7 @@ class Advice:
         """What the recommendation is worth."""
         ends = {
             STRIDES[0]: "This is the narrowest stride that can be indexed. ",
-            STRIDES[-1]: "This is the widest stride for which the paper's bounds hold. ",
+            STRIDES[-1]: "This is the cap, half a window: the paper's analysis goes no wider. ",
         }
         loose = "The bounds are loose, so confirm a stride with a measured sweep."
         return ends.get(self.recommended.stride, "") + loose

@@ -55,7 +55,7 @@ def call_lines(name, function):
 
 
 def surface():
-    lines, seen = [f"engine.{name}" for name in engine.__all__], set()
+    lines, seen = [f"engine.{getattr(engine, name).__name__}" for name in engine.__all__], set()
     lines += [f"Archive.{name}" for name in typing.get_type_hints(engine.Archive)]
     for value in (engine.Progress, engine.Region, engine.SlideRegion, engine.SlideLabels):
         lines += [*call_lines(value.__name__, value), *value_lines(value, seen)]
@@ -76,9 +76,9 @@ def test_nothing_has_become_public_unpinned():
     assert set(surface()) - set(PINNED.read_text().splitlines()) == set()
 
 
-def test_every_public_method_is_in_the_manual():
+def test_every_public_name_is_in_the_manual():
     page = (PINNED.parents[2] / "docs/command-line-and-python.md").read_text(encoding="utf-8")
-    names = {*re.findall(r"(?m)^(?:Archive|engine)\.(\w+)", "\n".join(surface()))}
+    names = {*re.findall(r"(?m)^(?:[A-Z]\w+|engine)\.(\w+)", "\n".join(surface()))}
     assert {name for name in names if not re.search(rf"[.`]{name}[(`]", page)} == set()
 
 

@@ -66,3 +66,12 @@ def test_another_encoders_features_join_the_same_slide(empty, tmp_path):
     assert outcomes(empty, other, "other") == [("a", "unchanged")]
     assert outcomes(empty, save(other, np.ones((4, 5))), "other") == [("a", "indexed")]
     assert [s.name for s in empty.cases.sets()] == ["imported-other", "imported-toy"]
+
+
+def test_a_table_need_not_name_slides_from_earlier_imports(empty, tmp_path):
+    outcomes(empty, save(tmp_path / "old" / "a.npy", bag("glioma", 0)))
+    for number, name in enumerate("bc", 1):
+        save(tmp_path / "new" / f"{name}.npy", bag("glioma", number))
+    (tmp_path / "labels.csv").write_text("slide_id,label\nb,glioma")
+    report = empty.import_features(tmp_path / "new", encoder="toy", labels=tmp_path / "labels.csv")
+    assert report.notes == ("Slides that have no row (1): c.",)

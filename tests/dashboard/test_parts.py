@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
+from engine import Hit, SearchResult
 from engine.dashboard import parts, tasks, theme, wording
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.layers import heat_picture
+from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.progress import ignore_progress
@@ -87,3 +89,12 @@ def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_arc
     assert feature_archive.slide("new").patient == "p99"
     result = feature_archive.history.get("chosen").filtered
     assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)
+
+
+def test_hits_far_below_the_best_are_marked_weak(archive):
+    name = archive.slides()[0].slide_id
+    hits = tuple(Hit(name, Region(99, 99, 50, 50), score) for score in (0.7, 0.5, 0.3))
+    search = RegionSearch("Query", RegionOptions(), SearchResult(hits, 0), (50, 50))
+    answer = sort_hits(archive, search)
+    assert [one.weak for one in answer.others.hits] == [False, False, True]
+    assert answer.ranked[2].measures.startswith("weak, 0.30")

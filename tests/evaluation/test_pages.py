@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -130,4 +131,4 @@ def test_an_applied_stride_is_compared_on_similar_tissue(archive):
     names = [known.name for known in archive.collection.region_sets()]
     archive.experiments.regions(RegionSettings(names, count=2))
     shown = words(visit(archive, "metrics"))
-    assert "mSim@5 of dense-resnet18-stride112 less that of dense-resnet18:" in shown
+    assert re.search(r"mSim@5 changes by .* from dense-resnet18 to dense-resnet18-stride112", shown)

@@ -96,7 +96,9 @@ def test_large_cohorts_match_and_get_short_notes(match):
 
 def test_a_barcode_gives_patient_hospital_and_tissue():
     assert labels_from_name(f"{TUMOUR}.svs") == SlideLabels(
-        "TCGA-AB-0001", hospital="AB", columns={"tissue_type": "Tumor", "preparation": "FFPE"}
+        patient="TCGA-AB-0001",
+        hospital="AB",
+        columns={"tissue_type": "Tumor", "preparation": "FFPE"},
     )
     assert labels_from_name(NORMAL).columns == {"tissue_type": "Normal", "preparation": "Frozen"}
     assert labels_from_name("TCGA-AB-00012") is None

@@ -26,7 +26,11 @@ def show_sites(model: ModelSummary, entries: Sequence[BankEntry]) -> None:
     if len(by_site) < 2:
         return
     table = pd.DataFrame(_row(site, own) for site, own in by_site.items()).sort_values("Right")
-    parts.heading("By site", "weakest first; Review lists the wrong answers", level=3)
+    parts.heading(
+        "By site",
+        "weakest first. In Review, choose the site and tick “unseen” for its wrong answers",
+        level=3,
+    )
     share = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1)
     st.dataframe(table, hide_index=True, height="content", column_config={"Right": share})
 

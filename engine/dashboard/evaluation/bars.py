@@ -32,8 +32,9 @@ def with_interval(figure: Figure) -> str:
     if figure.low is None or figure.high is None:
         return f"{figure.value:.3f}"
     # Rounding must not push the interval off its own value, as in "0.999 (1.00 to 1.00)".
-    places = 2 if round(figure.low, 2) <= round(figure.value, 3) <= round(figure.high, 2) else 3
-    return f"{figure.value:.3f} ({figure.low:.{places}f} to {figure.high:.{places}f})"
+    holds = round(figure.low, 2) <= round(figure.value, 3) <= round(figure.high, 2)
+    places = 2 if holds and not 0 < figure.high - figure.low < 0.03 else 3
+    return f"{figure.value:z.3f} ({figure.low:z.{places}f} to {figure.high:z.{places}f})"
 
 
 def bar_rows(figures: Sequence[Figure], compared: Sequence[Figure] = ()) -> pd.DataFrame:

@@ -56,15 +56,9 @@ def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> Non
         parts.remark(f"No method has {metric} in both runs.")
 
 
-def compared_indexes(run: Run) -> list[str]:
-    """The `dense` sets that the run compared, if it ran no other method."""
-    names = list(run.settings["methods"])
-    return names if len(names) > 1 and all(name.startswith("dense-") for name in names) else []
-
-
 def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
     """Each index against the run's first, query for query."""
-    names, trials = compared_indexes(run), archive.experiments.runs.trials(run)
+    names, trials = run.settings["methods"], archive.experiments.runs.trials(run)
     first, *others = ([trial for trial in trials if trial.method == name] for name in names)
     for name, own in zip(names[1:], others, strict=True):
         change = paired_difference(first, own, metric, run.settings["seed"])
@@ -72,9 +66,9 @@ def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
             continue
         clear = change.low is not None and change.high is not None and change.low * change.high > 0
         verdict = "more than chance explains" if clear else "no clear difference"
-        sizes = [sum(archive.collection.vector_counts(one).values()) for one in (names[0], name)]
+        sizes = [sum(archive.collection.vector_counts(one).values()) for one in (name, names[0])]
         parts.notice(
-            f"{metric} of {names[0]} less that of {name}: {with_interval(change)} on "
-            f"the same queries, {verdict}."
-            + (" They now hold {:,} and {:,} anchors.".format(*sizes) if all(sizes) else "")
+            f"On the same queries, {metric} changes by {with_interval(change)} from {name} to "
+            f"{names[0]}: {verdict}."
+            + (" Anchors go from {:,} to {:,}.".format(*sizes) if all(sizes) else "")
         )

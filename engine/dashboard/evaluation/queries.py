@@ -75,10 +75,10 @@ def _row(trial: Trial, metric: str) -> dict[str, object]:
 def _show_slide_heading(archive: Archive, run: Run, trial: Trial) -> None:
     slide = archive.collection.slide(trial.query.slide_id)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        parts.slide_heading(slide)
         if st.button("Search with it", help="With the archive's own model, not this run's"):
             options = CaseOptions(same_site=True, embedding_set=run.settings["embedding_set"])
             find_cases(archive, slide, options)
+        parts.slide_heading(slide)
 
 
 def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> None:

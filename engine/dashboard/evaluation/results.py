@@ -13,7 +13,6 @@ from engine.dashboard.evaluation import bars, tables
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.evaluation.comparing import (
     choose_other,
-    compared_indexes,
     show_differences,
     show_index_differences,
 )
@@ -21,6 +20,7 @@ from engine.dashboard.evaluation.confusion import show_confusion
 from engine.dashboard.evaluation.run_bar import show_notes
 from engine.dashboard.navigation import go
 from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, figures_of
+from engine.evaluation.region_experiment import compares_indexes
 from engine.store.runs import Figure, Run
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
@@ -33,7 +33,8 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     """The controls, then a chart or a confusion matrix, then tables and notes."""
     figures = [f for f in archive.experiments.runs.figures(run) if tables.meaning(f.metric)]
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
-    headline = "mSim@5" if compared_indexes(run) else _HEADLINES[run.kind]
+    of_indexes = compares_indexes(run.settings["methods"])
+    headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = st.segmented_control(
             "View",
@@ -60,7 +61,7 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     if view == _CONFUSION:
         show_confusion(archive, run)
     else:
-        if compared_indexes(run):
+        if of_indexes:
             show_index_differences(archive, run, metric)
         elif view != OVERALL:
             _show_weakest(archive, run, figures_of(figures, view, metric))

@@ -1,12 +1,15 @@
 """Telling a region search's hits apart in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.archive import Archive
 from engine.dashboard import wording
 from engine.records import SlideRecord
 from engine.regions.results import Hit
 from engine.services.searches import RegionSearch
+
+_WEAK_SHARE = 0.6
+"""A small archive runs out of like tissue. Hits under this share of the best only fill the list."""
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,12 @@ class RankedHit:
     hit: Hit
     slide: SlideRecord
     magnification: str | None
+    weak: bool = False
 
     @property
     def measures(self) -> str:
         """The score, the angle and the magnification."""
-        score = f"score {self.hit.score:.2f}"
+        score = f"{'weak,' if self.weak else 'score'} {self.hit.score:.2f}"
         return wording.joined(score, wording.turn(self.hit.region), self.magnification)
 
 
@@ -58,6 +62,10 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
         origins.append(archive.collection.slide(search.source.slide_id))
     patients = {slide.patient_key for slide in origins}
     others = [one for one in similar if one.slide.patient_key not in patients]
+    least = _WEAK_SHARE * max((one.hit.score for one in others), default=0)
+    others = [replace(one, weak=one.hit.score < least) for one in others]
+    marked = {one.rank: one for one in others}
+    ranked = [marked.get(one.rank, one) for one in ranked]
     own = [one for one in similar if one.slide.patient_key in patients]
     if not origins:
         titles = "Similar tissue", ""

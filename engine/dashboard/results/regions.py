@@ -75,11 +75,12 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
 
 
 def _show_diagnoses(group: Group) -> None:
-    if any(one.slide.label for one in group.hits):
+    if any(one.slide.label and not one.weak for one in group.hits):
         with st.container(gap="xxsmall"):
             parts.remark("Similar cases, by diagnosis")
             # Once a patient, or several poor hits on one slide would outvote the best.
-            cases = dict.fromkeys((one.slide.patient_key, one.slide.label) for one in group.hits)
+            strong = [one.slide for one in group.hits if not one.weak]
+            cases = dict.fromkeys((slide.patient_key, slide.label) for slide in strong)
             labels = [label or wording.NO_LABEL for _, label in cases]
             st.altair_chart(charts.tally_chart(labels), alt="The diagnoses of the similar cases")
 
