@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from engine.naming import folded
+
 DATABASE_FILE = "archive.duckdb"
 """The file that holds these records. A folder that has it is an archive."""
 
@@ -53,7 +55,7 @@ class SlideRecord:
     @property
     def patient_key(self) -> str:
         """Equal for slides of one patient. A slide with no patient is a patient of its own."""
-        return f"patient:{self.patient}" if self.patient else f"slide:{self.slide_id}"
+        return f"patient:{folded(self.patient)}" if self.patient else f"slide:{self.slide_id}"
 
 
 @dataclass(frozen=True)

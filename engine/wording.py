@@ -1,6 +1,5 @@
-"""Comparing the text that users type, and listing it in messages."""
+"""Listing names and cells in messages."""
 
-import unicodedata
 from collections.abc import Collection
 from itertools import islice
 
@@ -8,11 +7,6 @@ UNKNOWN_PATIENTS = 'Some slides have no patient: for those, "other patients" mea
 
 _MOST_SHOWN = 3
 _LONGEST_SHOWN = 120
-
-
-def folded(text: str | None) -> str:
-    """Text without its case and outer spaces, and with full-width letters and digits made plain."""
-    return unicodedata.normalize("NFKC", text or "").strip().casefold()
 
 
 def some_of(names: Collection[str], separator: str = ", ") -> str:

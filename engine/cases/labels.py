@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from engine.arrays import Array
+from engine.naming import folded
 from engine.records import SlideRecord
-from engine.wording import folded
 
 UNSURE_BELOW = 0.7
 

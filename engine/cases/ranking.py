@@ -12,8 +12,8 @@ from engine.cases.labels import LabelSpace, Prediction
 from engine.cases.model import Descriptions
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
+from engine.naming import folded
 from engine.records import SlideRecord
-from engine.wording import folded
 
 Filter = Literal["auto", "none", "sr", "ci"]
 

@@ -10,8 +10,8 @@ from engine.evaluation.metrics import HITS, slide_scores
 from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_methods import RankerMaker
 from engine.evaluation.trials import Place, Trial
+from engine.naming import folded
 from engine.progress import OnProgress, Progress
-from engine.wording import folded
 
 
 class Bench:

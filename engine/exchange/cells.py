@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from engine.exchange import tcga
 from engine.limits import MPP_RANGE
-from engine.wording import folded
+from engine.naming import folded
 
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "–", "—", "?"}
 _MPP = re.compile(

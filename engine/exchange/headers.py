@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from engine.wording import folded
+from engine.naming import folded
 
 # For each role, groups of spellings from the surest to the least sure.
 _SPELLINGS = {

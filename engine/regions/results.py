@@ -7,8 +7,8 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.geometry import Region
+from engine.naming import folded
 from engine.records import SlideRecord
-from engine.wording import folded
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from engine.cases.results import BankEntry, MapPoint
 from engine.errors import SlideScoutError
 from engine.exchange.table_export import write_table
 from engine.ingest.labels import with_labels
+from engine.naming import folded
 from engine.progress import OnProgress, ignore_progress
 from engine.records import labels_in
 from engine.services.slide_search.banks import Banks, OpenBank
 from engine.services.slide_search.sets import slide_sets
 from engine.store.folder import Store
-from engine.wording import folded
 
 
 class BankEntries:

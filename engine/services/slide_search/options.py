@@ -8,8 +8,8 @@ from engine.cases.ranking import Bank, Filter
 from engine.errors import SlideScoutError
 from engine.ingest.labels import with_labels
 from engine.limits import check_hit_count, check_mpp
+from engine.naming import folded
 from engine.records import SlideLabels, SlideRecord, labels_in
-from engine.wording import folded
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,22 @@
+"""The one rule for comparing ids, patients and labels, and for knowing a missing one."""
+
+import unicodedata
+
+_MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "unknown", "-", "--", "–", "—", "?"}
+    | {"'--", ".", "not available", "not reported", "not applicable", "missing"}
+)
+_NEVER_NONE = ("patient", "site", "hospital", "mpp", "split")
+
+
+def folded(text: str | None) -> str:
+    """Text without its case and spare spaces, and with full-width letters and digits made plain."""
+    return " ".join(unicodedata.normalize("NFKC", text or "").split()).casefold()
+
+
+def is_missing(text: str | None, column: str) -> bool:
+    """Whether a value of a label column is blank, or a usual way to write that it is not known."""
+    # cBioPortal and the TCGA put theirs in brackets.
+    value = folded(text).removeprefix("[").removesuffix("]")
+    # No patient is called None, but "dysplasia: none" is a finding.
+    return value in _MISSING or (value == "none" and column in _NEVER_NONE)
