@@ -5,9 +5,9 @@ from pathlib import Path
 
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseResult, TrainingResult
-from engine.errors import SlideScoutError
-from engine.folders import Paths, is_archive
+from engine.folders import Paths
 from engine.ingest.cluster import choose_runner
+from engine.ingest.removal import finish_erasure, remove_slides
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, ignore_progress
 from engine.records import Failure, IndexReport, SlideInfo, SlideLabels
@@ -36,12 +36,8 @@ class Archive:
     path: Path
 
     def __init__(self, path: str | Path, *, create: bool = True) -> None:
-        folder = Path(path).expanduser()
-        if not create and not is_archive(folder):
-            raise SlideScoutError(
-                f"{folder} holds no archive. Check the path, or make one with `slidescout index`."
-            )
-        self.store = store = Store(folder)
+        self.store = store = Store(Path(path), create=create)
+        finish_erasure(store)
         self.path = store.folder
         self.libraries = libraries = Libraries(store)
         self.collection = Collection(store, libraries)
@@ -196,6 +192,9 @@ class Archive:
         """Change one slide's labels or scale, and return notes on what follows from it."""
         return self.collection.edit(slide_id, labels)
 
-    def remove(self, slide_ids: str | Sequence[str]) -> None:
-        """Remove slides with all that derives from them. Only uploaded files are deleted."""
-        self.collection.remove([slide_ids] if isinstance(slide_ids, str) else slide_ids)
+    def remove(self, slide_ids: str | Sequence[str]) -> tuple[str, ...]:
+        """Remove slides with all that derives from them, and return notes on what follows.
+
+        Of their own files, only uploaded ones are deleted.
+        """
+        return remove_slides(self.store, [slide_ids] if isinstance(slide_ids, str) else slide_ids)

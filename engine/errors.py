@@ -13,3 +13,11 @@ def unwritable(folder: Path, error: OSError) -> SlideScoutError:
         f"{folder} cannot be written to ({error.strerror or error}). Free some space or mend its "
         "permissions, and run this again: finished slides are kept."
     )
+
+
+def read_only(folder: Path) -> SlideScoutError:
+    """The error for a change to an archive that can only be read."""
+    return SlideScoutError(
+        f"{folder} is read-only, so it can be searched but not changed. "
+        "Copy it to a folder that you may write to."
+    )

@@ -1,5 +1,6 @@
 """The one rule for comparing ids, patients and labels, and for knowing a missing one."""
 
+import hashlib
 import unicodedata
 
 _MISSING = frozenset(
@@ -12,6 +13,11 @@ _NEVER_NONE = ("patient", "site", "hospital", "mpp", "split")
 def folded(text: str | None) -> str:
     """Text without its case and spare spaces, and with full-width letters and digits made plain."""
     return " ".join(unicodedata.normalize("NFKC", text or "").split()).casefold()
+
+
+def digest(text: str) -> str:
+    """A stand-in for a value that must be known again, but should not be kept."""
+    return hashlib.sha256(folded(text).encode()).hexdigest()[:12]
 
 
 def is_missing(text: str | None, column: str) -> bool:

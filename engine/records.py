@@ -1,20 +1,44 @@
 """What the archive knows about slides and their vectors."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Literal
 
-from engine.naming import folded
+from engine.naming import digest, folded
 
 DATABASE_FILE = "archive.duckdb"
 """The file that holds these records. A folder that has it is an archive."""
+DATABASE_COPY = "archive-copy.duckdb"
 
 NAMED_COLUMNS = ("patient", "site", "hospital", "label")
 
 ScaleSource = Literal["file", "table", "option", "edited", "unknown"]
 Method = Literal["dense", "urica", "patches", "imported"]
 REGION_METHODS = ("dense", "urica")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a slide has been, and how it came by its labels. The mappings are by label column.
+
+    A `settled` value was put there on purpose, by an edit or by applying a table. `earlier` holds
+    digests of the values that were replaced, and `conflicts` the values on which tables disagree. A
+    slide that `replaced_another` at its path bears that one's name, which tells nothing of it.
+    """
+
+    former_paths: tuple[str, ...] = ()
+    copies: tuple[str, ...] = ()
+    replaced_another: bool = False
+    settled: Mapping[str, Literal["edit", "table"]] = field(default_factory=dict)
+    earlier: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    conflicts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def other_paths(self) -> tuple[str, ...]:
+        """Every path but its own by which the slide has been known."""
+        return (*self.former_paths, *self.copies)
 
 
 @dataclass(frozen=True)
@@ -42,10 +66,25 @@ class SlideRecord:
     generated: bool = False
     warnings: tuple[str, ...] = ()
     file_stamp: str = ""
+    provenance: Provenance = Provenance()
 
     def value(self, column: str) -> str | None:
         """The slide's text in any label column, or None."""
         return getattr(self, column) if column in NAMED_COLUMNS else self.columns.get(column)
+
+    def once_had(self, column: str, value: str) -> bool:
+        """Whether that value of a label column has been replaced."""
+        return digest(value) in self.provenance.earlier.get(column, ())
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What the user should look into: faults of the file, and labels in dispute."""
+        disputes = (
+            f"Tables give this slide's {column} as {' and as '.join(map(repr, values))}. "
+            "Enter the right one."
+            for column, values in self.provenance.conflicts.items()
+        )
+        return (*self.warnings, *disputes)
 
     @property
     def patient_or_id(self) -> str:
@@ -56,6 +95,19 @@ class SlideRecord:
     def patient_key(self) -> str:
         """Equal for slides of one patient. A slide with no patient is a patient of its own."""
         return f"patient:{folded(self.patient)}" if self.patient else f"slide:{self.slide_id}"
+
+
+def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:
+    """Whether free text holds the id, patient or file name of any of the slides, as a word."""
+    text = folded(text)
+    for slide in slides:
+        files = (PureWindowsPath(path).name for path in (slide.path, *slide.provenance.other_paths))
+        for name in filter(None, map(folded, (slide.slide_id, slide.patient, *files))):
+            # Long names are shortened in notes.
+            whole = rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
+            if name[:40] in text and (len(name) > 40 or re.search(whole, text)):
+                return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -91,6 +143,12 @@ class SlideLabels:
     label: str | None = None
     mpp: float | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+
+
+def stated_values(labels: SlideLabels) -> dict[str, str]:
+    """The values that `labels` gives, by label column. The scale is not among them."""
+    named = {column: getattr(labels, column) for column in NAMED_COLUMNS}
+    return {name: text for name, text in named.items() if text is not None} | {**labels.columns}
 
 
 def labels_in(column: str, value: str) -> SlideLabels:

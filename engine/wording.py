@@ -4,6 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 UNKNOWN_PATIENTS = 'Some slides have no patient: for those, "other patients" means other slides.'
+OUTDATED_MODEL = "The model learnt from a slide that has since been removed. Train it again."
 
 _MOST_SHOWN = 3
 _LONGEST_SHOWN = 120

@@ -8,6 +8,7 @@ from engine.commands.output import (
     SUCCESS,
     emit,
     exit_status,
+    print_notes,
     progress_bar,
     report_files,
     table_text,
@@ -83,6 +84,8 @@ def slides(args: argparse.Namespace) -> int:
             "anchors": anchors.get(slide.slide_id, 0),
             "columns": dict(slide.columns),
             "generated": slide.generated,
+            "warnings": slide.cautions,
+            "content_id": slide.content_id,
         }
         for slide in archive.collection.slides()
     ]
@@ -109,7 +112,7 @@ def remove(args: argparse.Namespace) -> int:
     archive = open_archive(args)
     known = {slide.slide_id for slide in archive.collection.slides()}
     present = [slide_id for slide_id in args.ids if slide_id in known]
-    archive.remove(present)
+    print_notes(archive.remove(present))
     for slide_id in args.ids:
         status = "removed" if slide_id in known else "failed"
         emit(args, {"slide_id": slide_id, "status": status}, f"{status:7}  {slide_id}")
@@ -126,7 +129,8 @@ def sets(args: argparse.Namespace) -> int:
     if args.remove:
         archive.collection.remove_set(args.remove)
     if args.default:
-        archive.collection.make_default(args.default)
+        with progress_bar() as on_progress:
+            archive.intake.make_default(args.default, on_progress)
     default = archive.collection.default_set()
     for known in archive.collection.sets():
         count = len(archive.collection.vector_counts(known.name))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from engine.commands.common import Commands, add_command, open_archive
 from engine.commands.output import PARTLY_FAILED, SUCCESS, emit
+from engine.locations import default_archive
 
 if TYPE_CHECKING:
     from engine.services.installation import Finding
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     """Add `doctor`."""
-    add_command(commands, "doctor", doctor)
+    add_command(commands, "doctor", doctor).add_argument(
+        "--restore", action="store_true", help="replace a lost catalog with the archive's own copy"
+    )
 
 
 def doctor(args: argparse.Namespace) -> int:
@@ -27,7 +30,10 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
+    from engine.services.health import restore_catalog
     from engine.services.installation import check_installation
 
     yield from check_installation()
+    if args.restore:
+        yield restore_catalog(args.archive or default_archive())
     yield from open_archive(args).health.check_and_repair()

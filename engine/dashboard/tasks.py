@@ -1,8 +1,6 @@
 """The long work that pages start. Each function runs in a worker: see `Jobs.start`."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ from engine.dashboard import wording
 from engine.dashboard.search.case_search import search_cases
 from engine.demo.build import build_demo
 from engine.errors import SlideScoutError
+from engine.ingest.sets import choose_set
 from engine.progress import OnProgress
 from engine.records import IndexReport
 from engine.services.jobs import Outcome
@@ -25,7 +24,7 @@ def index(
     paths: list[str],
     *,
     table: str | None,
-    table_is_upload: bool,
+    asked_at: float,
     finest_mpp: float | None,
     mpp: float | None,
     encoder: str | None,
@@ -33,17 +32,14 @@ def index(
 ) -> Outcome:
     """Add slide files and folders."""
     archive = Archive.open(folder)
-    with _used_up(archive, table if table_is_upload else None):
-        report = archive.index(
-            paths,
-            labels=table,
-            mpp=mpp,
-            finest_mpp=finest_mpp,
-            encoder=encoder,
-            method=method,
-            on_progress=on_progress,
+    chosen = choose_set(
+        archive.store.catalog.snapshot(), method=method, encoder=encoder, finest_mpp=finest_mpp
+    )
+    return _outcome(
+        archive.intake.index(
+            paths, chosen, labels=table, mpp=mpp, asked_at=asked_at, on_progress=on_progress
         )
-        return _outcome(report)
+    )
 
 
 def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
@@ -57,15 +53,11 @@ def import_features(
     path: str,
     encoder: str,
     table: str | None,
-    table_is_upload: bool,
+    asked_at: float,
 ) -> Outcome:
     """Add a folder of feature files."""
-    archive = Archive.open(folder)
-    with _used_up(archive, table if table_is_upload else None):
-        report = archive.import_features(
-            path, encoder=encoder, labels=table, on_progress=on_progress
-        )
-        return _outcome(report)
+    intake = Archive.open(folder).intake
+    return _outcome(intake.import_features(path, encoder, table, on_progress, asked_at))
 
 
 def embed_patches(
@@ -88,11 +80,7 @@ def encode_and_search(
     folder: Path, on_progress: OnProgress, slide: str, options: dict[str, Any], search_id: str
 ) -> Outcome:
     """Encode a slide, given by id or as an upload, and keep a search for it as `search_id`."""
-    archive, path = Archive.open(folder), Path(slide)
-    search_cases(archive, slide, CaseOptions(**options), search_id, on_progress)
-    held = map(archive.collection.path_of, archive.collection.slides())
-    if path not in held:
-        archive.collection.discard_upload(path)
+    search_cases(Archive.open(folder), slide, CaseOptions(**options), search_id, on_progress)
     return Outcome("The similar cases are on the Results page.")
 
 
@@ -100,14 +88,6 @@ def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
     """Draw, index and train on the generated cohort."""
     build_demo(folder, on_progress=on_progress)
     return Outcome("Click an example to search.")
-
-
-@contextmanager
-def _used_up(archive: Archive, upload: str | None) -> Iterator[None]:
-    """Delete an uploaded table once its job succeeds: it would outlive the patients it names."""
-    yield
-    if upload:
-        archive.collection.discard_upload(Path(upload))
 
 
 def _outcome(report: IndexReport) -> Outcome:

@@ -3,14 +3,12 @@
 import hashlib
 import re
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from streamlit.typing import UploadedFile
 
-from engine.archive import Archive
 from engine.errors import SlideScoutError
 from engine.files import replacing
 
@@ -19,16 +17,9 @@ _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGN
 _LONGEST_NAME = 200
 
 
-def keep(archive: Archive, upload: UploadedFile) -> Path:
-    """Store an upload in the archive's folder. The same content always gets the same place."""
-    return _save(
-        upload, archive.collection.uploads / hashlib.sha256(upload.getbuffer()).hexdigest()[:16]
-    )
-
-
-def hand_over(archive: Archive, upload: UploadedFile) -> Path:
-    """Store an upload for one job, which deletes it on success."""
-    return _save(upload, archive.collection.uploads / uuid.uuid4().hex)
+def keep(uploads: Path, upload: UploadedFile) -> Path:
+    """Store an upload in the archive's folder for them. The same content gets the same place."""
+    return _save(upload, uploads / hashlib.sha256(upload.getbuffer()).hexdigest()[:16])
 
 
 @contextmanager

@@ -1,187 +1,261 @@
-"""Finding the slides that the rows of a label table describe."""
+"""Finding the slides that the rows of a label table describe.
 
+A label belongs to the content that it was given for, so a row that could mean another slide labels
+neither.
+"""
+
+import math
+import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
+from engine.errors import SlideScoutError
 from engine.exchange import tcga
-from engine.exchange.names import FileName, parse_name
+from engine.exchange.directory import MOST_NAMESAKES, Alias, Directory, Fit, Run
 from engine.exchange.tables import LabelRow, LabelTable
-from engine.records import NAMED_COLUMNS, SlideLabels
+from engine.naming import folded
+from engine.records import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
+from engine.slides.identity import content_id
 from engine.wording import tally
 
-Key = TypeVar("Key", bound=Hashable)
+CONTENT_COLUMN = "content_id"
+"""SlideScout's own tables have it, so that they mean the same slides whatever is renamed."""
 
-# More namesakes than this are not told apart by extension or case, which keeps matching linear.
-_MOST_NAMESAKES = 16
-# Closeness of a name that no folder contradicts, and of one whose every folder differs.
-_WHOLE_ROUTE = 1000
-_STEM_ONLY = 1
-
-
-@dataclass(frozen=True)
-class SlideName(Generic[Key]):
-    """A slide to find labels for, under any `key`. Its `patient` serves tables of patients."""
-
-    key: Key
-    slide_id: str
-    path: str | Path
-    patient: str | None = None
-    expected: bool = True
-    """Whether the table's having no row for it is worth a note."""
+_DOUBTFUL = "Rows skipped as they could mean another slide; give the file's whole path"
+_OUTSIDE = "Rows skipped as their slides are not among these files; apply the table on its own"
+_UNMATCHED = "Rows that match no slide"
+_ELSEWHERE = "Rows matched by name, though the slide is in another folder"
+_EXACT = 1000
 
 
 @dataclass(frozen=True)
-class LabelMatch(Generic[Key]):
-    """The labels of each slide that has a row, and notes on the table and on what did not fit."""
+class LabelMatch:
+    """By slide id, the labels that rows agree on and the values that they dispute."""
 
-    labels: Mapping[Key, SlideLabels]
-    notes: tuple[str, ...]
+    labels: Mapping[str, SlideLabels] = field(default_factory=dict)
+    conflicts: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class _Fit:
-    """The slides that a name fits, by position. Of rival rows, the closest describe a slide.
+class _Claim:
+    """A row for a slide. Of rival rows the closest count, and all that name a copy of its file."""
 
-    `closeness` is the number of folders and names that agree, then whether the extension does.
-    A name that is `shared`, such as a patient's, describes all its slides; any other means one.
-    """
-
-    slides: Sequence[int]
+    row: LabelRow
     closeness: tuple[int, bool]
-    shared: bool = False
+    of_copy: bool = False
 
 
-class _Directory:
-    """Slides by id, by every ending of their path, and by the patient or sample they are from."""
+def match_labels(
+    table: LabelTable, slides: Sequence[SlideRecord], root: Path, run: Run | None = None
+) -> LabelMatch:
+    """Give each slide the labels of its rows. Relative paths of slides start at `root`.
 
-    def __init__(self, slides: Sequence[SlideName[Any]], table: LabelTable) -> None:
-        self._by_patient = table.by_patient
-        self._files = [parse_name(str(slide.path)) for slide in slides]
-        self._by_route: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        self._by_owner: dict[str, list[int]] = defaultdict(list)
-        for position, (slide, file) in enumerate(zip(slides, self._files, strict=True)):
-            endings = {file.route[start:] for start in range(len(file.route))}
-            for route in endings | {parse_name(slide.slide_id).route}:
-                self._by_route[route].append(position)
-            barcode = tcga.parse_barcode(file.stem)
-            owners = {*barcode.prefixes} if barcode else set()
-            if table.by_patient:
-                owners.add(slide.patient or slide.slide_id)
-            for owner in {owner.casefold() for owner in owners}:
-                self._by_owner[owner].append(position)
-
-    def find(self, text: str) -> _Fit | None:
-        name = parse_name(text)
-        owner = name.route[-1] if name.extension else text.casefold()
-        owned = self._by_owner.get(owner)
-        if not (owned and self._by_patient):
-            for start in range(len(name.route)):
-                if slides := self._by_route.get(name.route[start:]):
-                    return self._narrowed(name, slides, len(name.route) - start)
-        return _Fit(owned, (len(owner) - _WHOLE_ROUTE, True), shared=True) if owned else None
-
-    def _narrowed(self, name: FileName, slides: list[int], depth: int) -> _Fit:
-        files = self._files
-        if 1 < len(slides) <= _MOST_NAMESAKES:
-            slides = [at for at in slides if files[at].extension == name.extension] or slides
-            slides = [at for at in slides if files[at].stem == name.stem] or slides
-        depth = _WHOLE_ROUTE if depth == len(name.route) else depth
-        return _Fit(slides, (depth, name.extension in ("", files[slides[0]].extension)))
-
-
-def match_labels(table: LabelTable, names: Sequence[SlideName[Key]]) -> LabelMatch[Key]:
-    """Give each slide the labels of its rows. Where rows disagree, that value is left alone."""
-    claims, ambiguous = _claim_slides(table, names)
-    labels: dict[Key, SlideLabels] = {}
-    conflicts: list[str] = []
-    elsewhere: list[LabelRow] = []
-    used = {row.place for row in ambiguous}
-    for position, rivals in sorted(claims.items()):
-        slide = names[position]
-        best = max(fit.closeness for fit, _ in rivals)
-        rows = [row for fit, row in rivals if fit.closeness == best]
-        used.update(row.place for fit, row in rivals if fit.shared or fit.closeness == best)
-        elsewhere += rows if best[0] == _STEM_ONLY else []
-        merged, disputes = _merge(rows)
-        labels[slide.key] = _sparing_normal_tissue(merged, slide)
-        conflicts += [f"{slide.slide_id}, {dispute}" for dispute in disputes]
-    unused = [row for row in table.rows if row.place not in used]
-    unlabelled = [slide.slide_id for slide in names if slide.expected and slide.key not in labels]
+    A table that came with the files of a `run` speaks of those, unless a row says otherwise.
+    """
+    matcher = _Matcher(table, slides, root, run)
+    labels, conflicts, disputed = {}, {}, []
+    for slide in slides:
+        if claims := matcher.claims.get(slide.slide_id):
+            best = max((claim.closeness for claim in claims if not claim.of_copy), default=None)
+            counted = [claim for claim in claims if claim.of_copy or claim.closeness == best]
+            outdone = [c.row for c in claims if c not in counted and c.closeness[0] > 0]
+            matcher.remarks[_UNMATCHED] += outdone
+            merged, disputes = _merge(slide, counted)
+            labels[slide.slide_id] = _sparing_normal_tissue(merged, slide)
+            conflicts[slide.slide_id] = {c: tuple(seen.values()) for c, seen in disputes.items()}
+            disputed += [
+                f"{slide.slide_id}, {column}: "
+                + " or ".join(f"{v!r} in {p}" for p, v in seen.items())
+                for column, seen in disputes.items()
+            ]
+    expected = run if run is not None else [slide.slide_id for slide in slides]
+    unlabelled = [slide_id for slide_id in expected if slide_id not in labels]
+    unused = matcher.remarks[_UNMATCHED]
     notes = (
         *table.notes,
-        *tally(_listed(unused), "Rows that match no slide"),
-        *tally(_listed(ambiguous), "Rows skipped as they fit several slides; add the folder"),
-        *tally(_listed(elsewhere), "Rows matched by name, though the slide is in another folder"),
-        *tally(conflicts, "Values left unchanged, as rows conflict"),
+        *(note for why, rows in matcher.remarks.items() for note in tally(_listed(rows), why)),
+        *tally(disputed, "Values left unchanged, as rows conflict"),
         *tally(unlabelled, "Slides that have no row"),
         *tally(_lost_zeros(unused, unlabelled), "Ids that differ only in leading zeros"),
     )
-    return LabelMatch(labels, notes)
+    return LabelMatch(labels, conflicts, notes)
 
 
-def _claim_slides(
-    table: LabelTable, slides: Sequence[SlideName[Any]]
-) -> tuple[dict[int, list[tuple[_Fit, LabelRow]]], list[LabelRow]]:
-    """The rows that fit each slide, and the rows that could mean several."""
-    directory = _Directory(slides, table)
-    claims: dict[int, list[tuple[_Fit, LabelRow]]] = defaultdict(list)
-    undecided = []
-    for row in table.rows:
-        fit = _agreed_fit([fit for name in row.names if (fit := directory.find(name))])
-        if fit and (fit.shared or len(fit.slides) == 1):
-            for position in fit.slides:
-                claims[position].append((fit, row))
-        elif fit:
-            undecided.append((fit, row))
-    taken = set(claims)
-    ambiguous = []
-    for fit, row in undecided:
-        # The id `x` means one slide once its namesakes, such as `x-2`, have rows of their own.
-        free = [at for at in fit.slides[: _MOST_NAMESAKES + 1] if at not in taken]
-        if len(free) == 1 and slides[free[0]].slide_id in row.names:
-            claims[free[0]].append((fit, row))
+def is_given_for(row: LabelRow, slide: SlideRecord) -> bool | None:
+    """Whether the slide has, or had, the row's patient or else its values. None if unknown."""
+    stated = stated_values(row.labels)
+    known = [name for name in stated if slide.value(name) or name in slide.provenance.earlier]
+    telling = [name for name in ("patient", "label") if name in known][:1] or known
+    agreed = (
+        folded(slide.value(name)) == folded(stated[name]) or slide.once_had(name, stated[name])
+        for name in telling
+    )
+    return all(agreed) if telling else None
+
+
+class _Matcher:
+    """Sorts a table's rows into `claims` on slides, and `remarks` on those that are unusual."""
+
+    def __init__(
+        self, table: LabelTable, slides: Sequence[SlideRecord], root: Path, run: Run | None
+    ) -> None:
+        self.claims: dict[str, list[_Claim]] = defaultdict(list)
+        self.remarks: dict[str, list[LabelRow]] = {
+            why: [] for why in (_UNMATCHED, _DOUBTFUL, _OUTSIDE, _ELSEWHERE)
+        }
+        self._table, self._run = table, run
+        self._directory = Directory(slides, root, run or {})
+        self._by_content = {slide.content_id: slide for slide in slides}
+        fits = [[*filter(None, map(self._directory.find, row.names))] for row in table.rows]
+        every_fit = [fit for own in fits for fit in own]
+        self._knows_folders = any(fit.depth > 1 for fit in every_fit)
+        self._folders: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        for fit in every_fit:
+            self._folders[fit.name.route[-1]].add(fit.name.route[:-1])
+        undecided = [pair for pair in zip(table.rows, fits, strict=True) if not self._place(*pair)]
+        for row, own in undecided:
+            self._place_by_elimination(row, own[0])
+
+    def _place(self, row: LabelRow, fits: Sequence[Fit]) -> bool:
+        if content := row.labels.columns.get(CONTENT_COLUMN):
+            named = [self._by_content[content]] if content in self._by_content else []
+            return self._claim_all(row, named, _EXACT + 1)
+        if self._table.by_patient or not fits:
+            owned = self._directory.owned_by(row.names[0], patients=self._table.by_patient)
+            if owned or not fits:
+                return self._claim_all(row, owned, len(row.names[0]) - _EXACT)
+        chosen = [(fit, alias) for fit in fits if (alias := self._meant(row, fit))]
+        if not chosen:
+            return False
+        fit, alias = max(chosen, key=lambda pair: pair[0].depth)
+        slide_id = alias.slide.slide_id
+        if not all(any(one.slide is alias.slide for one in other.aliases) for other in fits):
+            self.remarks[_DOUBTFUL].append(row)
+        elif self._run is not None and slide_id not in self._run and fit.depth == 1:
+            stated = stated_values(row.labels).items()
+            if any(folded(alias.slide.value(name)) != folded(text) for name, text in stated):
+                self.remarks[_OUTSIDE].append(row)
+        elif self._names_another(row, fit, alias):
+            self.remarks[_DOUBTFUL].append(row)
         else:
-            ambiguous.append(row)
-    return claims, ambiguous
+            depth = _EXACT if fit.depth == len(fit.name.route) else fit.depth
+            closeness = depth, fit.name.extension in ("", alias.name.extension)
+            self.claims[slide_id].append(_Claim(row, closeness, alias.kind == "copy"))
+            self.remarks[_ELSEWHERE] += [row] * fit.elsewhere
+        return True
+
+    def _claim_all(self, row: LabelRow, slides: Sequence[SlideRecord], closeness: int) -> bool:
+        for slide in slides:
+            self.claims[slide.slide_id].append(_Claim(row, (closeness, True)))
+        self.remarks[_UNMATCHED] += [] if slides else [row]
+        return True
+
+    def _meant(self, row: LabelRow, fit: Fit) -> Alias | None:
+        """The one slide that a name can be taken to mean, by the alias that tells so."""
+        if len(fit.aliases) > MOST_NAMESAKES and self._run is None:
+            return None
+        given = self._run or {}
+        present = [one for one in fit.aliases if one.kind == "file"]
+        candidates = (
+            [one for one in fit.aliases if one.path in given.get(one.slide.slide_id, ())]
+            or [one for one in present if self._distance(one) == 0]
+            or present
+            or fit.aliases
+        )
+        first = candidates[0]
+        if any(one.slide is not first.slide for one in candidates):
+            return None
+        rivals = [one for one in fit.aliases if one.slide is not first.slide]
+        if any(self._could_mean(row, rival, first) for rival in rivals):
+            return None
+        return next((one for one in candidates if one.kind != "copy"), first)
+
+    def _could_mean(self, row: LabelRow, rival: Alias, likeliest: Alias) -> bool:
+        near, far = self._distance(likeliest), self._distance(rival)
+        if near < far and rival.kind != "id":
+            return False
+        if far == 0 < near or is_given_for(row, likeliest.slide) is False:
+            return True
+        for_rival = is_given_for(row, rival.slide)
+        in_run = likeliest.slide.slide_id in (self._run or ())
+        return bool(for_rival) or (for_rival is None and not in_run)
+
+    def _distance(self, alias: Alias) -> float:
+        """0 for a file beside the table, 1 for one in a folder beside it, and else infinity."""
+        above = alias.path.parents[:2] if alias.path else ()
+        folder = self._table.path.parent
+        return above.index(folder) if folder in above else math.inf
+
+    def _names_another(self, row: LabelRow, fit: Fit, alias: Alias) -> bool:
+        """Whether a row that fits one slide of the archive was written for a file outside it."""
+        if fit.elsewhere and (
+            self._knows_folders
+            or len(self._folders[fit.name.route[-1]]) > 1
+            or (self._run is None and is_given_for(row, alias.slide) is False)
+        ):
+            return True
+        # Features share their slide's name, but not its content.
+        if fit.name.extension not in ("", alias.name.extension) or alias.path is None:
+            return False
+        named = self._table.path.parent / fit.name.folder / alias.path.name
+        known = {alias.path, *(self._run or {}).get(alias.slide.slide_id, ())}
+        if named in known or not os.path.isfile(named):  # noqa: PTH113 (Path's raises on bad names)
+            return False
+        with suppress(SlideScoutError):
+            return content_id(named) != alias.slide.content_id
+        return True
+
+    def _place_by_elimination(self, row: LabelRow, fit: Fit) -> None:
+        """The id `x` means one slide once its namesakes, such as `x-2`, have rows of their own."""
+        free = [one for one in fit.aliases[: MOST_NAMESAKES + 1] if not self._has_own_row(one)]
+        if len(free) == 1 and free[0].slide.slide_id in row.names and free[0].kind == "file":
+            self.claims[free[0].slide.slide_id].append(_Claim(row, (_EXACT, True)))
+        else:
+            self.remarks[_DOUBTFUL].append(row)
+
+    def _has_own_row(self, alias: Alias) -> bool:
+        slide_id = alias.slide.slide_id
+        return any(slide_id in claim.row.names for claim in self.claims.get(slide_id, ()))
 
 
-def _agreed_fit(fits: Sequence[_Fit]) -> _Fit | None:
-    """The narrowest fit of a row's names, widened if they point to different slides."""
-    if not fits:
-        return None
-    single = {fit.slides[0] for fit in fits if len(fit.slides) == 1}
-    narrowest = min(fits, key=lambda fit: (fit.shared, len(fit.slides), -fit.closeness[0]))
-    return _Fit(sorted(single), narrowest.closeness) if len(single) > 1 else narrowest
+def _merge(
+    slide: SlideRecord, claims: Sequence[_Claim]
+) -> tuple[SlideLabels, dict[str, dict[str, str]]]:
+    """The values on which rows agree, and for each other column its values, by their place."""
+    rows = {
+        claim.row.place: stated_values(claim.row.labels)
+        | ({"mpp": str(claim.row.labels.mpp)} if claim.row.labels.mpp else {})
+        for claim in claims
+    }
+    stated = [name for row in rows.values() for name in row if name != CONTENT_COLUMN]
+    if all(claim.of_copy for claim in claims):
+        # The file's own row was read earlier, and a copy's does not outrank it.
+        rows = {"the archive": {name: v for name in stated if (v := slide.value(name))}} | rows
+    seen: dict[str, dict[str, str]] = {}
+    for name in dict.fromkeys(stated):
+        distinct = {folded(row[name]): (at, row[name]) for at, row in rows.items() if name in row}
+        seen[name] = dict(distinct.values())
+    disputes = {name: values for name, values in seen.items() if len(values) > 1}
+    agreed = {
+        name: next(iter(values.values()))
+        for name, values in seen.items()
+        # Of two patients' rows, only what both say is safe to take.
+        if len(values) == 1 and ("patient" not in disputes or all(name in r for r in rows.values()))
+    }
+    named: dict[str, Any] = {name: agreed.pop(name, None) for name in NAMED_COLUMNS}
+    mpp = agreed.pop("mpp", None)
+    return SlideLabels(**named, mpp=float(mpp) if mpp else None, columns=agreed), disputes
 
 
-def _merge(rows: Sequence[LabelRow]) -> tuple[SlideLabels, list[str]]:
-    """The values on which `rows` agree, and a description of each on which they do not."""
-    if len(rows) == 1:
-        return rows[0].labels, []
-    fields = (*NAMED_COLUMNS, "mpp")
-    places: dict[str, dict[Any, str]] = defaultdict(dict)
-    for row in rows:
-        values = {field: getattr(row.labels, field) for field in fields}
-        for column, value in {**values, **row.labels.columns}.items():
-            if value is not None:
-                places[column].setdefault(value, row.place)
-    agreed = {column: next(iter(seen)) for column, seen in places.items() if len(seen) == 1}
-    disputes = [
-        f"{column}: " + " or ".join(f"{value!r} in {place}" for value, place in seen.items())
-        for column, seen in places.items()
-        if len(seen) > 1
-    ]
-    named: dict[str, Any] = {field: agreed.pop(field, None) for field in fields}
-    return SlideLabels(**named, columns=agreed), disputes
-
-
-def _sparing_normal_tissue(labels: SlideLabels, slide: SlideName[Any]) -> SlideLabels:
+def _sparing_normal_tissue(labels: SlideLabels, slide: SlideRecord) -> SlideLabels:
     """A project code such as KIRC describes the patient, and not a slide of normal tissue."""
     if labels.label and tcga.site_of_project(labels.label):
-        barcode = tcga.parse_barcode(str(slide.path))
+        barcode = tcga.parse_barcode(slide.path)
         if barcode and barcode.tissue == tcga.NORMAL:
             return replace(labels, label=tcga.NORMAL)
     return labels

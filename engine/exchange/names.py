@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.naming import folded
 from engine.slides.formats import SLIDE_SUFFIXES
 
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
@@ -20,6 +21,7 @@ class FileName:
     route: tuple[str, ...]
     stem: str
     extension: str
+    folder: str
 
 
 def without_extension(name: str) -> str:
@@ -33,8 +35,8 @@ def parse_name(text: str) -> FileName:
     text = unicodedata.normalize("NFC", text).replace("\\", "/")
     *folders, name = [part for part in text.split("/") if part not in ("", ".", "..")] or [""]
     stem = without_extension(name)
-    route = tuple(part.casefold() for part in (*folders, stem))
-    return FileName(route, stem, name[len(stem) :].lower())
+    route = tuple(folded(part) for part in (*folders, stem))
+    return FileName(route, stem, name[len(stem) :].lower(), text.removesuffix(name))
 
 
 def feature_stem(path: Path) -> str:

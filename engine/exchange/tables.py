@@ -29,6 +29,7 @@ class LabelRow:
 class LabelTable:
     """The rows of a table, and notes on how it was read. Rows `by_patient` name patients."""
 
+    path: Path
     rows: tuple[LabelRow, ...]
     notes: tuple[str, ...] = ()
     by_patient: bool = False
@@ -59,7 +60,8 @@ def read_label_table(path: Path) -> LabelTable:
     layout = find_layout(path, header, grid)
     rows = [_label_row(place, row, layout) for place, row in zip(places, grid, strict=True)]
     notes += [*layout.notes, *_notes_on_cells(places, grid, layout), *_notes_on_rows(rows, layout)]
-    return LabelTable(tuple(row for row in rows if row.names), tuple(notes), not layout.names)
+    named = tuple(row for row in rows if row.names)
+    return LabelTable(path.resolve(), named, tuple(notes), not layout.names)
 
 
 def _choose_blocks(path: Path, sheets: Sequence[Sheet]) -> tuple[list[_Block], list[str]]:

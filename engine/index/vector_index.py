@@ -43,11 +43,15 @@ class VectorIndex:
 
     def update(self, shards: Sequence[Shard]) -> None:
         """Index new shards, merge segments and replace damaged ones, as far as is due."""
-        self._write(shards, thorough=False)
+        self._write(shards)
+
+    def purge(self, shards: Sequence[Shard]) -> None:
+        """Update, and leave no removed shard in the files."""
+        self._write(shards, purge=True)
 
     def repair(self, shards: Sequence[Shard]) -> None:
         """Update, after reading every byte, and leave no removed shard in the files."""
-        self._write(shards, thorough=True)
+        self._write(shards, purge=True, thorough=True)
 
     def verify(self) -> tuple[str, ...]:
         """Read every byte, and return one line for each file that is missing or damaged."""
@@ -120,24 +124,26 @@ class VectorIndex:
         """Rebuild for a search, which can do without: what is in no segment is searched exactly."""
         try:
             with self._folder.locked(wait=False):
-                self._build_what_is_due(shards, thorough=False)
+                self._build_what_is_due(shards, purge=False, thorough=False)
         except TimeoutError:
             pass  # Another writer is at it.
         except OSError as error:
             log.warning("%s Until then, search is slower.", self._unwritable(error))
 
-    def _write(self, shards: Sequence[Shard], *, thorough: bool) -> None:
+    def _write(
+        self, shards: Sequence[Shard], *, purge: bool = False, thorough: bool = False
+    ) -> None:
         try:
             with self._folder.locked(wait=True):
-                self._build_what_is_due(shards, thorough)
+                self._build_what_is_due(shards, purge, thorough)
         except OSError as error:
             raise self._unwritable(error) from error
 
-    def _build_what_is_due(self, shards: Sequence[Shard], thorough: bool) -> None:
+    def _build_what_is_due(self, shards: Sequence[Shard], purge: bool, thorough: bool) -> None:
         contents = self._folder.read(thorough=thorough)
         for name in contents.damaged:
             log.warning("%s is missing or damaged, and is being rebuilt.", self._folder.path / name)
-        due = self._plan(contents, shards, purge=thorough)
+        due = self._plan(contents, shards, purge=purge)
         current = contents.segments
         try:
             if due.build or contents.damaged or len(due.keep) < len(current):

@@ -2,33 +2,33 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from engine.arrays import Array
-from engine.errors import SlideScoutError, unwritable
+from engine.errors import SlideScoutError
 from engine.exchange.feature_discovery import find_feature_files
 from engine.exchange.features import FeatureBag, read_features
 from engine.exchange.names import feature_stem
 from engine.exchange.tables import LabelTable
 from engine.folders import Paths
-from engine.ingest.labels import match_table, save_labels, with_name_labels
-from engine.ingest.outcomes import failed, record_outcomes, require_storable_name
-from engine.progress import OnProgress, Progress, ignore_progress
+from engine.ingest.identity import Arrival, FileKind, identify
+from engine.ingest.labels import with_name_labels
+from engine.ingest.outcomes import failed
+from engine.ingest.reports import report_of, taking_in, unchanged_results
+from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, Member, SlideRecord
 from engine.slides.identity import content_id, file_stamp
 from engine.store.catalog import Entry
 from engine.store.folder import Store
-from engine.store.sweep import sweep
 from engine.store.vectors import ArrayName
 
 _SECONDS_BETWEEN_COMMITS = 15
 _FILES_THAT_VOTE = 15
+_TELLING_PATCHES = 100
 
 
 def imported_set(encoder: str) -> EmbeddingSet:
@@ -62,28 +62,23 @@ def import_feature_files(
     *,
     table: LabelTable | None = None,
     by_name: bool = True,
+    asked_at: float | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> IndexReport:
     """Add feature files and folders. With `by_name`, features join the slide of their name."""
-    found = find_feature_files(paths)
-    width = bag_width(store, embedding_set.name) or _commonest_width(found.files)
-    run = _Import(store, embedding_set, width, by_name)
-    run.results += [FileResult(bad.path, None, "failed", error=bad.error) for bad in found.refused]
-    try:
-        with store.writing():
-            for number, path in enumerate(found.files):
-                on_progress(Progress(number / len(found.files), f"Reading {path.name}"))
-                run.add(path)
-            run.commit()
-    except OSError as error:
-        raise unwritable(store.folder, error) from error
-    finally:
-        sweep(store)
-    record_outcomes(store, run.results)
-    added = {result.slide_id for result in run.results if result.slide_id}
-    match = match_table(table, list(store.catalog.snapshot().slides.values()), added)
-    notes = (*match.notes, *save_labels(store, match.labels))
-    return IndexReport(tuple(sorted(run.results, key=lambda result: result.path)), notes)
+    asked_at = asked_at or time.time()
+    files = find_feature_files(paths)
+    width = bag_width(store, embedding_set.name) or _commonest_width(files.files)
+    run = _Import(store, embedding_set, width, asked_at)
+    run.results += [FileResult(bad.path, None, "failed", error=bad.error) for bad in files.refused]
+    kind = FileKind(
+        False, feature_stem, run.is_resaved, run.may_join if by_name else lambda *_: False
+    )
+    with taking_in(store):
+        found = identify(store, files.files, kind, table, asked_at, portion(on_progress, 0, 0.2))
+        run.results += found.failures
+        run.add(found.arrivals, portion(on_progress, 0.2, 1))
+    return report_of(store, run.results, found.notes, found.arrivals)
 
 
 def _commonest_width(files: Sequence[Path]) -> int | None:
@@ -99,55 +94,69 @@ class _Import:
     """One run. Slides are committed in batches, since each commit opens the database."""
 
     def __init__(
-        self, store: Store, embedding_set: EmbeddingSet, width: int | None, by_name: bool
+        self, store: Store, embedding_set: EmbeddingSet, width: int | None, asked_at: float
     ) -> None:
-        self._by_name = by_name
-        self._store, self._set, self._width = store, embedding_set, width
         self.results: list[FileResult] = []
-        self._pending: dict[str, tuple[Path, Entry]] = {}
-        self._relinked: dict[str, SlideRecord] = {}
-        self._look_at_catalog()
+        self._store, self._set, self._width, self._asked_at = store, embedding_set, width, asked_at
 
-    def add(self, path: Path) -> None:
-        """Take in one file, or note why not."""
-        try:
-            require_storable_name(path)
-            slide = self._by_path.get(self._store.stored_path(path))
-            if slide and slide.slide_id in self._members and slide.file_stamp == file_stamp(path):
-                self._unchanged(path, slide)
-            else:
-                self._add_bag(path, self._checked_bag(path), feature_record(self._store, path))
-        except SlideScoutError as error:
-            self.results.append(failed(path, error))
-        if time.monotonic() > self._commit_due:
-            self.commit()
+    def is_resaved(self, slide: SlideRecord, path: Path) -> bool:
+        """Whether the file has features that the slide has, or others of the very same patches."""
+        members = self._store.catalog.snapshot().members.values()
+        keys = [held[slide.slide_id].key for held in members if slide.slide_id in held]
+        with suppress(SlideScoutError):
+            bag = read_features(path)
+            return any(self._same_bag(key, bag) or self._same_patches(key, bag) for key in keys)
+        return False
 
-    def commit(self) -> None:
-        """Put the slides read so far into the catalog."""
-        pending = list(self._pending.values())
+    def may_join(self, slide: SlideRecord, path: Path) -> bool:
+        """A namesake that has other features of this encoder is another slide."""
+        return self._member(slide) is None or self.is_resaved(slide, path)
+
+    def add(self, arrivals: Sequence[Arrival], on_progress: OnProgress) -> None:
+        """Store the features that the set lacks, and give every file its result."""
+        pending: dict[Path, Entry] = {}
+        rest, seen, due = [], set(), time.monotonic() + _SECONDS_BETWEEN_COMMITS
+        for number, arrival in enumerate(sorted(arrivals, key=lambda one: one.is_copy)):
+            on_progress(Progress(number / len(arrivals), f"Reading {arrival.path.name}"))
+            try:
+                if arrival.slide.slide_id not in seen and (entry := self._entry(arrival)):
+                    pending[arrival.path] = entry
+                else:
+                    rest.append(arrival)
+            except SlideScoutError as error:
+                self.results.append(failed(arrival.path, error))
+            seen.add(arrival.slide.slide_id)
+            if time.monotonic() > due:
+                self._commit(pending)
+                pending, due = {}, time.monotonic() + _SECONDS_BETWEEN_COMMITS
+        self._commit(pending)
+        self.results += unchanged_results(self._store, self._set.name, rest)
+
+    def _entry(self, arrival: Arrival) -> Entry | None:
+        slide, member = arrival.slide, self._member(arrival.slide)
+        is_own_file = arrival.is_copy or slide.path == self._store.stored_path(arrival.path)
+        if member and is_own_file and not arrival.succeeds:
+            return None
+        bag = self._checked_bag(arrival.path)
+        if member and not is_own_file and self._same_bag(member.key, bag):
+            return None
+        arrays: dict[ArrayName, Array] = {"bag": bag.vectors}
+        if bag.boxes is not None:
+            arrays["bag_boxes"] = bag.boxes
+        key = self._store.vectors.write(arrays)
+        return Entry(slide, Member(slide.slide_id, key, len(bag.vectors)), arrival.succeeds)
+
+    def _commit(self, pending: Mapping[Path, Entry]) -> None:
         if pending:
-            ids = self._store.catalog.add(self._set, [entry for _, entry in pending])
+            ids = self._store.catalog.add(self._set, list(pending.values()), self._asked_at)
             self.results += [
                 FileResult(str(path), slide_id, "indexed", entry.member.count)
-                for slide_id, (path, entry) in zip(ids, pending, strict=True)
+                for slide_id, (path, entry) in zip(ids, pending.items(), strict=True)
+                if slide_id
             ]
-        self._store.catalog.edit(
-            {
-                name: partial(
-                    replace, path=to.path, content_id=to.content_id, file_stamp=to.file_stamp
-                )
-                for name, to in self._relinked.items()
-            }
-        )
-        self._pending, self._relinked = {}, {}
-        self._look_at_catalog()
 
-    def _look_at_catalog(self) -> None:
-        snapshot = self._store.catalog.snapshot()
-        self._slides, self._members = snapshot.slides, snapshot.members.get(self._set.name, {})
-        self._by_path = {slide.path: slide for slide in self._slides.values()}
-        self._by_content = {slide.content_id: slide for slide in self._slides.values()}
-        self._commit_due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
+    def _member(self, slide: SlideRecord) -> Member | None:
+        return self._store.catalog.snapshot().members.get(self._set.name, {}).get(slide.slide_id)
 
     def _checked_bag(self, path: Path) -> FeatureBag:
         bag = read_features(path)
@@ -160,55 +169,15 @@ class _Import:
             )
         return bag
 
-    def _add_bag(self, path: Path, bag: FeatureBag, file: SlideRecord) -> None:
-        slide = self._slide_of(file, bag)
-        if slide.content_id in self._pending:
-            self.commit()
-            slide = self._slide_of(file, bag)
-        if slide is not file and self._follows(slide, file):
-            self._relinked[slide.slide_id] = file
-        elif slide is not file and slide.content_id == file.content_id and self._holds(slide, bag):
-            original = self._store.path_of(slide)
-            self._unchanged(path, slide, f"{path} is a copy of {original}, and is the same slide.")
-            return
-        if slide is not file and self._holds(slide, bag):
-            self._unchanged(path, slide)
-            return
-        arrays: dict[ArrayName, Array] = {"bag": bag.vectors}
-        if bag.boxes is not None:
-            arrays["bag_boxes"] = bag.boxes
-        if slide.path != file.path:
-            arrays["source"] = np.asarray(file.path)
-        member = Member(slide.slide_id, self._store.vectors.write(arrays), len(bag.vectors))
-        self._pending[slide.content_id] = path, Entry(slide, member)
+    def _same_bag(self, key: str, bag: FeatureBag) -> bool:
+        return np.array_equal(self._store.vectors.bag(key), bag.vectors)
 
-    def _slide_of(self, file: SlideRecord, bag: FeatureBag) -> SlideRecord:
-        """The slide in the archive that the file describes, or else the file's own new record."""
-        if known := self._by_path.get(file.path) or self._by_content.get(file.content_id):
-            return known
-        namesake = self._slides.get(file.slide_id)
-        if namesake is None or not self._by_name:
-            return file
-        # A namesake that has other features from another file is another slide.
-        member, vectors = self._members.get(namesake.slide_id), self._store.vectors
-        if member is None or self._holds(namesake, bag):
-            return namesake
-        attached = vectors.has(member.key, "source")
-        return namesake if attached and vectors.read(member.key, "source") == file.path else file
-
-    def _follows(self, slide: SlideRecord, file: SlideRecord) -> bool:
-        """Whether this is the slide's own file, rewritten or moved."""
-        moved = slide.content_id == file.content_id and not self._store.path_of(slide).exists()
-        return moved or slide.path == file.path
-
-    def _holds(self, slide: SlideRecord, bag: FeatureBag) -> bool:
-        member = self._members.get(slide.slide_id)
-        if member is None:
+    def _same_patches(self, key: str, bag: FeatureBag) -> bool:
+        """Patches follow the tissue's outline, unless they are few or fill a grid."""
+        boxes = self._store.vectors.boxes(key)
+        if boxes is None or bag.boxes is None or not np.array_equal(boxes, bag.boxes):
             return False
-        return np.array_equal(self._store.vectors.bag(member.key), bag.vectors)
-
-    def _unchanged(self, path: Path, slide: SlideRecord, *warnings: str) -> None:
-        count = self._members[slide.slide_id].count
-        self.results.append(
-            FileResult(str(path), slide.slide_id, "unchanged", count, None, warnings)
+        grid = len(np.unique(boxes[:, 0])) * len(np.unique(boxes[:, 1]))
+        return _TELLING_PATCHES <= len(boxes) < 0.9 * grid and bool(
+            np.ptp(boxes[:, :2], axis=0).all()
         )

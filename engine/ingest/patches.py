@@ -1,5 +1,6 @@
 """Slide search from pixels: non-overlapping patches at the scale an encoder was made for."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from engine.ingest.staleness import is_stale
 from engine.progress import OnProgress, Progress, step_of
 from engine.records import EmbeddingSet, FileResult, Member, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
-from engine.regions.slide_files import is_in_place
+from engine.regions.slide_files import require_in_place
 from engine.slides.opening import open_slide
 from engine.slides.slide import Slide
 from engine.slides.tissue import detect_tissue
@@ -108,7 +109,7 @@ def add_to_set(
     on_progress: OnProgress,
 ) -> Iterator[FileResult]:
     """Encode the archive's slides that a `patches` set lacks, committing each as it is done."""
-    members = store.catalog.snapshot().members.get(embedding_set.name, {})
+    members, asked_at = store.catalog.snapshot().members.get(embedding_set.name, {}), time.time()
     for number, slide in enumerate(slides):
         path, member = store.path_of(slide), members.get(slide.slide_id)
         if member and not is_stale(slide, member):
@@ -116,21 +117,22 @@ def add_to_set(
             continue
         report = step_of(on_progress, number, len(slides))
         try:
-            if not is_in_place(store, slide):
-                raise SlideScoutError(f"{path}: has moved or changed. Index it again.")
+            require_in_place(store, slide)
             bag = encode(slide, report)
         except SlideScoutError as error:
             yield failed(path, error)
             continue
-        _commit(store, embedding_set, slide, bag)
-        yield FileResult(str(path), slide.slide_id, "indexed", len(bag.vectors))
+        if _commit(store, embedding_set, slide, bag, asked_at):
+            yield FileResult(str(path), slide.slide_id, "indexed", len(bag.vectors))
 
 
-def _commit(store: Store, embedding_set: EmbeddingSet, slide: SlideRecord, bag: PatchBag) -> None:
+def _commit(
+    store: Store, embedding_set: EmbeddingSet, slide: SlideRecord, bag: PatchBag, asked_at: float
+) -> bool:
     try:
         with store.writing():
             key = store.vectors.write({"bag": bag.vectors, "bag_boxes": bag.boxes})
             member = Member(slide.slide_id, key, len(bag.vectors), mpp=slide.mpp)
-            store.catalog.add(embedding_set, [Entry(slide, member)])
+            return any(store.catalog.add(embedding_set, [Entry(slide, member)], asked_at))
     except OSError as error:
         raise unwritable(store.folder, error) from error

@@ -1,21 +1,21 @@
 """Listing, labelling and removing an archive's slides and sets."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
+from engine.exchange.matching import match_labels
 from engine.exchange.tables import read_label_table
-from engine.ingest.labels import match_table, save_labels, with_labels
+from engine.ingest.labels import save_match, with_labels
 from engine.ingest.staleness import stale_by_set
 from engine.limits import check_mpp
-from engine.records import REGION_METHODS, EmbeddingSet, SlideInfo, SlideLabels, SlideRecord
+from engine.records import EmbeddingSet, SlideInfo, SlideLabels, SlideRecord
 from engine.regions.libraries import Libraries
-from engine.regions.sets import choose_region_set, region_sets
-from engine.store.catalog import DEFAULT_REGION_SET
+from engine.regions.sets import region_sets
 from engine.store.folder import Store
-from engine.store.sweep import delete_path, sweep
+from engine.store.sweep import delete_path, sweep, sweep_uploads
 from engine.wording import some_of
 
 
@@ -24,7 +24,6 @@ class Collection:
 
     def __init__(self, store: Store, libraries: Libraries) -> None:
         self._store, self._libraries = store, libraries
-        self.uploads = store.uploads
 
     def revision(self) -> str:
         """A mark that changes whenever the archive does, for caches."""
@@ -41,7 +40,9 @@ class Collection:
     def describe(self, slide: SlideRecord) -> SlideInfo:
         """The public part of a record."""
         values = {field.name: getattr(slide, field.name) for field in fields(SlideInfo)}
-        values.update(path=self.path_of(slide), columns=dict(slide.columns))
+        values.update(
+            path=self.path_of(slide), columns=dict(slide.columns), warnings=slide.cautions
+        )
         return SlideInfo(**values)
 
     def sets(self) -> list[EmbeddingSet]:
@@ -59,8 +60,9 @@ class Collection:
     def apply_labels(self, table: Path) -> tuple[str, ...]:
         """See `Archive.apply_labels`."""
         slides = self.slides()
-        match = match_table(read_label_table(table), slides)
-        overwritten = save_labels(self._store, match.labels)
+        match = match_labels(read_label_table(table), slides, self._store.folder)
+        overwritten = save_match(self._store, match, "table")
+        self._store.database.keep_copy()
         summary = f"{table.name} matched {len(match.labels):,} of {len(slides):,} slides."
         return (summary, *match.notes, *overwritten, *self._rescale_notes())
 
@@ -68,30 +70,17 @@ class Collection:
         """See `Archive.edit`."""
         self.slide(slide_id)
         check_mpp(labels.mpp, f"The scale of {slide_id}")
-        self._store.catalog.edit({slide_id: partial(with_labels, labels=labels, source="edited")})
+        self._store.catalog.edit({slide_id: partial(with_labels, labels=labels)})
         return self._rescale_notes()
 
-    def remove(self, slide_ids: Sequence[str]) -> None:
-        """See `Archive.remove`."""
-        store = self._store
-        paths = [store.path_of(self.slide(name)) for name in slide_ids]
-        store.catalog.remove(slide_ids)
-        for path in paths:
-            self.discard_upload(path)
-        sweep(store)
-        snapshot = store.catalog.snapshot()
-        for name, members in snapshot.members.items():
-            if not members:
-                delete_path(store.cache_folder(name))
-            elif snapshot.sets[name].method in REGION_METHODS:
-                self._libraries.get(name).update_indexes()
-
-    def discard_upload(self, path: Path) -> None:
-        """Delete a file if it is an upload, the archive's own copy. Any other is the user's."""
-        if path.resolve().is_relative_to(self.uploads.resolve()):
-            delete_path(path)
-            with suppress(OSError):
-                path.parent.rmdir()
+    @contextmanager
+    def receiving(self) -> Iterator[Path]:
+        """The folder for uploads. One that no job or slide has taken up by the end is deleted."""
+        try:
+            with self._store.lock("uploads"):
+                yield self._store.uploads
+        finally:
+            sweep_uploads(self._store)
 
     def remove_set(self, name: str) -> None:
         """Delete an embedding set with its vectors and model. Slides and labels stay."""
@@ -124,11 +113,6 @@ class Collection:
     def default_set(self) -> EmbeddingSet | None:
         """The set that region search uses, or None while there is none."""
         return next(iter(self.region_sets()), None)
-
-    def make_default(self, name: str) -> None:
-        """Have region search and indexing use this set unless told otherwise."""
-        chosen = choose_region_set(self._store.catalog.snapshot(), name, self._store.folder)
-        self._store.catalog.set_setting(DEFAULT_REGION_SET, chosen.name)
 
     def _rescale_notes(self) -> tuple[str, ...]:
         stale = self.stale_slides()

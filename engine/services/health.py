@@ -1,12 +1,15 @@
 """Checking an archive, and repairing what can be derived."""
 
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from engine.errors import SlideScoutError
 from engine.ingest.encoding import save_previews
-from engine.ingest.indexing import index_files
+from engine.ingest.indexing import index_slides
 from engine.ingest.staleness import is_stale
 from engine.records import REGION_METHODS, EmbeddingSet
 from engine.regions.libraries import Libraries
@@ -14,10 +17,32 @@ from engine.regions.refitting import load_projection
 from engine.regions.slide_files import is_in_place, open_indexed
 from engine.services.installation import Finding
 from engine.slides.tissue import detect_tissue
-from engine.store.database import FORMAT_VERSION
+from engine.store.catalog import outdated_setting
+from engine.store.database import Database
 from engine.store.folder import Store
-from engine.store.sweep import sweep
-from engine.wording import some_of
+from engine.store.migrations import FORMAT_VERSION
+from engine.store.sweep import sweep, unused_uploads
+from engine.wording import OUTDATED_MODEL, some_of
+
+
+def restore_catalog(folder: Path) -> Finding:
+    """Replace a catalog that is missing or cannot be read with the archive's own copy."""
+    database = Database(folder.expanduser().resolve())
+    if database.is_sound():
+        return Finding("Catalog", "ok", "It is sound, so it was not replaced.")
+    if not database.copy_path.exists():
+        raise SlideScoutError(f"{folder} has no copy of its catalog. Put one back from a backup.")
+    made = datetime.fromtimestamp(database.copy_path.stat().st_mtime)
+    database.restore()
+    store, detail = Store(folder), f"Restored as it was on {made:%Y-%m-%d at %H:%M}."
+    # Uploads that came after the copy would be taken for leftovers.
+    if later := unused_uploads(store):
+        recovered = store.uploads / "recovered"
+        recovered.mkdir(exist_ok=True)
+        for upload in later:
+            upload.rename(recovered / f"{upload.name}-{uuid.uuid4().hex[:4]}")
+        detail += f" Later uploads are in {recovered}: index that folder."
+    return Finding("Catalog", "repaired", detail)
 
 
 class Health:
@@ -32,7 +57,16 @@ class Health:
         snapshot = store.catalog.snapshot()
         summary = f"{store.folder}: format {FORMAT_VERSION}, {len(snapshot.slides):,} slides"
         yield Finding("Archive", "ok", summary)
+        if store.read_only:
+            yield Finding("Archive", "ok", "It is read-only: nothing in it is checked or mended.")
+            return
         yield from self._slide_files()
+        for slide in snapshot.slides.values():
+            if slide.provenance.conflicts:
+                yield Finding(slide.slide_id, "problem", slide.cautions[-1])
+        for name in snapshot.sets:
+            if outdated_setting(name) in snapshot.settings:
+                yield Finding(name, "problem", OUTDATED_MODEL)
         for embedding_set in snapshot.sets.values():
             try:
                 yield from self._projection(embedding_set)
@@ -43,6 +77,7 @@ class Health:
                 yield Finding(embedding_set.name, "problem", str(error))
         if orphans := sweep(store):
             yield Finding("Leftovers", "repaired", f"Deleted {orphans:,} files of stopped runs.")
+        store.database.keep_copy()
 
     def _slide_files(self) -> Iterator[Finding]:
         store, away, drawn = self._store, [], []
@@ -77,8 +112,8 @@ class Health:
         if method in REGION_METHODS:
             stale = [s for s, member in members.items() if is_stale(snapshot.slides[s], member)]
             slides = [snapshot.slides[slide_id] for slide_id in damaged + stale]
-            if paths := [store.path_of(slide) for slide in slides if is_in_place(store, slide)]:
-                index_files(store, paths, embedding_set)
+            if at_hand := [slide for slide in slides if is_in_place(store, slide)]:
+                index_slides(store, at_hand, embedding_set)
         now = store.catalog.snapshot().members[name]
         if mended := [s for s in damaged + stale if now.get(s) not in (None, members[s])]:
             yield Finding(name, "repaired", f"Encoded {some_of(mended)} again.")

@@ -7,13 +7,14 @@ from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable, read_label_table
 from engine.folders import Paths
 from engine.ingest.features import import_feature_files, imported_set
-from engine.ingest.indexing import index_files
+from engine.ingest.indexing import index_files, index_slides
 from engine.ingest.runners import Runner, run_here
 from engine.ingest.sets import choose_set
 from engine.ingest.staleness import is_stale, stale_by_set
 from engine.limits import check_mpp
 from engine.progress import OnProgress, ignore_progress, portion, step_of
 from engine.records import EmbeddingSet, FileResult, IndexReport
+from engine.regions.sets import choose_region_set
 from engine.services.slide_search.entries import BankEntries
 from engine.services.slide_search.sets import slide_sets
 from engine.store.catalog import DEFAULT_REGION_SET, DEFAULT_SLIDE_SET, Snapshot
@@ -35,6 +36,7 @@ class Intake:
         labels: str | Path | None = None,
         mpp: float | None = None,
         generated: bool = False,
+        asked_at: float | None = None,
         runner: Runner = run_here,
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
@@ -51,6 +53,7 @@ class Intake:
             table=_read_table(labels),
             mpp=mpp,
             generated=generated,
+            asked_at=asked_at,
             runner=runner,
             on_progress=portion(on_progress, 0, share),
         )
@@ -66,19 +69,43 @@ class Intake:
         stale = stale_by_set(self._store.catalog.snapshot())
         results: list[FileResult] = []
         for number, (known, slides) in enumerate(stale):
-            paths = [self._store.path_of(slide) for slide in slides]
             report = step_of(on_progress, number, len(stale))
-            results += index_files(self._store, paths, known, on_progress=report).files
+            results += index_slides(self._store, slides, known, on_progress=report).files
         return IndexReport(tuple(results), self._bank.refresh() if results else ())
 
+    def make_default(self, name: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
+        """Have region search use this set, once it holds every slide that search finds now."""
+        store, snapshot = self._store, self._store.catalog.snapshot()
+        chosen = choose_region_set(snapshot, name, store.folder)
+        searched = snapshot.members[choose_region_set(snapshot, None, store.folder).name]
+        slides = [snapshot.slides[slide_id] for slide_id in searched]
+        report = index_slides(store, slides, chosen, on_progress=on_progress)
+        if errors := [result.error for result in report.files if result.error]:
+            raise SlideScoutError(
+                f"{chosen.name} would lose {len(errors):,} of the slides, so it is not used. "
+                f"{errors[0]}"
+            )
+        store.catalog.set_setting(DEFAULT_REGION_SET, chosen.name)
+        return report
+
     def import_features(
-        self, paths: Paths, encoder: str, labels: str | Path | None, on_progress: OnProgress
+        self,
+        paths: Paths,
+        encoder: str,
+        labels: str | Path | None,
+        on_progress: OnProgress,
+        asked_at: float | None = None,
     ) -> IndexReport:
         """Add slides as feature files of the named encoder, and make their set the default."""
         catalog, target = self._store.catalog, imported_set(encoder)
         reading = portion(on_progress, 0, 0.8)
         report = import_feature_files(
-            self._store, paths, target, table=_read_table(labels), on_progress=reading
+            self._store,
+            paths,
+            target,
+            table=_read_table(labels),
+            asked_at=asked_at,
+            on_progress=reading,
         )
         if all(result.status == "failed" for result in report.files):
             return report
@@ -93,15 +120,15 @@ class Intake:
     ) -> tuple[str, ...]:
         snapshot = self._store.catalog.snapshot()
         members, slides = snapshot.members[trained.name], map(snapshot.slide, added)
-        paths = [
-            self._store.path_of(slide)
+        lacking = [
+            slide
             for slide in slides
             if slide.slide_id not in members or is_stale(slide, members[slide.slide_id])
         ]
-        if not paths:
+        if not lacking:
             return ()
         try:
-            again = index_files(self._store, paths, trained, runner=runner, on_progress=report)
+            again = index_slides(self._store, lacking, trained, runner, report)
         except SlideScoutError as error:
             return (f"{trained.name}: {error}",)
         return (

@@ -13,10 +13,12 @@ from typing import Any, Concatenate, ParamSpec
 
 import psutil
 
+from engine.errors import SlideScoutError, read_only
 from engine.processes import start_module
 from engine.progress import OnProgress
 from engine.store.folder import Store
 from engine.store.jobs import Job, JobTable
+from engine.store.sweep import sweep_uploads
 
 Arguments = ParamSpec("Arguments")
 
@@ -40,7 +42,7 @@ class Jobs:
     """An archive's jobs run one at a time, in order, and outlive the process that started them."""
 
     def __init__(self, store: Store) -> None:
-        self._folder = store.folder
+        self._store = store
         self._table = JobTable(store.database)
 
     def start(
@@ -71,7 +73,12 @@ class Jobs:
 
     def repeat(self, job: Job) -> Job:
         """Queue the same work as an earlier job, which takes up where that one stopped."""
-        return self._queue(job.title, job.task, job.arguments)
+        current = self.get(job.job_id)
+        if current is None or not current.repeatable:
+            raise SlideScoutError(f"{job.title} cannot be run again. Start it anew.")
+        repeated = self._queue(current.title, current.task, current.arguments)
+        self._table.retire([job.job_id])
+        return repeated
 
     def latest(self, count: int = 10) -> list[Job]:
         """Every active job and the last `count` others, newest first."""
@@ -87,6 +94,8 @@ class Jobs:
         self._table.ask_to_cancel(job_id)
 
     def _queue(self, title: str, task: str, arguments: str) -> Job:
+        if self._store.read_only:
+            raise read_only(self._store.folder)
         job_id = uuid.uuid4().hex[:12]
         worker = self._spawn(job_id)
         try:
@@ -98,9 +107,10 @@ class Jobs:
         return job
 
     def _checked(self, job: Job) -> Job:
-        if not job.active or _worker_lives(job):
+        if not job.active or self._store.read_only or _worker_lives(job):
             return job
         self._table.end(job.job_id, "failed", _WORKER_DIED)
+        sweep_uploads(self._store)
         return self._table.get(job.job_id) or job
 
     def _spawn(self, job_id: str) -> "subprocess.Popen[bytes]":
@@ -109,20 +119,15 @@ class Jobs:
             detached = {
                 "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
             }
-        command = ["engine.services.worker", str(self._folder), job_id]
-        with log_path(self._folder).open("ab") as log:
+        command = ["engine.services.worker", str(self._store.folder), job_id]
+        with self._store.worker_log.open("ab") as log:
             return start_module(*command, stdin=subprocess.PIPE, stdout=log, stderr=log, **detached)
-
-
-def log_path(archive_folder: Path) -> Path:
-    """Where workers write whatever they print."""
-    return archive_folder / "worker.log"
 
 
 def has_turn(job: Job, active: Sequence[Job]) -> bool:
     """Whether a job need not wait for any of the `active` ones."""
     first = min(active, key=lambda other: (other.queued_at, other.job_id))
-    return first.job_id == job.job_id or "at_once" in json.loads(job.arguments)
+    return first.job_id == job.job_id or "at_once" in json.loads(job.arguments or "{}")
 
 
 def _name(task: Callable[..., Outcome]) -> str:

@@ -6,7 +6,7 @@ from engine.evaluation.alpha import AlphaSettings, measure_alpha, median_alpha
 from engine.evaluation.bounds import PAPER_STRIDE, STRIDES, recommend_stride
 from engine.evaluation.stride_cost import Cost, CostModel, measure_costs
 from engine.evaluation.stride_sweep import SweepSettings, measure_strides
-from engine.ingest.indexing import index_files
+from engine.ingest.indexing import index_slides
 from engine.ingest.sets import choose_set
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion
@@ -79,8 +79,7 @@ class Strides:
         """Index the set's slides at that stride. If none fails, the new set becomes the default."""
         library = self._libraries.get()
         old, new = library.embedding_set, choose_set(library.snapshot, stride=stride)
-        paths = [self._store.path_of(slide) for slide in library.slides]
-        report = index_files(self._store, paths, new, on_progress=on_progress)
+        report = index_slides(self._store, library.slides, new, on_progress=on_progress)
         if any(result.status == "failed" for result in report.files):
             note = f"Search still uses {old.name}. Mend the slides that failed, and apply it again."
         else:

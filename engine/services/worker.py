@@ -12,9 +12,10 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.progress import Progress
-from engine.services.jobs import Jobs, Outcome, has_turn, log_path
+from engine.services.jobs import Jobs, Outcome, has_turn
 from engine.store.folder import Store
 from engine.store.jobs import Job, JobTable
+from engine.store.sweep import sweep_uploads
 
 _REPORT_SECONDS = 1.5
 _SECONDS_TO_STOP = 20
@@ -28,8 +29,8 @@ class Cancelled(BaseException):
 class Reporter:
     """Publishes a task's progress from a thread, so that the task never waits for the database."""
 
-    def __init__(self, table: JobTable, job_id: str) -> None:
-        self._table = table
+    def __init__(self, store: Store, job_id: str) -> None:
+        self._store, self._table = store, JobTable(store.database)
         self._job_id = job_id
         self._progress = Progress(0.0, "Starting")
         self._cancelled = threading.Event()
@@ -61,6 +62,7 @@ class Reporter:
         # A task stuck in one long step is ended outright, which the archive is built to survive.
         if not self._closed.wait(_SECONDS_TO_STOP):
             self._table.end(self._job_id, "cancelled", _CANCELLED)
+            sweep_uploads(self._store)
             os._exit(1)
 
 
@@ -72,7 +74,7 @@ def run_job(folder: Path, job_id: str) -> None:
         job = _await_turn(Jobs(store), job_id)
         table.begin(job_id)
         arguments = json.loads(job.arguments)
-        with closing(Reporter(table, job_id)) as report:
+        with closing(Reporter(store, job_id)) as report:
             task = pkgutil.resolve_name(job.task)
             outcome: Outcome = task(folder, report, *arguments["args"], **arguments["kwargs"])
     except Cancelled:
@@ -82,15 +84,17 @@ def run_job(folder: Path, job_id: str) -> None:
     except Exception as error:
         traceback.print_exc()
         cause = traceback.format_exception_only(error)[0].splitlines()[0]
-        table.end(job_id, "failed", f"{cause}. The details are in {log_path(folder)}.")
+        table.end(job_id, "failed", f"{cause}. The details are in {store.worker_log}.")
     else:
         table.end(job_id, "done", outcome.summary, outcome.notes)
+    finally:
+        sweep_uploads(store)
 
 
 def _await_turn(jobs: Jobs, job_id: str) -> Job:
     while True:
         queue = {job.job_id: job for job in jobs.latest(0) if job.active}
-        if job_id not in queue or queue[job_id].cancelling:
+        if job_id not in queue or queue[job_id].cancelling or not queue[job_id].arguments:
             raise Cancelled
         if has_turn(queue[job_id], list(queue.values())):
             return queue[job_id]

@@ -22,12 +22,14 @@ def content_id(path: Path) -> str:
 
 
 def file_stamp(path: Path) -> str:
-    """The total size and latest modification time of a slide's files, without reading pixels."""
+    """The total size and latest times of a slide's files, without reading pixels."""
     try:
         stats = [part.stat() for part in slide_parts(path)]
     except OSError as error:
         raise refusals.inaccessible(str(path), error) from error
-    return f"{sum(stat.st_size for stat in stats)}:{max(stat.st_mtime_ns for stat in stats)}"
+    # Files from one zip can agree in size and date. The system's own time of change tells a swap.
+    times = (max(stat.st_mtime_ns for stat in stats), max(stat.st_ctime_ns for stat in stats))
+    return f"{sum(stat.st_size for stat in stats)}:{times[0]}:{times[1]}"
 
 
 def _digest(path: Path) -> bytes:

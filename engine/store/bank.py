@@ -9,8 +9,9 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.records import Member
-from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot, model_setting
-from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
+from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot, model_setting, outdated_setting
+from engine.store.database import Database
+from engine.store.rows import Connection, insert_rows, read_settings, set_setting
 
 _FLOAT = np.dtype("<f4")
 
@@ -80,20 +81,27 @@ class BankTables:
 
     def add(self, set_name: str, version: str, members: Sequence[Member], rows: BankRows) -> None:
         """Store vectors of that `version` of the model, unless another has replaced it since."""
-        with self._database.write(revises=False) as connection:
+        with self._database.write(revises=False, passing=True) as connection:
             if read_settings(connection).get(model_setting(set_name), "") == version:
                 _write_rows(connection, set_name, members, rows)
 
     def replace_model(
         self, set_name: str, model: StoredModel, members: Sequence[Member], rows: BankRows
-    ) -> None:
-        """Swap the model and all its vectors in one transaction, and make the set the default."""
+    ) -> bool:
+        """Swap the model and all its vectors in one transaction, and make the set the default.
+
+        Returns False, and changes nothing, if a slide that shaped the model has been removed.
+        """
         row = {"weights": model.weights, "report": model.report, "trained": _naive(model.trained)}
         parts = [
             {"set_name": set_name, "slide_id": slide_id, "part": part}
             for slide_id, part in model.parts.items()
         ]
         with self._database.write() as connection:
+            held = {key for (key,) in connection.execute("SELECT key FROM members").fetchall()}
+            if any(m.key not in held and m.slide_id in model.parts for m in members):
+                return False
+            connection.execute("DELETE FROM settings WHERE name = ?", [outdated_setting(set_name)])
             for table in ("model_slides", "bank_vectors"):
                 connection.execute(f"DELETE FROM {table} WHERE set_name = ?", [set_name])
             insert_rows(connection, "slide_models", [row | {"set_name": set_name}], replace=True)
@@ -101,6 +109,8 @@ class BankTables:
             _write_rows(connection, set_name, members, rows)
             set_setting(connection, model_setting(set_name), uuid.uuid4().hex)
             set_setting(connection, DEFAULT_SLIDE_SET, set_name)
+        self._database.keep_copy()
+        return True
 
     def arrivals(self) -> dict[str, Arrival]:
         """How each slide joined, by id."""

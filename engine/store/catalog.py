@@ -1,19 +1,23 @@
 """Slides, embedding sets and which slides each set holds."""
 
-import json
+import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from engine.errors import SlideScoutError
-from engine.records import EmbeddingSet, Failure, Member, SlideRecord
-from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
-from engine.store.slide_ids import assign_ids, delete_mentions
+from engine.naming import folded
+from engine.records import NAMED_COLUMNS, EmbeddingSet, Failure, Member, SlideRecord
+from engine.store import removals
+from engine.store.database import Database
+from engine.store.rows import Connection, insert_rows, read_settings, set_setting
+from engine.store.slide_rows import claim_id, read_slides, slides_among, write_slides
 
 DEFAULT_REGION_SET = "default_region_set"
 DEFAULT_SLIDE_SET = "default_slide_set"
+
+_QUICK_COPY_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,11 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Entry:
-    """A slide whose vector files are written, ready to commit."""
+    """A slide whose vector files are written. It `succeeds` the slide of that content, if any."""
 
     slide: SlideRecord
     member: Member
+    succeeds: str | None = None
 
 
 class Catalog:
@@ -68,28 +73,26 @@ class Catalog:
                     )
             return self._cached[1]
 
-    def add(self, embedding_set: EmbeddingSet, entries: Sequence[Entry]) -> list[str]:
+    def add(
+        self, embedding_set: EmbeddingSet, entries: Sequence[Entry], asked_at: float = math.inf
+    ) -> list[str | None]:
         """Commit slides to a set, creating the set if it is new, and return their final ids.
 
-        Identity is content. Known content keeps its id and its record. New content at
-        a known path replaces that slide, and leaves the sets that described the old content.
-        Pixels join a slide of their id that has only features. Any other slide gets the id it asks
-        for, numbered if that is taken.
+        Identity is content, and another writer may have committed since the caller chose ids. A
+        slide that was removed after the work was asked for stays out, and has no id.
         """
         with self._database.write() as connection:
             if not connection.execute(
                 "SELECT 1 FROM embedding_sets WHERE name = ?", [embedding_set.name]
             ).fetchone():
                 insert_rows(connection, "embedding_sets", [asdict(embedding_set)])
-            ids, fresh = assign_ids(connection, [entry.slide for entry in entries])
-            named = dict(zip(ids, entries, strict=True))
-            slides = [_slide_row(named[name].slide) | {"slide_id": name} for name in fresh]
-            members = [
-                asdict(entry.member) | {"slide_id": name, "set_name": embedding_set.name}
-                for name, entry in named.items()
-            ]
-            insert_rows(connection, "slides", slides, replace=True)
-            insert_rows(connection, "members", members, replace=True)
+            ids = _admit(connection, entries, asked_at)
+            members = {
+                name: asdict(entry.member) | {"slide_id": name, "set_name": embedding_set.name}
+                for name, entry in zip(ids, entries, strict=True)
+                if name
+            }
+            insert_rows(connection, "members", list(members.values()), replace=True)
             connection.execute(
                 "DELETE FROM failures WHERE path IN (SELECT unnest(?))",
                 [[entry.slide.path for entry in entries]],
@@ -101,16 +104,37 @@ class Catalog:
         if not edits:
             return
         with self._database.write() as connection:
-            rows = connection.execute(
-                "SELECT * FROM slides WHERE slide_id IN (SELECT unnest(?))", [list(edits)]
-            ).fetchall()
-            edited = [_slide_row(edits[row[0]](_slide_record(row))) for row in rows]
-            insert_rows(connection, "slides", edited, replace=True)
+            slides = slides_among(connection, "slide_id", edits)
+            write_slides(connection, [edits[slide.slide_id](slide) for slide in slides])
+        self._database.keep_copy(_QUICK_COPY_BYTES)
 
-    def remove(self, slide_ids: Collection[str]) -> None:
-        """Delete slides, and every row of any table that names them."""
+    def remove(self, slide_ids: Collection[str]) -> list[str]:
+        """Delete slides and all that names them, and return their vectors' keys."""
         with self._database.write() as connection:
-            delete_mentions(connection, list(slide_ids))
+            keys = connection.execute(
+                "SELECT key FROM members WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
+                [[*slide_ids]],
+            ).fetchall()
+            _outdate_models(connection, slide_ids)
+            slides = slides_among(connection, "slide_id", slide_ids)
+            removals.delete_slides(connection, slides, self._database.path.parent)
+        return [key for (key,) in keys]
+
+    def removed_since(self, moment: float, contents: Collection[str]) -> set[str]:
+        """Those of the `contents` that were removed after that time."""
+        with self._database.read() as connection:
+            return removals.removed_since(connection, moment, contents)
+
+    def forget_removals(self) -> None:
+        """Drop what was kept of removals for the sake of work that has now ended."""
+        with self._database.write(revises=False) as connection:
+            removals.forget_removals(connection)
+
+    def end_erasure(self, due: str) -> None:
+        """Record that the files are clean of that removal."""
+        with self._database.write() as connection:
+            query = "DELETE FROM settings WHERE name = ? AND value = ?"
+            connection.execute(query, [removals.ERASURE_DUE, due])
 
     def drop_members(self, set_name: str, slide_ids: Collection[str]) -> None:
         """Take slides out of one set. They stay in the archive, with their labels."""
@@ -127,8 +151,14 @@ class Catalog:
                 connection.execute(f"DELETE FROM {table} WHERE set_name = ?", [name])
             connection.execute("DELETE FROM embedding_sets WHERE name = ?", [name])
             connection.execute(
-                "DELETE FROM settings WHERE name = ? OR (name IN (?, ?) AND value = ?)",
-                [model_setting(name), DEFAULT_REGION_SET, DEFAULT_SLIDE_SET, name],
+                "DELETE FROM settings WHERE name IN (?, ?) OR (name IN (?, ?) AND value = ?)",
+                [
+                    model_setting(name),
+                    outdated_setting(name),
+                    DEFAULT_REGION_SET,
+                    DEFAULT_SLIDE_SET,
+                    name,
+                ],
             )
 
     def save_set(self, embedding_set: EmbeddingSet) -> None:
@@ -162,14 +192,51 @@ def model_setting(set_name: str) -> str:
     return f"slide_model:{set_name}"
 
 
+def outdated_setting(set_name: str) -> str:
+    """The name of the setting that stands while that set's model holds a removed slide's trace."""
+    return f"model_outdated:{set_name}"
+
+
+def _outdate_models(connection: Connection, slide_ids: Collection[str]) -> None:
+    query = "SELECT DISTINCT set_name FROM model_slides WHERE slide_id IN (SELECT unnest(?))"
+    for (name,) in connection.execute(query, [[*slide_ids]]).fetchall():
+        set_setting(connection, outdated_setting(name), "true")
+
+
+def _admit(connection: Connection, entries: Sequence[Entry], asked_at: float) -> list[str | None]:
+    """Write the records that are new or have a new file, and give each entry's id."""
+    contents = {c for entry in entries for c in (entry.slide.content_id, entry.succeeds) if c}
+    known = {slide.content_id: slide for slide in slides_among(connection, "content_id", contents)}
+    gone = removals.removed_since(connection, asked_at, contents - set(known))
+    taken = {folded(row[0]) for row in connection.execute("SELECT slide_id FROM slides").fetchall()}
+    written = []
+    for entry in entries:
+        slide = entry.slide
+        if slide.content_id in known or gone & {slide.content_id, entry.succeeds}:
+            continue
+        if before := known.pop(entry.succeeds or "", None):
+            # Its labels may have been corrected while it was being encoded.
+            kept = {name: getattr(before, name) for name in ("slide_id", "columns", *NAMED_COLUMNS)}
+            paths = slide.provenance.former_paths
+            slide = replace(
+                slide, provenance=replace(before.provenance, former_paths=paths), **kept
+            )
+        else:
+            slide = replace(slide, slide_id=claim_id(slide.slide_id, taken))
+        known[slide.content_id] = slide
+        written.append(slide)
+    write_slides(connection, written)
+    ids = {content: slide.slide_id for content, slide in known.items()}
+    return [ids.get(entry.slide.content_id) for entry in entries]
+
+
 def _load(connection: Connection, folder: Path) -> Snapshot:
-    slides = connection.execute("SELECT * FROM slides ORDER BY slide_id").fetchall()
     sets = connection.execute("SELECT * FROM embedding_sets ORDER BY name").fetchall()
     members: dict[str, dict[str, Member]] = {row[0]: {} for row in sets}
     for name, *row in connection.execute("SELECT * FROM members ORDER BY slide_id").fetchall():
         members[name][row[0]] = Member(*row)
     return Snapshot(
-        slides={row[0]: _slide_record(row) for row in slides},
+        slides={slide.slide_id: slide for slide in read_slides(connection)},
         sets={row[0]: _with_weights_found(EmbeddingSet(*row), folder) for row in sets},
         members=members,
         settings=read_settings(connection),
@@ -182,15 +249,3 @@ def _with_weights_found(embedding_set: EmbeddingSet, folder: Path) -> EmbeddingS
         return embedding_set
     own = folder / "encoders" / PureWindowsPath(embedding_set.weights).name
     return replace(embedding_set, weights=str(own)) if own.is_file() else embedding_set
-
-
-def _slide_record(row: Sequence[Any]) -> SlideRecord:
-    values = dict(zip(SlideRecord.__dataclass_fields__, row, strict=True))
-    values["origin"] = tuple(values["origin"])
-    values["warnings"] = tuple(values["warnings"])
-    values["columns"] = json.loads(values["columns"])
-    return SlideRecord(**values)
-
-
-def _slide_row(slide: SlideRecord) -> dict[str, Any]:
-    return vars(slide) | {"columns": json.dumps(dict(slide.columns))}

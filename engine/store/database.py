@@ -1,27 +1,27 @@
-"""Brief, exclusive access to the archive's DuckDB file, and its format version."""
+"""Brief, exclusive access to the archive's DuckDB file, and the copy that is kept of it."""
 
+import shutil
+import threading
+import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from engine.errors import SlideScoutError
+from engine.errors import SlideScoutError, read_only
 from engine.files import replacing
-from engine.records import DATABASE_FILE
-
-Connection = duckdb.DuckDBPyConnection
-
-FORMAT_VERSION = 1
-MIGRATIONS: dict[int, Callable[[Connection], None]] = {}
-"""For each older format, the step that raises it by one."""
+from engine.records import DATABASE_COPY, DATABASE_FILE
+from engine.store.migrations import FORMAT_VERSION, migrate
+from engine.store.rows import Connection, read_settings, set_setting
 
 _LOCK_SECONDS = 120
+_COPIED_BYTES_A_SECOND = 2**20
+"""A catalog is copied no more often than this pace allows, so that copies cost next to nothing."""
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     # Archives then open in any DuckDB that the requirements admit.
@@ -37,12 +37,19 @@ class Database:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / DATABASE_FILE
+        self.path, self.copy_path = folder / DATABASE_FILE, folder / DATABASE_COPY
         self._lock = FileLock(folder / "locks" / "database.lock")
         self._revision_path = folder / "locks" / "revision"
+
+    def open(self) -> None:
+        """Make the catalog if there is none, and bring an older one to today's format."""
         if not self.path.exists():
             self._create()
-        self._migrate()
+        with self.read() as connection:
+            current = self._version(connection) == FORMAT_VERSION
+        if not current:
+            with self.write() as connection:
+                migrate(connection, self._version(connection))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -51,15 +58,21 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, revises: bool = True) -> Iterator[Connection]:
-        """One transaction. Pass `revises=False` if nothing cached by `revision` can change."""
-        with self._locked(), self._connect(self.path, read_only=False) as connection:
-            if revises:
-                # Before the commit: a crash in between costs readers a reload, not a stale view.
-                self._revision_path.write_text(uuid.uuid4().hex)
-            connection.begin()
-            yield connection
-            connection.commit()
+    def write(self, *, revises: bool = True, passing: bool = False) -> Iterator[Connection]:
+        """One transaction. Pass `revises=False` if nothing cached by `revision` can change.
+
+        What is `passing`, such as a past search, need not outlast the process on a read-only disk.
+        """
+        with self._locked():
+            with self._connect(self.path, read_only=False) as connection:
+                if revises:
+                    # Before the commit: a crash in between costs a reload, not a stale view.
+                    self._revision_path.write_text(uuid.uuid4().hex)
+                connection.begin()
+                yield connection
+                connection.commit()
+            if self._copy_age() * _COPIED_BYTES_A_SECOND > 8 * self.path.stat().st_size:
+                self.keep_copy()
 
     def revision(self) -> str:
         """Text that changes with the archive's content, read without opening the database."""
@@ -67,6 +80,50 @@ class Database:
             return self._revision_path.read_text()
         except FileNotFoundError:
             return ""
+
+    def keep_copy(self, largest: float = float("inf")) -> None:
+        """Bring the copy up to date, unless the catalog has more bytes than `largest`."""
+        # On a full disk the old copy stays, and the work that is committed has not failed.
+        with self._locked(), suppress(OSError):
+            if self.path.stat().st_size <= largest:
+                with replacing(self.copy_path) as partial:
+                    shutil.copyfile(self.path, partial)
+
+    def is_sound(self) -> bool:
+        """Whether the catalog is there and every row of it can be read."""
+        if not self.path.exists():
+            return False
+        with self._locked(), duckdb.connect(config=_CONFIG) as memory:
+            try:
+                _copy_into(memory, self.path)
+            except duckdb.Error as error:
+                # A catalog that another program holds open is not damaged.
+                return "lock" in str(error).lower().replace("block", "")
+        return True
+
+    def restore(self) -> None:
+        """Put the copy in the catalog's place."""
+        with self._locked():
+            with self._connect(self.copy_path, read_only=True) as connection:
+                self._version(connection)
+            self._revision_path.write_text(uuid.uuid4().hex)
+            self.path.with_name(f"{DATABASE_FILE}.wal").unlink(missing_ok=True)
+            with replacing(self.path) as partial:
+                shutil.copyfile(self.copy_path, partial)
+
+    def rewrite(self) -> None:
+        """Write the catalog afresh: DuckDB leaves deleted rows in the file's free blocks."""
+        with self._locked():
+            with replacing(self.path) as partial:
+                with self._connect(self.path, read_only=False) as connection:
+                    connection.execute("CHECKPOINT")
+                with self._connect(partial, read_only=False) as fresh:
+                    _copy_into(fresh, self.path)
+            self.copy_path.unlink(missing_ok=True)
+            self.keep_copy()
+
+    def _copy_age(self) -> float:
+        return time.time() - (self.copy_path.stat().st_mtime if self.copy_path.exists() else 0)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -81,15 +138,11 @@ class Database:
 
     @contextmanager
     def _connect(self, path: Path, *, read_only: bool) -> Iterator[Connection]:
-        try:
-            with duckdb.connect(path, read_only=read_only, config=_CONFIG) as connection:
-                yield connection
-        except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-            cause = str(error).splitlines()[0]
-            raise SlideScoutError(
-                f"{self.path} cannot be used ({cause}). Check that the disk has room and that no "
-                "other program has the file open; restore it from a copy if it is damaged."
-            ) from error
+        if path == self.path and not path.exists():
+            # DuckDB would make an empty one.
+            raise lost_catalog(path.parent)
+        with _usable(path), duckdb.connect(path, read_only=read_only, config=_CONFIG) as connection:
+            yield connection
 
     def _create(self) -> None:
         scripts = sorted(resources.files(__package__).joinpath("schema").iterdir(), key=str)
@@ -101,45 +154,75 @@ class Database:
                     new.execute(script.read_text(encoding="utf-8"))
                 set_setting(new, "format_version", str(FORMAT_VERSION))
 
-    def _migrate(self) -> None:
-        with self.read() as connection:
-            version = self._version(connection)
+    def _version(self, connection: Connection) -> int:
+        try:
+            version = int(read_settings(connection)["format_version"])
+        except (duckdb.CatalogException, duckdb.BinderException, KeyError):
+            raise SlideScoutError(
+                f"{self.path} is not a SlideScout catalog. Choose another archive folder."
+            ) from None
         if version > FORMAT_VERSION:
             raise SlideScoutError(
                 f"{self.path.parent} is an archive of format {version}, and this SlideScout reads "
                 f"up to format {FORMAT_VERSION}. Upgrade SlideScout; the archive was not changed."
             )
-        if version < FORMAT_VERSION:
-            with self.write() as connection:
-                for older in range(self._version(connection), FORMAT_VERSION):
-                    MIGRATIONS[older](connection)
-                set_setting(connection, "format_version", str(FORMAT_VERSION))
-
-    def _version(self, connection: Connection) -> int:
-        try:
-            return int(read_settings(connection)["format_version"])
-        except (duckdb.CatalogException, duckdb.BinderException, KeyError):
-            raise SlideScoutError(
-                f"{self.path} is not a SlideScout catalog. Choose another archive folder."
-            ) from None
+        return version
 
 
-def read_settings(connection: Connection) -> dict[str, str]:
-    """The archive's named settings."""
-    return dict(connection.execute("SELECT name, value FROM settings").fetchall())
+class ReadOnlyDatabase(Database):
+    """The catalog of an archive that cannot be written to, read into memory and migrated there."""
+
+    def open(self) -> None:
+        self._turn = threading.Lock()
+        self._load()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._turn:
+            # Its owner may be writing to it, and may have removed a patient.
+            if self._loaded != self.revision():
+                self._load()
+            with self._memory.cursor() as connection:
+                yield connection
+
+    @contextmanager
+    def write(self, *, revises: bool = True, passing: bool = False) -> Iterator[Connection]:
+        if not passing:
+            raise read_only(self.path.parent)
+        with self.read() as connection:
+            yield connection
+
+    def _load(self) -> None:
+        revision, memory = self.revision(), duckdb.connect(config=_CONFIG)
+        with _usable(self.path):
+            _copy_into(memory, self.path)
+        migrate(memory, self._version(memory))
+        self._loaded, self._memory = revision, memory
 
 
-def set_setting(connection: Connection, name: str, value: str) -> None:
-    """Set one named setting."""
-    connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [name, value])
+def lost_catalog(folder: Path) -> SlideScoutError:
+    """The error for an archive whose catalog is gone."""
+    remedy = "Put it back from a backup, or index into another folder"
+    if (folder / DATABASE_COPY).exists():
+        remedy = "Put it back, or run `slidescout doctor --restore` to use the archive's own copy"
+    return SlideScoutError(f"{folder / DATABASE_FILE} is missing. {remedy}; nothing was changed.")
 
 
-def insert_rows(
-    connection: Connection, table: str, rows: Sequence[Mapping[str, Any]], *, replace: bool = False
-) -> None:
-    """Insert many rows at once, through Arrow: `executemany` is hundreds of times slower."""
-    if rows:
-        connection.register("incoming", pa.Table.from_pylist(rows))
-        verb = "INSERT OR REPLACE" if replace else "INSERT"
-        connection.execute(f"{verb} INTO {table} BY NAME SELECT * FROM incoming")
-        connection.unregister("incoming")
+def _copy_into(connection: Connection, source: Path) -> None:
+    ((own,),) = connection.execute("SELECT current_database()").fetchall()
+    quoted = str(source).replace("'", "''")
+    connection.execute(f"ATTACH '{quoted}' AS source (READ_ONLY)")
+    connection.execute(f'COPY FROM DATABASE source TO "{own}"')
+    connection.execute("DETACH source")
+
+
+@contextmanager
+def _usable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+        cause = str(error).splitlines()[0]
+        raise SlideScoutError(
+            f"{path} cannot be used ({cause}). Check that the disk has room and that no other "
+            "program has the file open. If it is damaged, run `slidescout doctor --restore`."
+        ) from error

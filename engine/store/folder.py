@@ -1,6 +1,8 @@
 """The archive's folder: where each thing lives, and who is writing to it."""
 
 import hashlib
+import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,30 +10,45 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from engine.errors import SlideScoutError
-from engine.records import SlideRecord
+from engine.errors import SlideScoutError, read_only
+from engine.folders import is_archive
+from engine.records import DATABASE_COPY, DATABASE_FILE, SlideRecord
 from engine.store.catalog import Catalog
-from engine.store.database import Database
+from engine.store.database import Database, ReadOnlyDatabase, lost_catalog
 from engine.store.vectors import VectorFiles
+
+_OWN_NAME = re.compile(r"([0-9a-f]{16}|[0-9a-f]{32,64})(\.jpg|\.png|\.partial(\.wal)?)?")
 
 
 class Store:
     """Everything that one archive keeps on disk."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.expanduser().resolve()
+    def __init__(self, folder: Path, *, create: bool = True) -> None:
+        self.folder = folder = folder.expanduser().resolve()
+        if not is_archive(folder):
+            if (folder / DATABASE_COPY).exists() or own_files(folder / "vectors"):
+                raise lost_catalog(folder)
+            if not create:
+                raise SlideScoutError(
+                    f"{folder} holds no archive. Check the path, or make one with "
+                    "`slidescout index`."
+                )
+        self.read_only = is_archive(folder) and not all(
+            os.access(path, os.W_OK) for path in (folder, folder / DATABASE_FILE)
+        )
+        self.database = (ReadOnlyDatabase if self.read_only else Database)(folder)
         try:
-            (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-            self.database = Database(self.folder)
+            self.database.open()
         except OSError as error:
             raise SlideScoutError(
-                f"{self.folder} cannot hold an archive ({error.strerror}). "
+                f"{folder} cannot hold an archive ({error.strerror}). "
                 "Choose a folder that you may write to."
             ) from error
         self.catalog = Catalog(self.database)
         self.vectors = VectorFiles(self.folder / "vectors")
         self.previews = self.folder / "previews"
         self.uploads = self.folder / "uploads"
+        self.worker_log = self.folder / "worker.log"
 
     def set_folder(self, set_name: str) -> Path:
         """Where a set keeps what it has learnt: its projection and models."""
@@ -62,6 +79,8 @@ class Store:
 
     def lock(self, name: str) -> FileLock:
         """A lock across processes, which the operating system frees if its holder dies."""
+        if self.read_only:
+            raise read_only(self.folder)
         return FileLock(self.folder / "locks" / f"{name}.lock")
 
     @contextmanager
@@ -82,6 +101,11 @@ class Store:
         """Yield whether no writer is at work. None can start until the block ends."""
         with self.lock("writers"):
             yield all(_clear_if_dead(path) for path in self.folder.glob("locks/writer-*.lock"))
+
+
+def own_files(folder: Path) -> list[Path]:
+    """Only names of the archive's own making: its folder may hold the user's files too."""
+    return [path for path in folder.glob("*") if _OWN_NAME.fullmatch(path.name)]
 
 
 def _clear_if_dead(lock_path: Path) -> bool:

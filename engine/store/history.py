@@ -2,7 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
-from engine.store.database import Database, insert_rows
+from engine.store.database import Database
+from engine.store.rows import insert_rows
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """The record of long work, through which a worker and those watching it talk."""
 
+import json
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from engine.store.database import Database, insert_rows
+from engine.store.database import Database
+from engine.store.rows import insert_rows
 
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -38,6 +41,11 @@ class Job:
     def active(self) -> bool:
         """Whether the job has yet to end."""
         return self.state in ("queued", "running")
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the job stopped short, and all that it needs to go on is still there."""
+        return not self.active and "args" in json.loads(self.arguments or "{}")
 
     def seconds_left(self, now: float) -> float | None:
         """The time still needed at the pace so far, once enough is done to tell."""
@@ -89,7 +97,19 @@ class JobTable:
 
     def end(self, job_id: str, state: JobState, message: str, notes: tuple[str, ...] = ()) -> None:
         """Record how a job ended."""
-        self._update(job_id, state=state, message=message, notes=[*notes], finished_at=time.time())
+        # Finished work is not done again: it would undo what the user has changed since.
+        spent = {"arguments": ""} if state == "done" else {}
+        ended = {"state": state, "message": message, "notes": [*notes], "finished_at": time.time()}
+        self._update(job_id, **ended, **spent)
+
+    def retire(self, needs: Sequence[str]) -> None:
+        """Rule out running again the ended jobs whose id or arguments hold any of those."""
+        with self._database.write(revises=False) as connection:
+            connection.execute(
+                f"UPDATE jobs SET arguments = '' WHERE NOT {_ACTIVE} AND EXISTS "
+                "(FROM unnest(?::VARCHAR[]) t(need) WHERE contains(job_id || arguments, need))",
+                [needs],
+            )
 
     def _update(self, job_id: str, **values: Any) -> Job | None:
         assignments = ", ".join(f"{column} = ?" for column in values)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from engine.store.database import Database, insert_rows
+from engine.store.database import Database
+from engine.store.rows import insert_rows
 
 RunKind = Literal["regions", "slides", "calibration", "sweep"]
 

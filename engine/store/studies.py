@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.store.database import Database, insert_rows
+from engine.store.database import Database
+from engine.store.rows import insert_rows
 
 
 @dataclass(frozen=True)

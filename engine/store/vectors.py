@@ -15,7 +15,7 @@ from engine.files import PARTIAL_SUFFIX, replacing
 from engine.records import Method
 
 ArrayName = Literal[
-    "places", "pooled", "pairs", "anchors", "keypoints", "frames", "bag", "bag_boxes", "source"
+    "places", "pooled", "pairs", "anchors", "keypoints", "frames", "bag", "bag_boxes"
 ]
 """Every array that a slide may have. docs/archive-format.md gives their shapes."""
 

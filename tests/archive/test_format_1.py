@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from engine import Archive, Region, SlideRegion
-from engine.store import database
+from engine.store import database, migrations
 from tests.support.archives import assert_found, run_json, write_slide
 
 REGION = Region(240, 260, 260, 200, -70)
@@ -61,9 +61,10 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(folder, monkeypa
         raise RuntimeError("half done")
 
     current = database.FORMAT_VERSION
-    monkeypatch.setattr(database, "FORMAT_VERSION", current + 1)
-    monkeypatch.setitem(database.MIGRATIONS, current, broken)
+    for module in (database, migrations):
+        monkeypatch.setattr(module, "FORMAT_VERSION", current + 1)
+    monkeypatch.setitem(migrations.MIGRATIONS, current, (broken,))
     with pytest.raises(RuntimeError, match="half done"):
         Archive.open(folder)
-    monkeypatch.setitem(database.MIGRATIONS, current, rename)
+    monkeypatch.setitem(migrations.MIGRATIONS, current, (rename,))
     assert [Archive.open(folder).slide("colon-1").site for _ in range(2)] == ["large colon"] * 2

@@ -13,7 +13,7 @@ from PIL import Image
 from engine import Archive, Region, SlideLabels, SlideScoutError
 from engine.ingest import runners
 from engine.regions import refitting
-from tests.support.archives import assert_found, cut, pixels_of, write_cohort, write_slide
+from tests.support.archives import assert_found, cut, pixels_of, run_json, write_cohort, write_slide
 
 REGION = Region(250, 250, 280, 240, 50)
 
@@ -134,18 +134,16 @@ def test_a_moved_slide_is_relinked_by_content(archive, tmp_path, encoded):
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
 
 
-def test_a_changed_slide_is_noticed_and_keeps_its_labels(archive, tmp_path):
+def test_a_changed_slide_is_noticed_and_is_another_slide(archive, tmp_path):
     path = write_slide(tmp_path, "colon-1")
     archive.index(path)
     archive.edit("colon-1", SlideLabels(label="kept"))
     write_slide(tmp_path, "node-1").replace(path)
     assert "has changed" in search_for(archive, "colon-1").notes[0]
     report = archive.index(path)
-    assert statuses(report) == [("colon-1", "indexed")]
-    assert "new content" in report.notes[0]
-    assert [slide.label for slide in archive.slides()] == ["kept"]
-    assert_found(search_for(archive, "node-1"), "colon-1", REGION)
-    assert len(list((archive.path / "vectors").iterdir())) == 1
+    assert statuses(report) == [("colon-1-2", "indexed")]
+    assert [slide.label for slide in archive.slides()] == ["kept", None]
+    assert_found(search_for(archive, "node-1"), "colon-1-2", REGION)
 
 
 def test_scale_comes_from_an_edit_then_the_table_then_the_file_then_the_option(archive, tmp_path):
@@ -277,6 +275,21 @@ def test_after_a_new_stride_new_slides_still_reach_the_trained_model(tmp_path):
     archive.edit("breast-1", SlideLabels(mpp=4))
     archive.index(late)
     assert archive.collection.stale_slides() == []
+
+
+def test_going_back_to_an_earlier_set_loses_no_slide(archive, tmp_path, capsys):
+    archive.index(write_slide(tmp_path, "colon-1"))
+    archive.experiments.strides.apply(112)
+    late = write_slide(tmp_path, "node-1")
+    archive.index(late)
+    going_back = ("sets", "--default", "dense-resnet18", "--archive", archive.path)
+    late.rename(tmp_path / "away")
+    assert "would lose 1 of the slides" in run_json(capsys, *going_back)[2]
+    (tmp_path / "away").rename(late)
+    lines = run_json(capsys, *going_back)[1]
+    assert [(line["name"], line["slides"]) for line in lines if line["default"]] == [
+        ("dense-resnet18", 2)
+    ]
 
 
 def test_a_slide_kept_in_the_archive_has_an_absolute_path(tmp_path):

@@ -43,9 +43,8 @@ def test_a_second_run_notices_only_changes_and_keeps_labels(empty, tmp_path):
     outcomes(empty, path)
     empty.cases.bank.confirm("a", "glioma")
     assert outcomes(empty, path) == [("a", "unchanged")]
-    save(path, bag("glioma", 1, patches=5))
+    save(path, bag("glioma", 0).astype(np.float16))
     assert outcomes(empty, path) == [("a", "indexed")]
-    assert len(empty.cases.patches.attention("a").weights) == 5
     moved = path.rename(tmp_path / "a.npy")
     assert outcomes(empty, moved) == [("a", "unchanged")]
     assert [(slide.path, slide.label) for slide in empty.slides()] == [(moved, "glioma")]
@@ -64,7 +63,7 @@ def test_another_encoders_features_join_the_same_slide(empty, tmp_path):
     other = save(tmp_path / "two" / "a.npy", np.ones((3, 5)))
     assert outcomes(empty, other, "other") == [("a", "indexed")]
     assert outcomes(empty, other, "other") == [("a", "unchanged")]
-    assert outcomes(empty, save(other, np.ones((4, 5))), "other") == [("a", "indexed")]
+    assert outcomes(empty, save(other, np.ones((4, 5))), "other") == [("a-2", "indexed")]
     assert [s.name for s in empty.cases.sets()] == ["imported-other", "imported-toy"]
 
 

@@ -1,22 +1,32 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from engine.exchange.matching import SlideName, match_labels
+from engine.exchange.matching import match_labels
 from engine.exchange.tables import read_label_table
 from engine.exchange.tcga import labels_from_name, site_of_project
-from engine.records import SlideLabels
+from engine.records import SlideLabels, SlideRecord
+from engine.store.slide_rows import claim_id
 
 TUMOUR = "TCGA-AB-0001-01Z-00-DX1.d8189fdc-c669"
 NORMAL = "TCGA-AB-0001-11A-01-TS1.5eceecd9-a9e2"
+
+
+def named(slide_id, path, patient=None, *, key):
+    return SlideRecord(slide_id, path, key, patient=patient)
 
 
 @pytest.fixture
 def match(tmp_path):
     def match_text(text, *slides):
         (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
-        names = [SlideName(s, Path(s).stem, s) if isinstance(s, str) else s for s in slides]
-        return match_labels(read_label_table(tmp_path / "labels.csv"), names)
+        records = [named(Path(s).stem, s, key=s) if isinstance(s, str) else s for s in slides]
+        taken = set()
+        records = [replace(s, slide_id=claim_id(s.slide_id, taken)) for s in records]
+        keys = {record.slide_id: record.content_id for record in records}
+        found = match_labels(read_label_table(tmp_path / "labels.csv"), records, tmp_path)
+        return replace(found, labels={keys[name]: one for name, one in found.labels.items()})
 
     return match_text
 
@@ -42,17 +52,17 @@ def test_namesakes_are_told_apart_by_folder_extension_and_case(match):
 
 
 def test_a_name_that_fits_two_slides_labels_neither(match):
-    slides = SlideName(1, "x", "/s/a/x.tif"), SlideName(2, "x-2", "/s/b/x.tif")
+    slides = named("x", "/s/a/x.tif", key=1), named("x-2", "/s/b/x.tif", key=2)
     result = match("slide,label\nx,one\n", *slides)
     assert result.labels == {}
-    assert "fit several slides" in result.notes[0]
+    assert "could mean another slide" in result.notes[0]
     assert labels_of(match("slide,label\nx,one\nx-2,two\n", *slides)) == {1: "one", 2: "two"}
 
 
 def test_the_row_of_an_absent_namesake_is_not_applied(match):
     result = match("slide,label\na/x.tif,one\nb/x.tif,two\n", "/s/b/x.tif")
     assert labels_of(result) == {"/s/b/x.tif": "two"}
-    assert result.notes == ("Rows that match no slide (1): a/x.tif in row 2.",)
+    assert [note.endswith("(1): a/x.tif in row 2.") for note in result.notes] == [True]
     assert "another folder" in match("slide,label\na/x.tif,one\n", "/s/b/x.tif").notes[0]
 
 
@@ -74,7 +84,7 @@ def test_lost_zeros_do_not_match_but_are_pointed_out(match):
 
 
 def test_a_table_of_patients_labels_all_their_slides(match):
-    slides = [SlideName(n, n, f"/s/{n}.svs", p) for n, p in [("p", "p"), ("b", "p"), ("c", "q")]]
+    slides = [named(n, f"/s/{n}.svs", p, key=n) for n, p in [("p", "p"), ("b", "p"), ("c", "q")]]
     assert labels_of(match("case_id,label\np,x\n", *slides)) == {"p": "x", "b": "x"}
 
 
@@ -89,7 +99,8 @@ def test_tcga_slides_are_found_by_any_part_of_their_barcode(match):
 def test_large_cohorts_match_and_get_short_notes(match):
     count = 25_000
     rows = "".join(f"case{n}/slide.svs,{n}\n" for n in range(count))
-    result = match(f"path,label\n{rows}", *(f"/s/case{2 * n}/slide.svs" for n in range(count)))
+    paths = [f"/s/case{2 * n}/slide.svs" for n in range(count)]
+    result = match(f"path,label\n{rows}", *(named(f"s{n}", p, key=p) for n, p in enumerate(paths)))
     assert labels_of(result) == {f"/s/case{n}/slide.svs": str(n) for n in range(0, count, 2)}
     assert [("(12,500)" in note, len(note) < 200) for note in result.notes] == [(True, True)] * 2
 

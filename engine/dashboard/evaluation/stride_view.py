@@ -89,8 +89,7 @@ def _offer_indexes(archive: Archive) -> None:
             go(archive, "metrics")
         chosen = st.selectbox("Index", names)
         if st.button("Search this index from now on", disabled=chosen == names[0]):
-            archive.collection.make_default(chosen)
-            st.rerun()
+            job_status.watch(archive.jobs.start("Switching index", tasks.use_index, chosen))
 
 
 def _show_advice(archive: Archive, advice: Advice) -> None:

@@ -47,6 +47,12 @@ def apply_stride(folder: Path, on_progress: OnProgress, stride: int) -> Outcome:
     return Outcome(summary, tuple(notes))
 
 
+def use_index(folder: Path, on_progress: OnProgress, name: str) -> Outcome:
+    """Search that set from now on, with the slides that were added since it was last used."""
+    Archive.open(folder).intake.make_default(name, on_progress)
+    return Outcome(f"Search now uses {name}.")
+
+
 def draw_study(folder: Path, on_progress: OnProgress, settings: dict[str, Any]) -> Outcome:
     """Draw a reader study's cases."""
     _, notes = Archive.open(folder).experiments.studies.create(

@@ -1,6 +1,7 @@
 """The dialogs that bring slides, feature files and labels into the archive."""
 
 import os
+import time
 from pathlib import Path
 
 import streamlit as st
@@ -33,7 +34,7 @@ def add_slides(archive: Archive) -> None:
         files = st.file_uploader(
             "They are kept in the archive's folder", accept_multiple_files=True
         )
-    table = _choose_table(archive, folder)
+    table = _choose_table(folder)
     with st.expander("Options"):
         mpp = st.number_input(
             "Scale of slides that state none, in µm per pixel",
@@ -53,18 +54,18 @@ def add_slides(archive: Archive) -> None:
             "Method", REGION_METHODS, index=None, placeholder="The archive's default"
         )
     if st.button("Start indexing", type="primary"):
-        with parts.showing_errors():
+        with parts.showing_errors(), archive.collection.receiving() as inbox:
             if not (folder or files):
                 raise SlideScoutError("Name a folder of slides, or upload some.")
-            labels = _table_for_job(archive, table)
-            paths = [*([folder] if folder else []), *(uploads.keep(archive, f) for f in files)]
+            labels = _table_for_job(inbox, table)
+            paths = [*([folder] if folder else []), *(uploads.keep(inbox, f) for f in files)]
             job_status.watch(
                 archive.jobs.start(
                     "Indexing",
                     tasks.index,
                     [str(path) for path in paths],
                     table=labels,
-                    table_is_upload=not isinstance(table, Path),
+                    asked_at=time.time(),
                     finest_mpp=finest_mpp,
                     mpp=mpp,
                     encoder=encoder,
@@ -88,14 +89,14 @@ def add_features(archive: Archive) -> None:
         placeholder="Its name, such as UNI",
         help="Only features of the same name are compared with each other.",
     ).strip()
-    table = _choose_table(archive, folder)
+    table = _choose_table(folder)
     if st.button("Start importing", type="primary"):
-        with parts.showing_errors():
+        with parts.showing_errors(), archive.collection.receiving() as inbox:
             if not folder:
                 raise SlideScoutError("Name the folder of feature files.")
             if not encoder:
                 raise SlideScoutError("Name the encoder that made the files. Any name will do.")
-            labels = _table_for_job(archive, table)
+            labels = _table_for_job(inbox, table)
             job_status.watch(
                 archive.jobs.start(
                     "Importing",
@@ -103,7 +104,7 @@ def add_features(archive: Archive) -> None:
                     str(folder),
                     encoder,
                     labels,
-                    not isinstance(table, Path),
+                    time.time(),
                 )
             )
 
@@ -119,7 +120,7 @@ def add_labels(archive: Archive) -> None:
             parts.bullet_list(notes)
 
 
-def _choose_table(archive: Archive, folder: Path | None) -> Path | UploadedFile | None:
+def _choose_table(folder: Path | None) -> Path | UploadedFile | None:
     """An uploaded table, or else the one named `labels` in or beside the folder."""
     upload = st.file_uploader("Label table (optional)", help=_TABLE_HELP)
     if upload or folder is None:
@@ -128,15 +129,11 @@ def _choose_table(archive: Archive, folder: Path | None) -> Path | UploadedFile 
     found = next(filter(os.path.isfile, nearby), None)
     if found is None:
         return None
-    # Unasked, an old table must not undo labels that were corrected since.
-    unlabelled = not any(slide.label for slide in archive.collection.slides())
-    effect = "Its values replace those of any slide that it names"
-    return (
-        found if st.checkbox(f"Use {parts.literal(str(found))}", unlabelled, help=effect) else None
-    )
+    effect = "It labels these slides, and keeps the corrections that you have made"
+    return found if st.checkbox(f"Use {parts.literal(str(found))}", True, help=effect) else None
 
 
-def _table_for_job(archive: Archive, table: Path | UploadedFile | None) -> str | None:
+def _table_for_job(inbox: Path, table: Path | UploadedFile | None) -> str | None:
     """The table's path. It is read now, so that a bad one is refused while the form is open."""
     if table is None:
         return None
@@ -145,4 +142,4 @@ def _table_for_job(archive: Archive, table: Path | UploadedFile | None) -> str |
         return str(table)
     with uploads.borrowed(table) as path:
         read_label_table(path)
-    return str(uploads.hand_over(archive, table))
+    return str(uploads.keep(inbox, table))

@@ -17,7 +17,7 @@ from engine.exchange.features import read_features
 from engine.exchange.names import FEATURE_SUFFIXES
 from engine.ingest.encoding import encode_slide
 from engine.ingest.features import bag_width, feature_record, import_feature_files
-from engine.ingest.indexing import index_files
+from engine.ingest.indexing import index_files, index_slides
 from engine.ingest.labels import with_labels, with_name_labels
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, portion
@@ -65,6 +65,8 @@ class CaseQueries:
     def resolve(self, source: str | Path, options: CaseOptions, report: OnProgress) -> Subject:
         """Text is taken for a slide's id first, and then for a path."""
         request = _Request(str(source), options, report)
+        if self._store.read_only:
+            request = request.asking(remember=False)
         slides = self._store.catalog.snapshot().slides
         if isinstance(source, str) and source in slides:
             return self._archived(slides[source], request)
@@ -143,7 +145,7 @@ class CaseQueries:
                 bag = self._patch_sets.encode(chosen, slide, report).vectors
             return self._outsider(chosen, slide, bag)
         if chosen.method == "dense":
-            _sole(index_files(self._store, [path], chosen, on_progress=report).files)
+            _sole(index_slides(self._store, [slide], chosen, on_progress=report).files)
         else:
             _sole(self._patch_sets.add(chosen, [slide], report))
         return self._member(chosen, slide.slide_id)
@@ -231,13 +233,15 @@ class CaseQueries:
 def _kept_out(subject: Subject, rival: SlideRecord, command: str) -> Subject:
     note = (
         f"The file did not join the bank, where it would have taken the place of {rival.slide_id}. "
-        f"Rename it if it is another case, or run `slidescout {command}` on it if it is that one."
+        f"To add it all the same, run `slidescout {command}` on it."
     )
     return replace(subject, notes=(note,))
 
 
 def _sole(results: Sequence[FileResult]) -> str:
     """The id that the one file was given, or its error."""
+    if not results:
+        raise SlideScoutError("The slide was removed while it was being added. Search again.")
     if results[0].slide_id is None:
         raise SlideScoutError(results[0].error)
     return results[0].slide_id

@@ -8,10 +8,12 @@ from engine.cases.leakage import leakage_notes
 from engine.cases.packing import pack
 from engine.cases.results import ModelSummary
 from engine.cases.splits import split_slides
+from engine.errors import SlideScoutError
 from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet
 from engine.services.slide_search.banks import Banks, summarise_model
 from engine.store.bank import StoredModel
+from engine.store.catalog import Snapshot
 from engine.store.folder import Store
 
 
@@ -23,8 +25,30 @@ def train_set(
     seed: int,
     on_progress: OnProgress,
 ) -> ModelSummary:
-    """Train on the confirmed labels. The old model serves until the whole bank is refreshed."""
-    snapshot = store.catalog.snapshot()
+    """Train on the confirmed labels. The old model serves until the whole bank is refreshed.
+
+    If a slide is removed meanwhile, training starts again without it.
+    """
+    while True:
+        snapshot = store.catalog.snapshot()
+        try:
+            if summary := _train(store, snapshot, banks, features, target, seed, on_progress):
+                return summary
+        except SlideScoutError:
+            now = store.catalog.snapshot().members.get(features.name, {})
+            if not now or snapshot.members[features.name].items() <= now.items():
+                raise
+
+
+def _train(
+    store: Store,
+    snapshot: Snapshot,
+    banks: Banks,
+    features: EmbeddingSet,
+    target: str,
+    seed: int,
+    on_progress: OnProgress,
+) -> ModelSummary | None:
     members = list(snapshot.members[features.name].values())
     slides = [snapshot.slides[member.slide_id] for member in members]
     split = split_slides(slides, target, seed)
@@ -35,10 +59,10 @@ def train_set(
     bags = LazyBags(store.vectors.bag, [member.key for member in members])
     parts = {slides[position].slide_id: "val" for position in split.validation}
     parts |= {slides[position].slide_id: "train" for position in split.train}
-    with store.writing():  # Or removing a slide meanwhile would delete its bag.
+    with store.writing():  # Or encoding a slide again meanwhile would delete its bag.
         training = portion(on_progress, 0, 0.9)
         model, report = train_model(slides, bags, split, seed=seed, on_progress=training)
         rows = banks.describe(model, members, portion(on_progress, 0.9, 1))
     stored = StoredModel(pack(model), report.to_json(), parts, datetime.now(UTC))
-    banks.tables.replace_model(features.name, stored, members, rows)
-    return summarise_model(features.name, stored)
+    kept = banks.tables.replace_model(features.name, stored, members, rows)
+    return summarise_model(features.name, stored) if kept else None

@@ -17,7 +17,8 @@ CREATE TABLE slides (
     columns VARCHAR NOT NULL,  -- a JSON object of text
     generated BOOLEAN NOT NULL,
     warnings VARCHAR[] NOT NULL,
-    file_stamp VARCHAR NOT NULL
+    file_stamp VARCHAR NOT NULL,
+    provenance VARCHAR NOT NULL  -- JSON
 );
 
 CREATE TABLE embedding_sets (
@@ -44,3 +45,6 @@ CREATE TABLE members (
 );
 
 CREATE TABLE failures (path VARCHAR PRIMARY KEY, error VARCHAR NOT NULL);
+
+-- A digest of each removed slide's content, for as long as earlier work could bring it back.
+CREATE TABLE removals (digest VARCHAR NOT NULL, removed_at DOUBLE NOT NULL);

@@ -1,0 +1,99 @@
+"""Looking slides up by the names that tables give them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from engine.exchange import tcga
+from engine.exchange.names import FileName, parse_name
+from engine.naming import folded
+from engine.records import SlideRecord
+
+Run = Mapping[str, Sequence[Path]]
+"""The files that a table came with, by the id of their slide."""
+
+# More namesakes than this are not told apart by extension or case, which keeps matching linear.
+MOST_NAMESAKES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """One name of a slide: its file's, a copy's, its id, or one that its file had before."""
+
+    slide: SlideRecord
+    kind: Literal["file", "copy", "id", "former"]
+    name: FileName
+    path: Path | None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The aliases that a name fits, and how many of its folders and its stem, `depth`, agree."""
+
+    name: FileName
+    aliases: Sequence[Alias]
+    depth: int
+
+    @property
+    def elsewhere(self) -> bool:
+        """Whether the name gives a folder, and it is none of these slides'."""
+        return self.depth == 1 < len(self.name.route)
+
+
+class Directory:
+    """Slides by every ending of their aliases, and by the patient or sample that they are from."""
+
+    def __init__(self, slides: Sequence[SlideRecord], root: Path, run: Run) -> None:
+        self._by_route: dict[tuple[str, ...], list[Alias]] = defaultdict(list)
+        self._by_patient: dict[str, list[SlideRecord]] = defaultdict(list)
+        self._by_barcode: dict[str, list[SlideRecord]] = defaultdict(list)
+        for slide in slides:
+            for alias in _aliases(slide, root, run.get(slide.slide_id, ())):
+                for start in range(len(alias.name.route)):
+                    self._by_route[alias.name.route[start:]].append(alias)
+            barcode = tcga.parse_barcode(slide.slide_id)
+            # A scan that was saved over another bears that one's name.
+            if barcode and not slide.provenance.replaced_another:
+                for prefix in barcode.prefixes:
+                    self._by_barcode[folded(prefix)].append(slide)
+            if slide.patient or not slide.provenance.replaced_another:
+                self._by_patient[folded(slide.patient_or_id)].append(slide)
+
+    def find(self, text: str) -> Fit | None:
+        """The slides that agree with most of a name, from its end."""
+        name = parse_name(text)
+        for start in range(len(name.route)):
+            if aliases := self._by_route.get(name.route[start:]):
+                return Fit(name, _narrowed(name, aliases), len(name.route) - start)
+        return None
+
+    def owned_by(self, text: str, *, patients: bool) -> list[SlideRecord]:
+        """The slides of a TCGA sample or patient and, if `patients`, of any patient."""
+        name = parse_name(text)
+        owner = name.route[-1] if name.extension else folded(text)
+        owned = self._by_barcode.get(owner, []) + (self._by_patient.get(owner, []) * patients)
+        return list({slide.slide_id: slide for slide in owned}.values())
+
+
+def _aliases(slide: SlideRecord, root: Path, given: Sequence[Path]) -> list[Alias]:
+    copies = [root / path for path in slide.provenance.copies]
+    kinds: dict[Path, Literal["file", "copy", "former"]] = {
+        **dict.fromkeys((root / path for path in slide.provenance.former_paths), "former"),
+        **dict.fromkeys([*given, root / slide.path], "file"),
+        **dict.fromkeys(copies, "copy"),
+    }
+    aliases = [Alias(slide, kind, parse_name(str(path)), path) for path, kind in kinds.items()]
+    own = parse_name(slide.slide_id)
+    if all(alias.name.route[-1:] != own.route for alias in aliases):
+        aliases.append(Alias(slide, "id", own, None))
+    return aliases
+
+
+def _narrowed(name: FileName, aliases: list[Alias]) -> list[Alias]:
+    if not 1 < len(aliases) <= MOST_NAMESAKES:
+        return aliases
+    if name.extension:
+        aliases = [one for one in aliases if one.name.extension in (name.extension, "")] or aliases
+    return [one for one in aliases if one.name.stem == name.stem] or aliases

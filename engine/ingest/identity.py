@@ -1,0 +1,250 @@
+"""Whose slide is this file? Identity is content, and labels stay with the content they were for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from engine.errors import SlideScoutError
+from engine.exchange.matching import LabelMatch, is_given_for, match_labels
+from engine.exchange.names import parse_name
+from engine.exchange.tables import LabelRow, LabelTable
+from engine.ingest.labels import save_match, with_match, with_name_labels
+from engine.ingest.outcomes import failed, require_storable_name
+from engine.naming import folded
+from engine.progress import OnProgress, Progress
+from engine.records import FileResult, Provenance, SlideRecord
+from engine.regions.slide_files import is_in_place
+from engine.slides.identity import content_id, file_stamp
+from engine.store.folder import Store
+from engine.store.slide_rows import claim_id
+from engine.wording import some_of
+
+Likeness = Callable[[SlideRecord, Path], bool]
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """What differs between slide files and feature files, in telling whose they are.
+
+    A file `is_resaved` if it shows the same as the slide that had its path. It `may_join` the one
+    slide of its name, as features join pixels.
+    """
+
+    has_pixels: bool
+    stem: Callable[[Path], str]
+    is_resaved: Likeness
+    may_join: Likeness
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A file and its slide's record. If the file is new to the slide, it `succeeds` another."""
+
+    path: Path
+    slide: SlideRecord
+    succeeds: str | None = None
+    is_copy: bool = False
+
+
+@dataclass
+class Identified:
+    """What became of a run's files."""
+
+    arrivals: list[Arrival] = field(default_factory=list)
+    failures: list[FileResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def identify(
+    store: Store,
+    paths: Sequence[Path],
+    kind: FileKind,
+    table: LabelTable | None,
+    asked_at: float,
+    on_progress: OnProgress,
+) -> Identified:
+    """Find each file's slide, and bring the catalog's paths and labels up to date on the way."""
+    found = Identified()
+    files = _fingerprints(store, paths, kind, found, on_progress)
+    archived = list(store.catalog.snapshot().slides.values())
+    unknown = {file.content_id for file in files.values()} - {s.content_id for s in archived}
+    if gone := store.catalog.removed_since(asked_at, unknown):
+        files = {path: file for path, file in files.items() if file.content_id not in gone}
+        found.notes.append(f"Slides left out, as they have been removed since: {len(gone):,}.")
+    resaved = _follow_files(store, files, kind, found.notes)
+
+    archived = list(store.catalog.snapshot().slides.values())
+    found.arrivals = _Namer(archived, kind, table, resaved).arrivals(files)
+    if table is not None:
+        match = _match(store, table, archived, found.arrivals)
+        found.notes += [*match.notes, *save_match(store, match, "index")]
+        found.arrivals = [
+            replace(one, slide=with_match(one.slide, match, "index")) for one in found.arrivals
+        ]
+    return found
+
+
+def _fingerprints(
+    store: Store, paths: Sequence[Path], kind: FileKind, found: Identified, report: OnProgress
+) -> dict[Path, SlideRecord]:
+    """The record that each file would have as a new slide."""
+    by_path = {slide.path: slide for slide in store.catalog.snapshot().slides.values()}
+    files = {}
+    for number, path in enumerate(paths):
+        report(Progress(number / len(paths), f"Checking {path.name}"))
+        stored = store.stored_path(path)
+        try:
+            require_storable_name(path)
+            stamp, before = file_stamp(path), by_path.get(stored)
+            same = before is not None and before.file_stamp == stamp
+            content = before.content_id if before and same else content_id(path)
+        except (SlideScoutError, OSError) as error:
+            found.failures.append(failed(path, error))
+        else:
+            name = kind.stem(path)
+            files[path] = SlideRecord(name, stored, content, kind.has_pixels, file_stamp=stamp)
+    return files
+
+
+def _by_content(files: Mapping[Path, SlideRecord]) -> dict[str, list[Path]]:
+    """The original first: a copy's name is longer, as in `X - Copy` and `X (1)`."""
+    twins = defaultdict(list)
+    for path in sorted(files, key=lambda path: len(files[path].slide_id)):
+        twins[files[path].content_id].append(path)
+    return twins
+
+
+def _follow_files(
+    store: Store, files: Mapping[Path, SlideRecord], kind: FileKind, notes: list[str]
+) -> dict[str, str]:
+    """Follow slides that moved, and set aside those whose path now holds something else.
+
+    Returns the id of each slide that was only saved anew, by its new content.
+    """
+    archived, twins = store.catalog.snapshot().slides.values(), _by_content(files)
+    at = {file.path: path for path, file in files.items()}
+    known = {slide.content_id for slide in archived}
+    places, resaved, moved, displaced = {}, {}, [], []
+    for slide in archived:
+        own = [files[path] for path in twins.get(slide.content_id, ())]
+        usurper = at.get(slide.path.removesuffix(_set_aside(slide)))
+        file = next((file for file in own if file.path == slide.path), None)
+        if file is None and own:
+            file = slide if is_in_place(store, slide) else own[0]
+            moved += [slide.slide_id] * (file is not slide)
+        elif file is None and usurper:
+            content = files[usurper].content_id
+            if content not in known and kind.is_resaved(slide, usurper):
+                resaved[content] = slide.slide_id
+            elif not slide.path.endswith(_set_aside(slide)):
+                file = replace(slide, path=slide.path + _set_aside(slide))
+                displaced.append(slide.slide_id)
+        if file and (placed := _placed(slide, file, [one.path for one in own])) != slide:
+            places[slide.slide_id] = partial(_placed, file=placed, copies=placed.provenance.copies)
+    store.catalog.edit(places)
+    if moved:
+        notes.append(f"Found {some_of(moved)} at a new path.")
+    if displaced:
+        notes.append(
+            f"Another file has taken the place of {some_of(displaced)}, and is a slide of its own. "
+            "The earlier slide keeps its labels; remove it if it is no longer wanted."
+        )
+    return resaved
+
+
+def _set_aside(slide: SlideRecord) -> str:
+    """Ends the path of a slide that was overwritten, so that nothing opens the new file for it."""
+    return f" (earlier content, {slide.content_id[:8]})"
+
+
+def _placed(slide: SlideRecord, file: SlideRecord, copies: Sequence[str] = ()) -> SlideRecord:
+    """The slide at that file's path, remembering where it was."""
+
+    def others(*paths: str) -> tuple[str, ...]:
+        return tuple(path for path in dict.fromkeys(paths) if path != file.path)
+
+    trace = slide.provenance
+    former = others(*trace.former_paths, slide.path.removesuffix(_set_aside(slide)))
+    trace = replace(trace, former_paths=former, copies=others(*trace.copies, *copies))
+    return replace(slide, path=file.path, file_stamp=file.file_stamp, provenance=trace)
+
+
+class _Namer:
+    """Gives new content its slide. Ids are settled here, whichever worker ends first."""
+
+    def __init__(
+        self,
+        archived: Sequence[SlideRecord],
+        kind: FileKind,
+        table: LabelTable | None,
+        resaved: Mapping[str, str],
+    ) -> None:
+        self._kind = kind
+        by_id = {slide.slide_id: slide for slide in archived}
+        self._known = {slide.content_id: slide for slide in archived}
+        self._resaved = {content: by_id[slide_id] for content, slide_id in resaved.items()}
+        self._taken = {folded(slide_id) for slide_id in by_id}
+        self._used_paths = {path for slide in archived for path in slide.provenance.other_paths}
+        self._namesakes: dict[str, list[SlideRecord]] = defaultdict(list)
+        for slide in archived:
+            stems = (parse_name(path).stem for path in (slide.path, *slide.provenance.other_paths))
+            for name in {slide.slide_id, *stems}:
+                self._namesakes[name].append(slide)
+        self._rows: dict[str, list[LabelRow]] = defaultdict(list)
+        for row in table.rows if table else ():
+            for name in row.names:
+                self._rows[parse_name(name).route[-1]].append(row)
+
+    def arrivals(self, files: Mapping[Path, SlideRecord]) -> list[Arrival]:
+        twins, arrivals = _by_content(files), []
+        names = Counter(files[paths[0]].slide_id for paths in twins.values())
+        for paths in sorted(twins.values()):
+            file = files[paths[0]]
+            if slide := self._known.get(file.content_id):
+                arrivals += [Arrival(p, slide, is_copy=files[p].path != slide.path) for p in paths]
+                continue
+            first = self._arrival(paths[0], file, alone=names[file.slide_id] == 1)
+            slide = _placed(first.slide, first.slide, [files[path].path for path in paths[1:]])
+            arrivals.append(replace(first, slide=slide))
+            arrivals += [Arrival(path, slide, is_copy=True) for path in paths[1:]]
+        return arrivals
+
+    def _arrival(self, path: Path, file: SlideRecord, *, alone: bool) -> Arrival:
+        before = self._resaved.get(file.content_id)
+        if (
+            before is None
+            and alone
+            and (before := self._to_join(path, file))
+            and not file.has_pixels
+        ):
+            return Arrival(path, before)
+        if before:
+            slide = replace(_placed(before, file), content_id=file.content_id)
+            return Arrival(path, replace(slide, has_pixels=file.has_pixels), before.content_id)
+        if file.path in self._used_paths:
+            slide = replace(file, provenance=Provenance(replaced_another=True))
+        else:
+            slide = with_name_labels(file)
+        return Arrival(path, replace(slide, slide_id=claim_id(file.slide_id, self._taken)))
+
+    def _to_join(self, path: Path, file: SlideRecord) -> SlideRecord | None:
+        """The one slide of the file's name, unless the table says that this is someone else."""
+        namesakes = self._namesakes.get(file.slide_id, ())
+        if len(namesakes) != 1 or file.path in self._used_paths:
+            return None
+        rows = self._rows.get(folded(file.slide_id), ())
+        disowned = any(is_given_for(row, namesakes[0]) is False for row in rows)
+        return namesakes[0] if not disowned and self._kind.may_join(namesakes[0], path) else None
+
+
+def _match(
+    store: Store, table: LabelTable, archived: Sequence[SlideRecord], arrivals: Sequence[Arrival]
+) -> LabelMatch:
+    slides = {slide.slide_id: slide for slide in archived}
+    run: dict[str, list[Path]] = defaultdict(list)
+    for arrival in arrivals:
+        slides[arrival.slide.slide_id] = arrival.slide
+        run[arrival.slide.slide_id] += [arrival.path, arrival.path.resolve()]
+    return match_labels(table, list(slides.values()), store.folder, dict(run))

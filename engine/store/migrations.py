@@ -1,0 +1,69 @@
+"""Bringing the catalog of an earlier release to today's format.
+
+A step changes the catalog alone, in the caller's transaction, so a kill leaves the old format
+whole. It reads no slide and moves no vector, so it also serves an archive on a read-only disk.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from engine.naming import folded, is_missing
+from engine.records import NAMED_COLUMNS
+from engine.store.rows import Connection, insert_rows, set_setting
+
+FORMAT_VERSION = 2
+
+
+def migrate(connection: Connection, version: int) -> None:
+    """Raise a catalog of that format to the current one."""
+    for older in range(version, FORMAT_VERSION):
+        for step in MIGRATIONS[older]:
+            step(connection)
+    set_setting(connection, "format_version", str(FORMAT_VERSION))
+
+
+def _trace_slides(connection: Connection) -> None:
+    """Give each slide its provenance, and each label one spelling."""
+    found = connection.table("slides").to_arrow_table().to_pylist()
+    for column in NAMED_COLUMNS:
+        counts = Counter(row[column] for row in found if not is_missing(row[column], column))
+        commonest = {folded(value): value for value, _ in reversed(counts.most_common())}
+        for row in found:
+            row[column] = commonest.get(folded(row[column]))
+    for row in found:
+        labelled = [*(name for name in NAMED_COLUMNS if row[name]), *json.loads(row["columns"])]
+        # Format 1 cannot tell a correction from a table's value, so `index` may change neither.
+        provenance: dict[str, object] = {"settled": dict.fromkeys(labelled, "table")}
+        if displaced := re.fullmatch(r"(.*) \(earlier content, \w{8}\)", row["path"]):
+            provenance["former_paths"] = [displaced[1]]
+        row["provenance"] = json.dumps(provenance)
+    connection.execute("""
+        DROP TABLE slides;
+        CREATE TABLE slides (
+            slide_id VARCHAR PRIMARY KEY, path VARCHAR NOT NULL, content_id VARCHAR NOT NULL,
+            has_pixels BOOLEAN NOT NULL, width BIGINT NOT NULL, height BIGINT NOT NULL,
+            origin BIGINT[] NOT NULL, mpp DOUBLE, mpp_source VARCHAR NOT NULL,
+            patient VARCHAR, site VARCHAR, hospital VARCHAR, label VARCHAR,
+            columns VARCHAR NOT NULL, generated BOOLEAN NOT NULL, warnings VARCHAR[] NOT NULL,
+            file_stamp VARCHAR NOT NULL, provenance VARCHAR NOT NULL
+        );
+    """)
+    insert_rows(connection, "slides", found)
+
+
+def _finish_removals(connection: Connection) -> None:
+    """What format 1 left of removed slides is erased, and its jobs cannot bring them back."""
+    connection.execute("""
+        CREATE TABLE removals (digest VARCHAR NOT NULL, removed_at DOUBLE NOT NULL);
+        UPDATE jobs SET arguments = '';
+        DELETE FROM model_slides WHERE slide_id NOT IN (SELECT slide_id FROM slides);
+        INSERT INTO settings VALUES ('erasure_due', 'format 1');
+    """)
+
+
+MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
+    1: (_trace_slides, _finish_removals),
+}
+"""For each older format, the steps that raise it by one."""

@@ -1,0 +1,36 @@
+"""Reading and writing the rows that every table's code needs."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def read_settings(connection: Connection) -> dict[str, str]:
+    """The archive's named settings."""
+    return dict(connection.execute("SELECT name, value FROM settings").fetchall())
+
+
+def set_setting(connection: Connection, name: str, value: str) -> None:
+    """Set one named setting."""
+    connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [name, value])
+
+
+def insert_rows(
+    connection: Connection, table: str, rows: Sequence[Mapping[str, Any]], *, replace: bool = False
+) -> None:
+    """Insert many rows at once, through Arrow: `executemany` is hundreds of times slower."""
+    if rows:
+        connection.register("incoming", pa.Table.from_pylist(rows))
+        verb = "INSERT OR REPLACE" if replace else "INSERT"
+        connection.execute(f"{verb} INTO {table} BY NAME SELECT * FROM incoming")
+        connection.unregister("incoming")
+
+
+def absent_slides(connection: Connection, slide_ids: Collection[str]) -> set[str]:
+    """Those of the ids that the archive does not hold, as after a removal."""
+    query = "SELECT slide_id FROM slides WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))"
+    return set(slide_ids) - {row[0] for row in connection.execute(query, [[*slide_ids]]).fetchall()}

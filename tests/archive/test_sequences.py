@@ -1,0 +1,196 @@
+"""Whatever is done, in whatever order, each slide has its own patient and diagnosis or none."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from engine import Archive, SlideLabels, SlideScoutError
+from tests.support.cohorts import Features, Scans, write_table
+from tests.support.dying import KILLED
+
+FOLDERS = ("b1", "b2")
+NAMES = st.sampled_from([f"{folder}/{stem}" for folder in FOLDERS for stem in ("1", "2", "x")])
+FOLDER, PICK = st.sampled_from(FOLDERS), st.integers(0, 11)
+
+
+class Lab(RuleBasedStateMachine):
+    """The model: each numbered content has one patient and one diagnosis, which may be corrected.
+
+    A folder's table is true of its files when it is written, and goes stale as they are moved.
+    """
+
+    def __init__(self, kind):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp()).resolve()
+        self.lab = kind(self.root)
+        self.files, self.diagnoses, self.tables = {}, {}, {}
+        self.held, self.labelled, self.corrected = set(), set(), set()
+
+    def teardown(self):
+        shutil.rmtree(self.root)
+
+    def patient(self, number):
+        return f"patient-{number:03}"
+
+    def table_of(self, folder):
+        return self.root / folder / "labels.csv"
+
+    def files_in(self, folder):
+        return {name: n for name, n in self.files.items() if name.startswith(folder)}
+
+    def pick(self, pick):
+        return sorted(self.held)[pick % len(self.held)]
+
+    def is_knowable(self, folder):
+        """A stale row can be told only if the archive has seen whom it was written for."""
+        rows = self.tables.get(folder, {})
+        return bool(rows) and all(
+            self.files.get(name) == number or (number, name) in self.labelled
+            for name, number in rows.items()
+        )
+
+    @initialize()
+    def begin(self):
+        for name in ("b1/1", "b1/2", "b1/x", "b2/1", "b2/2"):
+            self.scan(name)
+        self.index("b1", "fresh")
+
+    @rule(name=NAMES)
+    def scan(self, name):
+        """A new patient's slide, which may replace another's file."""
+        number = self.files[name] = len(self.diagnoses)
+        self.diagnoses[number] = ("benign", "malignant")[number % 2]
+        self.lab.write(name, number)
+
+    @rule(first=NAMES, second=NAMES)
+    def rename_or_swap(self, first, second):
+        numbers = {second: self.files.pop(first, None), first: self.files.pop(second, None)}
+        for name, number in numbers.items() if first != second else [(first, numbers[first])]:
+            (self.root / f"{name}{self.lab.suffix}").unlink(missing_ok=True)
+            if number is not None:
+                self.files[name] = number
+                self.lab.write(name, number)
+
+    @rule(folder=FOLDER, table=st.sampled_from(["none", "old", "fresh"]))
+    def index(self, folder, table):
+        files = self.files_in(folder)
+        if not files:
+            return
+        if table == "fresh":
+            self.tables[folder] = files
+            rows = [(Path(f).name, self.patient(n), self.diagnoses[n]) for f, n in files.items()]
+            write_table(self.table_of(folder), *rows)
+        use = table != "none" and self.is_knowable(folder)
+        self.lab.add(folder, self.table_of(folder) if use else None)
+        self.held |= set(files.values())
+        if table == "fresh":
+            slides = self.lab.slides()
+            assert [slides[n].patient for n in files.values()] == [
+                *map(self.patient, files.values())
+            ]
+            self.labelled |= {(number, name) for name, number in files.items()}
+
+    @rule(folder=FOLDER)
+    def label(self, folder):
+        if self.is_knowable(folder):
+            self.lab.archive.apply_labels(self.table_of(folder))
+
+    @precondition(lambda self: self.held)
+    @rule(pick=PICK, by_confirming=st.booleans())
+    def correct(self, pick, by_confirming):
+        number = self.pick(pick)
+        slide, archive = self.lab.slides()[number], self.lab.archive
+        if slide.label is None:
+            return
+        self.diagnoses[number] = label = f"corrected {number}"
+        self.corrected.add(number)
+        if by_confirming:
+            archive.cases.bank.confirm(slide.slide_id, label)
+        else:
+            archive.edit(slide.slide_id, SlideLabels(label=label))
+
+    @precondition(lambda self: self.held)
+    @rule(name=NAMES)
+    def query(self, name):
+        if name in self.files:
+            result = self.lab.archive.similar(self.root / f"{name}{self.lab.suffix}", k=50)
+            self.held |= {self.files[name]} if result.joined else set()
+            assert self.patient(self.files[name]) not in [hit.patient for hit in result.hits]
+
+    @rule()
+    def train(self):
+        with suppress(SlideScoutError):  # Too few patients.
+            self.lab.archive.train()
+
+    @precondition(lambda self: self.held)
+    @rule(pick=PICK)
+    def remove(self, pick):
+        number = self.pick(pick)
+        self.lab.archive.remove(self.lab.slides()[number].slide_id)
+        self.forget(number)
+
+    @rule(folder=FOLDER, pick=PICK, step=st.integers(1, 12), removing=st.booleans())
+    def kill(self, folder, pick, step, removing):
+        command = (*self.lab.command, self.root / folder)
+        if removing and self.held:
+            command = ("remove", self.lab.slides()[self.pick(pick)].slide_id)
+        elif not self.files_in(folder):
+            return
+        dying = [sys.executable, "-m", "tests.support.dying", step, *command]
+        arguments = map(str, [*dying, "--archive", self.lab.archive.path])
+        done = subprocess.run([*arguments], cwd=Path(__file__).parents[2], capture_output=True)
+        assert done.returncode in (0, KILLED), done.stderr
+        self.lab.archive, now = Archive.open(self.lab.archive.path), set(self.lab.slides())
+        if command[0] == "remove":
+            assert self.held - {self.pick(pick)} <= now <= self.held
+            for number in self.held - now:
+                self.forget(number)
+        else:
+            assert self.held <= now <= self.held | set(self.files_in(folder).values())
+            self.held = now
+
+    def forget(self, number):
+        self.held.remove(number)
+        self.labelled = {pair for pair in self.labelled if pair[0] != number}
+        self.corrected.discard(number)
+        self.tables = {f: rows for f, rows in self.tables.items() if number not in rows.values()}
+        for path in filter(Path.is_file, self.lab.archive.path.rglob("*")):
+            assert self.patient(number).encode() not in path.read_bytes(), path
+
+    @invariant()
+    def each_slide_has_its_own_labels(self):
+        owners = self.lab.owners()
+        assert set(owners) == self.held
+        for number, found in owners.items():
+            own = (self.patient(number), self.diagnoses[number])
+            given = number in {pair[0] for pair in self.labelled} | self.corrected
+            assert found == own or (found == (None, None) and not given)
+
+
+@pytest.mark.parametrize(("kind", "sequences"), [(Features, 12), (Scans, 2)])
+def test_random_sequences_keep_each_label_with_its_content(kind, sequences):
+    limits = settings(
+        max_examples=sequences,
+        stateful_step_count=14,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: Lab(kind), settings=limits)
