@@ -14,8 +14,6 @@ from defusedxml import DefusedXmlException, ElementTree
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 
-MAX_ANNOTATION_MB = 128
-
 _CUT_OUT_GROUPS = ("_2", "exclusion")  # CAMELYON16's holes in a tumour.
 _AREAS = ("Polygon", "MultiPolygon")
 _DETECTIONS = ("cell", "detection", "tile")
@@ -41,16 +39,8 @@ class Shape:
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
-def read_shapes(path: Path, origin: tuple[float, float]) -> list[Shape]:
+def read_shapes(path: Path, content: bytes, origin: tuple[float, float]) -> list[Shape]:
     """Every shape in level-0 pixels. QuPath counts from `origin`; ASAP counts from zero."""
-    try:
-        if path.stat().st_size > MAX_ANNOTATION_MB * 2**20:
-            raise SlideScoutError(
-                f"{path}: is over {MAX_ANNOTATION_MB} MB. Export only the annotations you need."
-            )
-        content = path.read_bytes()
-    except OSError as error:
-        raise SlideScoutError(f"{path}: {error.strerror}. Check the path.") from error
     # Only the first character is wanted, so the marks and zeros of UTF-8 and UTF-16 are dropped.
     first = content.lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n")[:1]
     try:

@@ -1,8 +1,10 @@
 """QuPath GeoJSON and ASAP XML as region queries, and hits as GeoJSON for QuPath."""
 
+import io
 import json
 import math
-from collections.abc import Iterable, Mapping
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import shapely
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
+from engine.exchange.annotation_files import annotation_bytes, outline_file_name
 from engine.exchange.annotation_formats import Shape, read_shapes
 from engine.geometry import Region
 
@@ -30,9 +33,23 @@ class Annotation:
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
-def read_annotations(path: Path, origin: tuple[float, float] = (0, 0)) -> list[Annotation]:
-    """The smallest rotated rectangle round each area drawn on a slide whose bounds are `origin`."""
-    shapes = read_shapes(path, origin)
+@dataclass(frozen=True)
+class SlideOutlines:
+    """The annotations of one slide, whose bounds begin at `origin`."""
+
+    slide_id: str
+    annotations: Sequence[Annotation]
+    origin: tuple[float, float] = (0, 0)
+
+
+def read_annotations(
+    path: Path, origin: tuple[float, float] = (0, 0), slide_id: str | None = None
+) -> list[Annotation]:
+    """The smallest rotated rectangle round each area drawn on a slide whose bounds are `origin`.
+
+    From a zip of outlines, these are the areas in the file of `slide_id`.
+    """
+    shapes = read_shapes(path, annotation_bytes(path, slide_id), origin)
     if not shapes:
         raise SlideScoutError(f"{path}: holds no annotations. Draw an area and export it again.")
     annotations = [
@@ -52,6 +69,16 @@ def to_geojson(annotations: Iterable[Annotation], origin: tuple[float, float] = 
     """A FeatureCollection for QuPath, which counts from the corner of the bounds, `origin`."""
     features = [_feature(annotation, origin) for annotation in annotations]
     return json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
+
+
+def outlines_zip(slides: Iterable[SlideOutlines]) -> bytes:
+    """A zip with one GeoJSON file for each slide, since QuPath opens one slide at a time."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for slide in slides:
+            name = outline_file_name(slide.slide_id)
+            bundle.writestr(name, to_geojson(slide.annotations, slide.origin))
+    return file.getvalue()
 
 
 def _feature(annotation: Annotation, origin: tuple[float, float]) -> dict[str, Any]:

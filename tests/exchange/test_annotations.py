@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 
 from engine.errors import SlideScoutError
-from engine.exchange.annotations import Annotation, read_annotations, to_geojson
+from engine.exchange.annotation_files import outline_file_name
+from engine.exchange.annotations import (
+    Annotation,
+    SlideOutlines,
+    outlines_zip,
+    read_annotations,
+    to_geojson,
+)
 from engine.geometry import Region
 
 RING = [[10, 20], [110, 20], [110, 70], [10, 70], [10, 20]]
@@ -45,6 +52,34 @@ def test_an_exported_hit_comes_back_the_same(read, size, angle, mirrored):
     region = Region(91234.25, 180456.5, *size, angle, mirrored)
     hit = Annotation("Treffer ü", region, "Tumor", {"score": 0.93})
     assert read(to_geojson([hit], (700, 9000)), (700, 9000)) == [hit]
+
+
+def test_each_slide_gets_its_own_outlines_back_from_the_zip(tmp_path):
+    ids = ["a", "b1/1", "b1_1", "b1%2F1", "../é", "CON", ".x", "長" * 90 + "1", "長" * 90 + "2"]
+    slides = [
+        SlideOutlines(slide_id, [Annotation(f"Hit {n}", BOX, "Same tissue")], (n, 7))
+        for n, slide_id in enumerate(ids)
+    ]
+    (tmp_path / "hits.zip").write_bytes(outlines_zip(slides))
+    for slide in slides:
+        found = read_annotations(tmp_path / "hits.zip", slide.origin, slide.slide_id)
+        assert found == slide.annotations
+        (tmp_path / outline_file_name(slide.slide_id)).touch(exist_ok=False)
+    assert outline_file_name("Łódź 1.2") == "Łódź 1.2.geojson"
+    assert outline_file_name("con.1") == "%63on.1.geojson"
+
+
+def test_a_zip_that_cannot_serve_the_slide_says_why(tmp_path):
+    path, content = tmp_path / "hits.zip", outlines_zip([SlideOutlines("a", [Annotation("", BOX)])])
+    path.write_bytes(content)
+    with pytest.raises(SlideScoutError, match=r"hits.zip: has no outlines for b .*a\.geojson"):
+        read_annotations(path, slide_id="b")
+    with pytest.raises(SlideScoutError, match=r"hits.zip: is a zip.*Unzip"):
+        read_annotations(path)
+    for damaged in (content[:-30], content[:45] + bytes(20) + content[65:]):
+        path.write_bytes(damaged)
+        with pytest.raises(SlideScoutError, match=r"hits.zip: .*damaged"):
+            read_annotations(path, slide_id="a")
 
 
 def test_qupath_counts_from_the_corner_of_the_bounds(read):
