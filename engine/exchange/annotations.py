@@ -21,6 +21,9 @@ from engine.geometry import Region
 # QuPath keeps measurements but not the order of corners, so these two say how a hit was turned.
 _ANGLE = "SlideScout angle"
 _MIRRORED = "SlideScout mirrored"
+# QuPath refuses a whole file if one class has no colour. These are the dashboard's.
+_CLASS_COLOURS = {"Same tissue": (0, 230, 118)}
+_OTHER_COLOUR = (255, 196, 0)
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ def _feature(annotation: Annotation, origin: tuple[float, float]) -> dict[str, A
         },
     }
     if annotation.class_name:
-        properties["classification"] = {"name": annotation.class_name}
+        colour = _CLASS_COLOURS.get(annotation.class_name, _OTHER_COLOUR)
+        properties["classification"] = {"name": annotation.class_name, "color": colour}
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 

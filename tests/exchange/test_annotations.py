@@ -82,6 +82,16 @@ def test_a_zip_that_cannot_serve_the_slide_says_why(tmp_path):
             read_annotations(path, slide_id="a")
 
 
+def test_every_class_has_the_colour_that_qupath_demands():
+    hits = [Annotation("a", BOX, name) for name in ("Same tissue", "Similar tissue", None)]
+    features = json.loads(to_geojson(hits))["features"]
+    assert [each["properties"].get("classification", "absent") for each in features] == [
+        {"name": "Same tissue", "color": [0, 230, 118]},
+        {"name": "Similar tissue", "color": [255, 196, 0]},
+        "absent",
+    ]
+
+
 def test_qupath_counts_from_the_corner_of_the_bounds(read):
     shifted = Region(1060, 2045, 100, 50)
     exported = json.loads(to_geojson([Annotation("a", shifted)], (1000, 2000)))["features"][0]
