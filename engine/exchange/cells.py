@@ -1,4 +1,4 @@
-"""Reading the cells that are more than text: scales, splits and sites."""
+"""Reading the cells that are more than text: scales, splits, sites and signs."""
 
 import re
 from collections.abc import Collection
@@ -7,7 +7,8 @@ from engine.exchange import tcga
 from engine.limits import MPP_RANGE
 from engine.naming import folded
 
-_NO_VALUE = {"na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "–", "—", "?"}
+MINUS_SIGNS = frozenset("-–—－")
+
 _MPP = re.compile(
     r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"
 )
@@ -27,9 +28,9 @@ _ANATOMY = re.compile(
 )
 
 
-def says_nothing(cell: str) -> bool:
-    """Whether a cell is blank, or one of the usual ways to write that a value is missing."""
-    return not cell or folded(cell) in _NO_VALUE
+def is_plus(cell: str) -> bool:
+    """Whether a cell is a positive result of a stain, such as `+`, `++` or `3+`."""
+    return bool(re.fullmatch(r"[123]?\++", folded(cell)))
 
 
 def parse_mpp(cell: str) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from engine.exchange import tcga
 from engine.exchange.headers import column_name
+from engine.naming import folded
 from engine.records import SlideLabels
 
 _CAMELYON_SLIDE = re.compile(r"(test|normal|tumor)_\d{3}(\.tif)?", re.IGNORECASE)
@@ -19,20 +20,17 @@ _BRACS_GROUPS = {
 
 def implied_header(first_row: Sequence[str]) -> tuple[str, ...] | None:
     """The header that CAMELYON16's original `reference.csv` lacks, if this is its first row."""
-    if (
-        len(first_row) > 1
-        and _CAMELYON_SLIDE.fullmatch(first_row[0])
-        and first_row[1].casefold() in ("tumor", "normal")
-    ):
-        return ("image", "label", "histological_type", "lesion_size")
-    return None
+    header = ("image", "label", "histological_type", "lesion_size")
+    return header if _is_camelyon(first_row) else None
 
 
-def clarified_header(header: Sequence[str]) -> tuple[str, ...]:
+def clarified_header(header: Sequence[str], rows: Sequence[Sequence[str]]) -> tuple[str, ...]:
     """In CAMELYON16's newer table `type` is the label, and `class` is the size of the lesion."""
     names = [column_name(cell) for cell in header]
     if set(filter(None, names)) - {"center"} == {"image", "type", "class"}:
-        return tuple("label" if name == "type" else name for name in names)
+        image, kind = names.index("image"), names.index("type")
+        if any(_is_camelyon((row[image], row[kind])) for row in rows):
+            return tuple("label" if name == "type" else name for name in names)
     return tuple(header)
 
 
@@ -51,6 +49,14 @@ def completed(name: str, labels: SlideLabels) -> SlideLabels:
         site=labels.site or site,
         hospital=labels.hospital or (barcode.hospital if barcode else None),
         label=labels.label or (tcga.NORMAL if normal else tcga.project_code(project)),
+    )
+
+
+def _is_camelyon(row: Sequence[str]) -> bool:
+    return (
+        len(row) > 1
+        and bool(_CAMELYON_SLIDE.fullmatch(row[0]))
+        and folded(row[1]) in ("tumor", "normal")
     )
 
 

@@ -1,15 +1,12 @@
-"""CSV and TSV files, in any encoding, as rows of text."""
+"""CSV and TSV files as rows of text."""
 
+import codecs
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from engine.errors import SlideScoutError
 from engine.exchange.headers import header_score
@@ -28,40 +25,30 @@ _SEPARATORS = "\t;|,"
 
 
 def read_delimited(path: Path, content: bytes) -> Sheet:
-    """The file's cells, with its encoding and separator worked out."""
-    text, encoding = _decode(path, content)
+    """The file's cells, with its separator worked out."""
     # Excel can pad a table with a million blank rows.
-    text = text.lstrip("\ufeff").rstrip(f"{_SEPARATORS} \r\n")
-    if "\0" in text:
-        raise SlideScoutError(f"{path}: holds zero bytes, so it is damaged or not text. {SAVE_AS}")
+    text = _text(path, content).rstrip(f"{_SEPARATORS} \r\n")
     if max(text.count("\n"), text.count("\r")) > MAX_TABLE_ROWS + HEAD_ROWS:
         raise too_many_rows(path)
     separator = max(_SEPARATORS, key=lambda candidate: _separator_fit(text[:200_000], candidate))
     if text.count(separator) > MAX_TABLE_CELLS:
         raise too_many_cells(path)
-    lines = list(tidy_lines(_text_rows(path, text, separator)))
-    if encoding.startswith("utf"):
-        return Sheet("", lines)
-    guessed = next((cell for line in lines for cell in line.cells if not cell.isascii()), "")
-    note = f"Read as {encoding}. If {guessed[:60]!r} looks wrong, save the table as CSV UTF-8."
-    return Sheet("", lines, (note,))
+    return Sheet("", list(tidy_lines(_text_rows(path, text, separator))))
 
 
-def _decode(path: Path, content: bytes) -> tuple[str, str]:
-    """The text and its encoding.
-
-    Detection misreads a table with a few accents, so it is kept for UTF-16 and for other
-    alphabets, whose words are runs of high bytes.
-    """
-    if b"\0" not in content:
-        other_alphabet = re.search(rb"[\x80-\xff]{4}", content)
-        for encoding in ("utf-8",) if other_alphabet else ("utf-8", "cp1252"):
-            with suppress(UnicodeDecodeError):
-                return content.decode(encoding), encoding
-    best = from_bytes(content).best()
-    if best is None:
-        raise SlideScoutError(f"{path}: not a text table or a workbook. {SAVE_AS}")
-    return str(best), best.encoding
+def _text(path: Path, content: bytes) -> str:
+    """Other code pages are refused, since their bytes do not say which letters they stand for."""
+    is_marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_marked else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        row = len(error.object[: error.start + 1].splitlines())
+        raise SlideScoutError(
+            f"{path}, row {row}: is not UTF-8 text, so its letters could be misread. {SAVE_AS}"
+        ) from error
+    if "\0" in text:
+        raise SlideScoutError(f"{path}: holds zero bytes, so it is damaged or not UTF-8. {SAVE_AS}")
+    return text
 
 
 def _separator_fit(text: str, separator: str) -> tuple[int, int]:

@@ -34,8 +34,8 @@ _SPELLINGS = {
         "label labels slidelabel wsilabel truelabel classlabel groundtruth",
         "diagnosis dx finaldiagnosis primarydiagnosis",
         "subtype cancertype tumortype tumourtype oncotreecode",
-        "class classname category target",
-        "type",
+        # Not `type`, `category` or `target`, which as often hold the specimen or the antibody.
+        "class classname",
     ),
     "mpp": (
         "mpp mppx umpx umperpx umpixel umperpixel micronsperpixel micronperpixel"

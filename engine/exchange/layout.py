@@ -8,6 +8,7 @@ from engine.errors import SlideScoutError
 from engine.exchange import cells
 from engine.exchange.headers import ROLES, column_name, columns_for, header_score
 from engine.exchange.names import without_extension
+from engine.naming import is_missing
 from engine.records import NAMED_COLUMNS
 from engine.wording import some_cells
 
@@ -61,7 +62,8 @@ def _file_name_columns(rows: Rows) -> list[int]:
 def _first_column_of_ids(path: Path, header: Sequence[str], rows: Rows) -> int:
     """The first column with values, if it has no other meaning and never repeats itself."""
     first = next((position for position in range(len(header)) if _values(rows, position)), 0)
-    if header_score([header[first]]) or len(_values(rows, first)) < len(rows):
+    has_meaning = header_score([header[first]]) or column_name(header[first]) == "content_id"
+    if has_meaning or len(_values(rows, first)) < len(rows):
         raise SlideScoutError(
             f"{path}: no column names the slides; the headers are {some_cells(header)}. "
             "Call the column of ids or file names slide_id."
@@ -93,7 +95,7 @@ def _notice_hospitals(roles: dict[str, int], header: Sequence[str], rows: Rows) 
     for position, heading in enumerate(header):
         if column_name(heading) != "site":
             continue
-        values = sorted(value for value in _values(rows, position) if not cells.says_nothing(value))
+        values = sorted(value for value in _values(rows, position) if not is_missing(value, "site"))
         if not cells.are_hospitals(values):
             continue
         if roles.get("site") == position:

@@ -38,7 +38,6 @@ class Sheet:
 
     title: str
     lines: list[Line]
-    notes: tuple[str, ...] = ()
 
 
 def tidy_lines(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Line]:

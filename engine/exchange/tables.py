@@ -12,6 +12,7 @@ from engine.exchange.headers import column_name, header_score
 from engine.exchange.layout import Layout, find_layout
 from engine.exchange.sheets import HEAD_ROWS, SAVE_AS, Line, Sheet, check_size, too_many_rows
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
+from engine.naming import is_missing
 from engine.records import SlideLabels
 from engine.wording import some_cells, tally
 
@@ -47,16 +48,17 @@ class _Block:
 
 
 def read_label_table(path: Path) -> LabelTable:
-    """Read a CSV, TSV or xlsx table. Blank cells give no value, and all but `mpp` stays text."""
+    """Read a CSV, TSV or xlsx table. Blanks and `NA` give no value; all but `mpp` is text."""
     blocks, notes = _choose_blocks(path, _read_sheets(path))
-    header = datasets.clarified_header(blocks[0].header)
+    header = blocks[0].header
     places = [block.place(line) for block in blocks for line in block.lines]
     grid = [_full_row(path, block, line, len(header)) for block in blocks for line in block.lines]
     if not grid:
         raise SlideScoutError(f"{path}: has a header but no rows. Add a row for each slide.")
     if len(grid) > MAX_TABLE_ROWS:
         raise too_many_rows(path)
-    layout = find_layout(path, header, grid)
+    layout = find_layout(path, datasets.clarified_header(header, grid), grid)
+    _blank_missing_values(grid, layout)
     rows = [_label_row(place, row, layout) for place, row in zip(places, grid, strict=True)]
     notes += [*layout.notes, *_notes_on_cells(places, grid, layout), *_notes_on_rows(rows, layout)]
     return LabelTable(tuple(row for row in rows if row.names), tuple(notes), not layout.names)
@@ -78,8 +80,7 @@ def _choose_blocks(path: Path, sheets: Sequence[Sheet]) -> tuple[list[_Block], l
     chosen = [block for block in blocks if _same_header(block.header, best.header)]
     titles = [block.title for block in chosen]
     unread = [sheet.title for sheet in filled if sheet.title not in titles]
-    notes = [note for sheet in filled for note in sheet.notes]
-    return chosen, notes + tally(unread, f"Read the sheet {some_cells(titles)}. Sheets not read")
+    return chosen, tally(unread, f"Read the sheet {some_cells(titles)}. Sheets not read")
 
 
 def _find_block(sheet: Sheet) -> _Block | None:
@@ -101,7 +102,7 @@ def _same_header(first: Sequence[str], second: Sequence[str]) -> bool:
     )
 
 
-def _full_row(path: Path, block: _Block, line: Line, width: int) -> tuple[str, ...]:
+def _full_row(path: Path, block: _Block, line: Line, width: int) -> list[str]:
     """A cell for each header. In a workbook, cells beyond the header are notes in the margin."""
     if len(line.cells) > width and not block.title:
         raise SlideScoutError(
@@ -109,7 +110,19 @@ def _full_row(path: Path, block: _Block, line: Line, width: int) -> tuple[str, .
             f"({some_cells(line.cells[width - 1 :])}). Name every column, and put quotation marks "
             "round values that hold the separator."
         )
-    return line.cells[:width] + ("",) * (width - len(line.cells))
+    return [*line.cells[:width], *[""] * (width - len(line.cells))]
+
+
+def _blank_missing_values(grid: Sequence[list[str]], layout: Layout) -> None:
+    """Make `NA` and its kin blank. A dash in a column of plus signs is a negative result."""
+    for column, position in (*layout.roles.items(), *layout.others.items()):
+        values = {row[position] for row in grid}
+        missing = {value for value in values if is_missing(value, column)}
+        if any(map(cells.is_plus, values)):
+            missing -= cells.MINUS_SIGNS
+        for row in grid:
+            if row[position] in missing:
+                row[position] = ""
 
 
 def _label_row(place: str, row: Sequence[str], layout: Layout) -> LabelRow:
@@ -126,7 +139,9 @@ def _label_row(place: str, row: Sequence[str], layout: Layout) -> LabelRow:
         columns=columns,
     )
     positions = layout.names or (layout.roles["patient"],)
-    names = tuple(dict.fromkeys(row[position] for position in positions if row[position]))
+    written = tuple(dict.fromkeys(row[position] for position in positions if row[position]))
+    # A slide may be called NA, but beside another name NA means that there is no second one.
+    names = tuple(name for name in written if not is_missing(name, "slide")) or written
     return LabelRow(place, names, datasets.completed(names[0], labels) if names else labels)
 
 
@@ -144,31 +159,18 @@ def _notes_on_cells(
             unread = [
                 f"{row[position]!r} in {place}"
                 for place, row in zip(places, grid, strict=True)
-                if not cells.says_nothing(row[position]) and parse(row[position]) is None
+                if row[position] and parse(row[position]) is None
             ]
             notes += tally(unread, heading)
-    if (position := layout.roles.get("patient")) is not None:
-        blanks = [
-            f"{row[position]!r} in {place}"
-            for place, row in zip(places, grid, strict=True)
-            if row[position] and cells.says_nothing(row[position])
-        ]
-        notes += tally(blanks, "Patients kept as written; leave the cell blank if one is unknown")
     return notes
 
 
 def _notes_on_rows(rows: Sequence[LabelRow], layout: Layout) -> list[str]:
-    spellings: dict[str, set[str]] = {}
-    for row in rows:
-        if row.labels.label:
-            spellings.setdefault(row.labels.label.casefold(), set()).add(row.labels.label)
-    alike = [" and ".join(sorted(forms)) for forms in spellings.values() if len(forms) > 1]
     notes = tally([row.place for row in rows if not row.names], "Rows skipped for want of an id")
-    notes += tally(alike, "Labels that differ only in case, and count as different")
-    if not spellings and layout.others:
+    if layout.others and not any(row.labels.label for row in rows):
         notes.append(
-            "No column gives a label or diagnosis. Kept under their own names: "
-            f"{some_cells(layout.others)}."
+            "No column gives a diagnosis: call it label, if there is one. Kept under their own "
+            f"names: {some_cells(layout.others)}."
         )
     return notes
 

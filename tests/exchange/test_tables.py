@@ -38,42 +38,91 @@ def workbook(**rows_by_sheet):
 @pytest.mark.parametrize(
     "text",
     [
-        "slide_id,patient,label,mpp\n007,1.10,NA,0.25\n12e3,1.1,yes,\n",
-        "Slide ID;Case ID;Diagnosis;MPP\r\n007;1.10;NA;0,25\r\n12e3;1.1;yes;n/a",
-        "WSI Filename\tPatient Id\tWSI label\tµm/px\r007\t1.10\tNA\t0.25 µm\r12e3\t1.1\tyes\r",
-        'slide,patient,label,Pixel size (µm)\n="007", 1.10 ,"NA","0,25"\n12e3,1.1,yes,\n',
-        "Cohort 3, final;;;\n;;;\nSLIDE;PATIENT;LABEL;MPP\n\n007;1.10;NA;,25\n;;;\n12e3;1.1;yes;\n",
-        "sep=|\nslide|patient|label|mpp\n007|1.10|NA|2.5E-01\n12e3|1.1|yes|\n",
-        ",slide,patient,label,mpp,\n0,007\u200b,1.10,NA\xa0,０.２５,ask\n1,12e3,1.1,yes,,\n",
-        "slide,patient,label,mpp\n007,1.10,NA,0.25\nslide,patient,label,mpp\n12e3,1.1,yes,\n",
+        "slide_id,patient,label,mpp\n007,1.10,no,0.25\n12e3,1.1,yes,\n",
+        "Slide ID;Case ID;Diagnosis;MPP\r\n007;1.10;no;0,25\r\n12e3;1.1;yes;n/a",
+        "WSI Filename\tPatient Id\tWSI label\tµm/px\r007\t1.10\tno\t0.25 µm\r12e3\t1.1\tyes\r",
+        'slide,patient,label,Pixel size (µm)\n="007", 1.10 ,"no","0,25"\n12e3,1.1,yes,\n',
+        "Cohort 3, final;;;\n;;;\nSLIDE;PATIENT;LABEL;MPP\n\n007;1.10;no;,25\n;;;\n12e3;1.1;yes;\n",
+        "sep=|\nslide|patient|label|mpp\n007|1.10|no|2.5E-01\n12e3|1.1|yes|\n",
+        ",slide,patient,label,mpp,\n0,007\u200b,1.10,no\xa0,０.２５,ask\n1,12e3,1.1,yes,,\n",
+        "slide,patient,label,mpp\n007,1.10,no,0.25\nslide,patient,label,mpp\n12e3,1.1,yes,\n",
     ],
 )
 def test_every_way_of_saving_gives_the_same_text(read, text):
     table = read(text)
     assert by_name(table) == {
-        "007": SlideLabels(patient="1.10", label="NA", mpp=0.25),
+        "007": SlideLabels(patient="1.10", label="no", mpp=0.25),
         "12e3": SlideLabels(patient="1.1", label="yes"),
     }
     assert table.notes == ()
 
 
 @pytest.mark.parametrize(
-    ("encoding", "label"),
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")],
+)
+def test_unicode_is_read_exactly(read, encoding, mark):
+    table = read(f'{mark}"slide_id",patient,label\r\na1,Łukasz Işık,肺腺癌\r\n', encoding)
+    assert by_name(table) == {"a1": SlideLabels(patient="Łukasz Işık", label="肺腺癌")}
+    assert table.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "patient", "cause"),
     [
-        ("utf-8", "肺腺癌"),
-        ("utf-8-sig", "Sézary"),
-        ("utf-16", "Sézary"),
-        ("utf-16-le", "Sézary"),
-        ("cp1252", "São Paulo"),
-        ("cp1252", "Größe µm"),
-        ("cp1252", "Crohn’s – è"),
-        ("cp1251", "Аденокарцинома лёгкого"),
+        ("cp1250", "Łukasz", "row 3: is not UTF-8"),
+        ("cp1254", "Işık", "row 3: is not UTF-8"),
+        ("cp1252", "Émile", "row 3: is not UTF-8"),
+        ("gbk", "张伟", "row 3: is not UTF-8"),
+        ("utf-16-le", "Ann", "zero bytes"),
+        ("utf-32", "Ann", "zero bytes"),
     ],
 )
-def test_encodings(read, encoding, label):
-    table = read(f"slide_id,label\r\na1,{label}\r\nb2,benign\r\nc3,{label}\r\n", encoding)
-    assert by_name(table)["a1"].label == label
-    assert any(label in note for note in table.notes) == encoding.startswith("cp")
+def test_other_encodings_are_refused(read, encoding, patient, cause):
+    with pytest.raises(SlideScoutError, match=f"{cause}.*xlsx or as CSV UTF-8"):
+        read(f"patient,slide\r\nBob,a\r\n{patient},b\r\n", encoding)
+
+
+@pytest.mark.parametrize("heading", ["type", "Category", "target"])
+def test_a_vague_header_is_not_the_diagnosis(read, heading):
+    table = read(f"slide,{heading}\na,biopsy\n")
+    assert by_name(table) == {"a": SlideLabels(columns={heading.lower(): "biopsy"})}
+    assert "call it label" in table.notes[0]
+
+
+def test_camelyon16_s_header_alone_does_not_make_type_the_diagnosis(read):
+    labels = by_name(read("image,type,class\na.tif,biopsy,benign\n"))["a.tif"]
+    assert labels == SlideLabels(label="benign", columns={"type": "biopsy"})
+
+
+@pytest.mark.parametrize("cell", ["NA", "n/a", "#N/A", "NaN", "-", "?", "[Not Available]", "'--"])
+def test_a_missing_value_is_a_blank(read, cell):
+    table = read("slide,patient,site,hospital,label,mpp,split,grade\na" + f",{cell}" * 7)
+    assert by_name(table) == {"a": SlideLabels()}
+
+
+def test_none_and_a_minus_can_be_findings(read):
+    table = read("slide,patient,label,er\na,None,None,-\nb,-,-,2+\n")
+    assert by_name(table) == {
+        "a": SlideLabels(label="None", columns={"er": "-"}),
+        "b": SlideLabels(columns={"er": "2+"}),
+    }
+
+
+def test_a_slide_may_be_called_na_but_no_patient(read):
+    table = read("slide,file,label\nNA,,x\nb,NA,y\n")
+    assert [row.names for row in table.rows] == [("NA",), ("b",)]
+    table = read("patient,label\nNA,x\nP1,y\n")
+    assert list(by_name(table)) == ["P1"]
+    assert table.notes == ("Rows skipped for want of an id (1): row 2.",)
+
+
+@pytest.mark.parametrize("content_id", ["0" * 31 + "7", "12e" + "0" * 29, "abcdef01" * 4])
+def test_a_content_id_is_kept_as_written_and_plays_no_role(read, content_id):
+    table = read(f"content_id,slide_id,label\n{content_id},a,x\n")
+    assert by_name(table) == {"a": SlideLabels(label="x", columns={"content_id": content_id})}
+    with pytest.raises(SlideScoutError, match="no column names the slides"):
+        read(f"content_id,label\n{content_id},x\n")
 
 
 def test_other_columns_are_kept_and_splits_are_normalised(read):
@@ -208,7 +257,7 @@ def test_a_workbook_is_read_as_excel_shows_it(tmp_path):
     table = read_label_table(tmp_path / "labels.xlsx")
     assert by_name(table) == {
         "007": SlideLabels(patient="85", label="TRUE", mpp=0.2527),
-        "1.10": SlideLabels(patient="85", label="NA"),
+        "1.10": SlideLabels(patient="85"),
         "c": SlideLabels(patient="86", label="x"),
     }
     assert table.notes == ("Read the sheet first; second. Sheets not read (1): about.",)
