@@ -16,6 +16,7 @@ from engine.errors import SlideScoutError
 from engine.limits import MAX_QUERY_PIXELS
 from engine.slides import colour, refusals
 from engine.slides.source import WHITE, Level, Source, Window, blank
+from engine.slides.tiff_images import scan_levels
 from engine.slides.tiff_scale import stated_mpp
 from engine.slides.tiff_tiles import DECODING_ERRORS, TiffTiles
 
@@ -31,7 +32,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffSource(Source):
-    """The largest image in a TIFF, with its pyramid. It closes `file` when it is closed."""
+    """The scan in a TIFF, with its pyramid. It closes `file` when it is closed."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         super().__init__(name)
@@ -102,13 +103,9 @@ class TiffSource(Source):
         return pixels
 
     def _stored_levels(self, tiff: tifffile.TiffFile) -> list[TiffTiles]:
-        if not tiff.series:
-            raise refusals.damaged(self.name, "it holds no image")
-        series = max(
-            tiff.series, key=lambda each: each.sizes.get("width", 1) * each.sizes.get("height", 1)
-        )
-        levels = [TiffTiles(self._pages(level)) for level in series.levels]
-        if len(series.pages) > len(self._pages(series)):
+        stored = scan_levels(tiff, self.name)
+        levels = [TiffTiles(self._pages(level)) for level in stored]
+        if len(stored[0].pages) > len(self._pages(stored[0])):
             self.warnings.append("The file holds a stack of images; the middle one is used.")
         return levels
 
