@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 import simplejpeg
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
 
 from engine.arrays import Array, Pixels
 from engine.slides import colour
@@ -21,6 +21,8 @@ DECODING_ERRORS = (ValueError, RuntimeError, IndexError)
 _RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _RAW_TILE = (4096, 64)
 _RGB_CODECS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
+# These do not notice that their data ends early.
+_UNCHECKED_CODECS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.PACKBITS)
 
 
 class TiffTiles:
@@ -101,8 +103,18 @@ class TiffTiles:
                 data = self._read_segment(page, segment)
                 if not data:
                     return None
-                planes.append(self.page.decode(data, segment, jpegtables=page.jpegtables)[0][0])
+                planes.append(self._decode(data, segment, page.jpegtables))
         return planes[0] if len(planes) == 1 else np.dstack(planes)
+
+    def _decode(self, data: bytes, segment: int, jpegtables: bytes | None) -> Array:
+        page = self.page
+        samples = page.decode(data, segment, jpegtables=jpegtables)[0][0]
+        # tifffile may pad a tile that is cut short with black, which would pass for tissue.
+        if page.compression in _UNCHECKED_CODECS and page.fillorder == 1 and not samples[-1].any():
+            stored = TIFF.DECOMPRESSORS[page.compression](data)
+            if 8 * len(stored) < samples.size * np.min(page.bitspersample):
+                raise ValueError("the tile is cut short")
+        return samples
 
     def _read(self, offset: int, length: int) -> bytes:
         file = self.page.parent.filehandle

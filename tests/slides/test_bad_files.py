@@ -81,6 +81,21 @@ def test_a_corrupt_tile_costs_that_tile(tmp_path, compression, opener):
         assert slide.warnings == ["The tile at x=240, y=240 is damaged and was read as blank."]
 
 
+@pytest.mark.parametrize("compression", [None, "lzw", "packbits"])
+def test_a_tile_cut_short_is_damage_and_a_black_one_is_not(tmp_path, compression):
+    pixels = PIXELS.copy()
+    pixels[:240, :240] = 0
+    path = files.write_tiff(tmp_path / "a.tif", pixels, tile=(240, 240), compression=compression)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        lengths = list(tiff.pages[0].databytecounts)
+        lengths[4] //= 2
+        tiff.pages[0].tags["TileByteCounts"].overwrite(lengths)
+    pixels[240:480, 240:480] = 255
+    with open_slide(path) as slide:
+        assert np.array_equal(slide.read(0, 0, (720, 720), 1), pixels)
+        assert slide.warnings == ["The tile at x=240, y=240 is damaged and was read as blank."]
+
+
 @pytest.mark.parametrize("opener", OPENERS)
 def test_a_corrupt_reduced_level_costs_nothing(tmp_path, opener):
     path = files.write_tiff(tmp_path / "a.tif", PIXELS, (4,), compression="zlib")
