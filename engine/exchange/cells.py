@@ -9,6 +9,7 @@ from engine.naming import folded
 
 MINUS_SIGNS = frozenset("-–—－")
 
+_ROUNDED_BY_EXCEL = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _MPP = re.compile(
     r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"
 )
@@ -31,6 +32,11 @@ _ANATOMY = re.compile(
 def is_plus(cell: str) -> bool:
     """Whether a cell is a positive result of a stain, such as `+`, `++` or `3+`."""
     return bool(re.fullmatch(r"[123]?\++", folded(cell)))
+
+
+def has_lost_digits(cell: str) -> bool:
+    """Whether a cell is a long number that Excel rounded on saving, as in `1.23457E+11`."""
+    return bool(_ROUNDED_BY_EXCEL.fullmatch(cell))
 
 
 def parse_mpp(cell: str) -> float | None:

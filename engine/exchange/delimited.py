@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -22,12 +23,15 @@ from engine.exchange.sheets import (
 from engine.limits import MAX_TABLE_ROWS
 
 _SEPARATORS = "\t;|,"
+_LINE_END = re.compile("[\r\n]")
 
 
 def read_delimited(path: Path, content: bytes) -> Sheet:
     """The file's cells, with its separator worked out."""
+    text = _text(path, content)
     # Excel can pad a table with a million blank rows.
-    text = _text(path, content).rstrip(f"{_SEPARATORS} \r\n")
+    if padding := _LINE_END.search(text, len(text.rstrip(f"{_SEPARATORS} \r\n"))):
+        text = text[: padding.start()]
     if max(text.count("\n"), text.count("\r")) > MAX_TABLE_ROWS + HEAD_ROWS:
         raise too_many_rows(path)
     separator = max(_SEPARATORS, key=lambda candidate: _separator_fit(text[:200_000], candidate))

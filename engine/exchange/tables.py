@@ -1,6 +1,7 @@
 """Label tables as people save them, read into labels for named slides."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from engine.errors import SlideScoutError
 from engine.exchange import cells, datasets
 from engine.exchange.delimited import read_delimited
-from engine.exchange.headers import column_name, header_score
+from engine.exchange.headers import column_name, columns_for, header_score
 from engine.exchange.layout import Layout, find_layout
 from engine.exchange.sheets import HEAD_ROWS, SAVE_AS, Line, Sheet, check_size, too_many_rows
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
@@ -52,7 +53,7 @@ def read_label_table(path: Path) -> LabelTable:
     blocks, notes = _choose_blocks(path, _read_sheets(path))
     header = blocks[0].header
     places = [block.place(line) for block in blocks for line in block.lines]
-    grid = [_full_row(path, block, line, len(header)) for block in blocks for line in block.lines]
+    grid = [row for block in blocks for row in _full_rows(path, block, len(header))]
     if not grid:
         raise SlideScoutError(f"{path}: has a header but no rows. Add a row for each slide.")
     if len(grid) > MAX_TABLE_ROWS:
@@ -60,6 +61,7 @@ def read_label_table(path: Path) -> LabelTable:
     layout = find_layout(path, datasets.clarified_header(header, grid), grid)
     _blank_missing_values(grid, layout)
     rows = [_label_row(place, row, layout) for place, row in zip(places, grid, strict=True)]
+    _check_patients(path, rows)
     notes += [*layout.notes, *_notes_on_cells(places, grid, layout), *_notes_on_rows(rows, layout)]
     return LabelTable(tuple(row for row in rows if row.names), tuple(notes), not layout.names)
 
@@ -88,7 +90,7 @@ def _find_block(sheet: Sheet) -> _Block | None:
     top = max(head, key=lambda line: (header_score(line.cells), -line.number))
     if header_score(top.cells):
         below = sheet.lines[head.index(top) + 1 :]
-        lines = [line for line in below if line.cells != top.cells]
+        lines = [line for line in below if not _same_header(line.cells, top.cells)]
         return _Block(sheet.title, top.cells + ("",) * (top.width - len(top.cells)), lines)
     for position, line in enumerate(head):
         if header := datasets.implied_header(line.cells):
@@ -102,15 +104,25 @@ def _same_header(first: Sequence[str], second: Sequence[str]) -> bool:
     )
 
 
-def _full_row(path: Path, block: _Block, line: Line, width: int) -> list[str]:
+def _full_rows(path: Path, block: _Block, width: int) -> Iterator[list[str]]:
     """A cell for each header. In a workbook, cells beyond the header are notes in the margin."""
-    if len(line.cells) > width and not block.title:
-        raise SlideScoutError(
-            f"{path}, {block.place(line)}: has {len(line.cells)} cells under {width} headers "
-            f"({some_cells(line.cells[width - 1 :])}). Name every column, and put quotation marks "
-            "round values that hold the separator."
-        )
-    return [*line.cells[:width], *[""] * (width - len(line.cells))]
+    # Some programs end every row with a separator. One longer row has a value cut in two.
+    widths = Counter(line.width for line in block.lines)
+    widest = max(width, max(widths, key=lambda each: (widths[each], -each), default=0))
+    headings = set(block.header) - {""}
+    for line in block.lines:
+        if not block.title and (len(line.cells) > width or line.width > widest):
+            raise SlideScoutError(
+                f"{path}, {block.place(line)}: has {line.width} cells under {width} headers "
+                f"({some_cells(line.cells[-2:])}). Name every column, and put quotation marks "
+                "round values that hold the separator."
+            )
+        if len(headings.intersection(line.cells)) > 1 and columns_for("slide", line.cells):
+            raise SlideScoutError(
+                f"{path}, {block.place(line)}: is a second header, with other columns. "
+                "Save each table in a file of its own."
+            )
+        yield [*line.cells[:width], *[""] * (width - len(line.cells))]
 
 
 def _blank_missing_values(grid: Sequence[list[str]], layout: Layout) -> None:
@@ -143,6 +155,15 @@ def _label_row(place: str, row: Sequence[str], layout: Layout) -> LabelRow:
     # A slide may be called NA, but beside another name NA means that there is no second one.
     names = tuple(name for name in written if not is_missing(name, "slide")) or written
     return LabelRow(place, names, datasets.completed(names[0], labels) if names else labels)
+
+
+def _check_patients(path: Path, rows: Sequence[LabelRow]) -> None:
+    for row in rows:
+        if row.labels.patient and cells.has_lost_digits(row.labels.patient):
+            raise SlideScoutError(
+                f"{path}, {row.place}: the patient {row.labels.patient} has lost digits, so it "
+                "could be several people. Format the original column as text, and save it again."
+            )
 
 
 def _notes_on_cells(
