@@ -1,8 +1,10 @@
 """QuPath GeoJSON and ASAP XML as region queries, and hits as GeoJSON for QuPath."""
 
+import io
 import json
 import math
-from collections.abc import Iterable, Mapping
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,16 @@ import shapely
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
+from engine.exchange.annotation_files import annotation_bytes, outline_file_name
 from engine.exchange.annotation_formats import Shape, read_shapes
 from engine.geometry import Region
 
 # QuPath keeps measurements but not the order of corners, so these two say how a hit was turned.
 _ANGLE = "SlideScout angle"
 _MIRRORED = "SlideScout mirrored"
+# QuPath refuses a whole file if one class has no colour. These are the dashboard's.
+_CLASS_COLOURS = {"Same tissue": (0, 230, 118)}
+_OTHER_COLOUR = (255, 196, 0)
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,23 @@ class Annotation:
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
-def read_annotations(path: Path, origin: tuple[float, float] = (0, 0)) -> list[Annotation]:
-    """The smallest rotated rectangle round each area drawn on a slide whose bounds are `origin`."""
-    shapes = read_shapes(path, origin)
+@dataclass(frozen=True)
+class SlideOutlines:
+    """The annotations of one slide, whose bounds begin at `origin`."""
+
+    slide_id: str
+    annotations: Sequence[Annotation]
+    origin: tuple[float, float] = (0, 0)
+
+
+def read_annotations(
+    path: Path, origin: tuple[float, float] = (0, 0), slide_id: str | None = None
+) -> list[Annotation]:
+    """The smallest rotated rectangle round each area drawn on a slide whose bounds are `origin`.
+
+    From a zip of outlines, these are the areas in the file of `slide_id`.
+    """
+    shapes = read_shapes(path, annotation_bytes(path, slide_id), origin)
     if not shapes:
         raise SlideScoutError(f"{path}: holds no annotations. Draw an area and export it again.")
     annotations = [
@@ -54,6 +74,16 @@ def to_geojson(annotations: Iterable[Annotation], origin: tuple[float, float] = 
     return json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
 
 
+def outlines_zip(slides: Iterable[SlideOutlines]) -> bytes:
+    """A zip with one GeoJSON file for each slide, since QuPath opens one slide at a time."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for slide in slides:
+            name = outline_file_name(slide.slide_id)
+            bundle.writestr(name, to_geojson(slide.annotations, slide.origin))
+    return file.getvalue()
+
+
 def _feature(annotation: Annotation, origin: tuple[float, float]) -> dict[str, Any]:
     region = annotation.region
     ring = [[x - origin[0], y - origin[1]] for x, y in region.corners]
@@ -66,7 +96,8 @@ def _feature(annotation: Annotation, origin: tuple[float, float]) -> dict[str, A
         },
     }
     if annotation.class_name:
-        properties["classification"] = {"name": annotation.class_name}
+        colour = _CLASS_COLOURS.get(annotation.class_name, _OTHER_COLOUR)
+        properties["classification"] = {"name": annotation.class_name, "color": colour}
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
