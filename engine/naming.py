@@ -3,11 +3,14 @@
 import hashlib
 import unicodedata
 
+DASHES = frozenset({"-", "–", "—", "−"})
+
 _MISSING = frozenset(
-    {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "unknown", "-", "--", "–", "—", "?"}
-    | {"'--", ".", "not available", "not reported", "not applicable", "missing"}
+    {"", "na", "n/a", "n.a.", "<na>", "nan", "null", "unknown", "missing", "--", "'--", "?", "."}
+    | {"not available", "not reported", "not applicable"}
+    | {"#n/a", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 )
-_NEVER_NONE = ("patient", "site", "hospital", "mpp", "split")
+_NEVER_NEGATIVE = ("slide", "patient", "site", "hospital", "mpp", "split")
 
 
 def folded(text: str | None) -> str:
@@ -24,5 +27,5 @@ def is_missing(text: str | None, column: str) -> bool:
     """Whether a value of a label column is blank, or a usual way to write that it is not known."""
     # cBioPortal and the TCGA put theirs in brackets.
     value = folded(text).removeprefix("[").removesuffix("]")
-    # No patient is called None, but "dysplasia: none" is a finding.
-    return value in _MISSING or (value == "none" and column in _NEVER_NONE)
+    # No patient is called None, but "dysplasia: none" and "ER: -" are findings.
+    return value in _MISSING or (value in {"none", *DASHES} and column in _NEVER_NEGATIVE)

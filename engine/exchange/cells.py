@@ -7,8 +7,6 @@ from engine.exchange import tcga
 from engine.limits import MPP_RANGE
 from engine.naming import folded
 
-MINUS_SIGNS = frozenset("-–—－")
-
 _ROUNDED_BY_EXCEL = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _MPP = re.compile(
     r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"

@@ -13,7 +13,7 @@ from engine.exchange.headers import column_name, columns_for, header_score
 from engine.exchange.layout import Layout, find_layout
 from engine.exchange.sheets import HEAD_ROWS, SAVE_AS, Line, Sheet, check_size, too_many_rows
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
-from engine.naming import is_missing
+from engine.naming import DASHES, is_missing
 from engine.records import SlideLabels
 from engine.wording import some_cells, tally
 
@@ -132,8 +132,8 @@ def _blank_missing_values(grid: Sequence[list[str]], layout: Layout) -> None:
     for column, position in (*layout.roles.items(), *layout.others.items()):
         values = {row[position] for row in grid}
         missing = {value for value in values if is_missing(value, column)}
-        if any(map(cells.is_plus, values)):
-            missing -= cells.MINUS_SIGNS
+        if not any(map(cells.is_plus, values)):
+            missing |= DASHES
         for row in grid:
             if row[position] in missing:
                 row[position] = ""
