@@ -4,45 +4,19 @@ import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path, PureWindowsPath
 
-from engine.errors import SlideScoutError
 from engine.naming import folded
 from engine.records import NAMED_COLUMNS, EmbeddingSet, Failure, Member, SlideRecord
 from engine.store import removals
 from engine.store.database import Database
-from engine.store.rows import Connection, insert_rows, read_settings, set_setting
-from engine.store.slide_rows import claim_id, read_slides, slides_among, write_slides
+from engine.store.rows import Connection, insert_rows, set_setting, write_changed
+from engine.store.slide_rows import claim_id, slides_among, write_slides
+from engine.store.snapshot import Snapshot, read_snapshot
 
 DEFAULT_REGION_SET = "default_region_set"
 DEFAULT_SLIDE_SET = "default_slide_set"
 
 _QUICK_COPY_BYTES = 16 * 2**20
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The catalog at one moment. `members` is keyed by set name, then slide id."""
-
-    slides: Mapping[str, SlideRecord]
-    sets: Mapping[str, EmbeddingSet]
-    members: Mapping[str, Mapping[str, Member]]
-    settings: Mapping[str, str]
-
-    def slide(self, slide_id: str) -> SlideRecord:
-        """The slide of that id, or an error for the user."""
-        if slide_id not in self.slides:
-            raise SlideScoutError(
-                f"The archive has no slide {slide_id!r}. `slidescout slides` lists the ids."
-            )
-        return self.slides[slide_id]
-
-    def embedding_set(self, name: str) -> EmbeddingSet:
-        """The set of that name, or an error for the user."""
-        if name not in self.sets:
-            known = ", ".join(self.sets) or "none"
-            raise SlideScoutError(f"The archive has no embedding set {name!r}. It has: {known}.")
-        return self.sets[name]
 
 
 @dataclass(frozen=True)
@@ -59,19 +33,17 @@ class Catalog:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._cached: tuple[str, Snapshot] | None = None
+        self._cached: Snapshot | None = None
         self._loading = threading.Lock()
 
     def snapshot(self) -> Snapshot:
         """The current catalog: the same object for as long as nothing has changed."""
         with self._loading:
-            if self._cached is None or self._cached[0] != self._database.revision():
+            if self._cached is None or self._cached.revision != self._database.revision():
                 with self._database.read() as connection:
-                    self._cached = (
-                        self._database.revision(),
-                        _load(connection, self._database.path.parent),
-                    )
-            return self._cached[1]
+                    folder, revision = self._database.path.parent, self._database.revision()
+                    self._cached = read_snapshot(connection, folder, revision, self._cached)
+            return self._cached
 
     def add(
         self, embedding_set: EmbeddingSet, entries: Sequence[Entry], asked_at: float = math.inf
@@ -92,7 +64,7 @@ class Catalog:
                 for name, entry in zip(ids, entries, strict=True)
                 if name
             }
-            insert_rows(connection, "members", list(members.values()), replace=True)
+            write_changed(connection, "members", list(members.values()))
             connection.execute(
                 "DELETE FROM failures WHERE path IN (SELECT unnest(?))",
                 [[entry.slide.path for entry in entries]],
@@ -110,7 +82,7 @@ class Catalog:
 
     def remove(self, slide_ids: Collection[str]) -> list[str]:
         """Delete slides and all that names them, and return their vectors' keys."""
-        with self._database.write() as connection:
+        with self._database.write(deletes=True) as connection:
             keys = connection.execute(
                 "SELECT key FROM members WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
                 [[*slide_ids]],
@@ -138,7 +110,7 @@ class Catalog:
 
     def drop_members(self, set_name: str, slide_ids: Collection[str]) -> None:
         """Take slides out of one set. They stay in the archive, with their labels."""
-        with self._database.write() as connection:
+        with self._database.write(deletes=True) as connection:
             connection.execute(
                 "DELETE FROM members WHERE set_name = ? AND slide_id IN (SELECT unnest(?))",
                 [set_name, list(slide_ids)],
@@ -146,7 +118,7 @@ class Catalog:
 
     def remove_set(self, name: str) -> None:
         """Delete a set with its members and model. Runs and ratings made with it stay."""
-        with self._database.write() as connection:
+        with self._database.write(deletes=True) as connection:
             for table in ("members", "slide_models", "model_slides", "bank_vectors"):
                 connection.execute(f"DELETE FROM {table} WHERE set_name = ?", [name])
             connection.execute("DELETE FROM embedding_sets WHERE name = ?", [name])
@@ -228,24 +200,3 @@ def _admit(connection: Connection, entries: Sequence[Entry], asked_at: float) ->
     write_slides(connection, written)
     ids = {content: slide.slide_id for content, slide in known.items()}
     return [ids.get(entry.slide.content_id) for entry in entries]
-
-
-def _load(connection: Connection, folder: Path) -> Snapshot:
-    sets = connection.execute("SELECT * FROM embedding_sets ORDER BY name").fetchall()
-    members: dict[str, dict[str, Member]] = {row[0]: {} for row in sets}
-    for name, *row in connection.execute("SELECT * FROM members ORDER BY slide_id").fetchall():
-        members[name][row[0]] = Member(*row)
-    return Snapshot(
-        slides={slide.slide_id: slide for slide in read_slides(connection)},
-        sets={row[0]: _with_weights_found(EmbeddingSet(*row), folder) for row in sets},
-        members=members,
-        settings=read_settings(connection),
-    )
-
-
-def _with_weights_found(embedding_set: EmbeddingSet, folder: Path) -> EmbeddingSet:
-    """Weights that the archive keeps go with it when it is moved or copied."""
-    if embedding_set.weights is None:
-        return embedding_set
-    own = folder / "encoders" / PureWindowsPath(embedding_set.weights).name
-    return replace(embedding_set, weights=str(own)) if own.is_file() else embedding_set

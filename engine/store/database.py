@@ -48,7 +48,7 @@ class Database:
         with self.read() as connection:
             current = self._version(connection) == FORMAT_VERSION
         if not current:
-            with self.write() as connection:
+            with self.write(deletes=True) as connection:
                 migrate(connection, self._version(connection))
 
     @contextmanager
@@ -58,16 +58,19 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, revises: bool = True, passing: bool = False) -> Iterator[Connection]:
+    def write(
+        self, *, revises: bool = True, deletes: bool = False, passing: bool = False
+    ) -> Iterator[Connection]:
         """One transaction. Pass `revises=False` if nothing cached by `revision` can change.
 
-        What is `passing`, such as a past search, need not outlast the process on a read-only disk.
+        One that `deletes` slides or members has readers load them all again. What is `passing`,
+        such as a past search, need not outlast the process on a read-only disk.
         """
         with self._locked():
             with self._connect(self.path, read_only=False) as connection:
                 if revises:
                     # Before the commit: a crash in between costs a reload, not a stale view.
-                    self._revision_path.write_text(uuid.uuid4().hex)
+                    self._revise(anew=deletes)
                 connection.begin()
                 yield connection
                 connection.commit()
@@ -75,7 +78,10 @@ class Database:
                 self.keep_copy()
 
     def revision(self) -> str:
-        """Text that changes with the archive's content, read without opening the database."""
+        """Text that changes with the archive's content, read without opening the database.
+
+        Its part before a slash stays the same for as long as rows are only added or changed.
+        """
         try:
             return self._revision_path.read_text()
         except FileNotFoundError:
@@ -106,7 +112,7 @@ class Database:
         with self._locked():
             with self._connect(self.copy_path, read_only=True) as connection:
                 self._version(connection)
-            self._revision_path.write_text(uuid.uuid4().hex)
+            self._revise(anew=True)
             self.path.with_name(f"{DATABASE_FILE}.wal").unlink(missing_ok=True)
             with replacing(self.path) as partial:
                 shutil.copyfile(self.copy_path, partial)
@@ -121,6 +127,10 @@ class Database:
                     _copy_into(fresh, self.path)
             self.copy_path.unlink(missing_ok=True)
             self.keep_copy()
+
+    def _revise(self, *, anew: bool) -> None:
+        era = "" if anew else self.revision().partition("/")[0]
+        self._revision_path.write_text(f"{era or uuid.uuid4().hex}/{uuid.uuid4().hex}")
 
     def _copy_age(self) -> float:
         return time.time() - (self.copy_path.stat().st_mtime if self.copy_path.exists() else 0)
@@ -186,7 +196,9 @@ class ReadOnlyDatabase(Database):
                 yield connection
 
     @contextmanager
-    def write(self, *, revises: bool = True, passing: bool = False) -> Iterator[Connection]:
+    def write(
+        self, *, revises: bool = True, deletes: bool = False, passing: bool = False
+    ) -> Iterator[Connection]:
         if not passing:
             raise read_only(self.path.parent)
         with self.read() as connection:

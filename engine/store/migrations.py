@@ -47,8 +47,9 @@ def _trace_slides(connection: Connection) -> None:
             origin BIGINT[] NOT NULL, mpp DOUBLE, mpp_source VARCHAR NOT NULL,
             patient VARCHAR, site VARCHAR, hospital VARCHAR, label VARCHAR,
             columns VARCHAR NOT NULL, generated BOOLEAN NOT NULL, warnings VARCHAR[] NOT NULL,
-            file_stamp VARCHAR NOT NULL, provenance VARCHAR NOT NULL
+            file_stamp VARCHAR NOT NULL, provenance VARCHAR NOT NULL, changed BIGINT DEFAULT 0
         );
+        ALTER TABLE members ADD COLUMN changed BIGINT DEFAULT 0;
     """)
     insert_rows(connection, "slides", found)
 

@@ -30,6 +30,17 @@ def insert_rows(
         connection.unregister("incoming")
 
 
+def last_change(connection: Connection, table: str) -> int:
+    """The number of the latest change to `slides` or `members`, which its rows carry."""
+    return connection.execute(f"SELECT coalesce(max(changed), 0) FROM {table}").fetchall()[0][0]
+
+
+def write_changed(connection: Connection, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert or replace rows of `slides` or `members`, so that readers find just these."""
+    mark = {"changed": last_change(connection, table) + 1}
+    insert_rows(connection, table, [{**row, **mark} for row in rows], replace=True)
+
+
 def absent_slides(connection: Connection, slide_ids: Collection[str]) -> set[str]:
     """Those of the ids that the archive does not hold, as after a removal."""
     query = "SELECT slide_id FROM slides WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))"

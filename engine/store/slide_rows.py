@@ -8,7 +8,7 @@ import msgspec
 
 from engine.naming import folded
 from engine.records import NAMED_COLUMNS, Provenance, SlideRecord
-from engine.store.rows import Connection, insert_rows
+from engine.store.rows import Connection, write_changed
 
 _FIELDS = [field.name for field in fields(SlideRecord)]
 _COLUMNS = msgspec.json.Decoder(dict[str, str])
@@ -47,7 +47,7 @@ def write_slides(connection: Connection, slides: Sequence[SlideRecord]) -> None:
             else replace(slide, **{column: spelt[value]})
             for slide in slides
         ]  # fmt: skip
-    insert_rows(connection, "slides", [_row(slide) for slide in slides], replace=True)
+    write_changed(connection, "slides", [_row(slide) for slide in slides])
 
 
 def _spellings(

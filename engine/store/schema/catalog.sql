@@ -18,7 +18,8 @@ CREATE TABLE slides (
     generated BOOLEAN NOT NULL,
     warnings VARCHAR[] NOT NULL,
     file_stamp VARCHAR NOT NULL,
-    provenance VARCHAR NOT NULL  -- JSON
+    provenance VARCHAR NOT NULL,  -- JSON
+    changed BIGINT DEFAULT 0
 );
 
 CREATE TABLE embedding_sets (
@@ -41,6 +42,7 @@ CREATE TABLE members (
     count BIGINT NOT NULL,
     keypoints BIGINT NOT NULL,
     mpp DOUBLE,
+    changed BIGINT DEFAULT 0,
     PRIMARY KEY (set_name, slide_id)
 );
 
