@@ -26,7 +26,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     model = archive.cases.model(set_name)
     training.offer_training(archive, set_name, model)
 
-entries = archive.cases.bank.entries(set_name)
+entries = archive.cases.bank.slides(set_name)
 with st.container(horizontal=True, vertical_alignment="center"):
     view = st.segmented_control(
         "View",

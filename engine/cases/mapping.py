@@ -4,16 +4,13 @@ A projection will not do: it shrinks well-separated labels to dots, and piles ma
 """
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import entr, softmax
 
 from engine.arrays import Array, unit_rows
 from engine.index.exact import nearest
 
 _MOST_LAID_OUT = 600
 _PERPLEXITY = 30
-_STEPS, _EXAGGERATED_STEPS = 250, 60
-_EXAGGERATION = 4
+_STEPS = 500
 
 
 def flat_map(vectors: Array) -> Array:
@@ -30,27 +27,9 @@ def flat_map(vectors: Array) -> Array:
 
 
 def _tsne(points: Array) -> Array:
-    wanted = _affinities(points).astype(np.float32)
-    layout = np.random.default_rng(0).normal(0, 0.01, (len(points), 2))
-    velocity = np.zeros_like(layout)
-    for step in range(_STEPS):
-        closeness = 1 / (1 + cdist(layout, layout, "sqeuclidean").astype(np.float32))
-        np.fill_diagonal(closeness, 0)
-        boost = _EXAGGERATION if step < _EXAGGERATED_STEPS else 1
-        pull = (boost * wanted - closeness / closeness.sum()) * closeness
-        force = pull @ layout - pull.sum(axis=1, keepdims=True) * layout
-        velocity = 0.8 * velocity + len(points) / boost * force
-        layout += velocity
-    return layout
+    from sklearn.manifold import TSNE  # Slow to import, and only the map needs it.
 
-
-def _affinities(points: Array) -> Array:
-    """Each pair's share of all nearness, when every point has equally many neighbours."""
-    cosines = (points @ points.T).astype(np.float64)
-    np.fill_diagonal(cosines, -np.inf)
-    entropy = np.log(np.clip(len(points) / 4, 1.5, _PERPLEXITY))
-    log_sharpness = np.zeros((len(points), 1))
-    for step in 8 / 2 ** np.arange(12):
-        shares = softmax(np.exp(log_sharpness) * cosines, axis=1)
-        log_sharpness += step * np.sign(entr(shares).sum(axis=1, keepdims=True) - entropy)
-    return np.asarray((shares + shares.T) / (2 * len(points)))
+    perplexity = np.clip(len(points) / 4, 1.5, _PERPLEXITY)
+    # The usual start, from principal components, divides by zero if the slides are all the same.
+    tsne = TSNE(perplexity=perplexity, max_iter=_STEPS, init="random", random_state=0)
+    return tsne.fit_transform(points)

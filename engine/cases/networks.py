@@ -33,7 +33,7 @@ class AttentionMIL(nn.Module):
 
     def loss(self, bags: Tensor, codes: Tensor, allowed: Tensor) -> Tensor:
         """What training minimises. `allowed` is (bags, classes): the labels of each bag's site."""
-        return bag_loss(self(bags)[0], codes, allowed)
+        return bag_losses(self(bags)[0], codes, allowed).mean()
 
     def export(self) -> AttentionNetwork:
         """A copy of the weights that runs without PyTorch."""
@@ -54,7 +54,8 @@ class Clam(AttentionMIL):
     def loss(self, bags: Tensor, codes: Tensor, allowed: Tensor) -> Tensor:
         logits, attention, hidden = self(bags)
         clustering = clustering_loss(self.clusters(hidden).transpose(1, 2), attention, codes)
-        return _BAG_WEIGHT * bag_loss(logits, codes, allowed) + (1 - _BAG_WEIGHT) * clustering
+        whole = bag_losses(logits, codes, allowed).mean()
+        return _BAG_WEIGHT * whole + (1 - _BAG_WEIGHT) * clustering
 
 
 def within_site(logits: Tensor, allowed: Tensor) -> Tensor:
@@ -62,10 +63,10 @@ def within_site(logits: Tensor, allowed: Tensor) -> Tensor:
     return logits.masked_fill(~allowed, _IMPOSSIBLE)
 
 
-def bag_loss(logits: Tensor, codes: Tensor, allowed: Tensor) -> Tensor:
+def bag_losses(logits: Tensor, codes: Tensor, allowed: Tensor) -> Tensor:
     """Cross-entropy, half with the site known and half without: a query may come either way."""
-    narrowed = functional.cross_entropy(within_site(logits, allowed), codes)
-    return (narrowed + functional.cross_entropy(logits, codes)) / 2
+    narrowed = functional.cross_entropy(within_site(logits, allowed), codes, reduction="none")
+    return (narrowed + functional.cross_entropy(logits, codes, reduction="none")) / 2
 
 
 def clustering_loss(evidence: Tensor, attention: Tensor, codes: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The memory bank in memory, and how it ranks its slides for a query."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.cases.labels import LabelSpace, Prediction
+from engine.cases.labels import DEFAULT_TARGET, LabelSpace, Prediction, label_key
 from engine.cases.model import Descriptions
+from engine.cases.novelty import FEWEST_PATIENTS, KnownCases
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
 from engine.naming import folded
@@ -22,6 +24,9 @@ _LABEL_SHARE = 0.7
 _PLAUSIBLE = 0.2
 """A label as likely as this gets a place among `auto`'s hits."""
 _FEWEST_TO_CENTRE = 8
+_FEWEST_CONFIRMED_PATIENTS = 12
+_MOST_VOUCHING = 4096
+"""So that marking every slide of a bank costs no more for each as the bank grows."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,14 @@ class Bank:
     """Slides, their descriptions row for row, and the `labels` of the model, if there is one.
 
     With `uses_confirmed`, `auto` believes a bank slide's confirmed label over its predicted one.
+    `queried` has the ids of the slides that a search brought in.
     """
 
     slides: Sequence[SlideRecord]
     descriptions: Descriptions
     labels: LabelSpace | None = None
     uses_confirmed: bool = True
+    queried: frozenset[str] = frozenset()
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -71,31 +78,44 @@ class Bank:
         """One of the bank's own slides as a query."""
         return Query(self.slides[row], self.descriptions.take([row]))
 
-    def prediction(self, row: int) -> Prediction | None:
-        """What the model says of one of the bank's slides."""
-        return self.labels.prediction(self.probabilities[row]) if self.labels else None
-
     def predicted(self, row: int) -> tuple[str | None, float | None]:
-        """That prediction's label and confidence, or neither."""
-        prediction = self.prediction(row)
-        return (prediction.label, prediction.confidence) if prediction else (None, None)
+        """The model's label for one of the bank's slides and its confidence, or neither."""
+        return self.labels.likeliest(self.probabilities[row]) if self.labels else (None, None)
+
+    def predictions(self, rows: Sequence[int]) -> list[Prediction | None]:
+        """What the model says of those slides, with its marks. Ask only for rows to be shown."""
+        if self.labels is None:
+            return [None] * len(rows)
+        if new := [row for row in rows if row not in self._unusual]:
+            patients = [self.slides[row].patient_key for row in new]
+            found = self._known_cases.unusual(self.descriptions.pooled[new], patients)
+            self._unusual.update(zip(new, found, strict=True))
+        likeliest = self.labels.likeliest
+        return [Prediction(*likeliest(self.probabilities[row]), self._unusual[row]) for row in rows]
+
+    def is_unusual(self, query: Query) -> bool | None:
+        """Whether the query is unlike the known cases. None with no model and too few to tell."""
+        patient = query.slide.patient_key
+        if not self.labels and self._known_cases.others(patient).sum() < FEWEST_PATIENTS:
+            return None
+        return self._known_cases.unusual(query.description.pooled, [patient])[0]
 
     def probabilities_of(self, query: Query) -> Array:
         """The query's probability of each class."""
         return self._probabilities(query.description, [query.slide])[0]
 
     def _appearance_of(self, descriptions: Descriptions) -> Array:
-        """The model's embedding or, without a model, the mean less what the whole bank shares."""
+        """The model's embedding or, without a model, the mean less what the bank shares."""
         if self.labels:
             return descriptions.embedding
-        if len(self.slides) < _FEWEST_TO_CENTRE:
+        if self._settled.sum() < _FEWEST_TO_CENTRE:
             return descriptions.pooled
         return descriptions.pooled - self._centre
 
     def sharing(self, column: str, value: str | None) -> Array:
         """Which slides have that value in a label column, whatever its case."""
         if column not in self._columns:
-            self._columns[column] = np.array([folded(one.value(column)) for one in self.slides])
+            self._columns[column] = np.array([label_key(one, column) for one in self.slides])
         return self._columns[column] == folded(value)
 
     def other_patients(self, slide: SlideRecord) -> Array:
@@ -171,7 +191,43 @@ class Bank:
 
     @cached_property
     def _centre(self) -> Array:
-        return self.descriptions.pooled.mean(axis=0)
+        return self.descriptions.pooled[self._settled].mean(axis=0)
+
+    @cached_property
+    def _confirmed(self) -> Array:
+        """Each slide's confirmed label, folded. One that the model cannot give counts as none."""
+        target = self.labels.target if self.labels else DEFAULT_TARGET
+        keys = np.array([label_key(slide, target) for slide in self.slides], str)
+        return np.where(self.labels.codes(self.slides) >= 0, keys, "") if self.labels else keys
+
+    @cached_property
+    def _settled(self) -> Array:
+        """Which slides someone has indexed or confirmed, and not merely searched with."""
+        indexed = np.array([slide.slide_id not in self.queried for slide in self.slides], bool)
+        return indexed | (self._confirmed != "")
+
+    @cached_property
+    def _known_cases(self) -> KnownCases:
+        """The confirmed slides. In an archive with no model and next to no labels, indexed ones."""
+        rows = np.flatnonzero(self._confirmed != "")
+        if not self.labels and len(set(self._patients[rows])) < _FEWEST_CONFIRMED_PATIENTS:
+            rows = np.flatnonzero(self._settled)
+        if len(rows) > _MOST_VOUCHING:
+            rows = self._evenly_by_label(rows)[:_MOST_VOUCHING]
+        return KnownCases(self.descriptions.pooled[rows], self._patients[rows].tolist())
+
+    def _evenly_by_label(self, rows: Array) -> Array:
+        """The rows with the labels taking turns, so that a cut spares the rare ones."""
+        taken: Counter[str] = Counter()
+        turns = {}
+        # A content id is a digest: this order is random, and yet the same as slides come and go.
+        for row in sorted(rows.tolist(), key=lambda row: self.slides[row].content_id):
+            turns[row] = taken[self._confirmed[row]] = taken[self._confirmed[row]] + 1
+        return np.array(sorted(turns, key=turns.__getitem__))
+
+    @cached_property
+    def _unusual(self) -> dict[int, bool]:
+        return {}
 
     @cached_property
     def _patients(self) -> Array:

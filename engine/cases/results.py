@@ -1,17 +1,21 @@
 """What slide search hands to its callers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from engine.arrays import Array
 from engine.cases.report import HeldOut, TrainingReport
 from engine.geometry import Region
+from engine.naming import folded
 
 
 @dataclass(frozen=True)
 class CaseHit:
-    """A similar slide. `label` is its confirmed one; `confidence` is of `predicted_label`."""
+    """A similar slide. `label` is its confirmed one; `confidence` is of `predicted_label`.
+
+    So are the marks `unusual` and `unsure`.
+    """
 
     slide_id: str
     score: float
@@ -21,6 +25,8 @@ class CaseHit:
     patient: str | None
     site: str | None
     hospital: str | None
+    unusual: bool = False
+    unsure: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class PatchHit:
     score: float
     label: str | None
     predicted_label: str | None
+    unusual: bool
+    unsure: bool
 
 
 @dataclass(frozen=True)
@@ -89,8 +97,11 @@ class AttentionMap:
 
 
 @dataclass(frozen=True)
-class BankEntry:
-    """One slide of the bank. `label` is confirmed; `confidence` is of `predicted_label`."""
+class BankSlide:
+    """One slide of the bank. `label` is confirmed; `confidence` is of `predicted_label`.
+
+    `held_out_label` is the prediction to score: that of a model which never saw the patient.
+    """
 
     slide_id: str
     label: str | None
@@ -100,11 +111,32 @@ class BankEntry:
     site: str | None
     joined_at: datetime
     by_query: bool
+    held_out_label: str | None
+    held_out_confidence: float | None
+
+    @property
+    def fairest_label(self) -> str | None:
+        """The held-out prediction if there is one, since a model recalls what it was taught."""
+        return self.held_out_label or self.predicted_label
+
+    @property
+    def disputed(self) -> bool:
+        """Whether that prediction is not the confirmed label."""
+        both = self.label and self.fairest_label
+        return bool(both) and folded(self.label) != folded(self.fairest_label)
+
+
+@dataclass(frozen=True)
+class BankEntry(BankSlide):
+    """The same, with the marks of its prediction."""
+
+    unusual: bool
+    unsure: bool
 
 
 @dataclass(frozen=True)
 class MapPoint:
-    """A slide on the bank's flat map. The axes have no unit."""
+    """A slide on the bank's flat map. The axes have no unit. Only unconfirmed slides are marked."""
 
     slide_id: str
     x: float
@@ -112,6 +144,8 @@ class MapPoint:
     label: str | None
     predicted_label: str | None
     site: str | None
+    unusual: bool
+    unsure: bool
 
 
 @dataclass(frozen=True)
@@ -134,13 +168,17 @@ class TrainingResult:
 
 @dataclass(frozen=True)
 class ModelSummary:
-    """The serving model of a set: its run, and the ids of the slides that shaped it."""
+    """The serving model of a set: its run, and the ids of the slides that shaped it.
+
+    `out_of_fold` has the label and confidence with which each of those was scored, if it was.
+    """
 
     embedding_set: str
     trained: datetime
     report: TrainingReport
     trained_on: frozenset[str]
     validated_on: frozenset[str]
+    out_of_fold: Mapping[str, tuple[str, float]] = field(default_factory=dict)
 
     def outcome(self) -> TrainingResult:
         """The part of this that does not depend on how the model is made."""

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.arrays import Array
+from engine.cases.labels import label_key, spellings, stated
 from engine.errors import SlideScoutError
 from engine.limits import check_seed
+from engine.naming import folded
 from engine.records import SlideRecord
 from engine.wording import some_of
 
 FOLDS = 5
+_TUNING_FOLDS = 8
 _TRAIN, _VALIDATION, _UNUSED, _TEST = range(4)
 
 
@@ -48,7 +51,7 @@ def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split
     """Honour the `split` column. Where it names no validation slides, cross-validate."""
     check_seed(seed)
     parts = _parts(slides)
-    labels = np.array([slide.value(target) or "" for slide in slides], str)
+    labels = np.array([label_key(slide, target) for slide in slides], str)
     train, validation, test = (
         np.flatnonzero((labels != "") & (parts == p)) for p in (_TRAIN, _VALIDATION, _TEST)
     )
@@ -62,21 +65,32 @@ def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split
 
 
 def patient_folds(
-    slides: Sequence[SlideRecord], positions: Array, target: str, seed: int
+    slides: Sequence[SlideRecord], positions: Array, target: str, seed: int, folds: int = FOLDS
 ) -> tuple[Fold, ...]:
     """Deal the patients of those slides into folds, spreading each label evenly."""
     patients: defaultdict[str, list[int]] = defaultdict(list)
     for position in np.random.default_rng(seed).permutation(positions):
         patients[slides[position].patient_key].append(int(position))
-    held: list[list[int]] = [[] for _ in range(FOLDS)]
-    counts: list[Counter[str | None]] = [Counter() for _ in range(FOLDS)]
+    held: list[list[int]] = [[] for _ in range(folds)]
+    counts: list[Counter[str]] = [Counter() for _ in range(folds)]
     for own in sorted(patients.values(), key=len, reverse=True):
-        labels = [slides[position].value(target) for position in own]
+        labels = [label_key(slides[position], target) for position in own]
         crowding = [sum(count[label] for label in labels) for count in counts]
         emptiest = int(np.lexsort(([len(fold) for fold in held], crowding))[0])
         held[emptiest] += own
         counts[emptiest].update(labels)
     return tuple(Fold(np.setdiff1d(positions, fold), np.sort(fold)) for fold in held if fold)
+
+
+def tuning_slides(slides: Sequence[SlideRecord], positions: Array, target: str, seed: int) -> Array:
+    """A few patients of those slides to set aside, such that the rest still teach every label."""
+
+    def labels(chosen: Array) -> set[str]:
+        return {label_key(slides[position], target) for position in chosen}
+
+    folds = patient_folds(slides, positions, target, seed, _TUNING_FOLDS)
+    spare = [fold.validation for fold in folds if labels(fold.train) == labels(positions)]
+    return max(spare, key=lambda chosen: len(labels(chosen)), default=positions[:0])
 
 
 def testing_slides(slides: Sequence[SlideRecord]) -> set[str]:
@@ -86,7 +100,7 @@ def testing_slides(slides: Sequence[SlideRecord]) -> set[str]:
 
 
 def _stated_part(slide: SlideRecord) -> int:
-    name = (slide.value("split") or "").strip().lower()
+    name = label_key(slide, "split")
     if name.startswith(("test", "holdout", "held")):
         return _TEST
     if name.startswith(("val", "dev")):
@@ -107,7 +121,8 @@ def _parts(slides: Sequence[SlideRecord]) -> Array:
 
 
 def _patients_by_label(slides: Sequence[SlideRecord], target: str) -> Counter[str]:
-    pairs = {(slide.value(target) or "", slide.patient_key) for slide in slides}
+    spelt = spellings(stated(slide, target) for slide in slides)
+    pairs = {(spelt[label_key(slide, target)], slide.patient_key) for slide in slides}
     return Counter(label for label, _ in sorted(pairs))
 
 
@@ -120,7 +135,7 @@ def _require_enough(
     if patients:
         listed = ", ".join(f"{label!r}: {count}" for label, count in patients.most_common(5))
         found = f"the patients to train on are {listed}"
-    elif any(slide.value(target) for slide in slides):
+    elif any(stated(slide, target) for slide in slides):
         found = "every labelled patient is in a split other than `train`"
     else:
         others = sorted({name for slide in slides for name in slide.columns} - {"split"})
@@ -140,7 +155,7 @@ def _notes(
     if unknown := [slide.columns["split"] for slide in slides if _stated_part(slide) == _UNUSED]:
         notes.append(
             f"{len(unknown)} slides were neither learnt from nor scored, because their split "
-            f"({some_of(sorted(set(unknown)))}) is not `train`, `val` or `test`."
+            f"({some_of(sorted(spellings(unknown).values()))}) is not `train`, `val` or `test`."
         )
     training = [slides[position] for position in train]
     if not any(slide.patient for slide in training):
@@ -148,6 +163,7 @@ def _notes(
     patients = _patients_by_label(training, target)
     if rare := [label for label, count in patients.items() if count == 1]:
         notes.append(f"Learnt from one patient only, so unreliable: {', '.join(rare[:10])}.")
-    if untaught := sorted({slide.value(target) or "" for slide in slides} - {"", *patients}):
+    spelt = spellings(stated(slide, target) for slide in slides)
+    if untaught := sorted(spelt[key] for key in spelt.keys() - map(folded, patients)):
         notes.append(f"On no training slide, so never predicted: {', '.join(untaught[:10])}.")
     return tuple(notes)

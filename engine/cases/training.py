@@ -1,6 +1,6 @@
 """Bags and labels in, a model out. Importing this imports PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from engine.arrays import Array
 from engine.cases.attention import AttentionNetwork
 from engine.cases.bags import Bags
 from engine.cases.discriminant import Discriminant, fit_discriminant
+from engine.cases.examinations import Examination, plan_examinations
 from engine.cases.examples import Examples, gather_examples
-from engine.cases.fitting import fit_networks
+from engine.cases.fitting import Jury, Lesson, fit_networks
+from engine.cases.labels import label_key
 from engine.cases.model import SlideModel, describe_bags
 from engine.cases.networks import AttentionMIL, Clam
 from engine.cases.report import HeldOut, TrainingReport, score_predictions
@@ -19,10 +21,6 @@ from engine.cases.temperature import fit_head_weights
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records import SlideRecord
 
-_TUNED_NOTE = (
-    "The held-out slides also set the stopping epoch and the calibration. For an untouched "
-    "figure, mark some slides `test` in a `split` column."
-)
 _SITE_NOTE = (
     "The model is told each slide's site, and chooses among the labels seen there. Without a site "
     "it must choose among them all, and is right less often."
@@ -36,39 +34,59 @@ def train_model(
     *,
     seed: int = 0,
     on_progress: OnProgress = ignore_progress,
-) -> tuple[SlideModel, TrainingReport]:
-    """Train, calibrate on the validation slides, and score on the test slides if any."""
+) -> tuple[SlideModel, TrainingReport, dict[str, tuple[str, float]]]:
+    """Train and calibrate. Score on the test slides or, with none, out of fold.
+
+    Last comes each out-of-fold label with its confidence, by slide id.
+    """
     examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.15))
-    fitted = fit_networks(
-        AttentionMIL, examples, examples.folds, seed, portion(on_progress, 0.15, 1)
+    lessons = [Lesson(fold.train, fold.validation) for fold in examples.folds]
+    examinations: list[Examination] = []
+    if not len(split.test):
+        lessons, examinations = plan_examinations(examples, seed)
+    jury = {number: fold.validation for number, fold in enumerate(examples.folds)}
+    juries = [jury, *(examination.jury for examination in examinations)]
+    fitted, *examined = fit_networks(
+        AttentionMIL, examples, lessons, juries, seed, portion(on_progress, 0.15, 1)
     )
-    validated, heads = _held_out_logits(examples, fitted.networks)
-    scored = [examples.slides[position] for position in validated]
-    labels = examples.labels
-    weights = fit_head_weights(heads, labels.codes(scored), labels.allowed(scored))
+    labels, networks = examples.labels, tuple(fitted.networks.values())
+    discriminants = [_discriminant(examples, fold.train) for fold in examples.folds]
+    validated, heads = _head_logits(examples, jury, fitted.networks, discriminants)
+    allowed = labels.allowed(examples.slides)
+    weights = fit_head_weights(heads, examples.codes[validated], allowed[validated])
     trained = np.unique(np.concatenate([fold.train for fold in examples.folds]))
     discriminant = _discriminant(examples, trained)
-    model = SlideModel(labels, examples.standardiser, fitted.networks, discriminant, weights)
+    model = SlideModel(labels, examples.standardiser, networks, discriminant, weights)
 
-    held_out: HeldOut = "cross-validation" if len(trained) == len(examples.slides) else "val"
-    logits = heads @ weights
-    if len(split.test):
-        held_out, scored = "test", [slides[position] for position in split.test]
+    held_out: HeldOut = "test"
+    out_of_fold = {}
+    if examinations:
+        held_out = "cross-validation" if len(trained) == len(examples.slides) else "val"
+        scored = [examples.slides[at] for one in examinations for at in one.scored]
+        probabilities = np.concatenate(
+            [
+                _examine(examples, one, verdict.networks, discriminants)
+                for one, verdict in zip(examinations, examined, strict=True)
+            ]
+        )
+        ids = [slide.slide_id for slide in scored]
+        out_of_fold = dict(zip(ids, map(labels.likeliest, probabilities), strict=True))
+    else:
+        scored = [slides[position] for position in split.test]
         logits = describe_bags(model, (bags[position] for position in split.test)).logits
-    notes = [*split.notes, *([] if held_out == "test" else [_TUNED_NOTE])]
-    if not labels.allowed(scored).all():
-        notes.insert(0, _SITE_NOTE)
-    return model, TrainingReport(
+        probabilities = labels.probabilities(logits, scored)
+    report = TrainingReport(
         target=split.target,
         seed=seed,
         classes=list(labels.classes),
         trained_slides=len(trained),
         held_out=held_out,
-        scores=score_predictions(labels.probabilities(logits, scored), labels.codes(scored)),
+        scores=score_predictions(probabilities, labels.codes(scored)),
         curves=fitted.curves,
         best_epoch=fitted.best_epoch,
-        notes=notes,
+        notes=[*([] if labels.allowed(scored).all() else [_SITE_NOTE]), *split.notes],
     )
+    return model, report, out_of_fold
 
 
 def train_selector(
@@ -81,7 +99,9 @@ def train_selector(
 ) -> PatchSelector:
     """Train CLAM on bags of the selector's own features."""
     examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.3))
-    fitted = fit_networks(Clam, examples, examples.folds[:1], seed, portion(on_progress, 0.3, 1))
+    fold = examples.folds[0]
+    lessons, juries = [Lesson(fold.train, fold.validation)], [{0: fold.validation}]
+    (fitted,) = fit_networks(Clam, examples, lessons, juries, seed, portion(on_progress, 0.3, 1))
     return PatchSelector(examples.standardiser, fitted.networks[0])
 
 
@@ -90,18 +110,39 @@ def _discriminant(examples: Examples, positions: Array) -> Discriminant:
         examples.summaries[positions],
         examples.codes[positions],
         len(examples.labels.classes),
-        [examples.slides[position].hospital for position in positions],
+        [label_key(examples.slides[position], "hospital") for position in positions],
     )
 
 
-def _held_out_logits(
-    examples: Examples, networks: Sequence[AttentionNetwork]
+def _examine(
+    examples: Examples,
+    examination: Examination,
+    networks: Mapping[int, AttentionNetwork],
+    discriminants: Sequence[Discriminant],
+) -> Array:
+    """The scored slides' probabilities. Even the labels that a site allows come from others."""
+    taught = examples.labels.taught_by([examples.slides[at] for at in examination.known])
+    apart = [_discriminant(examples, examination.train)] * len(discriminants)
+    tuning, heads = _head_logits(examples, examination.jury, networks, apart)
+    weights = fit_head_weights(
+        heads, examples.codes[tuning], taught.allowed(examples.slides)[tuning]
+    )
+    asked = dict.fromkeys(networks, examination.scored)
+    logits = _head_logits(examples, asked, networks, discriminants)[1] @ weights
+    return taught.probabilities(logits, [examples.slides[at] for at in examination.scored])
+
+
+def _head_logits(
+    examples: Examples,
+    jury: Jury,
+    networks: Mapping[int, AttentionNetwork],
+    discriminants: Sequence[Discriminant],
 ) -> tuple[Array, Array]:
-    """The validation slides, and each head's logits for them from models that never saw them."""
+    """The jury's slides in order, and each head's mean logits for them."""
     totals = np.zeros((len(examples.slides), len(examples.labels.classes), 2), np.float32)
     votes = np.zeros(len(examples.slides))
-    for fold, network in zip(examples.folds, networks, strict=True):
-        held, discriminant = fold.validation, _discriminant(examples, fold.train)
+    for number, held in jury.items():
+        network, discriminant = networks[number], discriminants[number]
         totals[held, :, 0] += [network.attend(examples.bag(position)).logits for position in held]
         totals[held, :, 1] += discriminant.logits(discriminant.embed(examples.summaries[held]))
         votes[held] += 1

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
+from engine.cases.marks import marks_text
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
 from engine.commands.output import SUCCESS, emit, predicted_text, table_text
 from engine.errors import SlideScoutError
@@ -29,8 +30,9 @@ def register(commands: Commands) -> None:
 
 def bank(args: argparse.Namespace) -> int:
     """List the memory bank, newest first."""
-    entries = open_archive(args).cases.bank.entries(args.embedding_set)
-    entries = [entry for entry in entries if not (args.unconfirmed and entry.label)]
+    entries = open_archive(args).cases.bank.entries(
+        args.embedding_set, unconfirmed=args.unconfirmed
+    )
     if args.json:
         for entry in entries:
             emit(args, asdict(entry) | {"joined_at": entry.joined_at.isoformat()}, "")
@@ -40,12 +42,13 @@ def bank(args: argparse.Namespace) -> int:
             entry.slide_id,
             entry.label,
             predicted_text(entry.predicted_label, entry.confidence),
+            marks_text(entry.unusual, entry.unsure),
             f"{entry.joined_at.astimezone():%Y-%m-%d %H:%M}"
             + (" (query)" if entry.by_query else ""),
         )
         for entry in entries
     ]
-    emit(args, {}, table_text(("slide", "confirmed", "predicted", "joined"), rows))
+    emit(args, {}, table_text(("slide", "confirmed", "predicted", "marks", "joined"), rows))
     return SUCCESS
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.cases.marks import marks_text
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
 from engine.commands.output import Answer, answer_each, predicted_text, table_text, warn
 from engine.progress import OnProgress
@@ -103,10 +104,11 @@ def _result_text(result: "CaseResult") -> str:
             f"{h.score:.3f}",
             h.label,
             predicted_text(h.predicted_label, h.confidence),
+            marks_text(h.unusual, h.unsure),
         )
         for h in result.hits
     ]
-    table = table_text(("slide", "score", "confirmed", "predicted"), rows)
+    table = table_text(("slide", "score", "confirmed", "predicted", "marks"), rows)
     return f"{result.query}: {heading}\n{table}\n"
 
 

@@ -55,11 +55,13 @@ FIELDS = {
     "balanced_accuracy calibration_error confusion notes",
     "similar colon-1 absent": "query slide_id embedding_set target predicted_label confidence "
     "probabilities unsure unusual joined trained_on notes seconds error hits "
-    + under("hits", "slide_id score label predicted_label confidence patient site hospital"),
+    + under("hits", "slide_id score label predicted_label confidence patient site hospital ")
+    + f" {under('hits', 'unusual unsure')}",
     "similar-patches colon-1:0": "query hits "
     + under("hits", "score label predicted_label patch patch.slide_id patch.index patch.region ")
-    + f" {under('hits.patch.region', REGION)}",
-    "bank": "slide_id label predicted_label confidence patient site joined_at by_query",
+    + f" {under('hits', 'unusual unsure')} {under('hits.patch.region', REGION)}",
+    "bank": "slide_id label predicted_label confidence patient site joined_at by_query "
+    "held_out_label held_out_confidence unusual unsure",
     "confirm colon-1 adenocarcinoma": "slide_id label",
     "export {folder}/bank.csv": "path slides",
     "doctor": "check status detail",

@@ -4,6 +4,7 @@ import pytest
 
 from engine import Archive
 from engine.errors import SlideScoutError
+from engine.records import SlideLabels
 from tests.support.cases import LABELS, SITES, bag
 
 
@@ -196,3 +197,11 @@ def test_confirming_in_another_case_makes_no_new_class(archive):
 def test_a_seed_that_numpy_would_refuse_is_named(untrained):
     with pytest.raises(SlideScoutError, match="seed cannot be -1"):
         untrained.train(seed=-1)
+
+
+def test_a_label_that_says_not_known_is_none_and_another_case_agrees(archive):
+    assert archive.cases.bank.confirm("glioma0", "N/A") == ""
+    archive.edit("glioma1", SlideLabels(label="GLIOMA"))
+    slides = {slide.slide_id: slide for slide in archive.cases.bank.slides()}
+    assert (slides["glioma0"].label, slides["glioma1"].disputed) == (None, False)
+    assert archive.cases.bank.confirm("glioma1") == "glioma"

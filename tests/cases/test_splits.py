@@ -1,5 +1,6 @@
 import pytest
 
+from engine.cases.labels import label_space
 from engine.cases.splits import split_slides
 from engine.errors import SlideScoutError
 from tests.support.cases import record
@@ -65,3 +66,17 @@ def test_an_unknown_split_is_neither_learnt_from_nor_scored():
     }
     assert names(slides, split.test) == {"a7", "b7"}
     assert "(exclude, external)" in split.notes[1]
+
+
+def test_spelling_makes_no_class_and_a_missing_value_is_none():
+    labels = ["Benign", "benign ", "benign", "ＢＥＮＩＧＮ", "tumour", "Tumour", "tumour"]
+    labels += ["NA", "n/a", "[Not Available]"]
+    slides = [record(f"s{n}", label, "N/A", site="NA") for n, label in enumerate(labels)]
+    split = split_slides(slides, "label", 0)
+    assert split.train.tolist() == list(range(7))
+    assert not any("predicted" in note or "one patient" in note for note in split.notes)
+    space = label_space(slides[:7], "label")
+    assert (space.classes, space.sites) == (("benign", "tumour"), ())
+    assert space.codes(slides).tolist() == [0] * 4 + [1] * 3 + [-1] * 3
+    with pytest.raises(SlideScoutError, match="'benign': 4"):
+        split_slides(slides[:4] + slides[7:], "label", 0)

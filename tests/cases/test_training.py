@@ -34,7 +34,7 @@ def needle_training(needles):
 
 
 def test_attention_finds_a_rare_class_in_a_few_patches(needle_training):
-    model, report = needle_training
+    model, report, _ = needle_training
     assert (report.held_out, report.scores.slides) == ("test", 40)
     assert report.scores.balanced_accuracy >= 0.9
     shares = [model.attention(needle_bag(True, seed))[:2].sum() for seed in range(500, 510)]
@@ -52,7 +52,7 @@ def test_z_is_the_attention_weighted_sum_of_the_encoders_features(needle_trainin
 def test_the_seed_decides_the_model_and_test_slides_do_not(needles, needle_training):
     slides, bags, split = needles
     other_tests = [*bags[:160], *(-one for one in bags[160:])]
-    again, _ = train_model(slides, other_tests, split)
+    again, *_ = train_model(slides, other_tests, split)
     restored = unpack(SlideModel, pack(needle_training[0]))
     assert np.array_equal(again.describe(bags[0]).logits, restored.describe(bags[0]).logits)
 
@@ -60,7 +60,7 @@ def test_the_seed_decides_the_model_and_test_slides_do_not(needles, needle_train
 def test_four_slides_of_one_vector_each_train_but_earn_little_confidence():
     slides = [record(f"s{n}", "ab"[n % 2]) for n in range(4)]
     bags = [bag(LABELS[n % 2], n).mean(axis=0, keepdims=True) for n in range(4)]
-    model, report = train_model(slides, bags, split_slides(slides, "label", 0))
+    model, report, _ = train_model(slides, bags, split_slides(slides, "label", 0))
     assert (report.held_out, report.trained_slides) == ("cross-validation", 4)
     chances = softmax(model.describe(bags[0]).logits[0])
     assert 0.5 < chances[0] < 0.99

@@ -7,25 +7,27 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.results import BankEntry
+from engine.cases.labels import spellings
+from engine.cases.marks import marks_text
+from engine.cases.results import BankSlide, MapPoint
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
+from engine.naming import folded
 
 _MOST_POINTS = 5000
 _MOST_STEPS = 200
+_UNUSUAL = "Unusual"
 
 
-def _show_counts(entries: Sequence[BankEntry]) -> None:
+def _show_counts(entries: Sequence[BankSlide]) -> None:
     """How many labels are confirmed, how many only predicted, and how often the two differ."""
-    both = [entry for entry in entries if entry.label and entry.predicted_label]
-    differing = sum(entry.label != entry.predicted_label for entry in both)
     counts = {
         "Slides in the bank": len(entries),
         "Confirmed": sum(entry.label is not None for entry in entries),
         "Only predicted": sum(_standing(entry) == "Only predicted" for entry in entries),
-        "Model disagrees": differing,
+        "Model disagrees": sum(entry.disputed for entry in entries),
         "Added by a search": sum(entry.by_query for entry in entries),
     }
     if not any(entry.predicted_label for entry in entries):
@@ -35,7 +37,7 @@ def _show_counts(entries: Sequence[BankEntry]) -> None:
             st.metric(name, f"{count:,}", border=True)
 
 
-def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry]) -> None:
+def show_overview(archive: Archive, set_name: str, entries: Sequence[BankSlide]) -> None:
     """The map, on which a click opens a slide, beside the bank's growth."""
     _show_counts(entries)
     left, right = st.columns([3, 2], gap="medium")
@@ -74,17 +76,26 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankEntry])
 
 @st.cache_data(max_entries=4, show_spinner="Drawing the map")
 def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) -> pd.DataFrame:
+    points = _archive.cases.bank.map(set_name)
+    names = spellings(map(_diagnosis, points))
+    sites = spellings(point.site for point in points)
     return pd.DataFrame(
         {
             "Slide": point.slide_id,
             "x": point.x,
             "y": point.y,
-            "Diagnosis": point.label or point.predicted_label or wording.NO_LABEL,
+            "Diagnosis": names[folded(_diagnosis(point))],
             "Label is": "confirmed" if point.label else "not confirmed",
-            "Site": point.site or "",
+            "Marks": marks_text(point.unusual, point.unsure) or "none",
+            "Site": sites.get(folded(point.site), ""),
         }
-        for point in _archive.cases.bank.map(set_name)
+        for point in points
     )
+
+
+def _diagnosis(point: MapPoint) -> str:
+    """An unusual slide does not get the colour of a label that says nothing of it."""
+    return _UNUSUAL if point.unusual else point.label or point.predicted_label or wording.NO_LABEL
 
 
 def _map_chart(points: pd.DataFrame) -> Chart:
@@ -104,13 +115,13 @@ def _map_chart(points: pd.DataFrame) -> Chart:
             y=alt.Y("y:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
             color=alt.Color("Diagnosis:N", scale=colours, legend=legend),
             shape=alt.Shape("Label is:N", scale=shapes, legend=None),
-            tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Site:N"],
+            tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Marks:N", "Site:N"],
         )
         .add_params(alt.selection_point("slide", fields=["Slide"]))
     )
 
 
-def _growth_chart(entries: Sequence[BankEntry]) -> Chart:
+def _growth_chart(entries: Sequence[BankSlide]) -> Chart:
     joined = pd.to_datetime([entry.joined_at for entry in entries], utc=True)
     totals = pd.crosstab(joined, pd.Index([_standing(entry) for entry in entries])).cumsum()
     totals = totals.iloc[:: -(len(totals) // _MOST_STEPS + 1)].sort_index()
@@ -131,7 +142,7 @@ def _growth_chart(entries: Sequence[BankEntry]) -> Chart:
     )
 
 
-def _standing(entry: BankEntry) -> str:
+def _standing(entry: BankSlide) -> str:
     if entry.label:
         return "Confirmed"
     return "Only predicted" if entry.predicted_label else "Unlabelled"

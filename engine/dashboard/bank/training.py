@@ -8,7 +8,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.cases.report import TrainingReport
-from engine.cases.results import BankEntry, ModelSummary
+from engine.cases.results import BankSlide, ModelSummary
 from engine.dashboard import charts, job_status, parts, tasks, wording
 from engine.dashboard.bank.sites import show_sites
 from engine.dashboard.theme import MANY_COLOURS
@@ -16,7 +16,7 @@ from engine.dashboard.theme import MANY_COLOURS
 _HELD_OUT = {
     "test": "the test split",
     "val": "the validation split",
-    "cross-validation": "cross-validation",
+    "cross-validation": "cross-validation by patient",
 }
 
 
@@ -41,7 +41,7 @@ def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) 
         job_status.watch(archive.jobs.start("Training", tasks.train, target, set_name))
 
 
-def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[BankEntry]) -> None:
+def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[BankSlide]) -> None:
     """The last run's scores, learning curves and confusion matrix."""
     if model is None:
         parts.empty_state(
@@ -67,7 +67,7 @@ def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[B
         parts.notice(summary)
     for note in report.notes:
         parts.remark(note)
-    show_sites(model, entries)
+    show_sites(entries)
     curves, confusion = st.columns([2, 3], gap="medium")
     with curves:
         parts.heading("Learning curves", f"epoch {report.best_epoch} was kept", level=3)

@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 
 from engine.arrays import Array
-from engine.cases.labels import UNSURE_BELOW, Prediction
-from engine.cases.novelty import is_unusual
+from engine.cases.labels import Prediction, mark_fields, spellings, stated
 from engine.cases.ranking import Query
 from engine.cases.results import CaseHit, CaseResult
 from engine.records import SlideRecord
@@ -21,9 +20,13 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
     query = Query(slide, subject.query.description)
     ranking = bank.rank(query, options.k, options.filter, _allowed(subject, slide, options))
     probabilities = bank.probabilities_of(query)
-    prediction = bank.labels.prediction(probabilities) if bank.labels else None
+    # A slide of the bank is judged as its own patient's, so that it has one mark everywhere.
+    unusual = bank.is_unusual(query if subject.row is None else subject.query)
+    prediction = None
+    if bank.labels:
+        prediction = Prediction(*bank.labels.likeliest(probabilities), bool(unusual))
     classes = bank.labels.classes if bank.labels else ()
-    unusual = is_unusual(bank, subject.query)
+    rows = ranking.rows.tolist()
     return CaseResult(
         query=name,
         slide_id=slide.slide_id or None,
@@ -32,11 +35,11 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
         predicted_label=prediction.label if prediction else None,
         confidence=prediction.confidence if prediction else None,
         probabilities={c: p for c, p in zip(classes, probabilities.tolist(), strict=True) if p},
-        unsure=bool(prediction and prediction.confidence < UNSURE_BELOW),
-        unusual=unusual,
+        unsure=bool(prediction and prediction.unsure),
+        unusual=bool(unusual),
         joined=subject.joined,
         trained_on=bool(opened.summary and slide.slide_id in opened.summary.trained_on),
-        hits=tuple(map(_hit, [opened] * len(ranking.rows), ranking.rows, ranking.scores)),
+        hits=tuple(map(_hit, [opened] * len(rows), rows, ranking.scores, bank.predictions(rows))),
         notes=(
             *subject.notes,
             *_notes(opened, slide, options, prediction, unusual, len(ranking.rows)),
@@ -56,17 +59,18 @@ def _allowed(subject: Subject, slide: SlideRecord, options: CaseOptions) -> Arra
     return allowed
 
 
-def _hit(opened: OpenBank, row: int, score: float) -> CaseHit:
+def _hit(opened: OpenBank, row: int, score: float, prediction: Prediction | None) -> CaseHit:
     slide, (predicted_label, confidence) = opened.bank.slides[row], opened.bank.predicted(row)
     return CaseHit(
         slide_id=slide.slide_id,
         score=float(score),
-        label=slide.value(opened.target),
+        label=stated(slide, opened.target),
         predicted_label=predicted_label,
         confidence=confidence,
         patient=slide.patient,
         site=slide.site,
         hospital=slide.hospital,
+        **mark_fields(prediction),
     )
 
 
@@ -75,7 +79,7 @@ def _notes(
     slide: SlideRecord,
     options: CaseOptions,
     prediction: Prediction | None,
-    unusual: bool,
+    unusual: bool | None,
     found: int,
 ) -> Iterator[str]:
     labels = opened.bank.labels
@@ -84,8 +88,10 @@ def _notes(
     elif labels.allowed([slide]).sum() == 1:
         yield f"The model knows one label at the site {slide.site!r}, so the site alone decided."
     if unusual:
-        yield "This slide is unlike anything in the bank: trust neither its label nor its hits."
-    if options.filter == "sr" and prediction and prediction.confidence < UNSURE_BELOW:
+        yield "This slide is unlike the bank's known cases: trust neither its label nor its hits."
+    elif unusual is None and found:
+        yield "The bank has too few known patients to tell whether this slide is like them."
+    if options.filter == "sr" and prediction and prediction.unsure:
         yield "The prediction is unsure, so sr may hide the right cases; auto keeps them."
     if options.filter == "ci":
         yield "The ci filter is an oracle: it was told the query's label."
@@ -96,5 +102,5 @@ def _notes(
     if not found:
         yield "No slide in the bank passes the filters."
     if options.site and not opened.bank.sharing("site", options.site).any():
-        sites = sorted({other.site for other in opened.bank.slides if other.site})
+        sites = sorted(spellings(other.site for other in opened.bank.slides).values())
         yield f"No slide is of the site {options.site!r}. Sites: {', '.join(sites) or 'none'}."

@@ -7,6 +7,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.cases.bags import sample_rows
+from engine.cases.labels import label_key
 from engine.cases.leakage import tuned_weights_path
 from engine.cases.splits import split_slides
 from engine.encoders.table import ENCODERS
@@ -67,7 +68,7 @@ def finetune_encoder(
 
     from engine.encoders.finetuning import finetune  # Imports torch.
 
-    labels = np.array([slides[position].value(target) for position in positions[owners]])
+    labels = np.array([label_key(slides[position], target) for position in positions[owners]])
     validation = np.isin(positions[owners], fold.validation)
     path = tuned_weights_path(store.folder)
     report = finetune(

@@ -61,5 +61,4 @@ def _with_known_label(
             f"{name}: the ci filter needs the query's true label. "
             f"Give --label, as one of: {', '.join(labels.classes)}."
         )
-    exact = wanted if wanted in matches else matches[0]
-    return with_labels(slide, labels_in(labels.target, exact))
+    return with_labels(slide, labels_in(labels.target, matches[0]))

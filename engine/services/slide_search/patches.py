@@ -8,6 +8,7 @@ from PIL import Image
 
 from engine.arrays import Array, Pixels, unit_rows
 from engine.cases.explaining import matching_patches
+from engine.cases.labels import mark_fields, stated
 from engine.cases.results import AttentionMap, Patch, PatchHit, PatchPair
 from engine.encoders.loading import load_dense_encoder
 from engine.errors import SlideScoutError
@@ -92,8 +93,9 @@ class SlidePatches:
 
     def _hit(self, opened: OpenBank, score: float, row: int, index: int) -> PatchHit:
         slide = opened.bank.slides[row]
-        labels = slide.value(opened.target), opened.bank.predicted(row)[0]
-        return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels)
+        labels = stated(slide, opened.target), opened.bank.predicted(row)[0]
+        marks = mark_fields(opened.bank.predictions([row])[0])
+        return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels, **marks)
 
     def _patch(self, opened: OpenBank, slide_id: str, index: int) -> Patch:
         boxes = self._store.vectors.boxes(_key(opened, slide_id))

@@ -1,15 +1,16 @@
 """Slide search: which cases resemble this slide, and what is its label?"""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
-from engine.cases.labels import Prediction
+from engine.cases.labels import DEFAULT_TARGET, Prediction
 from engine.cases.results import CaseResult, ModelSummary
 from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
 from engine.records import EmbeddingSet, IndexReport
 from engine.services.slide_search.answers import answer
-from engine.services.slide_search.banks import DEFAULT_TARGET, Banks
+from engine.services.slide_search.banks import Banks
 from engine.services.slide_search.entries import BankEntries
 from engine.services.slide_search.finetuning import FineTuned, finetune_encoder
 from engine.services.slide_search.options import CaseOptions
@@ -95,13 +96,21 @@ class Cases:
         subject = self._queries.resolve(slide, options, on_progress)
         return answer(str(slide), subject, options, started)
 
-    def predictions(self, embedding_set: str | None = None) -> dict[str, Prediction]:
-        """Each slide's prediction, by id: of the named set, or the first trained one with it."""
+    def predictions(
+        self, embedding_set: str | None = None, *, slide_ids: Iterable[str] | None = None
+    ) -> dict[str, Prediction]:
+        """Predictions by slide id: of the named set, or else the first trained one with the slide.
+
+        Working out the marks takes a moment for each slide, so name the slides that are wanted.
+        """
         snapshot = self._store.catalog.snapshot()
         names = [embedding_set] if embedding_set else [s.name for s in slide_sets(snapshot)]
+        wanted = list(snapshot.slides if slide_ids is None else slide_ids)
         found: dict[str, Prediction] = {}
-        for name in reversed(names):
+        for name in names:
             if embedding_set or model_version(snapshot, name):
                 bank = self._banks.get(name).bank
-                found |= {s: p for s, row in bank.rows.items() if (p := bank.prediction(row))}
+                ids = [one for one in wanted if one in bank.rows and one not in found]
+                pairs = zip(ids, bank.predictions([bank.rows[one] for one in ids]), strict=True)
+                found |= {one: prediction for one, prediction in pairs if prediction}
         return found
