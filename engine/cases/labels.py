@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 from scipy.special import softmax
@@ -51,7 +52,7 @@ def label_key(slide: SlideRecord, column: str) -> str:
 
 def spellings(values: Iterable[str | None]) -> dict[str, str]:
     """The commonest spelling of each value, by its folded form."""
-    counts = Counter(sorted(filter(None, values)))
+    counts = Counter(sorted(value.strip() for value in values if value))
     return {folded(value): value for value, _ in reversed(counts.most_common())}
 
 
@@ -97,8 +98,15 @@ class LabelSpace:
         return LabelSpace(self.target, self.classes, tuple(sites), table)
 
 
-def mark_fields(prediction: Prediction | None) -> dict[str, bool]:
+class MarkFields(TypedDict):
     """A prediction's marks, as the fields of a record or the columns of a table."""
+
+    unusual: bool
+    unsure: bool
+
+
+def mark_fields(prediction: Prediction | None) -> MarkFields:
+    """Where nothing is predicted, nothing is marked."""
     return {
         "unusual": bool(prediction and prediction.unusual),
         "unsure": bool(prediction and prediction.unsure),

@@ -79,17 +79,18 @@ def _show_row(archive: Archive, model: ModelSummary, entry: BankSlide, served: P
     with st.container(gap=None):
         parts.heading(slide.slide_id, wording.origin_of(slide), level=3, generated=slide.generated)
         taught = entry.slide_id in model.trained_on
-        how = "predicted without its patient" if entry.held_out_label else "a training slide"
+        how = "held out" if entry.held_out_label else "a training slide"
         parts.remark(
             wording.joined(
                 f"Predicted {prediction.label}, {wording.chance(prediction.confidence)} sure",
-                "unsure" if prediction.unsure else None,
                 f"confirmed as {entry.label}" if entry.label else "not confirmed",
                 how if taught else None,
             )
         )
         if prediction.unusual:
             st.badge("Unusual: unlike the confirmed cases", color="orange")
+        elif prediction.unsure:
+            st.badge("Unsure", color="gray")
     # An unusual slide's predicted label is not offered, so that one click cannot confirm it.
     current = entry.label or (None if prediction.unusual else prediction.label)
     others = [name for name in model.report.classes if folded(name) != folded(current)]
