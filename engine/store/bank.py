@@ -13,6 +13,7 @@ from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot, model_setting
 from engine.store.database import Connection, Database, insert_rows, read_settings, set_setting
 
 _FLOAT = np.dtype("<f4")
+_OUT_OF_FOLD = ("held_out_label", "held_out_confidence")
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,16 @@ class BankRows:
 
 @dataclass(frozen=True)
 class StoredModel:
-    """A model's weights and report. `parts` maps each slide that shaped it to `train` or `val`."""
+    """A model's weights and report. `parts` maps each slide that shaped it to `train` or `val`.
+
+    `out_of_fold` has the label and confidence with which each of those was scored, if it was.
+    """
 
     weights: bytes
     report: str
     parts: Mapping[str, str]
     trained: datetime
+    out_of_fold: Mapping[str, tuple[str, float]]
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,7 @@ class BankTables:
         row = {"weights": model.weights, "report": model.report, "trained": _naive(model.trained)}
         parts = [
             {"set_name": set_name, "slide_id": slide_id, "part": part}
+            | dict(zip(_OUT_OF_FOLD, model.out_of_fold.get(slide_id, (None, None)), strict=True))
             for slide_id, part in model.parts.items()
         ]
         with self._database.write() as connection:
@@ -108,9 +114,15 @@ class BankTables:
             found = connection.execute("SELECT * FROM bank_slides").fetchall()
         return {name: Arrival(joined.replace(tzinfo=UTC), query) for name, joined, query in found}
 
+    def queried(self) -> frozenset[str]:
+        """Ids of the slides that a query brought."""
+        with self._database.read() as connection:
+            found = connection.execute("SELECT slide_id FROM bank_slides WHERE by_query").fetchall()
+        return frozenset(slide_id for (slide_id,) in found)
+
     def note_query(self, slide_id: str) -> None:
         """Record that a query brought this slide into the archive."""
-        with self._database.write(revises=False) as connection:
+        with self._database.write() as connection:
             connection.execute(
                 "INSERT OR REPLACE INTO bank_slides "
                 "SELECT slide_id, ?, true FROM slides WHERE slide_id = ?",
@@ -141,10 +153,13 @@ def _read_model(connection: Connection, set_name: str) -> StoredModel | None:
     ).fetchone()
     if found is None:
         return None
-    parts = connection.execute(
-        "SELECT slide_id, part FROM model_slides WHERE set_name = ?", [set_name]
+    rows = connection.execute(
+        f"SELECT slide_id, part, {', '.join(_OUT_OF_FOLD)} FROM model_slides WHERE set_name = ?",
+        [set_name],
     ).fetchall()
-    return StoredModel(found[0], found[1], dict(parts), found[2].replace(tzinfo=UTC))
+    parts = {slide_id: part for slide_id, part, *_ in rows}
+    scored = {slide_id: (label, confidence) for slide_id, _, label, confidence in rows if label}
+    return StoredModel(found[0], found[1], parts, found[2].replace(tzinfo=UTC), scored)
 
 
 def _write_rows(

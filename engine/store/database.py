@@ -17,8 +17,14 @@ from engine.records import DATABASE_FILE
 
 Connection = duckdb.DuckDBPyConnection
 
-FORMAT_VERSION = 1
-MIGRATIONS: dict[int, Callable[[Connection], None]] = {}
+
+def _from_format_1(connection: Connection) -> None:
+    connection.execute("ALTER TABLE model_slides ADD COLUMN held_out_label VARCHAR")
+    connection.execute("ALTER TABLE model_slides ADD COLUMN held_out_confidence DOUBLE")
+
+
+FORMAT_VERSION = 2
+MIGRATIONS: dict[int, Callable[[Connection], None]] = {1: _from_format_1}
 """For each older format, the step that raises it by one."""
 
 _LOCK_SECONDS = 120

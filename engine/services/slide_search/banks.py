@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from engine.arrays import Array
+from engine.cases.labels import DEFAULT_TARGET
 from engine.cases.model import Descriptions, SlideModel, describe_bags, joined
 from engine.cases.packing import unpack
 from engine.cases.ranking import Bank
@@ -17,8 +18,6 @@ from engine.services.slide_search.sets import choose_slide_set
 from engine.store.bank import BankRows, BankTables, StoredModel, model_version
 from engine.store.catalog import Snapshot
 from engine.store.folder import Store
-
-DEFAULT_TARGET = "label"
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,8 @@ class Banks:
             known.append(self.describe(model, missing, report))
             self.tables.add(chosen.name, version, missing, known[-1])
         slides = [snapshot.slides[member.slide_id] for member in members]
-        bank = Bank(slides, _in_order(known, members), model.labels if model else None)
+        labels = model.labels if model else None
+        bank = Bank(slides, _in_order(known, members), labels, queried=self.tables.queried())
         return OpenBank(snapshot, chosen, version, model, summary, members, bank)
 
 
@@ -118,6 +118,7 @@ def summarise_model(set_name: str, stored: StoredModel) -> ModelSummary:
         TrainingReport.from_json(stored.report),
         _having(stored.parts, "train"),
         _having(stored.parts, "val"),
+        stored.out_of_fold,
     )
 
 

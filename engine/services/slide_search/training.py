@@ -37,8 +37,10 @@ def train_set(
     parts |= {slides[position].slide_id: "train" for position in split.train}
     with store.writing():  # Or removing a slide meanwhile would delete its bag.
         training = portion(on_progress, 0, 0.9)
-        model, report = train_model(slides, bags, split, seed=seed, on_progress=training)
+        model, report, out_of_fold = train_model(
+            slides, bags, split, seed=seed, on_progress=training
+        )
         rows = banks.describe(model, members, portion(on_progress, 0.9, 1))
-    stored = StoredModel(pack(model), report.to_json(), parts, datetime.now(UTC))
+    stored = StoredModel(pack(model), report.to_json(), parts, datetime.now(UTC), out_of_fold)
     banks.tables.replace_model(features.name, stored, members, rows)
     return summarise_model(features.name, stored)

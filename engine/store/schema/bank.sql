@@ -9,7 +9,9 @@ CREATE TABLE slide_models (
 CREATE TABLE model_slides (
     set_name VARCHAR NOT NULL,
     slide_id VARCHAR NOT NULL,
-    part VARCHAR NOT NULL
+    part VARCHAR NOT NULL,
+    held_out_label VARCHAR,  -- from a model that never saw the patient
+    held_out_confidence DOUBLE
 );
 
 CREATE TABLE patch_selectors (name VARCHAR PRIMARY KEY, weights BLOB NOT NULL);
