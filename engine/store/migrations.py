@@ -64,7 +64,14 @@ def _finish_removals(connection: Connection) -> None:
     """)
 
 
+def _hold_out(connection: Connection) -> None:
+    connection.execute("""
+        ALTER TABLE model_slides ADD COLUMN held_out_label VARCHAR;
+        ALTER TABLE model_slides ADD COLUMN held_out_confidence DOUBLE;
+    """)
+
+
 MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
-    1: (_trace_slides, _finish_removals),
+    1: (_trace_slides, _hold_out, _finish_removals),
 }
 """For each older format, the steps that raise it by one."""
