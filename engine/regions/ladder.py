@@ -1,8 +1,10 @@
 """The scales, an octave apart, at which a slide is indexed."""
 
 import math
+from collections.abc import Iterable
 
 from engine.records import SlideRecord
+from engine.wording import some_of
 
 ASSUMED_MPP = 0.5
 """A slide that states no scale is taken for a 20x scan."""
@@ -18,6 +20,17 @@ _LEAST_DOWNSAMPLE = math.sqrt(0.5)
 def working_mpp(slide: SlideRecord) -> float:
     """The slide's scale, or the one that is assumed for it."""
     return slide.mpp or ASSUMED_MPP
+
+
+def guessed_scale_notes(slides: Iterable[SlideRecord]) -> tuple[str, ...]:
+    """What a result must say if it rests on the scale of these slides, and some state none."""
+    guessed = [slide.slide_id or slide.path for slide in slides if slide.mpp is None]
+    if not guessed:
+        return ()
+    return (
+        f"No scale is stated for {some_of(list(dict.fromkeys(guessed)))}, so this rests on a guess "
+        f"of 20x ({ASSUMED_MPP} µm/px). Give the scale if it is another.",
+    )
 
 
 def ladder(width: int, height: int, mpp: float | None, finest_mpp: float) -> list[float]:

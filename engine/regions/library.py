@@ -38,6 +38,11 @@ class RegionLibrary:
         )
         return finest[min(len(finest) * 3 // 4, len(finest) - 1)]
 
+    @cached_property
+    def mostly_unscaled(self) -> bool:
+        """Whether most slides state no scale, so that `finest_common_mpp` is only a guess."""
+        return 2 * sum(slide.mpp is None for slide in self.slides) > len(self.slides)
+
     def anchors(self, position: int) -> Anchors:
         """One slide's anchors."""
         return self.vectors.anchors(self.anchor_shards[position].key)
