@@ -16,6 +16,7 @@ from engine.ingest.pairs import sample_differences
 from engine.ingest.windows import encode_windows
 from engine.progress import OnProgress, ignore_progress
 from engine.records import EmbeddingSet, Member, SlideRecord
+from engine.regions.compaction import compact, saves_room
 from engine.regions.ladder import ladder, working_mpp
 from engine.regions.projection import Projection
 from engine.slides.identity import file_stamp
@@ -29,6 +30,7 @@ _PREVIEW_SIDE = 1024
 _BAG_PATCH = 120
 _SMALLEST_BAG = 12
 _LARGEST_BAG = 4000
+_LARGE_SET_ANCHORS = 300_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class EncodedSlide:
 
 @dataclass(frozen=True)
 class EncodingTask:
-    """One slide to encode and where to put it. `projection` is given once it is final."""
+    """One slide to encode and where to put it. `projection` is given if the set's is final."""
 
     path: Path
     slide: SlideRecord
@@ -61,6 +63,9 @@ def run_task(task: EncodingTask, on_progress: OnProgress = ignore_progress) -> E
     arrays = dict(encoded.arrays)
     if task.projection is not None:
         arrays["anchors"] = task.projection.apply(arrays.pop("pooled")).astype(np.float16)
+    elif "pooled" in arrays and saves_room(arrays["pooled"]):
+        compacted = compact(arrays.pop("pooled"), arrays["pairs"])
+        arrays |= {"codes": compacted.codes, "basis": compacted.basis}
     save_previews(encoded.tissue, task.thumbnail_path, task.mask_path)
     slide = encoded.slide
     counts = len(arrays["places"]), len(arrays.get("frames", ()))
@@ -156,7 +161,11 @@ def _dense_arrays(
         "bag_boxes": dense.places[in_bag] * np.array([1, 1, _BAG_PATCH], np.float32),
     }
     if pairs:
-        arrays["pairs"] = sample_differences(slide, tissue, encoder, dense, record.content_id)
+        # Among very many small images, more views would cost more than the images and add nothing.
+        one_view = embedding_set.fitted_on >= _LARGE_SET_ANCHORS and not saves_room(dense.pooled)
+        arrays["pairs"] = sample_differences(
+            slide, tissue, encoder, dense, record.content_id, one_view=one_view
+        )
     return arrays
 
 

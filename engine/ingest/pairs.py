@@ -22,14 +22,20 @@ _ANCHORS_A_VIEW = 150
 
 
 def sample_differences(
-    slide: Slide, tissue: Tissue, encoder: DenseEncoder, dense: DenseVectors, content_id: str
+    slide: Slide,
+    tissue: Tissue,
+    encoder: DenseEncoder,
+    dense: DenseVectors,
+    content_id: str,
+    *,
+    one_view: bool = False,
 ) -> Array:
     """How anchors change when turned, mirrored, rescaled, recoloured and compressed.
 
     One half of each pair is an anchor that was just encoded. The slide's content is the seed.
     """
     views = int(np.clip(len(dense.places) // _ANCHORS_A_VIEW, _FEWEST_VIEWS, _MOST_VIEWS))
-    generators = np.random.default_rng(int(content_id[:16], 16)).spawn(views)
+    generators = np.random.default_rng(int(content_id[:16], 16)).spawn(1 if one_view else views)
     with ThreadPoolExecutor(2) as pool:
         parts = pool.map(partial(_view_differences, slide, tissue, encoder, dense), generators)
         return np.concatenate(list(parts)).astype(np.float16)

@@ -11,6 +11,7 @@ from engine.store.vectors import read_array
 
 DIMENSIONS = 64
 _SHRINKAGE = 0.05
+_COMPARED_ANCHORS = 1000
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,25 @@ def fit_projection(pooled: Array, differences: Array) -> Projection:
     pooled, differences = pooled.astype(np.float32), differences.astype(np.float32)
     # Pulled slightly towards zero, or an archive of one anchor would project it to nothing.
     mean = pooled.sum(axis=0) / (len(pooled) + 1)
-    spread = np.sqrt(np.mean(differences**2, axis=0))
-    spread += 0.1 * spread.mean() + 1e-6
+    spread = channel_spread(differences)
     values, axes = np.linalg.eigh(_shrunk_covariance(differences / spread))
     whitening = (axes / np.sqrt(values) / spread[:, None]).astype(np.float32)
     _, directions = np.linalg.eigh(_shrunk_covariance((pooled - mean) @ whitening))
     matrix = whitening @ directions[:, ::-1][:, :DIMENSIONS]
     return Projection(mean, matrix.astype(np.float32))
+
+
+def channel_spread(differences: Array) -> Array:
+    """How much each channel differs between a spot and its altered self; never zero."""
+    spread = np.sqrt(np.mean(differences.astype(np.float32) ** 2, axis=0))
+    return spread + (0.1 * spread.mean() + 1e-6)
+
+
+def disagreement(first: Projection, second: Projection, pooled: Array) -> float:
+    """How far the two projections' similarities between these anchors differ: root mean square."""
+    some = pooled[:: len(pooled) // _COMPARED_ANCHORS + 1]
+    one, other = first.apply(some), second.apply(some)
+    return float(np.sqrt(np.mean((one @ one.T - other @ other.T) ** 2)))
 
 
 def _shrunk_covariance(rows: Array) -> Array:

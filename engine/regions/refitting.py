@@ -3,75 +3,108 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from engine.arrays import Array
+from engine.errors import SlideScoutError
+from engine.files import replacing
 from engine.records import EmbeddingSet, Member
-from engine.regions.projection import Projection, fit_projection
+from engine.regions.compaction import read_pooled
+from engine.regions.projection import Projection, disagreement, fit_projection
 from engine.store.folder import Store
 from engine.store.sweep import delete_path
+from engine.store.vectors import read_array
 
+FINAL_SLIDES = 64
+SAMPLED_ANCHORS = 20_000
 _SAMPLED_SLIDES = 256
-_SAMPLED_ANCHORS = 20_000
-FINAL_SLIDES, _FINAL_ANCHORS = 64, 300_000
+_MOST_DISAGREEMENT = 0.03
+"""A new organ moves similarities this far once it is about a twentieth of the archive."""
 
 
 def refit_if_due(store: Store, set_name: str, fitted_before: int | None = None) -> None:
-    """Fit a `dense` set's projection if it has none, or if the set has doubled since the last.
+    """Bring a `dense` set's projection level with its slides, after any were added or removed.
 
-    A run counts from the fit before its batch began. A first fit made in mid-batch, for a search's
-    sake, depends on the order of the slides and should not last.
+    It is fitted again if a slide that it was fitted on has gone, if the set has doubled, or if new
+    tissue would change it. A run counts from the fit before its batch began: a first fit made in
+    mid-batch, for a search's sake, depends on the order of the slides and should not last.
     """
     with store.lock("projection"):
         snapshot = store.catalog.snapshot()
         embedding_set = snapshot.embedding_set(set_name)
+        if embedding_set.method != "dense" or embedding_set.frozen:
+            return
         members = sorted(
             snapshot.members[set_name].values(),
             key=lambda member: snapshot.slides[member.slide_id].content_id,
         )
-        if embedding_set.method != "dense" or not members:
-            return
-        anchors = sum(member.count for member in members)
-        last = embedding_set.fitted_on
-        due = anchors != last and anchors >= 2 * (last if fitted_before is None else fitted_before)
-        if due and not embedding_set.frozen:
-            embedding_set = _refit(store, embedding_set, members, anchors)
-        if embedding_set.frozen:
-            _drop_pooled(store, embedding_set, members)
+        if members:
+            embedding_set = _refit(store, embedding_set, members, fitted_before)
+        elif embedding_set.projection is not None:
+            embedding_set = replace(embedding_set, projection=None, fitted_on=0)
+            store.catalog.save_set(embedding_set)
+        for place in (store.set_folder(set_name), store.cache_folder(set_name)):
+            for path in place.glob("projection-*"):
+                if path.name.partition(".")[0] != embedding_set.projection:
+                    delete_path(path)
 
 
 def load_projection(store: Store, embedding_set: EmbeddingSet) -> Projection:
     """The set's current projection."""
-    return Projection.load(store.set_folder(embedding_set.name) / f"{embedding_set.projection}.npy")
+    return Projection.load(_path(store, embedding_set, ".npy"))
 
 
 def _refit(
-    store: Store, embedding_set: EmbeddingSet, members: Sequence[Member], anchors: int
+    store: Store, embedding_set: EmbeddingSet, members: Sequence[Member], fitted_before: int | None
 ) -> EmbeddingSet:
+    """The set with a new projection, or as it is if the one that it has still serves."""
     # Sorted by content, the first slides are a fair sample whatever order they came in.
     sample = members[:_SAMPLED_SLIDES]
-    each = _SAMPLED_ANCHORS // len(sample)
-    pooled = [store.vectors.read(m.key, "pooled")[:: m.count // each + 1].copy() for m in sample]
-    differences = [store.vectors.read(member.key, "pairs") for member in sample]
-    projection = fit_projection(np.concatenate(pooled), np.concatenate(differences))
+    keys = [member.key for member in sample]
+    anchors, last = sum(member.count for member in members), embedding_set.fitted_on
+    doubled = anchors != last and anchors >= 2 * (last if fitted_before is None else fitted_before)
+    fitted_keys = _fitted_keys(store, embedding_set)
+    if fitted_keys == set(keys):
+        return embedding_set
+    all_present = bool(fitted_keys) and fitted_keys <= {member.key for member in members}
+
+    pooled = _sampled_anchors(store, sample)
+    differences = np.concatenate([store.vectors.read(key, "pairs") for key in keys])
+    projection = fit_projection(pooled, differences)
+    if all_present and not doubled:
+        change = disagreement(load_projection(store, embedding_set), projection, pooled)
+        if change <= _MOST_DISAGREEMENT:
+            return embedding_set
 
     name = f"projection-{uuid.uuid4().hex[:12]}"
-    folder = store.set_folder(embedding_set.name)
-    projection.save(folder / f"{name}.npy")
-    large = len(members) >= FINAL_SLIDES and anchors >= _FINAL_ANCHORS
-    refitted = replace(embedding_set, projection=name, fitted_on=anchors, frozen=large)
+    refitted = replace(embedding_set, projection=name, fitted_on=anchors)
+    projection.save(_path(store, refitted, ".npy"))
+    with replacing(_path(store, refitted, ".keys.npy")) as partial, partial.open("wb") as file:
+        np.save(file, keys)
     store.catalog.save_set(refitted)
-    for place in (folder, store.cache_folder(embedding_set.name)):
-        for path in place.glob("projection-*"):
-            if path.stem != name:
-                delete_path(path)
     return refitted
 
 
-def _drop_pooled(store: Store, embedding_set: EmbeddingSet, members: Sequence[Member]) -> None:
-    """No refit will come, so only the projected vectors need keeping."""
-    projection = load_projection(store, embedding_set)
-    for member in members:
-        if store.vectors.has(member.key, "pooled"):
-            anchors = projection.apply(store.vectors.read(member.key, "pooled")).astype(np.float16)
-            store.vectors.compact(member.key, "anchors", anchors, superseded=("pairs", "pooled"))
+def _sampled_anchors(store: Store, sample: Sequence[Member]) -> Array:
+    each = SAMPLED_ANCHORS // len(sample)
+    return np.concatenate(
+        [
+            read_pooled(store.vectors, one.key, np.arange(0, one.count, one.count // each + 1))
+            for one in sample
+        ]
+    )
+
+
+def _fitted_keys(store: Store, embedding_set: EmbeddingSet) -> set[str]:
+    """The vector folders that the projection was fitted on. With no record, it is due again."""
+    path = _path(store, embedding_set, ".keys.npy")
+    try:
+        return set(read_array(path).tolist())
+    except SlideScoutError:
+        return set()
+
+
+def _path(store: Store, embedding_set: EmbeddingSet, suffix: str) -> Path:
+    return store.set_folder(embedding_set.name) / f"{embedding_set.projection}{suffix}"

@@ -7,6 +7,7 @@ import numpy as np
 from engine.arrays import Array, unit_rows
 from engine.index.vector_index import VectorIndex
 from engine.records import EmbeddingSet
+from engine.regions.compaction import CodeProjection
 from engine.regions.projection import Projection
 from engine.regions.refitting import load_projection
 from engine.store.folder import Store
@@ -34,7 +35,15 @@ class Anchors:
         """The unit vectors of some anchors, without reading the others."""
         if self._projection is None or self._files.has(self._key, "anchors"):
             return unit_rows(self._files.read(self._key, "anchors", rows))
+        if self._code_projection is not None:
+            return self._code_projection.apply(self._files.read(self._key, "codes", rows))
         return self._projection.apply(self._files.read(self._key, "pooled", rows))
+
+    @cached_property
+    def _code_projection(self) -> CodeProjection | None:
+        if self._projection is None or not self._files.has(self._key, "codes"):
+            return None
+        return CodeProjection(self._projection, self._files.read(self._key, "basis"))
 
 
 class SetVectors:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -11,15 +11,25 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.files import PARTIAL_SUFFIX, replacing
+from engine.files import PARTIAL_SUFFIX
 from engine.records import Method
 
 ArrayName = Literal[
-    "places", "pooled", "pairs", "anchors", "keypoints", "frames", "bag", "bag_boxes", "source"
+    "places",
+    "pooled",
+    "codes",
+    "basis",
+    "pairs",
+    "anchors",
+    "keypoints",
+    "frames",
+    "bag",
+    "bag_boxes",
+    "source",
 ]
 """Every array that a slide may have. docs/archive-format.md gives their shapes."""
 
-_PER_ANCHOR: tuple[ArrayName, ...] = ("places", "pooled", "anchors")
+_PER_ANCHOR: tuple[ArrayName, ...] = ("places", "pooled", "codes", "anchors")
 
 
 class VectorFiles:
@@ -80,22 +90,17 @@ class VectorFiles:
             ) from error
         return all(self.has(key, name) for name in self._needed(key, method))
 
-    def compact(
-        self, key: str, name: ArrayName, array: Array, *, superseded: Iterable[ArrayName]
-    ) -> None:
-        """Store a smaller form of some arrays, then drop them. A reader always finds one form."""
-        with replacing(self.folder / key / f"{name}.npy") as partial, partial.open("wb") as file:
-            np.save(file, array, allow_pickle=False)
-        for old in superseded:
-            (self.folder / key / f"{old}.npy").unlink(missing_ok=True)
-
     def _needed(self, key: str, method: Method) -> tuple[ArrayName, ...]:
         if method == "urica":
             return "places", "anchors"
         if method != "dense":
             return ("bag",)
         always: tuple[ArrayName, ...] = ("bag", "bag_boxes", "places", "keypoints", "frames")
-        return (*always, "anchors") if self.has(key, "anchors") else (*always, "pooled", "pairs")
+        if self.has(key, "anchors"):
+            return always
+        if self.has(key, "codes"):
+            return (*always, "pairs", "basis")
+        return (*always, "pairs", "pooled")
 
 
 def read_array(path: Path, rows: Array | None = None) -> Array:
