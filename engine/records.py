@@ -106,7 +106,8 @@ class EmbeddingSet:
 
     `mpp` is the finest scale encoded and `stride` the spacing of vectors in pixels at that scale.
     `selector` names the patch selection of a `patches` set. `projection` names the set's current
-    projection file, fitted on `fitted_on` anchors; once `frozen` it is never fitted again.
+    projection file, fitted on `fitted_on` anchors. A `frozen` set, which only release 1 made,
+    kept nothing to fit it on again.
     """
 
     name: str
@@ -130,7 +131,7 @@ class EmbeddingSet:
 class Member:
     """A slide's place in an embedding set: `key` names its files.
 
-    `mpp` is the slide's scale, stated or assumed, when it was encoded.
+    `mpp` is the slide's scale when it was encoded, or None if that was unknown.
     """
 
     slide_id: str

@@ -18,7 +18,7 @@ from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.libraries import Libraries
-from engine.regions.refitting import FINAL_SLIDES, load_projection, refit_if_due
+from engine.regions.refitting import load_projection, refit_if_due
 from engine.slides.discovery import find_slides
 from engine.store.catalog import DEFAULT_REGION_SET, Entry
 from engine.store.folder import Store
@@ -26,6 +26,7 @@ from engine.store.sweep import sweep
 
 # Searches scan new slides exactly, so the index takes them in before they are many.
 _MOST_LOOSE_SLIDES, _MOST_LOOSE_KEYPOINTS = 32, 300_000
+_FIRST_BATCH = 64
 
 
 def index_files(
@@ -73,7 +74,7 @@ class _Run:
         self._loose_slides = self._loose_keypoints = 0
 
     def add(self, slides: Sequence[SlideRecord], on_progress: OnProgress) -> None:
-        """Encode in doubling batches until the projection is final, and then all the rest.
+        """Encode in doubling batches, or all at once if there is no projection to fit.
 
         The projection is fitted between batches, so the order in which workers end is immaterial.
         """
@@ -82,7 +83,7 @@ class _Run:
             if done:
                 self.settle()
             learning = self._set.method == "dense" and not self._set.frozen
-            end = min(len(slides), max(FINAL_SLIDES, 2 * done)) if learning else len(slides)
+            end = min(len(slides), max(_FIRST_BATCH, 2 * done)) if learning else len(slides)
             report = portion(on_progress, done / len(slides), end / len(slides))
             with closing(self._runner(self._tasks(slides[done:end]), report)) as outcomes:
                 for task, outcome in outcomes:

@@ -17,7 +17,6 @@ from engine.store.folder import Store
 from engine.store.sweep import delete_path
 from engine.store.vectors import read_array
 
-FINAL_SLIDES = 64
 SAMPLED_ANCHORS = 20_000
 _SAMPLED_SLIDES = 256
 _MOST_DISAGREEMENT = 0.03

@@ -12,7 +12,6 @@ from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideScoutError
 from engine.ingest import runners
-from engine.regions import refitting
 from tests.support.archives import assert_found, cut, pixels_of, write_cohort, write_slide
 
 REGION = Region(250, 250, 280, 240, 50)
@@ -63,17 +62,6 @@ def test_the_projection_does_not_depend_on_order(tmp_path):
         archive.index(order[1:])
         matrices.append(archive.libraries.get().vectors.projection.matrix)
     assert np.array_equal(*matrices)
-
-
-def test_a_large_set_keeps_only_projected_vectors(archive, tmp_path, monkeypatch):
-    monkeypatch.setattr(refitting, "FINAL_SLIDES", 1)
-    monkeypatch.setattr(refitting, "_FINAL_ANCHORS", 1)
-    archive.index(write_slide(tmp_path / "in", "colon-1"))
-    final = archive.collection.sets()[0]
-    archive.index(write_cohort(tmp_path / "in"))
-    assert archive.collection.sets() == [final]
-    assert not list(archive.path.rglob("pooled.npy"))
-    assert_found(search_for(archive, "node-2"), "node-2", REGION)
 
 
 def test_a_bad_file_fails_by_name_and_is_tried_again(archive, tmp_path):
