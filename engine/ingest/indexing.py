@@ -22,7 +22,7 @@ from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.libraries import Libraries
-from engine.regions.refitting import FINAL_SLIDES, load_projection, refit_if_due
+from engine.regions.refitting import load_projection, refit_if_due
 from engine.regions.slide_files import require_in_place
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import file_stamp
@@ -35,6 +35,7 @@ from engine.store.folder import Store
 
 # Searches scan new slides exactly, so the index takes them in before they are many.
 _MOST_LOOSE_SLIDES, _MOST_LOOSE_KEYPOINTS = 32, 300_000
+_FIRST_BATCH = 64
 
 
 def index_files(
@@ -158,7 +159,7 @@ class _Run:
         self.results += unchanged_results(self._store, self._set.name, rest)
 
     def _encode(self, slides: Sequence[SlideRecord], on_progress: OnProgress) -> None:
-        """Encode in doubling batches until the projection is final, and then all the rest.
+        """Encode in doubling batches, or all at once if there is no projection to fit.
 
         The projection is fitted between batches, so the order in which workers end is immaterial.
         """
@@ -167,7 +168,7 @@ class _Run:
             if done:
                 self.settle()
             learning = self._set.method == "dense" and not self._set.frozen
-            end = min(len(slides), max(FINAL_SLIDES, 2 * done)) if learning else len(slides)
+            end = min(len(slides), max(_FIRST_BATCH, 2 * done)) if learning else len(slides)
             report = portion(on_progress, done / len(slides), end / len(slides))
             with closing(self._runner(self._tasks(slides[done:end]), report)) as outcomes:
                 for task, outcome in outcomes:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from engine.errors import SlideScoutError
 from engine.records import REGION_METHODS
 from engine.regions.libraries import Libraries
+from engine.regions.refitting import refit_if_due
 from engine.store.catalog import outdated_setting
 from engine.store.folder import Store
 from engine.store.removals import ERASURE_DUE
@@ -44,14 +45,15 @@ def finish_erasure(store: Store) -> None:
         store.worker_log.write_bytes(b"")
     snapshot = store.catalog.snapshot()
     for name, members in snapshot.members.items():
-        if not members:
-            delete_path(store.cache_folder(name))
-        elif snapshot.sets[name].method in REGION_METHODS:
-            try:
+        try:
+            refit_if_due(store, name)
+            if not members:
+                delete_path(store.cache_folder(name))
+            elif snapshot.sets[name].method in REGION_METHODS:
                 for index, shards in Libraries(store).get(name).indexes().values():
                     index.purge(shards)
-            except SlideScoutError:  # A damaged set, or a full disk: it can be built again later.
-                delete_path(store.cache_folder(name))
+        except SlideScoutError:  # A damaged set, or a full disk: it can be built again later.
+            delete_path(store.cache_folder(name))
     store.database.rewrite()
     store.catalog.end_erasure(due)
     store.database.keep_copy()
