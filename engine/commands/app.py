@@ -43,7 +43,7 @@ def _add_server_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _serve(args: argparse.Namespace, folder: Path) -> int:
-    from engine.dashboard import launcher  # Streamlit takes a second to import.
+    from engine.server import serving  # Streamlit takes a second to import.
 
-    launcher.serve(folder, port=args.port, open_browser=not args.no_browser, network=args.network)
+    serving.serve(folder, port=args.port, open_browser=not args.no_browser, network=args.network)
     return SUCCESS

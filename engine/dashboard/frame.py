@@ -1,4 +1,4 @@
-"""What surrounds every page: the style, running jobs and the status line."""
+"""What surrounds every page: the style, running jobs, the status line and signing out."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,21 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
 from engine.dashboard.navigation import current_archive
-from engine.dashboard.routes import STATIC
+from engine.dashboard.routes import SIGN_OUT, STATIC
 from engine.encoders.device import describe_device
+
+# A form, since a link could be followed for the visitor by another site. The sign-in page tells
+# the browser's other tabs, which reload and so stop showing the archive.
+_SIGN_OUT_FORM = f"""
+<form method="post" action="{SIGN_OUT}">
+  <button style="padding: 0.15rem 0.7rem; border: 1px solid #8886; border-radius: 0.55rem;
+    background: none; color: inherit; font-size: 0.9rem; white-space: nowrap">Sign out</button>
+</form>
+<script>
+  window.signedOut ??= new BroadcastChannel("slidescout-signed-out");
+  window.signedOut.onmessage = () => location.reload();
+</script>
+"""
 
 
 @contextmanager
@@ -24,8 +37,10 @@ def framed(title: str) -> Iterator[None]:
         job_status.show_jobs(archive, title)
     body = st.container()
     # Before the page, which may stop the run.
-    with st.container(key="ss-footer"), parts.showing_errors():
-        parts.remark(_status(archive))
+    with st.container(key="ss-footer", horizontal=True, vertical_alignment="center"):
+        with parts.showing_errors():
+            parts.remark(_status(archive))
+        st.html(_SIGN_OUT_FORM, width="content", unsafe_allow_javascript=True)
     with body, parts.showing_errors():
         yield
 

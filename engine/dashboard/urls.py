@@ -1,4 +1,4 @@
-"""The addresses of the pictures that `routes` serves."""
+"""The addresses of the pictures that `engine.server.pictures` serves."""
 
 import json
 from dataclasses import astuple

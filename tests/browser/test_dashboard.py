@@ -2,9 +2,12 @@
 
 import csv
 import io
+import os
+import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import url2pathname
 
 import cv2
 import numpy as np
@@ -21,6 +24,7 @@ from engine.geometry import iou, transform_points
 from engine.slides.images import load_image
 from tests.support.browser import (
     PATIENCE_MS,
+    Served,
     button,
     dashboard,
     download,
@@ -43,7 +47,7 @@ from tests.support.dashboard_tasks import wait_until
 
 @dataclass
 class Site:
-    address: str
+    server: Served
     archive: Archive
     slides: Path
 
@@ -53,10 +57,10 @@ def site(browser, tmp_path_factory):
     """A dashboard that began empty, and indexed a folder while no tab was open."""
     root = tmp_path_factory.mktemp("site")
     table = write_slides(root / "slides")
-    with dashboard(root / "archive") as address:
+    with dashboard(root / "archive") as server:
         page = browser.new_page()
         page.set_default_timeout(PATIENCE_MS)
-        page.goto(address)
+        page.goto(server.link())
         button(page, "Index a folder").click()
         dialog = page.get_by_role("dialog")
         dialog.locator("input[type=file]").last.set_input_files(table)
@@ -71,11 +75,11 @@ def site(browser, tmp_path_factory):
         assert job.message == "3 slides indexed, 1 failed."
         assert list(archive.store.uploads.iterdir()) == []
         page.close()
-        yield Site(address, archive, root / "slides")
+        yield Site(server, archive, root / "slides")
 
 
 def search_by_upload(page, site):
-    page.goto(site.address)
+    page.goto(site.server.link())
     query = {"name": "q.png", "mimeType": "image/png", "buffer": query_png(site.slides / "a.tif")}
     page.locator("input[type=file]").set_input_files(query)
     expect(page.get_by_text("Same tissue: this picture is from a.")).to_be_visible()
@@ -144,7 +148,7 @@ def test_an_upload_is_outlined_on_the_right_pixels_however_the_view_moves(page, 
 
 
 def test_a_box_is_drawn_moved_turned_and_searched_for(page, site):
-    page.goto(f"{site.address}/?by=box&slide=a")
+    page.goto(site.server.link("/?by=box&slide=a"))
     canvas = viewer_canvas(page)
     view = slide_to_canvas(canvas)
 
@@ -212,8 +216,8 @@ def test_each_interval_stands_on_its_own_bar(page, tmp_path):
     table = write_features(tmp_path / "bags")
     archive.import_features(tmp_path / "bags", encoder="toy", labels=table)
     archive.experiments.slides(SlideSettings(["mean", "yottixel"], same_site=False))
-    with dashboard(archive.path) as address:
-        page.goto(f"{address}/metrics")
+    with dashboard(archive.path) as server:
+        page.goto(server.link("/metrics"))
         expect(page.locator('[aria-roledescription="rule mark"]')).to_have_count(2)
         bars, lines = (
             page.locator(marks).evaluate_all(
@@ -229,14 +233,59 @@ def test_each_interval_stands_on_its_own_bar(page, tmp_path):
 
 
 def test_a_password_guards_the_whole_server_and_keeps_the_first_deep_link(page, site):
-    with dashboard(site.archive.path, SLIDESCOUT_PASSWORD="correct horse") as address:
+    with dashboard(site.archive.path, SLIDESCOUT_PASSWORD="correct horse") as server:
         for path in ("/_stcore/health", "/media/file.csv", "/viewer/viewer.js"):
-            assert page.request.get(address + path).status == 401
-            assert page.request.get(address + path, headers={"Host": "a.example"}).status == 403
-        page.goto(f"{address}/archive?slide=a")
+            assert page.request.get(server.address + path).status == 401
+            assert (
+                page.request.get(server.address + path, headers={"Host": "a.example"}).status == 403
+            )
+        page.goto(f"{server.address}/archive?slide=a")
         page.get_by_label("Password").fill("correct horse")
         button(page, "Sign in").click()
         viewer_canvas(page)
         expect(page.get_by_text("not for diagnosis")).to_have_count(1)
         expect(button(page, "Deploy")).to_have_count(0)
         assert screenshot(page).std() > 20
+
+
+def test_nothing_is_served_without_the_token_and_signing_out_clears_every_tab(page, site):
+    address = site.server.address
+    for path in ("/", "/_stcore/health", "/media/file.csv", "/viewer/viewer.js"):
+        assert page.request.get(address + path).status == 401
+    page.goto(site.server.link("/archive?slide=a"))
+    with page.expect_request("**/tile?*") as tile:
+        viewer_canvas(page)
+    assert page.url == f"{address}/archive?slide=a"
+    tab = page.context.new_page()
+    tab.goto(page.url)
+    viewer_canvas(tab)
+
+    button(page, "Sign out").click()
+    for shown in (page, tab):
+        expect(button(shown, "Sign in")).to_be_visible()
+    assert page.goto(tile.value.url).status == 401
+    tab.get_by_label("Address or token").fill(site.server.link())
+    button(tab, "Sign in").click()
+    viewer_canvas(tab)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in for a browser is a script")
+def test_the_browser_is_given_a_private_file_and_not_the_token(page, tmp_path):
+    stand_in, arguments = tmp_path / "browser", tmp_path / "arguments"
+    stand_in.write_text(
+        f"#!/bin/sh\necho \"$@\" > '{arguments}.new'\nmv '{arguments}.new' '{arguments}'\n"
+    )
+    stand_in.chmod(0o700)
+    with dashboard(tmp_path / "archive", BROWSER=str(stand_in)) as server:
+        for _ in range(PATIENCE_MS // 100):
+            if not arguments.exists():
+                time.sleep(0.1)
+        (opened,) = arguments.read_text().split()
+        file = Path(url2pathname(opened.removeprefix("file://")))
+        assert server.token not in opened
+        assert file.parent.stat().st_mode & 0o777 == 0o700
+        page.goto(opened, wait_until="commit")
+        expect(button(page, "Index a folder")).to_be_visible()
+        assert page.url == f"{server.address}/"
+        assert not file.parent.exists()
+        page.goto("about:blank")

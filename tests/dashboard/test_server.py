@@ -1,3 +1,4 @@
+import asyncio
 import io
 import socket
 from dataclasses import replace
@@ -11,26 +12,41 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from engine.dashboard import launcher, urls
-from engine.dashboard.routes import ROUTES
+from engine.dashboard import urls
+from engine.dashboard.routes import VIEWER_FILES
 from engine.errors import SlideScoutError
+from engine.server import credentials, serving
+from engine.server.credentials import Secret, choose_secret
+from engine.server.pictures import PICTURE_ROUTES
 from tests.support.dashboard_archives import AWKWARD_NAME, PLACE
 
-PASSWORD = "correct horse"
+PASSWORD = "correct hörse"
+TOKEN = "0123abcd"
+AS_A_PAGE = {"accept": "text/html"}
 
 
 async def greet(websocket):
     await websocket.accept()
     await websocket.send_text("hello")
-    await websocket.close()
+    async for text in websocket.iter_text():
+        await websocket.send_text(text)
 
 
-def client(host="127.0.0.1:8501", *, password=None, network=False):
-    """A client that calls the guarded routes in this process, with no socket."""
+def server(password=None, network=False):
     page = Route("/page", lambda request: PlainTextResponse("a page"))
-    app = Starlette(routes=[*ROUTES, page, WebSocketRoute("/stream", greet)])
-    guarded = launcher.guarded(app, password=password, network=network)
-    return TestClient(guarded, base_url="http://127.0.0.1:8501", headers={"host": host})
+    app = Starlette(routes=[*PICTURE_ROUTES, VIEWER_FILES, page, WebSocketRoute("/stream", greet)])
+    return serving.guarded(app, Secret(password or TOKEN, bool(password)), network)
+
+
+def stranger(app, host="127.0.0.1:8501"):
+    """A client that calls the guarded routes in this process, with no socket."""
+    return TestClient(app, base_url="http://127.0.0.1:8501", headers={"host": host})
+
+
+def client(host="127.0.0.1:8501", *, network=False):
+    script = stranger(server(network=network), host)
+    script.headers["authorization"] = f"Bearer {TOKEN}"
+    return script
 
 
 def connects(visitor, **headers):
@@ -75,7 +91,7 @@ def test_another_sites_page_is_refused():
 
 
 def test_the_password_guards_pages_tiles_and_the_stream(archive):
-    visitor = client(password=PASSWORD, network=True)
+    visitor = stranger(server(PASSWORD, network=True))
     tile = f"{urls.tiles(archive, archive.collection.slide('a'))}&level=0&column=0&row=0"
     assert [visitor.get(path).status_code for path in ("/page", tile)] == [401, 401]
     assert "not the password" in visitor.post("/page", data={"password": "wrong µ"}).text
@@ -88,19 +104,114 @@ def test_the_password_guards_pages_tiles_and_the_stream(archive):
     assert connects(visitor)
 
 
+def test_every_start_has_a_token_of_its_own_unless_there_is_a_password(monkeypatch):
+    monkeypatch.setenv("SLIDESCOUT_PASSWORD", "")
+    first, second = choose_secret(network=False), choose_secret(network=False)
+    assert first.text != second.text and len(first.text) == 48 and not first.is_password
+    monkeypatch.setenv("SLIDESCOUT_PASSWORD", "short")
+    chosen = choose_secret(network=False)
+    assert (chosen.text, chosen.is_password) == ("short", True)
+
+
+def test_the_token_is_swapped_for_a_cookie_and_leaves_the_address():
+    visitor = stranger(server())
+    for address in ("/page", "/page?token=", "/page?token=old", "/viewer/viewer.js", "/none"):
+        assert visitor.get(address).status_code == 401
+    assert "printed in the terminal" in visitor.get("/page", headers=AS_A_PAGE).text
+    assert not connects(visitor)
+
+    page = visitor.get(f"/page?slide=a%26b&token={TOKEN}&hit=2")
+    assert (page.text, page.url.query) == ("a page", b"slide=a%26b&hit=2")
+    cookie = page.history[0].headers["set-cookie"]
+    assert TOKEN not in cookie and "HttpOnly" in cookie and "SameSite=lax" in cookie
+    assert connects(visitor)
+    assert visitor.get("/page?token=old").url == "http://127.0.0.1:8501/page"
+    assert visitor.post("/page", data={"password": "from another tab"}).text == "a page"
+
+
+def test_the_printed_address_can_be_pasted_into_the_form():
+    pasted = {"password": f"http://127.0.0.1:8501/?token={TOKEN} "}
+    page = stranger(server()).post("/page?token=old&hit=2", data=pasted)
+    assert (page.text, page.url.query) == ("a page", b"hit=2")
+
+
+def test_signing_in_stays_on_this_server():
+    address = f"http://127.0.0.1:8501//other.example/?token={TOKEN}"
+    answer = stranger(server()).get(address, follow_redirects=False)
+    assert answer.headers["location"] == "/other.example/"
+
+
+@pytest.mark.parametrize("password", [None, PASSWORD])
+def test_a_script_sends_the_secret_as_a_bearer(password, monkeypatch):
+    monkeypatch.setattr(credentials, "_SECONDS_AFTER_WRONG_PASSWORD", 0)
+    script, secret = stranger(server(password)), password or TOKEN
+    offers = {f"Bearer {secret}": 200, "Bearer x": 401, "Bearer ": 401, f"Basic {secret}": 401}
+    for offer, status in offers.items():
+        assert script.get("/page", headers={"authorization": offer.encode()}).status_code == status
+    assert not script.cookies
+    assert script.get(f"/page?token={secret}").status_code == (401 if password else 200)
+
+
+def test_a_wrong_password_holds_up_the_next_attempt(monkeypatch):
+    async def attempts():
+        secret, waited = Secret(PASSWORD, True), asyncio.Event()
+        pause = asyncio.sleep
+        monkeypatch.setattr(asyncio, "sleep", lambda seconds: waited.wait())
+        both = [asyncio.create_task(secret.matches(text.encode())) for text in ("x", PASSWORD)]
+        await pause(0)
+        assert not any(attempt.done() for attempt in both)
+        waited.set()
+        return await asyncio.gather(*both)
+
+    assert asyncio.run(attempts()) == [False, True]
+
+
+def test_servers_on_two_ports_keep_their_sessions_apart():
+    first, second = stranger(server()), stranger(server(), "127.0.0.1:8502")
+    second.cookies = first.cookies.jar  # As a browser shares them between ports.
+    first.get(f"/page?token={TOKEN}")
+    assert second.get("/page").status_code == 401
+    second.get(f"/page?token={TOKEN}")
+    assert [visitor.get("/page").status_code for visitor in (first, second)] == [200, 200]
+    second.post("/sign-out")
+    assert [visitor.get("/page").status_code for visitor in (first, second)] == [200, 401]
+
+
+def test_signing_out_ends_that_session_and_its_open_stream():
+    app = server()
+    colleague = stranger(app)
+    colleague.get(f"/page?token={TOKEN}")
+    with stranger(app) as visitor:
+        visitor.get(f"/page?token={TOKEN}")
+        kept = dict(visitor.cookies)
+        with visitor.websocket_connect("ws://127.0.0.1:8501/stream") as stream:
+            assert stream.receive_text() == "hello"
+            assert visitor.post("/sign-out", headers={"origin": "null"}).status_code == 403
+            stream.send_text("still here")
+            assert stream.receive_text() == "still here"
+            visitor.post("/sign-out")
+            stream.send_text("too late")
+            with pytest.raises(WebSocketDisconnect):
+                stream.receive_text()
+        assert not visitor.cookies
+        visitor.cookies.update(kept)
+        assert visitor.get("/page").status_code == 401 and not connects(visitor)
+    assert colleague.get("/page").status_code == 200
+
+
 def test_the_network_is_not_served_without_a_password(tmp_path, monkeypatch):
     monkeypatch.setenv("SLIDESCOUT_PASSWORD", "short")
     with pytest.raises(SlideScoutError, match="takes a password"):
-        launcher.serve(tmp_path, port=None, open_browser=False, network=True)
+        serving.serve(tmp_path, port=None, open_browser=False, network=True)
 
 
 def test_a_busy_port_is_passed_over_unless_it_was_asked_for(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(SlideScoutError, match=f"Port {port} is in use"):
-            launcher.listen("127.0.0.1", port)
-        monkeypatch.setattr(launcher, "_USUAL_PORTS", [port])
-        with launcher.listen("127.0.0.1", None) as listener:
+            serving.listen("127.0.0.1", port)
+        monkeypatch.setattr(serving, "_USUAL_PORTS", [port])
+        with serving.listen("127.0.0.1", None) as listener:
             assert listener.getsockname()[1] != port
 
 

@@ -124,9 +124,9 @@ def test_the_installed_command_indexes_searches_and_serves(run_installed, script
     assert (found["hits"][0]["slide_id"], found["hits"][0]["same_tissue"]) == ("colon-1", True)
 
     served = dashboard(tmp_path / "archive", [scripts / "slidescout"], tmp_path, PYTHONPATH="")
-    with chromium() as browser, served as address:
+    with chromium() as browser, served as server:
         page = browser.new_page()
-        page.goto(address)
+        page.goto(server.link())
         page.locator("input[type=file]").set_input_files(tmp_path / "query.png")
         expect(page.get_by_text("this picture is from colon-1")).to_be_visible()
         viewer_canvas(page)

@@ -8,6 +8,7 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -39,11 +40,27 @@ def chromium():
         browser.close()
 
 
+@dataclass(frozen=True)
+class Served:
+    address: str
+    token: str | None
+
+    def link(self, path="/"):
+        """The address of a page that signs its visitor in."""
+        return f"{self.address}{path}{'&' if '?' in path else '?'}token={self.token}"
+
+
 @contextmanager
 def dashboard(archive, program=(sys.executable, "-m", "engine"), cwd=_ROOT, **environment):
-    """Run `slidescout serve` on a free port, and yield its address."""
+    """Run `slidescout serve` on a free port. It opens a browser only if `BROWSER` is given."""
     log = archive.with_name(f"server-{uuid.uuid4().hex}.log")
-    command = [*program, "serve", "--no-browser", "--port", "0"]
+    command = [
+        *program,
+        "serve",
+        "--port",
+        "0",
+        *([] if "BROWSER" in environment else ["--no-browser"]),
+    ]
     with log.open("w") as output:
         server = subprocess.Popen(
             [*command, "--archive", str(archive)],
@@ -53,10 +70,10 @@ def dashboard(archive, program=(sys.executable, "-m", "engine"), cwd=_ROOT, **en
             stderr=output,
         )
     try:
-        while not (address := re.search(r"(http://\S+) ", log.read_text())):
+        while not (printed := re.search(r"(http://[\d.:]+)(?:/\?token=(\w+))? ", log.read_text())):
             assert server.poll() is None, log.read_text()
             time.sleep(0.2)
-        yield address[1]
+        yield Served(*printed.groups())
     finally:
         server.terminate()
         server.wait()
