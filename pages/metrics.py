@@ -32,7 +32,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         == "Regions"
     )
     experiment = starting.REGIONS if by_region else starting.SLIDES
-    runs = stored.latest("regions" if by_region else "slides")
+    runs = stored.latest("regions" if by_region else "slides", emptied=True)
     run = run_bar.choose_run(runs) if runs else None
     with title:
         parts.heading("Metrics", generated=bool(run and run.generated))
@@ -42,6 +42,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         run_bar.run_menu(archive, run)
 
 if run:
-    show_results(archive, run, [other for other in runs if other is not run])
+    others = [other for other in stored.latest(run.kind) if other.run_id != run.run_id]
+    show_results(archive, run, others)
 elif not by_region or starting.has_pixels_or_says_so(archive):
     experiment.invite(archive)

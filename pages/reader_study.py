@@ -2,12 +2,19 @@
 
 import streamlit as st
 
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.dashboard.downloads import csv_download, download_button
 from engine.dashboard.evaluation import run_bar, starting
 from engine.dashboard.evaluation.rating import show_rating, show_study_results
+from engine.dashboard.evaluation.study_choice import (
+    choose_study,
+    current_study,
+    leave_study,
+    offer_study,
+)
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.welcome import require_slides
+from engine.services.studies import NO_CASES_LEFT
 
 archive = current_archive()
 require_slides(archive)
@@ -18,6 +25,15 @@ known = {study.study_id: study for study in studies.latest()}
 if not known:
     starting.STUDY.invite(archive)
     st.stop()
+study = current_study(known)
+state = studies.state(study)
+
+
+def delete() -> None:
+    """Whoever deletes a study needs no telling that it has gone."""
+    studies.delete(study)
+    leave_study()
+
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     with st.container(width=220):
@@ -32,26 +48,27 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         label_visibility="collapsed",
         key="study_view",
     )
-    chosen = st.selectbox(
-        "Study",
-        list(known),
-        format_func=lambda name: wording.joined(
-            known[name].title, wording.moment(known[name].created_at), name
-        ),
-        label_visibility="collapsed",
-        key=f"study-{next(iter(known))}-{len(known)}",
-        persist_state="session",
-    )
-    state = studies.state(known[chosen])
+    choose_study(known, study)
     if st.button("New study", icon=":material/add:"):
         starting.STUDY.ask(archive)
     # A rater is offered neither: the export would unblind them.
     if view == "Results":
         with st.container(width="content"):
-            download_button(csv_download("Export ratings", f"study-{chosen}", state.rows))
-        run_bar.delete_button("study", chosen, lambda: studies.delete(state.study))
+            download_button(csv_download("Export ratings", f"study-{study.study_id}", state.rows))
+        run_bar.delete_button("study", study.study_id, delete)
 
-if view == "Rate":
-    show_rating(archive, state)
+newest = next(iter(known.values()))
+rater = st.query_params.get("rater", "").strip()
+rating = view == "Rate" and rater and state.remaining(rater)
+begun = studies.unfinished(rater) if rating else []
+if begun and study not in begun:
+    offer_study("You have cases left in another study:", begun[0])
+elif study != newest and not rating:
+    offer_study("There is a newer study:", newest)
+
+if not state.cases:
+    parts.empty_state("No case is left", NO_CASES_LEFT)
+elif view == "Rate":
+    show_rating(archive, state, rater)
 else:
     show_study_results(state)

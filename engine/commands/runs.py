@@ -44,7 +44,7 @@ def runs(args: argparse.Namespace) -> int:
     if args.run_id is None:
         if args.csv or args.queries_csv or args.delete:
             raise SlideScoutError("Name a run. `slidescout runs` lists them.")
-        for run in stored.latest():
+        for run in stored.latest(emptied=True):
             emit(args, vars(run), f"{run.run_id}  {_day(run.finished_at)}  {run.kind}: {run.title}")
         return SUCCESS
     run = stored.get(args.run_id)
@@ -61,6 +61,7 @@ def studies(args: argparse.Namespace) -> int:
     """List reader studies, or show or export one. They are made and rated in the dashboard."""
     from engine.evaluation.figures import result_rows
     from engine.exchange.table_export import write_table
+    from engine.services.studies import NO_CASES_LEFT
 
     stored = open_archive(args).experiments.studies
     known = {study.study_id: study for study in stored.latest()}
@@ -73,7 +74,8 @@ def studies(args: argparse.Namespace) -> int:
     state = stored.state(known[args.study_id])
     figures = state.figures()
     _print_table(args, figures, result_rows(figures))
-    warn(f"note: {len(state.ratings):,} ratings of {len(state.cases):,} cases.")
+    counted = f"{len(state.ratings):,} ratings of {len(state.cases):,} cases."
+    print_notes([counted if state.cases else NO_CASES_LEFT])
     if args.csv:
         write_table(state.rows(), args.csv)
     return SUCCESS

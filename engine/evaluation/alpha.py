@@ -93,8 +93,8 @@ def measure_alpha(
         f"{len(trials):,} quadruples, {name}",
         asdict(settings) | {"embedding_set": library.embedding_set.name},
         trials,
-        alpha_figures(trials, settings.seed),
         notes,
+        library.snapshot.slides,
     )
 
 
@@ -116,6 +116,8 @@ def alpha_figures(trials: Sequence[Trial], seed: int) -> list[Figure]:
 
 def median_alpha(figures: Sequence[Figure]) -> float:
     """The figure that a stride is recommended from."""
+    if not figures:
+        raise SlideScoutError("Every slide of this calibration has been removed. Calibrate again.")
     return next(f.value for f in figures if (f.split_by, f.metric) == (OVERALL, "alpha_median"))
 
 

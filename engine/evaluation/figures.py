@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,7 @@ def subsets(
 
 def bootstrap_interval(sums: Array, counts: Array, seed: int) -> tuple[Array, Array]:
     """The 95% interval of each column's mean, from each patient's sums and counts (rows)."""
-    patients = len(sums)
-    draws = np.random.default_rng(seed).multinomial(patients, [1 / patients] * patients, ROUNDS)
-    weights = draws.astype(float)
+    weights = _times_drawn(len(sums), seed)
     drawn = weights @ counts
     # A round may draw no patient for whom a metric is defined.
     means = weights @ sums / np.where(drawn > 0, drawn, np.nan)
@@ -100,6 +99,12 @@ def trial_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:
             | {name: value for name, value in extras.items() if value}
         )
     return rows
+
+
+@lru_cache(1)  # One subset's methods come in a row, and share their draws.
+def _times_drawn(patients: int, seed: int) -> Array:
+    draws = np.random.default_rng(seed).multinomial(patients, [1 / patients] * patients, ROUNDS)
+    return draws.astype(float)
 
 
 def _figures(

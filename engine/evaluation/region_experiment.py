@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.figures import summarise
 from engine.evaluation.metrics import HITS
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_judge import Judge
@@ -111,13 +110,13 @@ def measure_regions(
         f"{asked:,} {settings.queries} queries, {searched}",
         asdict(settings) | {"embedding_set": library.embedding_set.name},
         trials,
-        summarise(trials, settings.seed),
         [
             *caveats,
             *notes,
             *blank_notes(settings, slides, trials),
             *query_notes(library.slides, trials),
         ],
+        library.snapshot.slides,
     )
 
 

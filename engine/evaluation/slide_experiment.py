@@ -13,7 +13,6 @@ from engine.cases.leakage import leakage_notes
 from engine.cases.model import SlideModel
 from engine.cases.splits import Split, split_slides
 from engine.errors import SlideScoutError
-from engine.evaluation.figures import summarise
 from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_bench import Bench
 from engine.evaluation.slide_methods import (
@@ -38,6 +37,10 @@ from engine.store.folder import Store
 
 _MOST_QUICK_QUERIES = 500
 _QUICK_NOTE = "This was a quick run: auto had one attention network, not its usual ensemble."
+_TOO_FEW_TEACHERS = (
+    "With the queries' patients held out, training needs 2 or more labels with 2 or more patients "
+    "each. Label more patients' slides."
+)
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,8 @@ def measure_slides(
         f"{asked:,} queries, {protocol}{hospitals}, {features.name}",
         asdict(settings),
         trials,
-        summarise(trials, settings.seed),
         [plan.note, *method_notes(names), *notes, *bench.notes(queries), *patient_notes(slides)],
+        snapshot.slides,
     )
 
 
@@ -145,8 +148,9 @@ def _usable_methods(
     try:
         for one in plan.rounds:
             _training_split(cases, plan, one.teachers, settings)
-    except SlideScoutError as error:
-        obstacles |= dict.fromkeys(TRAINED, f"With the queries' patients held out: {error}")
+    except SlideScoutError:
+        # Not the error's own words, which list labels: a note outlasts the slides that had them.
+        obstacles |= dict.fromkeys(TRAINED, _TOO_FEW_TEACHERS)
     for name in settings.methods:
         if name not in SLIDE_METHODS:
             raise SlideScoutError(

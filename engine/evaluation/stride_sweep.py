@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.figures import OVERALL, summarise
+from engine.evaluation.figures import OVERALL
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import (
     KEYPOINT_NOTE,
@@ -90,8 +90,9 @@ def measure_strides(
         asdict(replace(settings, strides=strides, slides=len(slides)))
         | {"queries": asking.queries, "embedding_set": library.embedding_set.name},
         trials,
-        summarise(trials, settings.seed, [OVERALL]) + costs,
         notes + blank_notes(asking, slides, trials) + query_notes(slides, trials),
+        library.snapshot.slides,
+        costs,
     )
 
 

@@ -2,29 +2,35 @@
 
 import time
 import uuid
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from engine.errors import SlideScoutError
-from engine.evaluation.trials import Measurement, Trial
+from engine.evaluation.alpha import alpha_figures
+from engine.evaluation.figures import OVERALL, SPLITS, summarise
+from engine.evaluation.trials import Measurement, Trial, answered_by_all, patients_numbered
 from engine.store.folder import Store
-from engine.store.runs import Figure, Run, RunKind, RunTables, TrialRow
+from engine.store.runs import Figure, Run, RunKind, RunTables, Tally, TrialRow
+
+EMPTIED = "Every query of this run named a slide that has since been removed. Start a new run."
 
 _RUNS_KEPT = 3
 
 
 class Runs:
-    """A run's figures stay as they were measured. Its trials go with any slide that they name."""
+    """A run's figures are computed from its trials, which go with any slide that they name."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
         self._tables = RunTables(store.database)
+        # Trials are only ever deleted, so a run's tally says whether these are still true.
         self._trials_at = lru_cache(_RUNS_KEPT)(self._read_trials)
+        self._figures_at = lru_cache(_RUNS_KEPT)(self._compute_figures)
+        self._queries_left = lru_cache(None)(self._count_queries)
 
     def save(self, kind: RunKind, measured: Measurement) -> Run:
         """Record an experiment's outcome."""
-        slides = self._store.catalog.snapshot().slides
-        # A slide may have been removed while the experiment ran.
-        trials = [t for t in measured.trials if all(name in slides for name in t.slide_ids)]
+        trials, slides = patients_numbered(measured.trials), measured.slides
         run = Run(
             run_id=uuid.uuid4().hex[:8],
             kind=kind,
@@ -35,31 +41,77 @@ class Runs:
             generated=any(slides[trial.query.slide_id].generated for trial in trials),
         )
         rows = [TrialRow(trial.method, trial.slide_ids, trial.to_json()) for trial in trials]
-        self._tables.add(run, measured.figures, rows)
-        return run
+        self._tables.add(run, measured.costs, rows, slides)
+        if not self.trials(run):
+            self.delete(run)
+            raise SlideScoutError(
+                "Every query named a slide that was removed during the run. Run it again."
+            )
+        return self._as_it_stands(run, self._tables.tallies())
 
-    def latest(self, kind: RunKind | None = None) -> list[Run]:
-        """The runs of one kind, or of all, newest first."""
-        return [run for run in self._tables.runs() if kind in (None, run.kind)]
+    def latest(self, kind: RunKind | None = None, *, emptied: bool = False) -> list[Run]:
+        """The runs of one kind, or of all, newest first. `emptied` adds any with no query left."""
+        runs = [run for run in self._tables.runs() if kind in (None, run.kind)]
+        tallies = self._tables.tallies()
+        return [
+            self._as_it_stands(run, tallies)
+            for run in runs
+            if run.run_id in tallies
+            and (emptied or self._queries_left(run.run_id, tallies[run.run_id]))
+        ]
 
     def get(self, run_id: str) -> Run:
         """The run of that id, or an error for the user."""
-        for run in self.latest():
+        for run in self.latest(emptied=True):
             if run.run_id == run_id:
                 return run
         raise SlideScoutError(f"The archive has no run {run_id!r}. `slidescout runs` lists them.")
 
     def figures(self, run: Run) -> list[Figure]:
-        """A run's result table."""
-        return self._tables.figures(run.run_id)
+        """A run's result table, which is empty if no query is left."""
+        tally = self._tables.tallies().get(run.run_id)
+        if tally is None:
+            return []
+        return list(self._figures_at(run.run_id, tally, run.kind, run.settings["seed"]))
 
     def trials(self, run: Run) -> tuple[Trial, ...]:
-        """What the figures were computed from."""
-        return self._trials_at(run.run_id, self._store.database.revision())
+        """What the figures are computed from."""
+        tally = self._tables.tallies().get(run.run_id)
+        return self._trials_at(run.run_id, tally) if tally else ()
 
     def delete(self, run: Run) -> None:
         """Forget a run."""
         self._tables.delete(run.run_id)
 
-    def _read_trials(self, run_id: str, revision: str) -> tuple[Trial, ...]:
-        return tuple(map(Trial.from_json, self._tables.trials(run_id)))
+    def _as_it_stands(self, run: Run, tallies: Mapping[str, Tally]) -> Run:
+        """The run, with what removals have taken from it in its title and its first note."""
+        tally = tallies[run.run_id]
+        if tally.is_whole:
+            return run
+        left = self._queries_left(run.run_id, tally)
+        note = (
+            f"Every figure is of the {left:,} of {tally.queries:,} queries that name no removed "
+            "slide, in any method's answer. Those are no random sample: start a new run to measure "
+            "the archive as it is. Counts in the other notes are of the whole run."
+        )
+        title = f"{run.title} ({left:,} of {tally.queries:,} left)"
+        notes = [note, *run.notes] if left else [EMPTIED]
+        return replace(run, title=title, notes=notes, lost=tally.queries - left)
+
+    def _count_queries(self, run_id: str, tally: Tally) -> int:
+        if tally.is_whole:
+            return tally.queries
+        return len(self._trials_at(run_id, tally)) // tally.methods
+
+    def _read_trials(self, run_id: str, tally: Tally) -> tuple[Trial, ...]:
+        trials = [Trial.from_json(content) for content in self._tables.trials(run_id)]
+        return tuple(answered_by_all(trials, tally.methods))
+
+    def _compute_figures(self, run_id: str, tally: Tally, kind: RunKind, seed: int) -> list[Figure]:
+        trials = self._trials_at(run_id, tally)
+        if not trials:
+            return []
+        if kind == "calibration":
+            return alpha_figures(trials, seed)
+        splits = [OVERALL] if kind == "sweep" else SPLITS
+        return summarise(trials, seed, splits) + self._tables.costs(run_id)

@@ -1,8 +1,9 @@
 """Reader studies, which raters may leave and resume."""
 
+import re
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +17,19 @@ from engine.evaluation.reader_study import (
     shown_order,
     unblinded,
 )
-from engine.evaluation.trials import Place, Trial
+from engine.evaluation.trials import Place, Trial, patients_numbered
+from engine.naming import folded
 from engine.progress import OnProgress, ignore_progress
+from engine.records import SlideRecord
 from engine.regions.libraries import Libraries
 from engine.store.folder import Store
 from engine.store.runs import Figure
 from engine.store.studies import CaseRow, Rating, Study, StudyTables
+
+NO_CASES_LEFT = "Each case of this study named a slide that has been removed. Draw a new study."
+
+_SHORTEST_NAME = 3
+"""A slide called 1 or A must not forbid "Study 1"."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,9 @@ class Studies:
     ) -> tuple[Study, list[str]]:
         """Draw queries and search for them once, so that every rater sees the same. Gives notes."""
         library = self._libraries.get(settings.embedding_set)
+        _check_title(settings.title, library.snapshot.slides.values())
         cases, notes = draw_cases(library, settings, on_progress)
+        cases = patients_numbered(cases)
         study = Study(
             study_id=uuid.uuid4().hex[:8],
             created_at=time.time(),
@@ -90,7 +100,7 @@ class Studies:
             seed=settings.seed,
         )
         rows = [CaseRow(at, case.slide_ids, case.to_json()) for at, case in enumerate(cases, 1)]
-        self._tables.add(study, rows)
+        self._tables.add(study, rows, library.snapshot.slides)
         return study, notes
 
     def latest(self) -> list[Study]:
@@ -102,6 +112,14 @@ class Studies:
         contents, ratings = self._tables.load(study.study_id)
         cases = {number: Trial.from_json(content) for number, content in contents.items()}
         return StudyState(study, cases, ratings)
+
+    def unfinished(self, rater: str) -> list[Study]:
+        """The studies that this rater has begun and has cases left in, newest first."""
+        return [
+            state.study
+            for state in map(self.state, self.latest())
+            if 0 < len(state.remaining(rater)) < len(state.cases)
+        ]
 
     def rate(self, study: Study, number: int, rater: str, scores: Answers, ranks: Answers) -> None:
         """Store a rater's scores and ranks of a case, given in the order that they were shown."""
@@ -119,3 +137,21 @@ def rater_key(name: str) -> str:
     if not name.strip():
         raise SlideScoutError("A rater needs a name or a code, to resume by. Type one.")
     return " ".join(name.split()).casefold()
+
+
+def _check_title(title: str, slides: Iterable[SlideRecord]) -> None:
+    """A title would keep a name after its slide was removed, and show it to blinded raters."""
+    if title == StudySettings.title:
+        return
+    words = folded(title)
+    for name in (name for slide in slides for name in (slide.slide_id, slide.patient) if name):
+        key = folded(name)
+        if (
+            len(key) >= _SHORTEST_NAME
+            and key in words
+            and re.search(rf"(?<!\w){re.escape(key)}(?!\w)", words)
+        ):
+            raise SlideScoutError(
+                f"The study's title holds {name!r}, which is a slide or a patient of this archive. "
+                "Raters see the title, so leave that out."
+            )

@@ -1,18 +1,25 @@
-"""Finished experiments: their settings, result tables and trials."""
+"""Finished experiments: their settings and trials. Only a trial may name a slide or a label."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from engine.store.database import Database, insert_rows
+from engine.records import SlideRecord
+from engine.store.database import Connection, Database, insert_rows
+from engine.store.measured import still_here
 
 RunKind = Literal["regions", "slides", "calibration", "sweep"]
 
 
 @dataclass(frozen=True)
 class Run:
-    """One experiment. It is `generated` if any slide that it queried shows no real tissue."""
+    """One experiment. It is `generated` if any slide that it queried shows no real tissue.
+
+    `lost` counts the queries that have gone with removed slides.
+    """
 
     run_id: str
     kind: RunKind
@@ -21,6 +28,7 @@ class Run:
     settings: Mapping[str, Any]
     notes: Sequence[str]
     generated: bool
+    lost: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,19 +58,47 @@ class TrialRow:
     content: str
 
 
+@dataclass(frozen=True)
+class Tally:
+    """How many `methods` a run put how many `queries` to, and how many trials are `stored` now."""
+
+    methods: int
+    queries: int
+    stored: int
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no trial has gone."""
+        return self.stored == self.methods * self.queries
+
+
 class RunTables:
-    """A run is written whole, once, and never changed."""
+    """A run is written whole, once. `run_figures` holds only what its trials cannot tell."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, run: Run, figures: Sequence[Figure], trials: Sequence[TrialRow]) -> None:
-        """Record a run."""
+    def add(
+        self,
+        run: Run,
+        costs: Sequence[Figure],
+        trials: Sequence[TrialRow],
+        slides: Mapping[str, SlideRecord],
+    ) -> None:
+        """Record a run, less the trials that name one of its `slides` that has gone since."""
         owner = {"run_id": run.run_id}
+        described = vars(run) | {"settings": json.dumps(run.settings)}
+        del described["lost"]
+        asked = [
+            Figure(method, "overall", "All", "asked", float(count), queries=count)
+            for method, count in Counter(row.method for row in trials).items()
+        ]
         with self._database.write(revises=False) as connection:
-            insert_rows(connection, "runs", [vars(run) | {"settings": json.dumps(run.settings)}])
-            insert_rows(connection, "run_figures", [owner | vars(row) for row in figures])
-            insert_rows(connection, "run_trials", [owner | vars(row) for row in trials])
+            here = still_here(connection, slides)
+            kept = [row for row in trials if here.issuperset(row.slide_ids)]
+            insert_rows(connection, "runs", [described])
+            insert_rows(connection, "run_figures", [owner | vars(row) for row in (*asked, *costs)])
+            insert_rows(connection, "run_trials", [owner | vars(row) for row in kept])
 
     def runs(self) -> list[Run]:
         """Every run, newest first."""
@@ -73,11 +109,23 @@ class RunTables:
             for run_id, kind, finished_at, title, settings, notes, generated in rows
         ]
 
-    def figures(self, run_id: str) -> list[Figure]:
-        """A run's result table, in the order written."""
+    def tallies(self) -> dict[str, Tally]:
+        """Every run's tally, by its id."""
         with self._database.read() as connection:
             rows = connection.execute(
-                "SELECT * EXCLUDE run_id FROM run_figures WHERE run_id = ? ORDER BY rowid", [run_id]
+                "SELECT run_id, count(DISTINCT method), max(queries), "
+                "(SELECT count(*) FROM run_trials t WHERE t.run_id = f.run_id) "
+                "FROM run_figures f GROUP BY run_id"
+            ).fetchall()
+        return {run_id: Tally(*counts) for run_id, *counts in rows}
+
+    def costs(self, run_id: str) -> list[Figure]:
+        """The figures that are of no query, in the order written."""
+        with self._database.read() as connection:
+            rows = connection.execute(
+                "SELECT * EXCLUDE run_id FROM run_figures WHERE run_id = ? AND queries = 0 "
+                "ORDER BY rowid",
+                [run_id],
             ).fetchall()
         return [Figure(*row) for row in rows]
 
@@ -94,3 +142,12 @@ class RunTables:
         with self._database.write(revises=False) as connection:
             for table in ("runs", "run_figures", "run_trials"):
                 connection.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
+
+
+def forget_names_outside_trials(connection: Connection) -> None:
+    """Take out the slide ids and labels that format 1 keeps in notes and result tables."""
+    connection.execute("DELETE FROM run_figures WHERE split_by <> 'overall'")
+    for run_id, notes in connection.execute("SELECT run_id, notes FROM runs").fetchall():
+        plain = [re.sub(r"(?s)(so not read): .*", r"\1: some slides.", note) for note in notes]
+        plain = [re.sub(r"(?s)(patients each), but .*", r"\1.", note) for note in plain]
+        connection.execute("UPDATE runs SET notes = ? WHERE run_id = ?", [plain, run_id])

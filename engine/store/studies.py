@@ -1,9 +1,11 @@
 """Reader studies: their cases and the ratings given so far."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from engine.records import SlideRecord
 from engine.store.database import Database, insert_rows
+from engine.store.measured import still_here
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,16 @@ class StudyTables:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, study: Study, cases: Sequence[CaseRow]) -> None:
-        """Record a new study."""
+    def add(
+        self, study: Study, cases: Sequence[CaseRow], slides: Mapping[str, SlideRecord]
+    ) -> None:
+        """Record a new study, less the cases that name one of its `slides` that has gone since."""
         owner = {"study_id": study.study_id}
         with self._database.write(revises=False) as connection:
+            here = still_here(connection, slides)
+            kept = [case for case in cases if here.issuperset(case.slide_ids)]
             insert_rows(connection, "studies", [vars(study)])
-            insert_rows(connection, "study_cases", [owner | vars(case) for case in cases])
+            insert_rows(connection, "study_cases", [owner | vars(case) for case in kept])
 
     def studies(self) -> list[Study]:
         """Every study, newest first."""

@@ -96,6 +96,52 @@ def test_a_rater_is_blind_must_answer_everything_and_resumes(archive):
     assert labelled(choose(app, "study_view", "Results").metric, "Consistency").value == "1.00"
 
 
+def answer(app):
+    for rank, letter in enumerate("ABCDE", 1):
+        labelled(app.pills, f"Score of {letter}").set_value(7)
+        labelled(app.pills, f"Rank of {letter}").set_value(rank)
+
+
+def test_a_rater_stays_in_their_study_with_their_answers_when_another_is_drawn(archive):
+    studies = archive.experiments.studies
+    first, _ = studies.create(StudySettings("First", cases_a_site=1))
+    app = visit(archive, "reader_study", rater="r")
+    answer(app)
+    second, _ = studies.create(StudySettings("Second", cases_a_site=1))
+    assert "Case 2 of 2" in words(click(app, "Save and go on"))
+    assert [len(studies.state(study).ratings) for study in (first, second)] == [1, 0]
+    assert "Case 2 of 2" in words(visit(archive, "reader_study", rater="r", study=first.study_id))
+
+    app = visit(archive, "reader_study", rater="r")
+    assert "cases left in another study: First" in words(app)
+    assert "Case 2 of 2" in words(click(app, "Open it"))
+    assert "Case 1 of 2" in words(
+        rerun(labelled(app.selectbox, "Study").set_value(second.study_id))
+    )
+    studies.delete(second)
+    assert "has been deleted" in words(rerun(app)) and not app.pills
+    assert "Case 2 of 2" in words(click(app, "Open it"))
+
+
+def test_an_emptied_study_says_so(archive):
+    study, _ = archive.experiments.studies.create(StudySettings(cases_a_site=1))
+    app = visit(archive, "reader_study", rater="r")
+    cases = archive.experiments.studies.state(study).cases.values()
+    archive.remove(sorted({case.query.slide_id for case in cases}))
+    for view in ("Rate", "Results"):
+        shown = words(choose(app, "study_view", view))
+        assert "No case is left" in shown and "Every case is rated" not in shown
+
+
+def test_metrics_says_what_a_removal_took(cohort):
+    run = cohort.experiments.slides(SlideSettings(["mean"], "split"))
+    queries = [trial.query.slide_id for trial in cohort.experiments.runs.trials(run)]
+    cohort.remove(queries[0])
+    assert "took 1 of this run's queries" in words(visit(cohort, "metrics"))
+    cohort.remove(queries[1:])
+    assert "No query is left" in words(visit(cohort, "metrics"))
+
+
 def test_the_models_weakest_site_leads_to_its_wrong_answers(cohort, tmp_path):
     rows = [f"{one.slide_id},{site_of_project(one.label)}" for one in cohort.slides()]
     (tmp_path / "sites.csv").write_text("\n".join(["slide_id,site", *rows]))
@@ -119,9 +165,12 @@ def test_the_models_weakest_site_leads_to_its_wrong_answers(cohort, tmp_path):
 def test_metrics_names_the_weakest_site_of_the_products_own_method(cohort):
     run = cohort.experiments.slides(SlideSettings(["mean"], "leave-one-out"))
     runs = cohort.experiments.runs
-    figures = runs.figures(run)
-    figures += [replace(f, method="auto", value=0.6 if f.subset == "Brain" else 1) for f in figures]
-    runs.save("slides", Measurement("Renamed", run.settings, [], figures, []))
+    trials = [
+        replace(t, method="auto", scores={"mMV@5": 0.6 if t.site == "Brain" else 1})
+        for t in runs.trials(run)
+    ]
+    slides = cohort.store.catalog.snapshot().slides
+    runs.save("slides", Measurement("Renamed", run.settings, trials, [], slides))
     assert "the Search page uses, is Brain: 0.600" in words(visit(cohort, "metrics"))
 
 

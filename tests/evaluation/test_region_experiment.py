@@ -120,7 +120,8 @@ def test_offline_slides_are_noted_and_end_no_run(archive):
         experiments.strides.calibrate(AlphaSettings(scales=[2], samples=2)),
     ):
         assert {trial.query.slide_id for trial in experiments.runs.trials(run)} == {here}
-        assert any(f"not read: {away[0]}" in note for note in run.notes)
+        assert any("not read: 3 of 4 slides" in note for note in run.notes)
+        assert not any(slide_id in str(run.notes) for slide_id in away)
 
 
 def test_a_quick_run_on_many_slides_opens_only_those_it_needs(archive, monkeypatch):

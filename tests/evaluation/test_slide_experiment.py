@@ -101,14 +101,6 @@ def test_a_query_with_nothing_to_find_is_left_out_and_counted(cohort):
     assert any(note.startswith("1 queries had no slide") for note in run.notes)
 
 
-def test_a_removed_slide_leaves_the_trials_but_not_the_figures(cohort):
-    run, figures, trials = measure(cohort, MEAN)
-    cohort.remove("b05")
-    assert cohort.experiments.runs.figures(run) == figures
-    kept = tuple(trial for trial in trials if "b05" not in trial.slide_ids)
-    assert cohort.experiments.runs.trials(run) == kept != trials
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

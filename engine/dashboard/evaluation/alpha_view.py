@@ -7,7 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
-from engine.dashboard.evaluation.run_bar import show_notes
+from engine.dashboard.evaluation.run_bar import show_losses, show_notes
 from engine.evaluation.bounds import PAPER_ALPHA
 from engine.evaluation.figures import OVERALL, result_rows
 from engine.store.runs import Run
@@ -28,6 +28,7 @@ _COLUMNS = {
 
 def show_alpha(archive: Archive, run: Run) -> None:
     """The headline figures, three charts, and the table by site and magnification."""
+    show_losses(run)
     runs = archive.experiments.runs
     rows = result_rows(runs.figures(run))
     overall = next(row for row in rows if row["split_by"] == OVERALL)

@@ -16,9 +16,8 @@ _SIDE = 672
 _METRICS = ("order_quality", "mean_similarity", "consistency")
 
 
-def show_rating(archive: Archive, state: StudyState) -> None:
+def show_rating(archive: Archive, state: StudyState, rater: str) -> None:
     """Ask who is rating, then show their next case."""
-    rater = st.query_params.get("rater", "").strip()
     if not rater:
         _ask_name()
         return
@@ -30,7 +29,13 @@ def show_rating(archive: Archive, state: StudyState) -> None:
         if st.button("Change rater", type="tertiary"):
             del st.query_params["rater"]
             st.rerun()
+    shown = f"case-shown-{state.study.study_id}"
+    if shown in st.session_state and st.session_state.pop(shown) not in state.cases:
+        parts.notice(
+            "The case that you were on has left the study with a removed slide.", "warning"
+        )
     if remaining:
+        st.session_state[shown] = remaining[0].number
         _show_case(archive, state, rater, remaining[0])
     else:
         parts.empty_state("Every case is rated", "Thank you. The charts are under Results.")

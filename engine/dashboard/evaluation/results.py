@@ -17,10 +17,11 @@ from engine.dashboard.evaluation.comparing import (
     show_index_differences,
 )
 from engine.dashboard.evaluation.confusion import show_confusion
-from engine.dashboard.evaluation.run_bar import show_notes
+from engine.dashboard.evaluation.run_bar import show_losses, show_notes
 from engine.dashboard.navigation import go
 from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, figures_of
 from engine.evaluation.region_experiment import compares_indexes
+from engine.services.runs import EMPTIED
 from engine.store.runs import Figure, Run
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
@@ -32,6 +33,10 @@ _CLICKS = "metrics_clicks"
 def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     """The controls, then a chart or a confusion matrix, then tables and notes."""
     figures = [f for f in archive.experiments.runs.figures(run) if tables.meaning(f.metric)]
+    if not figures:
+        parts.empty_state("No query is left", EMPTIED)
+        return
+    show_losses(run)
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
     of_indexes = compares_indexes(run.settings["methods"])
     headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]

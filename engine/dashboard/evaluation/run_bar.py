@@ -48,6 +48,16 @@ def delete_button(noun: str, identity: str, delete: Callable[[], None]) -> None:
         st.button(f"Delete this {noun} for good", on_click=delete, key=f"really-delete-{identity}")
 
 
+def show_losses(run: Run) -> None:
+    """Say above a run's figures that they are of fewer queries than it asked."""
+    if run.lost:
+        parts.notice(
+            f"Removed slides took {run.lost:,} of this run's queries with them. Every figure is of "
+            "the rest. Start a new run to measure the archive as it is.",
+            "warning",
+        )
+
+
 def show_notes(run: Run) -> None:
     """What a reader of the run's figures must know, and how it was set up."""
     parts.heading("How to read this run", level=3)

@@ -10,7 +10,7 @@ from engine.archive import Archive
 from engine.dashboard import job_status, parts
 from engine.dashboard.charts import Chart
 from engine.dashboard.evaluation import tasks
-from engine.dashboard.evaluation.run_bar import choose_run, run_menu, show_notes
+from engine.dashboard.evaluation.run_bar import choose_run, run_menu, show_losses, show_notes
 from engine.dashboard.evaluation.stride_view import apply_button
 from engine.dashboard.evaluation.tables import meaning
 from engine.dashboard.theme import ACCENT
@@ -63,6 +63,7 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
                 width=110,
             ),
         )
+    show_losses(run)
     figures = archive.experiments.runs.figures(run)
     measured = [name for name in _QUALITY if any(f.metric == name for f in figures)]
     for titles, height in (({name: name for name in measured}, 210), (_COSTS, 160)):
