@@ -252,9 +252,10 @@ def test_nothing_is_served_without_the_token_and_signing_out_clears_every_tab(pa
     address = site.server.address
     for path in ("/", "/_stcore/health", "/media/file.csv", "/viewer/viewer.js"):
         assert page.request.get(address + path).status == 401
-    page.goto(site.server.link("/archive?slide=a"))
-    with page.expect_request("**/tile?*") as tile:
-        viewer_canvas(page)
+    with page.expect_response(lambda response: "/pictures/" in response.url) as picture:
+        page.goto(site.server.link("/archive?slide=a"))
+    viewer_canvas(page)
+    assert picture.value.status == 200
     assert page.url == f"{address}/archive?slide=a"
     tab = page.context.new_page()
     tab.goto(page.url)
@@ -263,7 +264,7 @@ def test_nothing_is_served_without_the_token_and_signing_out_clears_every_tab(pa
     button(page, "Sign out").click()
     for shown in (page, tab):
         expect(button(shown, "Sign in")).to_be_visible()
-    assert page.goto(tile.value.url).status == 401
+    assert page.goto(picture.value.url).status == 401
     tab.get_by_label("Address or token").fill(site.server.link())
     button(tab, "Sign in").click()
     viewer_canvas(tab)
