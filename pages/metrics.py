@@ -17,7 +17,7 @@ if "run" in st.query_params:
     show_queries(archive, stored.get(st.query_params["run"]), *bar)
     st.stop()
 
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)
     by_region = (
         st.segmented_control(

@@ -35,7 +35,7 @@ def delete() -> None:
     leave_study()
 
 
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center"):
     with st.container(width=220):
         parts.heading(
             "Reader study", generated=any(slide.generated for slide in archive.collection.slides())
