@@ -17,7 +17,7 @@ if "run" in st.query_params:
     show_queries(archive, stored.get(st.query_params["run"]), *bar)
     st.stop()
 
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)
     by_region = (
         st.segmented_control(
@@ -32,7 +32,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         == "Regions"
     )
     experiment = starting.REGIONS if by_region else starting.SLIDES
-    runs = stored.latest("regions" if by_region else "slides")
+    runs = stored.latest("regions" if by_region else "slides", emptied=True)
     run = run_bar.choose_run(runs) if runs else None
     with title:
         parts.heading("Metrics", generated=bool(run and run.generated))
@@ -42,6 +42,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         run_bar.run_menu(archive, run)
 
 if run:
-    show_results(archive, run, [other for other in runs if other is not run])
+    others = [other for other in stored.latest(run.kind) if other.run_id != run.run_id]
+    show_results(archive, run, others)
 elif not by_region or starting.has_pixels_or_says_so(archive):
     experiment.invite(archive)

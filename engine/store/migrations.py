@@ -71,7 +71,16 @@ def _hold_out(connection: Connection) -> None:
     """)
 
 
+def _unname_runs(connection: Connection) -> None:
+    """Take out the slide ids and labels that format 1 keeps in notes and result tables."""
+    connection.execute("DELETE FROM run_figures WHERE split_by <> 'overall'")
+    for run_id, notes in connection.execute("SELECT run_id, notes FROM runs").fetchall():
+        plain = [re.sub(r"(?s)(so not read): .*", r"\1: some slides.", note) for note in notes]
+        plain = [re.sub(r"(?s)(patients each), but .*", r"\1.", note) for note in plain]
+        connection.execute("UPDATE runs SET notes = ? WHERE run_id = ?", [plain, run_id])
+
+
 MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
-    1: (_trace_slides, _hold_out, _finish_removals),
+    1: (_trace_slides, _hold_out, _unname_runs, _finish_removals),
 }
 """For each older format, the steps that raise it by one."""

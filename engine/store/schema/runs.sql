@@ -8,7 +8,7 @@ CREATE TABLE runs (
     generated BOOLEAN NOT NULL
 );
 
--- A run's result table. It names no slide, so it stays as measured when slides are removed.
+-- What trials cannot tell: how many queries each method was asked, and a sweep's costs.
 CREATE TABLE run_figures (
     run_id VARCHAR NOT NULL,
     method VARCHAR NOT NULL,
