@@ -34,6 +34,12 @@ class Region:
         return tuple((float(x), float(y)) for x, y in landed)
 
 
+def has_area(region: Region) -> bool:
+    """Whether a region is a rectangle at all. A fit to points that coincide gives none."""
+    numbers = region.x, region.y, region.angle, region.width * region.height
+    return all(map(math.isfinite, numbers)) and region.width > 0 and numbers[-1] > 0
+
+
 def whole_region(width: float, height: float) -> Region:
     """All of a slide or image of that size."""
     return Region(width / 2, height / 2, width, height)
@@ -104,10 +110,12 @@ def nearest_region(matrix: Array, size: tuple[float, float]) -> Region:
 
 def shared_area(first: Region, second: Region) -> float:
     """The area that two regions have in common."""
+    if not (has_area(first) and has_area(second)):
+        return 0.0
     return float(Polygon(first.corners).intersection(Polygon(second.corners)).area)
 
 
 def iou(first: Region, second: Region) -> float:
     """Intersection over union of two regions on one slide."""
     shared = shared_area(first, second)
-    return shared / (first.width * first.height + second.width * second.height - shared)
+    return shared and shared / (first.width * first.height + second.width * second.height - shared)

@@ -1,5 +1,6 @@
 """The `dense` method's search: the same tissue first, then similar tissue."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -12,8 +13,9 @@ from engine.records import SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import RegionLibrary
 from engine.regions.locating import Locator
+from engine.regions.panels import Panel, find_panels
 from engine.regions.query import Query
-from engine.regions.results import Hit, MethodResult
+from engine.regions.results import Hit, MethodResult, hit_of_part
 from engine.regions.shortlist import repeats
 from engine.regions.similar import best_view, similar_regions
 from engine.regions.stains import match_image, match_region
@@ -32,18 +34,18 @@ def search_dense(
     """
     with ExitStack() as open_slides:
         locator = Locator(library, query, open_slides)
-        # Every slide is asked first: even a hit that the filters leave out tells the query's zoom.
-        locator.look()
-        same = _admitted(library, locator.confirmed, allowed)
-        if not same and allowed.mean() < 0.5:
-            locator.look(allowed)
-        similar = _similar(library, query, locator, allowed, k)
+        locator.look_among(allowed)
+        if panels := find_panels(locator, allowed):
+            return _search_figure(library, locator, panels, allowed, k)
+        similar = _similar(library, query, locator.places, allowed, k)
         if not locator.confirmed and similar and len(library.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.
             locator.look(_first_slides(library, similar))
             if locator.confirmed:
-                similar = _similar(library, query, locator, allowed, k)
-    same = _admitted(library, locator.confirmed + locator.unchecked, allowed)
+                similar = _similar(library, query, locator.places, allowed, k)
+            elif locator.pieces and (panels := find_panels(locator, allowed)):
+                return _search_figure(library, locator, panels, allowed, k)
+    same = _admitted(library, locator.places, allowed)
     query_mpp = _query_mpp(library, query, locator.confirmed)
     notes = locator.notes + _advice(library, query, query_mpp, locator)
     if in_one_slide and not same and not locator.notes:
@@ -67,16 +69,57 @@ def choose_view(
     return best_view(library, [embed_view(library, query, shrink) for shrink in shrinks], allowed)
 
 
+def _search_figure(
+    library: RegionLibrary, locator: Locator, panels: Sequence[Panel], allowed: Array, k: int
+) -> MethodResult:
+    """Each panel's own tissue, then tissue like each panel's in turn."""
+    query = locator.query
+    found = [
+        [hit_of_part(hit, panel.box, query) for hit in _admitted(library, panel.hits, allowed)]
+        for panel in panels
+    ]
+    hits = sorted(_in_turn(found), key=lambda hit: hit.unchecked)
+    # A panel that was not found has no other answer, so it comes first.
+    waiting = [
+        panel
+        for _, panel in sorted(zip(found, panels, strict=True), key=lambda pair: bool(pair[0]))
+    ]
+    wanted = k - len(hits)
+    similar = []
+    for panel in waiting[: max(0, wanted)]:
+        each = math.ceil(wanted / len(panels)) + len(hits)
+        like = _similar(library, panel.query, panel.hits, allowed, each)
+        similar.append([hit_of_part(hit, panel.box, query) for hit in like])
+    for hit in _in_turn(similar):
+        if not any(o.slide_id == hit.slide_id and repeats(o.region, hit.region) for o in hits):
+            hits.append(hit)
+    notes = list(locator.notes)
+    if missing := sum(not panel.hits for panel in panels):
+        notes.append(f"The tissue in {missing} of the picture's {len(panels)} parts was not found.")
+    scales = [_query_mpp(library, panel.query, _whole(panel.hits)) for panel in panels]
+    known = [scale for scale in scales if scale]
+    shared = len(known) == len(panels) and max(known) < 1.05 * min(known)
+    return MethodResult(tuple(hits[:k]), tuple(notes), known[0] if shared else None)
+
+
+def _in_turn(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
+    return [hit for rank in itertools.zip_longest(*rankings) for hit in rank if hit]
+
+
+def _whole(places: Sequence[Hit]) -> list[Hit]:
+    return [hit for hit in places if hit.same_tissue and hit.part is None]
+
+
 def _similar(
-    library: RegionLibrary, query: Query, locator: Locator, allowed: Array, k: int
+    library: RegionLibrary, query: Query, places: Sequence[Hit], allowed: Array, k: int
 ) -> list[Hit]:
-    taken = _admitted(library, locator.confirmed + locator.unchecked, allowed)
+    taken, confirmed = _admitted(library, places, allowed), _whole(places)
     if len(taken) >= k:
         return []
-    query_mpp = _query_mpp(library, query, locator.confirmed)
-    if query_mpp is None and locator.confirmed:
+    query_mpp = _query_mpp(library, query, confirmed)
+    if query_mpp is None and confirmed:
         # The slide states no scale either, but the hit still tells which of its rungs fits.
-        assumed = ASSUMED_MPP * locator.confirmed[0].region.width / query.size[0]
+        assumed = ASSUMED_MPP * confirmed[0].region.width / query.size[0]
         view = choose_view(library, query, assumed, allowed)
     else:
         view = choose_view(library, query, query_mpp, allowed)

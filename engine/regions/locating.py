@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.geometry import Region, iou, nearest_region
+from engine.geometry import Region, has_area, iou, nearest_region
 from engine.regions.keypoints import Keypoints
 from engine.regions.library import RegionLibrary
+from engine.regions.pieces import Piece, agreeing_piece, pose_around
 from engine.regions.query import Query
-from engine.regions.results import Hit, point_pairs
+from engine.regions.results import Hit, hit_of_part, point_pairs
 from engine.regions.slide_files import open_indexed
 from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints
@@ -19,34 +20,56 @@ _LOOKS = ((288, 60, True), (640, 120, False))
 """The query's side, its keypoints an octave, and whether the index may be hasty."""
 _CHECKS_A_LOOK = 4
 _CONVINCING_MATCHES = 6
+_MATCHES_OF_A_PIECE = 4
 _MOST_COPIES = 50
 
 
 class Locator:
     """Gathers the places that show one query's own tissue.
 
+    `confirmed` places show all of it. `pieces` show a box of it, and their hits refer to that box.
     `unchecked` holds convincing places on slides that cannot be read, and `notes` says why.
     """
 
     def __init__(self, library: RegionLibrary, query: Query, open_slides: ExitStack) -> None:
         self.confirmed: list[Hit] = []
+        self.pieces: list[tuple[Piece, Hit]] = []
         self.unchecked: list[Hit] = []
         self.notes: list[str] = []
         self._library = library
-        self._query = query
+        self.query = query
         self._open_slides = open_slides
         self._slides: dict[int, Slide | None] = {}
         self._keypoints: dict[float, Keypoints] = {}
         self._tried: list[tuple[int, Region]] = []
 
+    @property
+    def places(self) -> list[Hit]:
+        """Every place of the query's own tissue, surest first."""
+        parts = [hit_of_part(hit, piece.box, self.query) for piece, hit in self.pieces]
+        return self.confirmed + parts + self.unchecked
+
+    def for_part(self, query: Query) -> "Locator":
+        """A locator for a part of the query, which shares this one's open slides and notes."""
+        part = Locator(self._library, query, self._open_slides)
+        part._slides, part.notes = self._slides, self.notes
+        return part
+
+    def look_among(self, allowed: Array) -> None:
+        """Search every slide first: even a hit that the filters leave out tells the zoom."""
+        self.look()
+        admitted = any(allowed[self._library.positions[hit.slide_id]] for hit in self.confirmed)
+        if not admitted and allowed.mean() < 0.5:
+            self.look(allowed)
+
     def look(self, allowed: Array | None = None) -> None:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
         before = len(self.confirmed)
         for largest, per_octave, quick in _LOOKS:
-            side = min(largest, 2 * self._query.side)
+            side = min(largest, 2 * self.query.side)
             if side not in self._keypoints:
-                self._keypoints[side] = query_keypoints(self._query, side, per_octave)
-            self._check(propose(self._library, self._query, self._keypoints[side], allowed, quick))
+                self._keypoints[side] = query_keypoints(self.query, side, per_octave)
+            self._check(propose(self._library, self.query, self._keypoints[side], allowed, quick))
             if len(self.confirmed) > before:
                 return
 
@@ -58,8 +81,8 @@ class Locator:
             found = len(self.confirmed) - before
             if misses == _CHECKS_A_LOOK or found == _MOST_COPIES or (found and not convincing):
                 return
-            guess = nearest_region(proposal.matrix, self._query.size)
-            if self._is_new(proposal.position, guess):
+            guess = nearest_region(proposal.matrix, self.query.size)
+            if has_area(guess) and self._is_new(proposal.position, guess):
                 self._tried.append((proposal.position, guess))
                 misses += not self._confirm(proposal, guess, convincing)
 
@@ -72,7 +95,7 @@ class Locator:
 
     def _confirm(self, proposal: Proposal, guess: Region, convincing: bool) -> bool:
         record = self._library.slides[proposal.position]
-        matches = point_pairs(proposal.query_points * self._query.shrink, proposal.slide_points)
+        matches = point_pairs(proposal.query_points * self.query.shrink, proposal.slide_points)
         slide = self._open(proposal.position)
         if slide is None:
             if convincing:
@@ -80,11 +103,29 @@ class Locator:
                 hit = Hit(record.slide_id, guess, score, matches=matches, unchecked=True)
                 self.unchecked.append(hit)
             return False
-        alignment = verify(self._query, slide, record.mpp, proposal.matrix)
-        if alignment is None or _is_among(record.slide_id, alignment.region, self.confirmed):
+        alignment = verify(self.query, slide, record.mpp, proposal.matrix)
+        if alignment is None or not alignment.throughout:
+            return self._confirm_piece(proposal, slide, alignment and alignment.matrix)
+        if _is_among(record.slide_id, alignment.region, self.confirmed):
             return False
         hit = Hit(record.slide_id, alignment.region, alignment.correlation, True, matches)
         self.confirmed = sorted([*self.confirmed, hit], key=lambda hit: -hit.score)
+        return True
+
+    def _confirm_piece(self, proposal: Proposal, slide: Slide, matrix: Array | None) -> bool:
+        record, points = self._library.slides[proposal.position], proposal.query_points
+        if matrix is None and len(points) >= _MATCHES_OF_A_PIECE:
+            matrix = pose_around(self.query, slide, record.mpp, proposal.matrix, points)
+        piece = None if matrix is None else agreeing_piece(self.query, slide, record.mpp, matrix)
+        if piece is None or _is_among(record.slide_id, piece.alignment.region, self.places):
+            return False
+        points = points - piece.box[:2]
+        inside = ((points >= 0) & (points <= piece.box[2:])).all(axis=1)
+        matches = point_pairs(points[inside], proposal.slide_points[inside])
+        hit = Hit(
+            record.slide_id, piece.alignment.region, piece.alignment.correlation, True, matches
+        )
+        self.pieces.append((piece, hit))
         return True
 
     def _open(self, position: int) -> Slide | None:

@@ -8,9 +8,12 @@ import numpy as np
 
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
-from engine.geometry import Region
+from engine.geometry import Region, has_area
 from engine.slides.screenshots import tissue_pixels, usable_pixels
 from engine.slides.slide import Slide
+
+Box = tuple[int, int, int, int]
+"""Left, top, width and height, in an image's pixels."""
 
 _SMALLEST_SIDE = 32
 _LONGEST_SIDE = 2048
@@ -46,6 +49,18 @@ class Query:
         """Pixels of the image as given, to one of `pixels`."""
         return self.given_size[0] / self.size[0]
 
+    def crop(self, box: Box) -> "Query":
+        """A box of `pixels` as a query of its own."""
+        cut = box_slices(box)
+        layers = self.pixels[cut], self.grey[cut], self.usable[cut], self.tissue[cut]
+        return Query(*layers, self.mpp, box[2:])
+
+
+def box_slices(box: Box) -> tuple[slice, slice]:
+    """The rows and columns of a box."""
+    left, top, width, height = box
+    return slice(top, top + height), slice(left, left + width)
+
 
 def prepare_query(image: Pixels, name: str, mpp: float | None) -> Query:
     """Find the tissue in an image, or say why it cannot be searched for."""
@@ -67,7 +82,7 @@ def prepare_query(image: Pixels, name: str, mpp: float | None) -> Query:
 def region_image(slide: Slide, region: Region) -> Pixels:
     """A region's pixels, at a size that suits a query."""
     sides = (region.width, region.height)
-    if not (np.isfinite([region.x, region.y, region.angle, *sides]).all() and min(sides) > 0):
+    if not has_area(region):
         raise SlideScoutError(f"{region} is no rectangle. Give it a width and height above zero.")
     corners = np.array(region.corners)
     if np.any(corners.max(axis=0) <= 0) or np.any(

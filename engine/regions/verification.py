@@ -6,11 +6,20 @@ import cv2
 import numpy as np
 
 from engine.arrays import Array
-from engine.geometry import Region, nearest_region, placement, transform_points, translation
+from engine.geometry import (
+    Region,
+    has_area,
+    nearest_region,
+    placement,
+    transform_points,
+    translation,
+)
+from engine.regions.agreement import DIFFERS, agreement_map
 from engine.regions.query import Query, resized, shrunk_size
 from engine.slides.slide import Slide
 
 _ALIGNED_SIDE = 176
+_COMPARED_SIDE = 256
 _PADDING = 0.12
 _DETAIL_SIDE = 160
 _DETAIL_MPP = 2.0
@@ -22,14 +31,21 @@ _SIGNIFICANT = 32.0
 
 @dataclass(frozen=True)
 class Alignment:
-    """Where the query lies, and how well fine detail correlates there."""
+    """Where the query lies, and how well fine detail agrees there: in all, and spot by spot."""
 
     region: Region
     correlation: float
+    matrix: Array
+    agreement: Array
+
+    @property
+    def throughout(self) -> bool:
+        """Whether no part of the query shows something else."""
+        return not (self.agreement == DIFFERS).any()
 
 
 def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -> Alignment | None:
-    """Align the query from a first guess. None unless the pixels show the very same tissue."""
+    """Align the query from a first guess. None unless most of it is the very same tissue."""
     guess = nearest_region(matrix, query.size)
     if not _is_plausible(guess, slide):
         return None
@@ -39,7 +55,7 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
     aligned = _align(query, slide, guess, shrunk_size(query.size, shrink))
     if aligned is None:
         return None
-    matrix, correlation, compared = aligned
+    matrix, correlation, compared, agreement = aligned
     region = nearest_region(matrix, query.size)
     if correlation < _AGREEING or not _is_plausible(region, slide):
         return None
@@ -52,7 +68,25 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
         correlation = (correlation + closer) / 2
     if correlation * np.sqrt(compared) < _SIGNIFICANT:
         return None
-    return Alignment(region, correlation)
+    return Alignment(region, correlation, matrix, agreement)
+
+
+def compare(query: Query, slide: Slide, matrix: Array) -> Array:
+    """The `agreement_map` of all of the query, laid on the slide at `matrix`."""
+    region = nearest_region(matrix, query.size)
+    if not _is_plausible(region, slide):
+        return np.zeros((1, 1), np.int8)
+    shrink = max(1.0, query.size[0] / region.width, query.side / _COMPARED_SIDE)
+    size = shrunk_size(query.size, shrink)
+    seen = cv2.cvtColor(slide.read_region(region, size), cv2.COLOR_RGB2GRAY)
+    # A region is a rectangle, and the matrix may also stretch or tilt.
+    warp = (
+        np.linalg.inv(placement(region, size)) @ matrix @ np.diag([*np.divide(query.size, size), 1])
+    )
+    warp = translation(-0.5, -0.5) @ warp @ translation(0.5, 0.5)
+    usable = _eroded(resized(query.usable, size))
+    wanted = texture(resized(query.grey, size), usable)
+    return agreement_map(wanted, _warped(texture(seen), warp, size), usable)
 
 
 def texture(grey: Array, valid: Array | None = None) -> Array:
@@ -70,6 +104,8 @@ def texture(grey: Array, valid: Array | None = None) -> Array:
 
 
 def _is_plausible(region: Region, slide: Slide) -> bool:
+    if not has_area(region):
+        return False
     sides = sorted((region.width, region.height))
     inside = -sides[1] < region.x < slide.width + sides[1]
     inside &= -sides[1] < region.y < slide.height + sides[1]
@@ -78,8 +114,8 @@ def _is_plausible(region: Region, slide: Slide) -> bool:
 
 def _align(
     query: Query, slide: Slide, guess: Region, size: tuple[int, int]
-) -> tuple[Array, float, int] | None:
-    """The refined matrix, the correlation there, and the number of tissue pixels compared."""
+) -> tuple[Array, float, int, Array] | None:
+    """The refined matrix, its correlation, the tissue pixels compared, and where they agree."""
     pad = round(_PADDING * np.sqrt(size[0] * size[1]))
     padded = (size[0] + 2 * pad, size[1] + 2 * pad)
     zoom = guess.width / size[0]
@@ -119,7 +155,8 @@ def _align(
     # OpenCV counts from pixel centres, and regions from pixel corners.
     from_query = translation(-0.5, -0.5) @ np.diag([*np.divide(size, query.size), 1.0])
     matrix = placement(around, padded) @ translation(0.5, 0.5) @ best @ from_query
-    return matrix, correlation, int(compared.sum())
+    agreement = agreement_map(wanted, _warped(found, best, size), usable)
+    return matrix, correlation, int(compared.sum()), agreement
 
 
 def _ecc(wanted: Array, found: Array, usable: Array, start: Array, motion: int) -> Array | None:
@@ -138,10 +175,13 @@ def _ecc(wanted: Array, found: Array, usable: Array, start: Array, motion: int) 
     return refined if np.abs(moved).max() < 0.25 * max(wanted.shape) else None
 
 
+def _warped(found: Array, warp: Array, size: tuple[int, ...]) -> Array:
+    return cv2.warpPerspective(found, warp, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+
+
 def _correlation(wanted: Array, found: Array, warp: Array, compared: Array) -> float:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     first = wanted[compared]
-    second = cv2.warpPerspective(found, warp, wanted.shape[::-1], flags=flags)[compared]
+    second = _warped(found, warp, wanted.shape[::-1])[compared]
     first, second = first - first.mean(), second - second.mean()
     return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
 

@@ -160,8 +160,9 @@ def _fit(matches: _Matches, group: Array, query_side: float) -> tuple[Proposal, 
         explained = rows[alike & (error < tolerance * query_side * abs(gain))]
         # SIFT repeats a point for each of its orientations; a point votes once.
         explained = explained[np.unique(matches.query[explained], return_index=True)[1]]
-        if len(explained) < 2:
-            inliers = explained
+        # Points of the query that all match one point of the slide would fit a pose of no size.
+        if len(np.unique(matches.slide[explained])) < 2:
+            inliers = explained[:1]
             break
         inliers = explained
     else:
