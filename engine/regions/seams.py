@@ -81,6 +81,9 @@ def _abruptness(image: Array) -> tuple[Array, Array]:
     # JPEG's blocks and enlarged pixels step too, but they do so again on both sides.
     beside = np.zeros((1, 2 * _NEARBY + 1), np.uint8)
     beside[:, : _NEARBY - 1] = 1
-    before, after = (cv2.dilate(step, side) for side in (beside, beside[:, ::-1].copy()))
-    usual = np.maximum(median_filter(step, (1, _NEARBY - 1)), np.minimum(before, after).clip(0))
+    before, after = (
+        cv2.dilate(step, side, borderType=cv2.BORDER_REFLECT)
+        for side in (beside, beside[:, ::-1].copy())
+    )
+    usual = np.maximum(median_filter(step, (1, _NEARBY - 1)), np.minimum(before, after))
     return (step + _NOISE) / (usual + _NOISE), np.maximum(step, usual) < _NOISE

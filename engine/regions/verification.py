@@ -1,6 +1,6 @@
 """Checking a proposal against the slide's pixels, and making its rectangle exact."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -45,7 +45,11 @@ class Alignment:
 
 
 def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -> Alignment | None:
-    """Align the query from a first guess. None unless most of it is the very same tissue."""
+    """Align the query from a first guess. None if the pixels do not agree.
+
+    Only an alignment that agrees `throughout` is proof of the same tissue. Any other is a pose
+    from which to check a part.
+    """
     guess = nearest_region(matrix, query.size)
     if not _is_plausible(guess, slide):
         return None
@@ -59,6 +63,9 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
     region = nearest_region(matrix, query.size)
     if correlation < _AGREEING or not _is_plausible(region, slide):
         return None
+    alignment = Alignment(region, correlation, matrix, agreement)
+    if not alignment.throughout:
+        return alignment
     # Neighbouring sections agree in outline. Only the same section agrees in its nuclei.
     detail = max(finest, _DETAIL_MPP / (slide_mpp or _DETAIL_MPP) * query.size[0] / region.width)
     if shrink > 1.5 * detail:
@@ -68,7 +75,7 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
         correlation = (correlation + closer) / 2
     if correlation * np.sqrt(compared) < _SIGNIFICANT:
         return None
-    return Alignment(region, correlation, matrix, agreement)
+    return replace(alignment, correlation=correlation)
 
 
 def compare(query: Query, slide: Slide, matrix: Array) -> Array:

@@ -53,3 +53,9 @@ def test_iou_of_a_slide_along_the_own_axis(seed):
 
 def test_iou_of_a_square_and_its_eighth_turn():
     assert iou(Region(0, 0, 2, 2), Region(0, 0, 2, 2, 45)) == pytest.approx(math.sqrt(0.5))
+
+
+@pytest.mark.parametrize("size", [0, -3, math.nan, math.inf])
+def test_what_is_no_rectangle_overlaps_nothing(size):
+    nothing = Region(5, 5, size, size)
+    assert iou(nothing, nothing) == iou(nothing, Region(5, 5, 4, 4)) == 0
