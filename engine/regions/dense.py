@@ -16,7 +16,7 @@ from engine.regions.locating import Locator
 from engine.regions.panels import Panel, find_panels
 from engine.regions.query import Query
 from engine.regions.results import Hit, MethodResult, hit_of_part
-from engine.regions.shortlist import repeats
+from engine.regions.shortlist import repeats_any
 from engine.regions.similar import best_view, similar_regions
 from engine.regions.stains import match_image, match_region
 from engine.regions.views import QueryView, embed_view, shrink_for_scale, shrinks_for_unknown_scale
@@ -36,7 +36,7 @@ def search_dense(
         locator = Locator(library, query, open_slides)
         locator.look_among(allowed)
         if panels := find_panels(locator, allowed):
-            return _search_figure(library, locator, panels, allowed, k)
+            return _search_figure(library, locator, panels, allowed, k, in_one_slide)
         similar = _similar(library, query, locator.places, allowed, k)
         if not locator.confirmed and similar and len(library.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.
@@ -44,16 +44,14 @@ def search_dense(
             if locator.confirmed:
                 similar = _similar(library, query, locator.places, allowed, k)
             elif locator.pieces and (panels := find_panels(locator, allowed)):
-                return _search_figure(library, locator, panels, allowed, k)
+                return _search_figure(library, locator, panels, allowed, k, in_one_slide)
     same = _admitted(library, locator.places, allowed)
     query_mpp = _query_mpp(library, query, locator.confirmed)
     notes = locator.notes + _advice(library, query, query_mpp, locator)
     if in_one_slide and not same and not locator.notes:
         record = library.slides[int(allowed.argmax())]
         section, note = _on_section(library, query, record, locator.confirmed)
-        similar = section + [
-            hit for hit in similar if not any(repeats(hit.region, s.region) for s in section)
-        ]
+        similar = section + [hit for hit in similar if not repeats_any(hit, section)]
         notes = [note]
     return MethodResult(tuple((same + similar)[:k]), tuple(notes), query_mpp)
 
@@ -70,32 +68,40 @@ def choose_view(
 
 
 def _search_figure(
-    library: RegionLibrary, locator: Locator, panels: Sequence[Panel], allowed: Array, k: int
+    library: RegionLibrary,
+    locator: Locator,
+    panels: Sequence[Panel],
+    allowed: Array,
+    k: int,
+    in_one_slide: bool,
 ) -> MethodResult:
     """Each panel's own tissue, then tissue like each panel's in turn."""
-    query = locator.query
-    found = [
-        [hit_of_part(hit, panel.box, query) for hit in _admitted(library, panel.hits, allowed)]
-        for panel in panels
-    ]
+
+    def in_figure(panel: Panel, hits: Sequence[Hit]) -> list[Hit]:
+        return [hit_of_part(hit, panel.box, locator.query) for hit in hits]
+
+    found = [in_figure(panel, _admitted(library, panel.hits, allowed)) for panel in panels]
     hits = sorted(_in_turn(found), key=lambda hit: hit.unchecked)
-    # A panel that was not found has no other answer, so it comes first.
-    waiting = [
-        panel
-        for _, panel in sorted(zip(found, panels, strict=True), key=lambda pair: bool(pair[0]))
-    ]
-    wanted = k - len(hits)
-    similar = []
-    for panel in waiting[: max(0, wanted)]:
-        each = math.ceil(wanted / len(panels)) + len(hits)
-        like = _similar(library, panel.query, panel.hits, allowed, each)
-        similar.append([hit_of_part(hit, panel.box, query) for hit in like])
-    for hit in _in_turn(similar):
-        if not any(o.slide_id == hit.slide_id and repeats(o.region, hit.region) for o in hits):
-            hits.append(hit)
     notes = list(locator.notes)
     if missing := sum(not panel.hits for panel in panels):
         notes.append(f"The tissue in {missing} of the picture's {len(panels)} parts was not found.")
+
+    similar, wanted, sections = [], max(0, k - len(hits)), in_one_slide and not hits
+    # A panel that was not found has no other answer, so it comes first.
+    for panel in sorted(panels, key=lambda panel: bool(panel.hits))[:wanted]:
+        each = math.ceil(wanted / len(panels)) + len(hits) + len(panels)
+        like = _similar(library, panel.query, panel.hits, allowed, each)
+        if sections and not locator.notes:
+            record = library.slides[int(allowed.argmax())]
+            section, note = _on_section(library, panel.query, record, _whole(panel.hits))
+            like = section + like
+            if not similar:  # The note speaks of the first hit.
+                notes.append(note)
+        similar.append(in_figure(panel, like))
+    for hit in _in_turn(similar):
+        if not repeats_any(hit, hits):
+            hits.append(hit)
+
     scales = [_query_mpp(library, panel.query, _whole(panel.hits)) for panel in panels]
     known = [scale for scale in scales if scale]
     shared = len(known) == len(panels) and max(known) < 1.05 * min(known)

@@ -11,6 +11,7 @@ from engine.regions.library import RegionLibrary
 from engine.regions.pieces import Piece, agreeing_piece, pose_around
 from engine.regions.query import Query
 from engine.regions.results import Hit, hit_of_part, point_pairs
+from engine.regions.shortlist import repeats_any
 from engine.regions.slide_files import open_indexed
 from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints
@@ -46,7 +47,11 @@ class Locator:
     @property
     def places(self) -> list[Hit]:
         """Every place of the query's own tissue, surest first."""
-        parts = [hit_of_part(hit, piece.box, self.query) for piece, hit in self.pieces]
+        parts = [
+            hit_of_part(hit, piece.box, self.query)
+            for piece, hit in self.pieces
+            if not repeats_any(hit, self.confirmed)
+        ]
         return self.confirmed + parts + self.unchecked
 
     def for_part(self, query: Query) -> "Locator":

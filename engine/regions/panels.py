@@ -101,7 +101,9 @@ class _Figure:
 
     def _query(self, box: Box) -> Query | None:
         try:
-            return prepare_query(self._pixels[box_slices(box)].copy(), "A panel", None)
+            return prepare_query(
+                self._pixels[box_slices(box)].copy(), "A panel", self._locator.query.mpp
+            )
         except SlideScoutError:  # A blank: a wide gutter, or the paper round the panels.
             return None
 

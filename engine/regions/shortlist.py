@@ -43,6 +43,11 @@ class Shortlist:
         return sorted((hit for _, hit in spread), key=lambda hit: -hit.score)
 
 
+def repeats_any(hit: Hit, others: Sequence[Hit]) -> bool:
+    """Whether a hit shows much of the same place as one of the others."""
+    return any(one.slide_id == hit.slide_id and repeats(hit.region, one.region) for one in others)
+
+
 def repeats(first: Region, second: Region) -> bool:
     """Whether two regions on one slide show much of the same place."""
     reach = math.hypot(first.width, first.height) + math.hypot(second.width, second.height)

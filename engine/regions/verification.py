@@ -93,7 +93,7 @@ def compare(query: Query, slide: Slide, matrix: Array) -> Array:
     warp = translation(-0.5, -0.5) @ warp @ translation(0.5, 0.5)
     usable = _eroded(resized(query.usable, size))
     wanted = texture(resized(query.grey, size), usable)
-    return agreement_map(wanted, _warped(texture(seen), warp, size), usable)
+    return agreement_map(query, wanted, _warped(texture(seen), warp, size), usable)
 
 
 def texture(grey: Array, valid: Array | None = None) -> Array:
@@ -162,7 +162,7 @@ def _align(
     # OpenCV counts from pixel centres, and regions from pixel corners.
     from_query = translation(-0.5, -0.5) @ np.diag([*np.divide(size, query.size), 1.0])
     matrix = placement(around, padded) @ translation(0.5, 0.5) @ best @ from_query
-    agreement = agreement_map(wanted, _warped(found, best, size), usable)
+    agreement = agreement_map(query, wanted, _warped(found, best, size), usable)
     return matrix, correlation, int(compared.sum()), agreement
 
 

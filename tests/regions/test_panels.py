@@ -100,6 +100,32 @@ def test_an_inset_is_found_in_a_picture_from_outside(cohort_archive):
     assert_shows(same, panels[1])
 
 
+@pytest.mark.parametrize("shade", [0, 110, 255])
+def test_a_box_laid_over_the_tissue_is_left_out(cohort_archive, shade):
+    panel, cover = ("colon-1", (0, 0, 600, 500), 10, 1), (380, 290, 200, 190)
+    image = figure([panel])
+    image[box_slices(cover)] = shade
+    (hit,) = cohort_archive.search(image, k=1).hits
+    assert_shows(hit, panel, least=0.55)
+    assert overlap(hit.part, cover) == 0
+
+
+def test_a_fluorescent_panel_is_not_taken_for_a_frame(cohort_archive):
+    panels = [("colon-1", (0, 0, 500, 400), 10, 1), (OUTSIDER, (500, 0, 300, 400), 0, 1)]
+    image = figure(panels)
+    nuclei = (150 - image[:, 500:, 1].astype(int)).clip(0, 80)
+    image[:, 500:] = nuclei[..., None] * (0, 1, 3)
+    assert_shows(cohort_archive.search(image, k=1).hits[0], panels[0])
+
+
+def test_a_named_slide_is_searched_for_each_panel(cohort_archive):
+    panels = [("colon-1", (0, 0, 300, 300), 0, 1), ("node-1", (310, 0, 300, 300), 0, 1)]
+    result = cohort_archive.search(figure(panels), in_slide="colon-2", k=4)
+    assert [(hit.slide_id, hit.same_tissue) for hit in result.hits] == [("colon-2", False)] * 4
+    assert len({hit.part for hit in result.hits}) == 2
+    assert "not found on colon-2" in result.notes[0]
+
+
 def test_filters_hold_for_every_panel(cohort_archive):
     panels = [("colon-1", (0, 0, 400, 400), 0, 1), ("node-1", (410, 0, 400, 400), 0, 1)]
     hits = cohort_archive.search(figure(panels), exclude_patient="007").hits
