@@ -96,13 +96,17 @@ def figures(
         gutter = _GUTTERS[number % len(_GUTTERS)]
         gap = 0 if gutter is None else int(rng.integers(3, 20))
         boxes = _layout(kind, gap, rng)
-        chosen = [slides[rng.integers(len(slides))]] if kind == "one slide" else slides
-        sources = region_queries(archive.store, chosen, "altered", len(boxes), rng.integers(2**30))
+        chosen = [slides[int(rng.integers(len(slides)))]] if kind == "one slide" else slides
+        sources = region_queries(
+            archive.store, chosen, "altered", len(boxes), int(rng.integers(2**30))
+        )
         outsider = {"covered": 1, "one outsider": rng.integers(len(boxes))}.get(kind)
         width, height = np.max([np.add(b[:2], b[2:]) for b in boxes], axis=0)
         image, shown = np.full((height, width, 3), gutter or 0, np.uint8), []
         for position, (place, source) in enumerate(zip(boxes, sources, strict=True)):
-            pixels = load_image(rng.choice(outsiders)) if position == outsider else source.image
+            pixels = source.image
+            if position == outsider:
+                pixels = load_image(outsiders[int(rng.integers(len(outsiders)))])
             zoom = max(np.divide(place[2:], pixels.shape[1::-1]))
             size = np.ceil(np.multiply(pixels.shape[1::-1], zoom)).astype(int).tolist()
             pixels = resized(pixels, (size[0], size[1]))

@@ -35,7 +35,7 @@ def agreement_map(query: Query, wanted: Array, found: Array, usable: Array) -> A
     textured = (own >= _QUERY_TEXTURED * total) | (slide >= _SLIDE_TEXTURED * total)
     # On glass, a mark's texture spreads as far as the window does.
     textured = usable & (cv2.erode(textured.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0)
-    unlike = (textured & (correlation < _UNLIKE)).astype(np.uint8)
+    unlike: Array = (textured & (correlation < _UNLIKE)).astype(np.uint8)
     unlike = cv2.morphologyEx(unlike, cv2.MORPH_OPEN, np.ones((_NARROWEST,) * 2, np.uint8))
     _, patches, stats, _ = cv2.connectedComponentsWithStats(unlike)
     large = stats[:, cv2.CC_STAT_AREA] >= _LEAST_SHARE * usable.sum()
@@ -70,12 +70,12 @@ def _stained_patches(pixels: Pixels, mask: Array) -> Array:
     stained = (brightest - darkest > _COLOURED) & (spots > _COLOURED)
     areas = stats[:, cv2.CC_STAT_AREA]
     strewn = np.bincount(patches[stained], minlength=count) > _STAINED_SHARE * areas
-    return np.asarray(strewn & (areas >= _LEAST_COVER * mask.size))[patches]
+    return np.asarray(strewn & (areas >= _LEAST_COVER * mask.size))[patches.astype(int)]
 
 
 def best_box(wanted: Array, barred: Array, size: tuple[int, int]) -> Box:
     """The box of a `size` image that holds most of one mask, and next to none of the other."""
-    worth = np.where(barred, -12, np.where(wanted, 1, 0.02)).astype(np.float32)
+    worth: Array = np.where(barred, -12, np.where(wanted, 1, 0.02)).astype(np.float32)
     columns, rows = min(_GRID, worth.shape[1]), min(_GRID, worth.shape[0])
     worth = cv2.resize(worth, (columns, rows), interpolation=cv2.INTER_AREA)
     sums = cv2.integral(worth)

@@ -86,7 +86,8 @@ def _search_figure(
     if missing := sum(not panel.hits for panel in panels):
         notes.append(f"The tissue in {missing} of the picture's {len(panels)} parts was not found.")
 
-    similar, wanted, sections = [], max(0, k - len(hits)), in_one_slide and not hits
+    similar: list[list[Hit]] = []
+    wanted, sections = max(0, k - len(hits)), in_one_slide and not hits
     # A panel that was not found has no other answer, so it comes first.
     for panel in sorted(panels, key=lambda panel: bool(panel.hits))[:wanted]:
         each = math.ceil(wanted / len(panels)) + len(hits) + len(panels)

@@ -110,7 +110,7 @@ class Locator:
             return False
         alignment = verify(self.query, slide, record.mpp, proposal.matrix)
         if alignment is None or not alignment.throughout:
-            return self._confirm_piece(proposal, slide, alignment and alignment.matrix)
+            return self._confirm_piece(proposal, slide, alignment.matrix if alignment else None)
         if _is_among(record.slide_id, alignment.region, self.confirmed):
             return False
         hit = Hit(record.slide_id, alignment.region, alignment.correlation, True, matches)
