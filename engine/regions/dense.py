@@ -1,5 +1,6 @@
 """The `dense` method's search: the same tissue first, then similar tissue."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -12,9 +13,10 @@ from engine.records import SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 from engine.regions.library import RegionLibrary
 from engine.regions.locating import Locator
+from engine.regions.panels import Panel, find_panels
 from engine.regions.query import Query
-from engine.regions.results import Hit, MethodResult
-from engine.regions.shortlist import repeats
+from engine.regions.results import Hit, MethodResult, hit_of_part
+from engine.regions.shortlist import repeats_any
 from engine.regions.similar import best_view, similar_regions
 from engine.regions.stains import match_image, match_region
 from engine.regions.views import QueryView, embed_view, shrink_for_scale, shrinks_for_unknown_scale
@@ -32,26 +34,24 @@ def search_dense(
     """
     with ExitStack() as open_slides:
         locator = Locator(library, query, open_slides)
-        # Every slide is asked first: even a hit that the filters leave out tells the query's zoom.
-        locator.look()
-        same = _admitted(library, locator.confirmed, allowed)
-        if not same and allowed.mean() < 0.5:
-            locator.look(allowed)
-        similar = _similar(library, query, locator, allowed, k)
+        locator.look_among(allowed)
+        if panels := find_panels(locator, allowed):
+            return _search_figure(library, locator, panels, allowed, k, in_one_slide)
+        similar = _similar(library, query, locator.places, allowed, k)
         if not locator.confirmed and similar and len(library.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.
             locator.look(_first_slides(library, similar))
             if locator.confirmed:
-                similar = _similar(library, query, locator, allowed, k)
-    same = _admitted(library, locator.confirmed + locator.unchecked, allowed)
+                similar = _similar(library, query, locator.places, allowed, k)
+            elif locator.pieces and (panels := find_panels(locator, allowed)):
+                return _search_figure(library, locator, panels, allowed, k, in_one_slide)
+    same = _admitted(library, locator.places, allowed)
     query_mpp = _query_mpp(library, query, locator.confirmed)
     notes = locator.notes + _advice(library, query, query_mpp, locator)
     if in_one_slide and not same and not locator.notes:
         record = library.slides[int(allowed.argmax())]
         section, note = _on_section(library, query, record, locator.confirmed)
-        similar = section + [
-            hit for hit in similar if not any(repeats(hit.region, s.region) for s in section)
-        ]
+        similar = section + [hit for hit in similar if not repeats_any(hit, section)]
         notes = [note]
     return MethodResult(tuple((same + similar)[:k]), tuple(notes), query_mpp)
 
@@ -67,16 +67,66 @@ def choose_view(
     return best_view(library, [embed_view(library, query, shrink) for shrink in shrinks], allowed)
 
 
+def _search_figure(
+    library: RegionLibrary,
+    locator: Locator,
+    panels: Sequence[Panel],
+    allowed: Array,
+    k: int,
+    in_one_slide: bool,
+) -> MethodResult:
+    """Each panel's own tissue, then tissue like each panel's in turn."""
+
+    def in_figure(panel: Panel, hits: Sequence[Hit]) -> list[Hit]:
+        return [hit_of_part(hit, panel.box, locator.query) for hit in hits]
+
+    found = [in_figure(panel, _admitted(library, panel.hits, allowed)) for panel in panels]
+    hits = sorted(_in_turn(found), key=lambda hit: hit.unchecked)
+    notes = list(locator.notes)
+    if missing := sum(not panel.hits for panel in panels):
+        notes.append(f"The tissue in {missing} of the picture's {len(panels)} parts was not found.")
+
+    similar: list[list[Hit]] = []
+    wanted, sections = max(0, k - len(hits)), in_one_slide and not hits
+    # A panel that was not found has no other answer, so it comes first.
+    for panel in sorted(panels, key=lambda panel: bool(panel.hits))[:wanted]:
+        each = math.ceil(wanted / len(panels)) + len(hits) + len(panels)
+        like = _similar(library, panel.query, panel.hits, allowed, each)
+        if sections and not locator.notes:
+            record = library.slides[int(allowed.argmax())]
+            section, note = _on_section(library, panel.query, record, _whole(panel.hits))
+            like = section + like
+            if not similar:  # The note speaks of the first hit.
+                notes.append(note)
+        similar.append(in_figure(panel, like))
+    for hit in _in_turn(similar):
+        if not repeats_any(hit, hits):
+            hits.append(hit)
+
+    scales = [_query_mpp(library, panel.query, _whole(panel.hits)) for panel in panels]
+    known = [scale for scale in scales if scale]
+    shared = len(known) == len(panels) and max(known) < 1.05 * min(known)
+    return MethodResult(tuple(hits[:k]), tuple(notes), known[0] if shared else None)
+
+
+def _in_turn(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
+    return [hit for rank in itertools.zip_longest(*rankings) for hit in rank if hit]
+
+
+def _whole(places: Sequence[Hit]) -> list[Hit]:
+    return [hit for hit in places if hit.same_tissue and hit.part is None]
+
+
 def _similar(
-    library: RegionLibrary, query: Query, locator: Locator, allowed: Array, k: int
+    library: RegionLibrary, query: Query, places: Sequence[Hit], allowed: Array, k: int
 ) -> list[Hit]:
-    taken = _admitted(library, locator.confirmed + locator.unchecked, allowed)
+    taken, confirmed = _admitted(library, places, allowed), _whole(places)
     if len(taken) >= k:
         return []
-    query_mpp = _query_mpp(library, query, locator.confirmed)
-    if query_mpp is None and locator.confirmed:
+    query_mpp = _query_mpp(library, query, confirmed)
+    if query_mpp is None and confirmed:
         # The slide states no scale either, but the hit still tells which of its rungs fits.
-        assumed = ASSUMED_MPP * locator.confirmed[0].region.width / query.size[0]
+        assumed = ASSUMED_MPP * confirmed[0].region.width / query.size[0]
         view = choose_view(library, query, assumed, allowed)
     else:
         view = choose_view(library, query, query_mpp, allowed)

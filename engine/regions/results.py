@@ -1,14 +1,12 @@
 """What goes into a region search, and what comes out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.geometry import Region
-from engine.naming import folded
-from engine.records import SlideRecord
+from engine.regions.query import Box, Query
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,8 @@ class Hit:
 
     `score` is at most 1: pixel correlation for the same tissue, anchor similarity otherwise.
     `matches` pairs points of the query with points of the slide: (query x, y, slide x, y).
+    `unchecked` means that keypoints place the query here, but the slide's file could not be read.
+    `part` is the left, top, width and height of what `region` shows of the query; None for all.
     """
 
     slide_id: str
@@ -32,6 +32,8 @@ class Hit:
     score: float
     same_tissue: bool = False
     matches: tuple[tuple[float, float, float, float], ...] = field(default=(), repr=False)
+    unchecked: bool = False
+    part: Box | None = None
 
 
 @dataclass(frozen=True)
@@ -53,36 +55,15 @@ class SearchResult:
     query_mpp: float | None = None
 
 
-@dataclass(frozen=True)
-class SlideFilter:
-    """Which slides may be hits. A slide with no patient is excluded by its id."""
-
-    site: str | None = None
-    label: str | None = None
-    exclude_patient: str | None = None
-    in_slide: str | None = None
-
-    def allowed(self, slides: Sequence[SlideRecord]) -> Array:
-        """For each slide, whether it passes."""
-        if self == EVERY_SLIDE:
-            return np.ones(len(slides), bool)
-        return np.array([self._admits(slide) for slide in slides], bool)
-
-    def excludes(self, slide: SlideRecord) -> bool:
-        """Whether the slide is of the patient to leave out."""
-        patient = slide.patient_or_id
-        return self.exclude_patient is not None and _same_text(self.exclude_patient, patient)
-
-    def _admits(self, slide: SlideRecord) -> bool:
-        return (
-            _same_text(self.site, slide.site)
-            and _same_text(self.label, slide.label)
-            and not self.excludes(slide)
-            and self.in_slide in (None, slide.slide_id)
-        )
-
-
-EVERY_SLIDE = SlideFilter()
+def hit_of_part(hit: Hit, box: Box, query: Query) -> Hit:
+    """A hit for a `box` of the query's pixels, told in the pixels of the whole image as given."""
+    x, y, width, height = hit.part or (0, 0, *box[2:])
+    zoom = np.divide(query.given_size, query.size)
+    corners = (np.add(box[:2], [[x, y], [x + width, y + height]]) * zoom).round().astype(int)
+    (left, top), (right, bottom) = corners.tolist()
+    pairs = np.reshape(hit.matches, (-1, 4))
+    matches = point_pairs((pairs[:, :2] + box[:2]) * zoom, pairs[:, 2:])
+    return replace(hit, matches=matches, part=(left, top, right - left, bottom - top))
 
 
 def point_pairs(
@@ -90,7 +71,3 @@ def point_pairs(
 ) -> tuple[tuple[float, float, float, float], ...]:
     """Two arrays of points as a hit's `matches`."""
     return tuple(map(tuple, np.column_stack([query_points, slide_points]).round(1).tolist()))
-
-
-def _same_text(wanted: str | None, found: str | None) -> bool:
-    return wanted is None or folded(wanted) == folded(found)
