@@ -11,8 +11,9 @@ from engine.ingest.cluster import choose_runner
 from engine.ingest.sets import choose_set
 from engine.progress import OnProgress, ignore_progress
 from engine.records import Failure, IndexReport, SlideInfo, SlideLabels
+from engine.regions.filters import SlideFilter
 from engine.regions.libraries import Libraries
-from engine.regions.results import SearchResult, SlideFilter
+from engine.regions.results import SearchResult
 from engine.services.collection import Collection
 from engine.services.experiments import Experiments
 from engine.services.health import Health

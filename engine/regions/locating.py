@@ -77,7 +77,8 @@ class Locator:
         if slide is None:
             if convincing:
                 score = len(matches) / (len(matches) + _CONVINCING_MATCHES)
-                self.unchecked.append(Hit(record.slide_id, guess, score, False, matches))
+                hit = Hit(record.slide_id, guess, score, matches=matches, unchecked=True)
+                self.unchecked.append(hit)
             return False
         alignment = verify(self._query, slide, record.mpp, proposal.matrix)
         if alignment is None or _is_among(record.slide_id, alignment.region, self.confirmed):

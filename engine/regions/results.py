@@ -1,14 +1,11 @@
 """What goes into a region search, and what comes out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.geometry import Region
-from engine.naming import folded
-from engine.records import SlideRecord
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,7 @@ class Hit:
 
     `score` is at most 1: pixel correlation for the same tissue, anchor similarity otherwise.
     `matches` pairs points of the query with points of the slide: (query x, y, slide x, y).
+    `unchecked` means that keypoints place the query here, but the slide's file could not be read.
     """
 
     slide_id: str
@@ -32,6 +30,7 @@ class Hit:
     score: float
     same_tissue: bool = False
     matches: tuple[tuple[float, float, float, float], ...] = field(default=(), repr=False)
+    unchecked: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,44 +52,8 @@ class SearchResult:
     query_mpp: float | None = None
 
 
-@dataclass(frozen=True)
-class SlideFilter:
-    """Which slides may be hits. A slide with no patient is excluded by its id."""
-
-    site: str | None = None
-    label: str | None = None
-    exclude_patient: str | None = None
-    in_slide: str | None = None
-
-    def allowed(self, slides: Sequence[SlideRecord]) -> Array:
-        """For each slide, whether it passes."""
-        if self == EVERY_SLIDE:
-            return np.ones(len(slides), bool)
-        return np.array([self._admits(slide) for slide in slides], bool)
-
-    def excludes(self, slide: SlideRecord) -> bool:
-        """Whether the slide is of the patient to leave out."""
-        patient = slide.patient_or_id
-        return self.exclude_patient is not None and _same_text(self.exclude_patient, patient)
-
-    def _admits(self, slide: SlideRecord) -> bool:
-        return (
-            _same_text(self.site, slide.site)
-            and _same_text(self.label, slide.label)
-            and not self.excludes(slide)
-            and self.in_slide in (None, slide.slide_id)
-        )
-
-
-EVERY_SLIDE = SlideFilter()
-
-
 def point_pairs(
     query_points: Array, slide_points: Array
 ) -> tuple[tuple[float, float, float, float], ...]:
     """Two arrays of points as a hit's `matches`."""
     return tuple(map(tuple, np.column_stack([query_points, slide_points]).round(1).tolist()))
-
-
-def _same_text(wanted: str | None, found: str | None) -> bool:
-    return wanted is None or folded(wanted) == folded(found)

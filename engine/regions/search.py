@@ -7,9 +7,10 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.limits import check_hit_count
 from engine.regions.dense import search_dense
+from engine.regions.filters import EVERY_SLIDE, SlideFilter
 from engine.regions.library import RegionLibrary
 from engine.regions.query import prepare_query
-from engine.regions.results import EVERY_SLIDE, SearchResult, SlideFilter
+from engine.regions.results import SearchResult
 from engine.regions.urica import UricaSettings, search_urica
 from engine.wording import UNKNOWN_PATIENTS
 

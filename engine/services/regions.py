@@ -10,10 +10,11 @@ from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.limits import check_mpp
 from engine.regions.dense import choose_view
+from engine.regions.filters import EVERY_SLIDE, SlideFilter
 from engine.regions.heat_maps import heat_map
 from engine.regions.libraries import Libraries
 from engine.regions.query import prepare_query, region_image
-from engine.regions.results import EVERY_SLIDE, SearchResult, SlideFilter, SlideRegion
+from engine.regions.results import SearchResult, SlideRegion
 from engine.regions.search import search_regions
 from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.stains import StainMatch, match_region

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseHit, CaseResult
 from engine.geometry import Region
-from engine.regions.results import Hit, SearchResult, SlideFilter, SlideRegion
+from engine.regions.filters import SlideFilter
+from engine.regions.results import Hit, SearchResult, SlideRegion
 from engine.services.regions import RegionOptions
 
 _Record = TypeVar("_Record")

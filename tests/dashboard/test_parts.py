@@ -13,7 +13,8 @@ from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.progress import ignore_progress
 from engine.records import SlideLabels
-from engine.regions.results import SlideFilter, SlideRegion
+from engine.regions.filters import SlideFilter
+from engine.regions.results import SlideRegion
 from engine.services.regions import RegionOptions
 from engine.services.searches import RegionSearch
 from engine.services.slide_search.options import CaseOptions

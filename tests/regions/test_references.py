@@ -11,7 +11,7 @@ from engine.geometry import iou
 from engine.progress import ignore_progress
 from engine.records import SlideRecord
 from engine.regions.affine_identifiers import consistent_gain, pair_gains
-from engine.regions.results import SlideFilter
+from engine.regions.filters import SlideFilter
 from engine.regions.urica import clipped, tessellation_similarity, vote_slides
 from tests.support.archives import cut, pixels_of, write_slide
 

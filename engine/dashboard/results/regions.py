@@ -10,7 +10,7 @@ from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hit
 from engine.dashboard.results.hit_view import show_hit
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.filters import described
-from engine.regions.results import SlideFilter
+from engine.regions.filters import SlideFilter
 from engine.services.searches import RegionSearch
 
 _CARD_WIDTH = 165

@@ -9,7 +9,7 @@ from engine.dashboard import wording
 from engine.dashboard.choices import column_values
 from engine.limits import MPP_RANGE
 from engine.records import SlideRecord
-from engine.regions.results import SlideFilter
+from engine.regions.filters import SlideFilter
 from engine.services.regions import RegionOptions
 
 MOST_HITS_SHOWN = 60
