@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from engine.geometry import Region
+from engine.limits import MPP_AT_1X
 from engine.records import SlideRecord
 
 NO_LABEL = "No diagnosis"
-
-_MPP_AT_1X = 10.0
+UNREADABLE = "Its file cannot be read"
 
 
 def count(number: int, noun: str) -> str:
@@ -27,7 +27,7 @@ def origin_of(slide: SlideRecord) -> str:
 
 def magnification(mpp: float) -> str:
     """The objective that gives about this scale: 0.5 µm/px is 20×."""
-    return f"{float(f'{_MPP_AT_1X / mpp:.2g}'):g}×"
+    return f"{float(f'{MPP_AT_1X / mpp:.2g}'):g}×"
 
 
 def turn(region: Region) -> str:

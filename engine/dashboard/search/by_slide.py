@@ -10,6 +10,7 @@ from engine.cases.ranking import Filter
 from engine.dashboard import parts, uploads
 from engine.dashboard.cards import show_card
 from engine.dashboard.choices import choose_slide, column_values
+from engine.dashboard.scales import scale_field
 from engine.dashboard.search.asking import find_cases, find_in_worker
 from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
@@ -72,9 +73,10 @@ def _ask_with_upload(archive: Archive, slides: Sequence[SlideRecord], asked: Cas
                 ("site", "Only this site is searched"),
             )
         )
+    scale = scale_field("Scale", help="For a slide whose file states none")
     remember = st.checkbox("Keep it in the archive", value=True)
     if st.button("Search with this file", disabled=upload is None, width="stretch") and upload:
-        path = uploads.keep(archive, upload)
-        options = replace(asked, remember=remember, patient=patient, site=site)
-        find_in_worker(archive, str(path), options)
+        with parts.showing_errors():
+            options = replace(asked, remember=remember, patient=patient, site=site, mpp=scale())
+            find_in_worker(archive, str(uploads.keep(archive, upload)), options)
     st.caption("Add slides of over 2 GB by folder, on the Archive page.")
