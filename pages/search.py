@@ -46,7 +46,7 @@ elif not with_pixels:
     )
 else:
     with bar:
-        options = region_options(archive, with_pixels)
+        options = region_options(archive, with_pixels, picture=way != "box")
         parts.remark(described(options))
     if way == "box":
         ask_with_box(archive, with_pixels, options)
@@ -55,4 +55,4 @@ else:
         if examples := example_queries(archive.path):
             ask_with_example(archive, examples, options)
 if way != "box":
-    show_recent(archive, "Recent searches", 8)
+    show_recent(archive)

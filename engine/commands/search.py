@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from engine.commands.common import Commands, add_command, open_archive
 from engine.commands.output import Answer, answer_each, table_text, warn
 from engine.errors import SlideScoutError
+from engine.limits import read_mpp
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -21,10 +22,16 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "search", search)
     parser.add_argument("queries", nargs="+", metavar="IMAGE", help="or, with --on, annotations")
     parser.add_argument("-k", type=int, default=10, metavar="N", help="hits a query (10)")
-    parser.add_argument("--mpp", type=float, metavar="X", help="the images' µm/px, if known")
+    parser.add_argument("--mpp", default="", metavar="X", help="the images' µm/px, if known")
     parser.add_argument("--site", metavar="S", help="only slides of this site")
     parser.add_argument("--label", metavar="L", help="only slides with this label")
-    parser.add_argument("--exclude-patient", metavar="P", help="no slide of this patient")
+    parser.add_argument(
+        "--exclude-patient",
+        action="append",
+        default=[],
+        metavar="P",
+        help="no slide of this patient; may be repeated",
+    )
     parser.add_argument("--in", dest="in_slide", metavar="SLIDE_ID", help="only this slide")
     parser.add_argument(
         "--on", metavar="SLIDE_ID", help="the queries are QuPath or ASAP files drawn on this slide"
@@ -36,6 +43,7 @@ def register(commands: Commands) -> None:
 
 def search(args: argparse.Namespace) -> int:
     """Find an image's tissue in the archive, and tissue like it."""
+    mpp = read_mpp(args.mpp, "--mpp", picture=True)
     archive = open_archive(args)
     archive.regions.require(args.embedding_set)  # An empty archive is told of once.
 
@@ -43,10 +51,10 @@ def search(args: argparse.Namespace) -> int:
         result = archive.search(
             query,
             k=args.k,
-            mpp=args.mpp,
+            mpp=mpp,
             site=args.site,
             label=args.label,
-            exclude_patient=args.exclude_patient,
+            exclude_patient=tuple(args.exclude_patient),
             in_slide=args.in_slide,
             embedding_set=args.embedding_set,
         )
@@ -82,7 +90,7 @@ def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
     header = ("tissue", "slide", "label", "score", "x", "y", "width", "height", "angle", "")
     rows = [
         (
-            "same" if hit["same_tissue"] else "similar",
+            "same" if hit["same_tissue"] else "likely" if hit["unchecked"] else "similar",
             hit["slide_id"],
             hit["label"],
             f"{hit['score']:.2f}",
@@ -104,6 +112,7 @@ def _hit_fields(archive: "Archive", hit: "Hit") -> dict[str, Any]:
         "slide_id": hit.slide_id,
         "score": hit.score,
         "same_tissue": hit.same_tissue,
+        "unchecked": hit.unchecked,
         **vars(hit.region),
         "corners": hit.region.corners,
         "patient": slide.patient,

@@ -9,6 +9,7 @@ import streamlit as st
 
 from engine.dashboard import wording
 from engine.folders import is_hidden
+from engine.naming import folded
 from engine.records import SlideRecord
 
 _SUBFOLDERS_SHOWN = 2000
@@ -16,7 +17,13 @@ _SUBFOLDERS_SHOWN = 2000
 
 def column_values(slides: Iterable[SlideRecord], column: str) -> list[str]:
     """The different values of a label column, in order."""
-    return sorted({value for slide in slides if (value := slide.value(column))}, key=str.casefold)
+    return distinct(value for slide in slides if (value := slide.value(column)))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Names in order, with one spelling of each."""
+    spellings = {folded(name): name for name in sorted(set(names), reverse=True)}
+    return [spellings[key] for key in sorted(spellings)]
 
 
 def choose_slide(slides: Sequence[SlideRecord], *, key: str) -> SlideRecord:

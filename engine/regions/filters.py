@@ -1,7 +1,7 @@
 """Which slides a region search may answer with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,12 +12,27 @@ from engine.records import SlideRecord
 
 @dataclass(frozen=True)
 class SlideFilter:
-    """Which slides may be hits. A slide with no patient is excluded by its id."""
+    """Which slides may be hits.
+
+    `exclude_patient` names one patient or several. A slide with no patient is excluded by its id.
+    """
 
     site: str | None = None
     label: str | None = None
-    exclude_patient: str | None = None
+    exclude_patient: str | tuple[str, ...] | None = None
     in_slide: str | None = None
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The patients to leave out."""
+        named = self.exclude_patient
+        return (named,) if isinstance(named, str) else named or ()
+
+    def without(self, slide: SlideRecord) -> "SlideFilter":
+        """This filter, leaving out the slide's patient as well."""
+        if self.excludes(slide):
+            return self
+        return replace(self, exclude_patient=(*self.left_out, slide.patient_or_id))
 
     def allowed(self, slides: Sequence[SlideRecord]) -> Array:
         """For each slide, whether it passes."""
@@ -26,9 +41,8 @@ class SlideFilter:
         return np.array([self._admits(slide) for slide in slides], bool)
 
     def excludes(self, slide: SlideRecord) -> bool:
-        """Whether the slide is of the patient to leave out."""
-        patient = slide.patient_or_id
-        return self.exclude_patient is not None and _same_text(self.exclude_patient, patient)
+        """Whether the slide is of a patient to leave out."""
+        return any(_same_text(patient, slide.patient_or_id) for patient in self.left_out)
 
     def _admits(self, slide: SlideRecord) -> bool:
         return (

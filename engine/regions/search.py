@@ -6,6 +6,7 @@ from engine.arrays import Pixels
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.limits import check_hit_count
+from engine.naming import folded
 from engine.regions.dense import search_dense
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
 from engine.regions.library import RegionLibrary
@@ -50,11 +51,14 @@ def _filter_notes(library: RegionLibrary, only: SlideFilter) -> tuple[str, ...]:
         raise SlideScoutError(
             f"{only.in_slide} is not in the set {library.embedding_set.name}. Index its file first."
         )
-    if only.exclude_patient is None:
+    if not only.left_out:
         return ()
-    notes = []
-    if not any(map(only.excludes, library.slides)):
-        notes.append(f"No slide belongs to patient {only.exclude_patient!r}, so none was left out.")
+    known = {folded(slide.patient_or_id) for slide in library.slides}
+    notes = [
+        f"No slide belongs to patient {patient!r}, so none was left out."
+        for patient in only.left_out
+        if folded(patient) not in known
+    ]
     if any(slide.patient is None for slide in library.slides):
         notes.append(UNKNOWN_PATIENTS)
     return tuple(notes)

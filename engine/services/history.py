@@ -3,16 +3,19 @@
 import io
 import time
 import uuid
+from collections.abc import Iterable
 from functools import lru_cache
 
 from PIL import Image
 
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
-from engine.services.searches import Search, from_json, to_json
+from engine.records import SlideRecord
+from engine.services.searches import Search, from_json, labelled_from, to_json
 from engine.slides.images import load_image
 from engine.store.folder import Store
 from engine.store.history import SearchRow, SearchSummary, SearchTable
+from engine.store.mentions import mentioned_slides
 
 _IMAGE_SIDE = 2048
 _PREVIEW_SIDE = 256
@@ -24,30 +27,45 @@ def new_search_id() -> str:
 
 
 class History:
-    """A search is kept until it is forgotten, or until any slide that it shows is removed."""
+    """A search is kept until it is forgotten, or until any slide that it names is removed."""
 
     def __init__(self, store: Store) -> None:
-        self._database = store.database
+        self._database, self._catalog = store.database, store.catalog
         self._table = SearchTable(store.database)
         self._cached_row = lru_cache(maxsize=16)(self._read_row)
 
-    def add(self, search: Search, image: Pixels | None, search_id: str | None = None) -> str:
-        """Keep a search with a picture of its query, shrunk if large, and return its id."""
+    def add(
+        self,
+        search: Search,
+        image: Pixels | None,
+        search_id: str | None = None,
+        *,
+        searched: Iterable[SlideRecord] = (),
+    ) -> str:
+        """Keep a search with a picture of its query, shrunk if large, and return its id.
+
+        `searched` are the archive's slides from before the search began. It is refused if one
+        that it names has been removed or replaced since.
+        """
+        known = (*self._catalog.snapshot().slides.values(), *searched)
+        content = to_json(search)
+        named = mentioned_slides(content, ((slide.slide_id, slide.patient) for slide in known))
         row = SearchRow(
             search_id=search_id or new_search_id(),
             searched_at=time.time(),
             title=search.title,
             preview=None if image is None else _jpeg(image, _PREVIEW_SIDE),
             image=None if image is None else _jpeg(image, _IMAGE_SIDE),
-            content=to_json(search),
-            slide_ids=sorted(search.slide_ids),
+            content=content,
+            slide_ids=sorted(search.slide_ids | named),
         )
-        self._table.add(row)
+        self._table.add(row, {slide.slide_id: slide.content_id for slide in known})
         return row.search_id
 
     def get(self, search_id: str) -> Search:
-        """A past search and its result."""
-        return from_json(self._row(search_id).content)
+        """A past search and its result, with today's labels."""
+        search = from_json(self._row(search_id).content)
+        return labelled_from(search, self._catalog.snapshot().slides)
 
     def query_image(self, search_id: str) -> Pixels:
         """The picture that was kept with a search."""
@@ -56,9 +74,13 @@ class History:
             raise SlideScoutError(f"The search {search_id} was for a slide with no pixels.")
         return load_image(image)
 
-    def latest(self, count: int) -> list[SearchSummary]:
-        """The last `count` searches, newest first."""
-        return self._table.latest(count)
+    def latest(self, count: int, skip: int = 0) -> list[SearchSummary]:
+        """`count` searches, newest first, after the `skip` newest."""
+        return self._table.latest(count, skip)
+
+    def count(self) -> int:
+        """How many searches are kept."""
+        return self._table.count()
 
     def forget(self, search_id: str) -> None:
         """Delete a search and its picture."""

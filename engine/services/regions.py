@@ -1,5 +1,6 @@
 """Region search over an archive: reading the query, choosing the set, and follow-up questions."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.limits import check_mpp
+from engine.records import SlideRecord
 from engine.regions.dense import choose_view
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
 from engine.regions.heat_maps import heat_map
@@ -73,17 +75,33 @@ class Regions:
         view = choose_view(library, prepared, prepared.mpp, allowed)
         return heat_map(library, view, prepared.mpp, library.positions[slide_id])
 
+    def why_unreadable(self, slide: SlideRecord) -> str | None:
+        """Why the slide's pixels cannot be read just now, with the remedy. None if they can."""
+        # Opening is slow, so it is left to say what is wrong.
+        if not (is_in_place(self._store, slide) and os.access(self._store.path_of(slide), os.R_OK)):
+            try:
+                open_indexed(self._store, slide).close()
+            except SlideScoutError as error:
+                return str(error)
+        return None
+
+    def other_sections(self, slide: SlideRecord) -> list[SlideRecord]:
+        """The patient's other slides that have pixels."""
+        return [
+            other
+            for other in self._store.catalog.snapshot().slides.values()
+            if other.patient_key == slide.patient_key
+            and other.slide_id != slide.slide_id
+            and other.has_pixels
+        ]
+
     def other_stains(self, spot: SlideRegion) -> list[StainMatch]:
         """The same spot on each of the patient's other slides that can be read."""
-        snapshot = self._store.catalog.snapshot()
-        source = snapshot.slide(spot.slide_id)
+        source = self._store.catalog.snapshot().slide(spot.slide_id)
         return [
             match_region(self._store, source, spot.region, other)
-            for other in snapshot.slides.values()
-            if other.patient_key == source.patient_key
-            and other is not source
-            and other.has_pixels
-            and is_in_place(self._store, other)
+            for other in self.other_sections(source)
+            if not self.why_unreadable(other)
         ]
 
     def annotated(self, slide_id: str, path: Path) -> list[tuple[str, SlideRegion]]:
@@ -98,7 +116,7 @@ class Regions:
         self, query: QuerySource, mpp: float | None, name: str = _UNNAMED
     ) -> tuple[Pixels, str, float | None]:
         """The query's pixels, its name for errors, and its scale."""
-        check_mpp(mpp, "The query's scale")
+        check_mpp(mpp, "The query's scale", picture=True)
         if not isinstance(query, SlideRegion):
             name = str(query) if isinstance(query, str | Path) else name
             if isinstance(query, str | Path) and name.lower().endswith(

@@ -1,13 +1,14 @@
 """A search with its result, in the form in which it is kept."""
 
 import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseHit, CaseResult
 from engine.geometry import Region
+from engine.records import SlideRecord
 from engine.regions.filters import SlideFilter
 from engine.regions.results import Hit, SearchResult, SlideRegion
 from engine.services.regions import RegionOptions
@@ -52,8 +53,29 @@ class CaseSearch:
 Search = RegionSearch | CaseSearch
 
 
+def labelled_from(search: Search, slides: Mapping[str, SlideRecord]) -> Search:
+    """The search with the labels that its hits have in `slides`, and no others."""
+    if isinstance(search, RegionSearch):
+        return search
+
+    def relabelled(hit: CaseHit, target: str) -> CaseHit:
+        slide = slides.get(hit.slide_id)
+        label, patient, site, hospital = (
+            slide.value(column) if slide else None
+            for column in (target, "patient", "site", "hospital")
+        )
+        return replace(hit, label=label, patient=patient, site=site, hospital=hospital)
+
+    filtered, plain = (
+        replace(result, hits=tuple(relabelled(hit, result.target) for hit in result.hits))
+        for result in (search.filtered, search.plain)
+    )
+    return replace(search, filtered=filtered, plain=plain)
+
+
 def to_json(search: Search) -> str:
-    """The search as it is stored."""
+    """The search as it is stored: without its hits' labels, which may yet be corrected."""
+    search = labelled_from(search, {})
     return json.dumps(asdict(search), default=lambda number: number.item())
 
 
@@ -68,7 +90,7 @@ def from_json(text: str) -> Search:
     return _built(
         RegionSearch,
         fields,
-        options=_built(RegionOptions, options, only=SlideFilter(**options["only"])),
+        options=_built(RegionOptions, options, only=_built(SlideFilter, options["only"])),
         result=_built(SearchResult, result, hits=hits),
         source=source and SlideRegion(source["slide_id"], Region(**source["region"])),
     )

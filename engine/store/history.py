@@ -1,7 +1,9 @@
 """Past searches, kept with their queries and results."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
+from engine.errors import SlideScoutError
 from engine.store.database import Database, insert_rows
 
 
@@ -30,9 +32,19 @@ class SearchTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, row: SearchRow) -> None:
-        """Record a search."""
+    def add(self, row: SearchRow, content_ids: Mapping[str, str]) -> None:
+        """Record a search, provided that each of its slides still has that content."""
         with self._database.write(revises=False) as connection:
+            held = connection.execute(
+                "SELECT slide_id, content_id FROM slides "
+                "WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
+                [row.slide_ids],
+            ).fetchall()
+            if dict(held) != {slide_id: content_ids.get(slide_id) for slide_id in row.slide_ids}:
+                # It names no slide, since a worker's error is stored.
+                raise SlideScoutError(
+                    "A slide in these results was removed or replaced meanwhile. Search again."
+                )
             insert_rows(connection, "searches", [asdict(row)])
 
     def get(self, search_id: str) -> SearchRow | None:
@@ -43,15 +55,20 @@ class SearchTable:
             ).fetchone()
         return SearchRow(*row) if row else None
 
-    def latest(self, count: int) -> list[SearchSummary]:
-        """The last `count` searches, newest first."""
+    def latest(self, count: int, skip: int) -> list[SearchSummary]:
+        """`count` searches, newest first, after the `skip` newest."""
         with self._database.read() as connection:
             rows = connection.execute(
                 "SELECT search_id, searched_at, title, preview FROM searches "
-                "ORDER BY searched_at DESC LIMIT ?",
-                [count],
+                "ORDER BY searched_at DESC, search_id LIMIT ? OFFSET ?",
+                [count, skip],
             ).fetchall()
         return [SearchSummary(*row) for row in rows]
+
+    def count(self) -> int:
+        """How many searches are kept."""
+        with self._database.read() as connection:
+            return int(connection.execute("SELECT count(*) FROM searches").fetchall()[0][0])
 
     def delete(self, search_id: str) -> None:
         """Forget a search and its query image."""

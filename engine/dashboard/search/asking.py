@@ -28,10 +28,11 @@ def find_regions(
 ) -> NoReturn:
     """Search for an image, which shows `source` if it was cut from one of the archive's slides."""
     with st.spinner("Searching the archive", show_time=True):
+        searched = archive.collection.slides()
         result = archive.regions.search(source or image, options, title)
         size = image.shape[1], image.shape[0]
         search = RegionSearch(title, options, result, size, source)
-        search_id = archive.history.add(search, image)
+        search_id = archive.history.add(search, image, searched=searched)
     go(archive, "results", search=search_id)
 
 
@@ -41,8 +42,7 @@ def find_from_slide(
     """Search for a region of one of the archive's slides."""
     slide = archive.collection.slide(source.slide_id)
     if others_only:
-        only = replace(options.only, exclude_patient=slide.patient_or_id)
-        options = replace(options, only=only)
+        options = replace(options, only=options.only.without(slide))
     with archive.pictures.open(slide.slide_id) as opened:
         image = region_image(opened, source.region)
     find_regions(archive, f"Region of {slide.slide_id}", image, replace(options, mpp=None), source)

@@ -17,7 +17,7 @@ def search_cases(
     on_progress: OnProgress = ignore_progress,
 ) -> str:
     """Search for a slide's id or file with and without the filter, and return the search's id."""
-
+    searched = archive.collection.slides()
     # A file that stays out of the archive is encoded for each of the two answers.
     share = 1.0 if options.remember else 0.5
     filtered = archive.cases.similar(slide, options, portion(on_progress, 0, share))
@@ -27,4 +27,4 @@ def search_cases(
     title = f"Cases like {slide_id or Path(slide).name}"
     search = CaseSearch(title, options.filter, options.same_site, filtered, plain)
     picture = archive.pictures.thumbnail(slide_id) if slide_id else None
-    return archive.history.add(search, picture, search_id)
+    return archive.history.add(search, picture, search_id, searched=searched)

@@ -6,8 +6,8 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import wording
-from engine.dashboard.choices import column_values
-from engine.limits import MPP_RANGE
+from engine.dashboard.choices import column_values, distinct
+from engine.dashboard.scales import scale_field
 from engine.records import SlideRecord
 from engine.regions.filters import SlideFilter
 from engine.services.regions import RegionOptions
@@ -16,23 +16,26 @@ MOST_HITS_SHOWN = 60
 _USUAL_HITS = 12
 
 
-def region_options(archive: Archive, slides: Sequence[SlideRecord]) -> RegionOptions:
-    """A button that opens the filters, with those in force named beside it."""
+def region_options(
+    archive: Archive, slides: Sequence[SlideRecord], *, picture: bool
+) -> RegionOptions:
+    """A button that opens the filters, and the scale if the query is a `picture`."""
     with st.popover("Filters", icon=":material/filter_list:", key="filters"):
         site = _any_of("Only this site", column_values(slides, "site"), "Any site")
         label = _any_of("Only this diagnosis", column_values(slides, "label"), "Any diagnosis")
-        patients = sorted({slide.patient_or_id for slide in slides})
+        patients = distinct(slide.patient_or_id for slide in slides)
         patient = _any_of("Leave out this patient", patients, "No one")
         k = st.slider("Number of results", 1, MOST_HITS_SHOWN, _USUAL_HITS)
-        mpp = st.number_input(
-            "Scale of the image, in µm per pixel",
-            *MPP_RANGE,
-            value=None,
-            placeholder="Unknown: it is worked out",
-        )
+        scale = None
+        if picture:
+            scale = scale_field(
+                "Scale of the picture", placeholder="Unknown: it is worked out", picture=True
+            )
         sets = [known.name for known in archive.collection.region_sets()]
         embedding_set = _any_of("Index", sets, "The default") if len(sets) > 1 else None
-    return RegionOptions(k, mpp, SlideFilter(site, label, patient), embedding_set)
+    return RegionOptions(
+        k, scale() if scale else None, SlideFilter(site, label, patient), embedding_set
+    )
 
 
 def described(options: RegionOptions) -> str:
@@ -41,7 +44,8 @@ def described(options: RegionOptions) -> str:
     return wording.joined(
         only.site and f"only {only.site}",
         only.label and f"only {only.label}",
-        only.exclude_patient and f"without {only.exclude_patient}",
+        f"without {', '.join(only.left_out)}" if only.left_out else None,
+        f"at {options.mpp:g} µm per pixel" if options.mpp else None,
         options.embedding_set,
     )
 
