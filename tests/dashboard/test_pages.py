@@ -127,7 +127,7 @@ def test_slides_can_be_found_edited_and_indexed_again(archive):
     rerun(labelled(app.toggle, "Tissue mask").set_value(True))
     labelled(app.text_input, "Diagnosis").set_value("007")
     labelled(app.text_input, "Patient").set_value("")
-    app.number_input[0].set_value(1.0)
+    labelled(app.text_input, "Scale, in µm per pixel").set_value("1")
     click(app, "Save")
     edited = archive.slide("a")
     assert (edited.label, edited.patient, edited.mpp) == ("007", None, 1.0)

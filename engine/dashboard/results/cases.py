@@ -1,7 +1,7 @@
 """The results of a search for a whole slide: its prediction, attention and similar cases."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +9,17 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.cases.results import CaseHit, CaseResult
-from engine.dashboard import charts, drawing, parts, theme, viewer, wording
+from engine.dashboard import charts, parts, reach, theme, viewer, wording
 from engine.dashboard.cards import Card, card_button, show_card
-from engine.dashboard.downloads import Download
 from engine.dashboard.layers import heat_picture
-from engine.dashboard.results import exports
-from engine.dashboard.results.figure import Panel
+from engine.dashboard.results.case_exports import case_downloads
+from engine.dashboard.results.case_words import diagnosis, hit_marks, query_marks
 from engine.dashboard.results.pairs import show_pairs
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.asking import find_cases
 from engine.dashboard.search.by_slide import FILTER_NAMES
 from engine.dashboard.slides.listing import slide_card
+from engine.naming import folded
 from engine.records import SlideRecord
 from engine.services.searches import CaseSearch
 from engine.services.slide_search.options import CaseOptions
@@ -32,18 +32,19 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
     choices = (st.query_params.get("case"), result.slide_id, *(hit.slide_id for hit in result.hits))
     opened = next((name for name in choices if name in search.slide_ids), None)
     detail = "only the slide's own site" if search.same_site else ""
-    title_bar(archive, search_id, search.title, detail, _downloads(archive, search, query))
+    title_bar(archive, search_id, search.title, detail, case_downloads(archive, search))
 
     cards, stage = st.columns([9, 11], gap="medium")
     with cards:
         _show_prediction(result, query)
         with st.grid(3, min_column_width=165) as grid:
+            tag = wording.joined("Query", *query_marks(result))
             if query:
-                card = replace(slide_card(archive, query), tag="Query", tag_colour=theme.QUERY)
+                card = replace(slide_card(archive, query), tag=tag, tag_colour=theme.QUERY)
                 _open_on_click(card, query, opened, "the query", "query")
             else:
                 name, lines = Path(result.query).name, ["Not kept in the archive"]
-                show_card(Card(name, lines, tag="Query", tag_colour=theme.QUERY))
+                show_card(Card(name, lines, tag=tag, tag_colour=theme.QUERY))
             if result.probabilities:
                 with grid.cell(column_span=2):
                     chart = charts.shares_chart(result.probabilities)
@@ -60,17 +61,24 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
 
 
 def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
+    if result.unusual:
+        parts.notice(
+            "Unusual: this slide is unlike those in the bank, so trust neither a predicted "
+            "diagnosis nor the similar cases.",
+            "warning",
+        )
     if result.predicted_label is None or result.confidence is None:
         return
     sentences = [f"Predicted: {result.predicted_label}, {wording.chance(result.confidence)} sure."]
+    if result.unsure:
+        sentences.append("Unsure: the model is too divided to go by.")
     confirmed = query.value(result.target) if query else None
-    if confirmed and confirmed != result.predicted_label:
+    contradicted = bool(confirmed) and folded(confirmed) != folded(result.predicted_label)
+    if contradicted:
         sentences.append(f"It is confirmed as {confirmed}.")
-    if result.unusual:
-        sentences.append("The slide is unlike any in the bank.")
     if result.trained_on:
         sentences.append("The model learnt from this slide, so this is no independent opinion.")
-    doubtful = result.unsure or result.unusual or confirmed not in (None, result.predicted_label)
+    doubtful = result.unsure or result.unusual or contradicted
     parts.notice(" ".join(sentences), "warning" if doubtful else "plain")
 
 
@@ -83,9 +91,9 @@ def _show_hits(
             slide = archive.collection.slide(hit.slide_id)
             card = replace(
                 slide_card(archive, slide),
-                title=_diagnosis(hit),
+                title=diagnosis(hit),
                 lines=[slide.slide_id, wording.joined(f"score {hit.score:.2f}", slide.site)],
-                tag=str(rank),
+                tag=wording.joined(str(rank), *hit_marks(hit) if hit.label is None else ()),
                 tag_colour=theme.SIMILAR_TISSUE,
             )
             _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")
@@ -96,12 +104,6 @@ def _open_on_click(card: Card, slide: SlideRecord, opened: str | None, name: str
     if card_button(card, f"Open {name}", key=key, selected=selected):
         st.query_params["case"] = slide.slide_id
         st.rerun()
-
-
-def _diagnosis(hit: CaseHit) -> str:
-    if hit.label is None and hit.predicted_label:
-        return f"Predicted: {hit.predicted_label}"
-    return hit.label or wording.NO_LABEL
 
 
 def _show_case(
@@ -127,6 +129,7 @@ def _show_case(
             with parts.showing_errors():
                 attention = archive.cases.patches.attention(slide.slide_id, embedding_set=set_name)
         if slide.has_pixels:
+            reach.warn_if_unreadable(archive, slide)
             layer = None
             if attention and attention.boxes is not None:
                 squares = np.column_stack([attention.boxes, attention.weights])
@@ -142,39 +145,3 @@ def _show_case(
         find_cases(
             archive, slide, CaseOptions(k, search.filter, search.same_site, embedding_set=set_name)
         )
-
-
-def _downloads(archive: Archive, search: CaseSearch, query: SlideRecord | None) -> list[Download]:
-    def panel(slide: SlideRecord, *lines: str) -> Panel:
-        name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
-        if not slide.has_pixels:
-            return Panel([*lines, name])
-        return Panel([*lines, name], drawing.thumbnail(archive, slide.slide_id, Panel.SIDE))
-
-    def panels() -> list[Panel]:
-        first = Panel(["Query", Path(search.filtered.query).name])
-        if query:
-            first = panel(query, "Query", query.label or wording.NO_LABEL)
-        return [first] + [
-            panel(
-                archive.collection.slide(hit.slide_id),
-                f"{rank}. {_diagnosis(hit)}",
-                f"score {hit.score:.2f}",
-            )
-            for rank, hit in enumerate(search.filtered.hits, 1)
-        ]
-
-    rows = [
-        {
-            "filter": name,
-            "rank": rank,
-            **exports.slide_columns(archive.collection.slide(hit.slide_id)),
-            **asdict(hit),
-        }
-        for name, result in ((search.filter, search.filtered), ("none", search.plain))
-        for rank, hit in enumerate(result.hits, 1)
-    ]
-    return [
-        exports.table_download(search.title, rows),
-        exports.figure_download(search.title, panels),
-    ]

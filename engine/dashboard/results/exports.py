@@ -73,6 +73,7 @@ def _row(one: RankedHit) -> dict[str, Any]:
         **slide_columns(one.slide),
         "score": hit.score,
         "same_tissue": hit.same_tissue,
+        "unchecked": hit.unchecked,
         **asdict(hit.region),
         "corners": hit.region.corners,
         "mpp": one.slide.mpp,
@@ -96,6 +97,8 @@ def _geojson_zip(ranked: Sequence[RankedHit]) -> bytes:
 
 
 def _kind(one: RankedHit) -> str:
+    if one.hit.unchecked:
+        return "Likely place"
     return "Same tissue" if one.hit.same_tissue else "Similar tissue"
 
 
@@ -106,9 +109,12 @@ def _panel(archive: Archive, one: RankedHit) -> Panel:
         wording.joined(slide.slide_id, "generated" if slide.generated else None),
         wording.joined(_kind(one), one.measures),
     ]
+    colour = theme.outline_colour(one.hit.same_tissue)
     try:
-        colour = theme.outline_colour(one.hit.same_tissue)
+        if archive.regions.why_unreadable(slide):
+            place = drawing.locator(archive, slide.slide_id, region, colour, Panel.SIDE)
+            return Panel([*lines, wording.UNREADABLE], place)
         locator = drawing.locator(archive, slide.slide_id, region, colour, Panel.INSET_SIDE)
         return Panel(lines, drawing.crop(archive, slide.slide_id, region, Panel.SIDE), locator)
     except SlideScoutError:
-        return Panel([*lines[:2], "The slide's file cannot be read"])
+        return Panel([*lines, wording.UNREADABLE])

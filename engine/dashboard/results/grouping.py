@@ -26,6 +26,8 @@ class RankedHit:
     def measures(self) -> str:
         """The score, the angle and the magnification."""
         score = f"{'weak,' if self.weak else 'score'} {self.hit.score:.2f}"
+        if self.hit.unchecked:
+            score = "unchecked"
         return wording.joined(score, wording.turn(self.hit.region), self.magnification)
 
 
@@ -39,10 +41,15 @@ class Group:
 
 @dataclass(frozen=True)
 class Answer:
-    """A search's hits by rank, and by kind. `own` are similar ones from the query's patient."""
+    """A search's hits by rank, and by kind.
+
+    `likely` are places of the query that could not be checked against their slide's pixels.
+    `own` are similar ones from the query's patient.
+    """
 
     ranked: list[RankedHit]
     same: list[RankedHit]
+    likely: list[RankedHit]
     others: Group
     own: Group
 
@@ -55,9 +62,10 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
         mpp = slide.mpp and slide.mpp * hit.region.width / search.size[0]
         ranked.append(RankedHit(rank, hit, slide, wording.magnification(mpp) if mpp else None))
     same = [one for one in ranked if one.hit.same_tissue]
-    similar = [one for one in ranked if not one.hit.same_tissue]
+    likely = [one for one in ranked if one.hit.unchecked]
+    similar = [one for one in ranked if not (one.hit.same_tissue or one.hit.unchecked)]
 
-    origins = [one.slide for one in same]
+    origins = [one.slide for one in same + likely]
     if search.source:
         origins.append(archive.collection.slide(search.source.slide_id))
     patients = {slide.patient_key for slide in origins}
@@ -73,4 +81,4 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
         titles = "Similar tissue in other patients", "Similar tissue from the same patient"
     else:
         titles = "Similar tissue on other slides", "Similar tissue from the same case"
-    return Answer(ranked, same, Group(titles[0], others), Group(titles[1], own))
+    return Answer(ranked, same, likely, Group(titles[0], others), Group(titles[1], own))

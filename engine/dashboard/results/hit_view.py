@@ -25,6 +25,7 @@ def show_hit(
     hit, slide = opened.hit, opened.slide
     spot = SlideRegion(slide.slide_id, hit.region)
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
+    unreadable = archive.regions.why_unreadable(slide)
     with st.container(horizontal=True, vertical_alignment="center"):
         heat = st.toggle("Heat map", help="Colour this slide by its similarity to the query")
         st.space("stretch")
@@ -37,7 +38,10 @@ def show_hit(
             "Search from here",
             icon=":material/search:",
             type="primary",
-            help="Find tissue like this hit in other patients",
+            help=wording.UNREADABLE
+            if unreadable
+            else "Find tissue like this hit in other patients",
+            disabled=bool(unreadable),
         )
     layer = None
     with parts.showing_errors():

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, theme, urls, wording
+from engine.dashboard import parts, reach, theme, wording
 from engine.dashboard.cards import Card, show_card
 from engine.records import SlideRecord
 
@@ -13,6 +13,8 @@ _PAIRS = 5
 @st.dialog("The patches that match best", width="large")
 def show_pairs(archive: Archive, query: SlideRecord, hit: SlideRecord, set_name: str) -> None:
     """The query's patches in a row, each over its match in the hit."""
+    for slide in (query, hit):
+        reach.warn_if_unreadable(archive, slide)
     with parts.showing_errors():
         pairs = archive.cases.patches.pairs(
             query.slide_id, hit.slide_id, count=_PAIRS, embedding_set=set_name
@@ -26,11 +28,9 @@ def show_pairs(archive: Archive, query: SlideRecord, hit: SlideRecord, set_name:
                 card = Card(
                     slide.label or wording.NO_LABEL,
                     [slide.slide_id, size],
-                    picture=urls.crop(archive, slide, region) if region else None,
-                    inset=urls.locator(archive, slide, region, False) if region else None,
                     tag=tag,
                     tag_colour=colour,
                     generated=slide.generated,
                 )
                 with column:
-                    show_card(card)
+                    show_card(reach.with_region(card, archive, slide, region) if region else card)

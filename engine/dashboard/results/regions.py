@@ -3,15 +3,18 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import charts, parts, theme, urls, wording
+from engine.dashboard import charts, parts, reach, theme, urls, wording
 from engine.dashboard.cards import Card, card_button, show_card
+from engine.dashboard.choices import column_values
 from engine.dashboard.results import exports
 from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hits
 from engine.dashboard.results.hit_view import show_hit
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.filters import described
+from engine.naming import folded
 from engine.regions.filters import SlideFilter
 from engine.services.searches import RegionSearch
+from engine.wording import some_of
 
 _CARD_WIDTH = 165
 
@@ -30,16 +33,18 @@ def show_region_search(archive: Archive, search_id: str, search: RegionSearch) -
     opened = _opened_hit(answer)
     cards, stage = st.columns([9, 11], gap="medium")
     with cards:
-        _show_verdict(search, answer)
+        _show_verdict(archive, search, answer)
         with st.grid(4, min_column_width=_CARD_WIDTH):
             show_card(_query_card(archive, search_id, search))
-            for one in answer.same:
+            for one in answer.same + answer.likely:
                 _hit_card(archive, one, opened)
             _show_diagnoses(answer.others)
         for group in (answer.others, answer.own):
             _show_group(archive, group, opened)
+        told = tuple(f"{one.slide.slide_id} could not be checked" for one in answer.likely)
         for note in search.result.notes:
-            parts.notice(note, "warning")
+            if not note.startswith(told):
+                parts.notice(note, "warning")
     if opened:
         with stage, st.container(key="ss-sticky", gap="xsmall"):
             show_hit(archive, search_id, search, opened, answer.ranked)
@@ -50,14 +55,30 @@ def _opened_hit(answer: Answer) -> RankedHit | None:
     return by_rank.get(st.query_params.get("hit", ""), by_rank.get("1"))
 
 
-def _show_verdict(search: RegionSearch, answer: Answer) -> None:
+def _show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None:
+    slides = {one.slide.slide_id: one.slide for one in answer.ranked}
+    causes = {
+        name: cause
+        for name, slide in slides.items()
+        if (cause := archive.regions.why_unreadable(slide))
+    }
+    for name in dict.fromkeys(one.slide.slide_id for one in answer.likely):
+        if cause := causes.pop(name, None):
+            state = f"cannot be read, so its pixels were not compared. {cause}"
+        else:
+            state = "could not be read at the time. Search again to compare its pixels."
+        parts.notice(f"This picture is likely from {name}, whose file {state}", "warning")
+    if causes:
+        first = next(iter(causes.values()))
+        parts.notice(f"{some_of(causes)} cannot be read. {first}", "warning")
     if answer.same:
         places = ", ".join(dict.fromkeys(one.slide.slide_id for one in answer.same))
         parts.notice(f"Same tissue: this picture is from {places}. The pixels agree.", "good")
     elif not answer.ranked:
         parts.notice("No slide passes the filters. Loosen them and search again.", "warning")
-    elif search.source is None:
+    elif search.source is None and not answer.likely:
         where = "the archive" if search.options.only == SlideFilter() else "the filtered slides"
+        where = "the slides that can be read" if causes else where
         parts.notice(f"This very tissue was not found in {where}. These regions only look like it.")
 
 
@@ -80,8 +101,9 @@ def _show_diagnoses(group: Group) -> None:
             parts.remark("Similar cases, by diagnosis")
             # Once a patient, or several poor hits on one slide would outvote the best.
             strong = [one.slide for one in group.hits if not one.weak]
-            cases = dict.fromkeys((slide.patient_key, slide.label) for slide in strong)
-            labels = [label or wording.NO_LABEL for _, label in cases]
+            cases = dict.fromkeys((slide.patient_key, folded(slide.label)) for slide in strong)
+            spelt = {folded(name): name for name in column_values(strong, "label")}
+            labels = [spelt.get(label, wording.NO_LABEL) for _, label in cases]
             st.altair_chart(charts.tally_chart(labels), alt="The diagnoses of the similar cases")
 
 
@@ -98,15 +120,15 @@ def _show_group(archive: Archive, group: Group, opened: RankedHit | None) -> Non
 
 def _hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) -> None:
     hit, slide = one.hit, one.slide
+    kind = "Same" if hit.same_tissue else "Likely" if hit.unchecked else None
     card = Card(
         title=slide.label or wording.NO_LABEL,
         lines=[slide.slide_id, one.measures],
-        picture=urls.crop(archive, slide, hit.region),
-        inset=urls.locator(archive, slide, hit.region, hit.same_tissue),
-        tag=f"{one.rank} · Same" if hit.same_tissue else str(one.rank),
+        tag=wording.joined(str(one.rank), kind),
         tag_colour=theme.outline_colour(hit.same_tissue),
         generated=slide.generated,
     )
+    card = reach.with_region(card, archive, slide, hit.region, hit.same_tissue)
     if card_button(card, f"Open hit {one.rank}", key=f"hit-{one.rank}", selected=one is opened):
         st.query_params["hit"] = str(one.rank)
         st.rerun()

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, theme, viewer, wording
+from engine.dashboard import parts, reach, theme, viewer, wording
 from engine.records import SlideRecord
 from engine.regions.results import SlideRegion
 from engine.regions.stains import StainMatch
@@ -15,13 +15,18 @@ _HEIGHT = "calc(100vh - 300px)"
 def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
     """The spot beside its match on another section of the same patient, both turned upright."""
     slide = archive.collection.slide(spot.slide_id)
+    if reach.warn_if_unreadable(archive, slide):
+        return
+    sections = archive.regions.other_sections(slide)
+    if not sections:
+        parts.notice(
+            "The archive knows no other slide of this case. Give its sections the same patient, "
+            "on the Archive page or in a label table."
+        )
+    at_hand = [one.content_id for one in sections if not reach.warn_if_unreadable(archive, one)]
     with parts.showing_errors():
-        matches = _matches(archive, spot, archive.collection.revision(), slide.content_id)
+        matches = _matches(archive, spot, archive.collection.revision(), slide.content_id, at_hand)
         if not matches:
-            parts.notice(
-                "No other slide of this case is at hand. Give its sections the same patient, "
-                "on the Archive page or in a label table."
-            )
             return
         match = matches[0]
         if len(matches) > 1:
@@ -42,7 +47,9 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
 
 
 @st.cache_resource(max_entries=32, show_spinner="Lining up the sections")
-def _matches(_archive: Archive, spot: SlideRegion, revision: str, content: str) -> list[StainMatch]:
+def _matches(
+    _archive: Archive, spot: SlideRegion, revision: str, content: str, at_hand: list[str]
+) -> list[StainMatch]:
     return sorted(_archive.regions.other_stains(spot), key=lambda match: -match.score)
 
 

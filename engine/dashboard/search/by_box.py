@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, uploads, urls, viewer, wording
+from engine.dashboard import parts, reach, uploads, urls, viewer, wording
 from engine.dashboard.cards import Card, show_card
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.search.asking import find_from_slide
@@ -23,6 +23,8 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideRecord], options: Regio
         preview = st.container()
         annotation = _choose_annotation(archive, slide)
     with stage:
+        if reach.warn_if_unreadable(archive, slide):
+            return
         box = viewer.draw_box(archive, slide, key="box", start=annotation)
     with preview:
         if box is None:
@@ -42,7 +44,8 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideRecord], options: Regio
 def _choose_annotation(archive: Archive, slide: SlideRecord) -> Region | None:
     with st.expander("Use an annotation"):
         upload = st.file_uploader(
-            "QuPath GeoJSON or ASAP XML, drawn on this slide", key=f"annotations-{slide.content_id}"
+            "QuPath GeoJSON or ASAP XML drawn on this slide, or a zip of exported outlines",
+            key=f"annotations-{slide.content_id}",
         )
         if upload is not None:
             with parts.showing_errors(), uploads.borrowed(upload) as path:

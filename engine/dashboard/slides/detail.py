@@ -3,11 +3,12 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, theme, viewer, wording
+from engine.dashboard import drawing, parts, reach, theme, viewer, wording
 from engine.dashboard.layers import mask_picture
 from engine.dashboard.navigation import go
+from engine.dashboard.scales import scale_field
 from engine.dashboard.slides.removing import confirm_removal
-from engine.limits import MPP_RANGE
+from engine.errors import SlideScoutError
 from engine.records import SlideLabels, SlideRecord
 from engine.regions.ladder import ASSUMED_MPP
 
@@ -30,6 +31,7 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
     stage, form = st.columns([3, 1], gap="medium")
     with stage:
         if slide.has_pixels:
+            reach.warn_if_unreadable(archive, slide)
             _show_tissue(archive, slide)
         else:
             parts.no_pixels()
@@ -74,9 +76,7 @@ def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
             column: st.text_input(title, slide.value(column) or "").strip()
             for column, title in _FIELDS.items()
         }
-        mpp = st.number_input(
-            "Scale, in µm per pixel", *MPP_RANGE, slide.mpp, format="%.4f", placeholder="Unknown"
-        )
+        scale = scale_field("Scale", slide.mpp)
         columns = dict(slide.columns)
         if columns:
             with st.expander("Other columns"):
@@ -84,21 +84,36 @@ def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
                     key = f"column-{slide.content_id}-{number}-{text}"
                     columns[name] = st.text_input(parts.literal(name), text, key=key).strip()
         if st.form_submit_button("Save", type="primary", width="stretch"):
-            changed = {
-                name: text for name, text in typed.items() if text != (slide.value(name) or "")
-            }
-            labels = SlideLabels(
-                patient=changed.get("patient"),
-                site=changed.get("site"),
-                hospital=changed.get("hospital"),
-                label=changed.get("label"),
-                mpp=None if mpp == slide.mpp else mpp,
-                columns={
-                    name: text for name, text in columns.items() if text != slide.columns[name]
-                },
-            )
-            archive.edit(slide.slide_id, labels)
-            st.session_state[_SAVED] = True
-            st.rerun()
+            with parts.showing_errors():
+                _save(archive, slide, typed, columns, scale())
     if st.session_state.pop(_SAVED, False):
         st.toast("Saved", icon=":material/check:")
+
+
+def _save(
+    archive: Archive,
+    slide: SlideRecord,
+    named: dict[str, str],
+    columns: dict[str, str],
+    mpp: float | None,
+) -> None:
+    if mpp is None and slide.mpp is not None:
+        raise SlideScoutError(
+            "Nothing was saved, since the scale is empty. "
+            f"Give the right one, or {slide.mpp:.6g} to leave it as it is."
+        )
+    changed = {name: text for name, text in named.items() if text != (slide.value(name) or "")}
+    labels = SlideLabels(
+        patient=changed.get("patient"),
+        site=changed.get("site"),
+        hospital=changed.get("hospital"),
+        label=changed.get("label"),
+        mpp=None if mpp == slide.mpp else mpp,
+        columns={name: text for name, text in columns.items() if text != slide.columns[name]},
+    )
+    if labels == SlideLabels():
+        parts.notice("Nothing has changed, so there is nothing to save.")
+        return
+    archive.edit(slide.slide_id, labels)
+    st.session_state[_SAVED] = True
+    st.rerun()

@@ -12,6 +12,7 @@ from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.slides.removing import confirm_removal
+from engine.naming import folded
 from engine.records import SlideRecord
 
 _CARDS_A_PAGE = 24
@@ -20,13 +21,13 @@ _ROWS_A_PAGE = 200
 
 def matching(slides: Sequence[SlideRecord], words: str) -> Sequence[SlideRecord]:
     """The slides whose name and labels hold every one of the words."""
-    wanted = words.casefold().split()
+    wanted = folded(words).split()
     if not wanted:
         return slides
 
     def holds_all(slide: SlideRecord) -> bool:
         named = (slide.slide_id, slide.label, slide.patient, slide.site, slide.hospital)
-        text = " ".join([*filter(None, named), *slide.columns.values()]).casefold()
+        text = folded(" ".join([*filter(None, named), *slide.columns.values()]))
         return all(word in text for word in wanted)
 
     return [slide for slide in slides if holds_all(slide)]
