@@ -105,11 +105,11 @@ class Regions:
         ]
 
     def annotated(self, slide_id: str, path: Path) -> list[tuple[str, SlideRegion]]:
-        """The name and region of each shape in a QuPath or ASAP file drawn on that slide."""
+        """The name and region of each shape on that slide, from QuPath, ASAP or our own zip."""
         slide = self._store.catalog.snapshot().slide(slide_id)
         return [
             (annotation.name, SlideRegion(slide_id, annotation.region))
-            for annotation in read_annotations(path, slide.origin)
+            for annotation in read_annotations(path, slide.origin, slide_id)
         ]
 
     def _read(
@@ -120,7 +120,7 @@ class Regions:
         if not isinstance(query, SlideRegion):
             name = str(query) if isinstance(query, str | Path) else name
             if isinstance(query, str | Path) and name.lower().endswith(
-                (".geojson", ".json", ".xml")
+                (".geojson", ".json", ".xml", ".zip")
             ):
                 raise SlideScoutError(
                     f"{name} looks like annotations. Name the slide that they are on, with --on."

@@ -15,6 +15,7 @@ from engine.dashboard.results.case_exports import case_downloads
 from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.search.case_search import search_cases
 from engine.exchange.annotations import Annotation, to_geojson
+from engine.geometry import iou
 from engine.records import SlideLabels
 from engine.regions.filters import SlideFilter
 from engine.services.regions import RegionOptions
@@ -203,3 +204,15 @@ def test_the_page_and_each_export_carry_the_marks(feature_archive, monkeypatch, 
     }
     monkeypatch.setattr(exports, "figure_png", lambda panels: panels[0].lines)
     assert mark in figure.content()[-1]
+
+
+def test_the_exported_zip_of_outlines_can_be_dropped_back_in(archive, slides_folder):
+    search_id = search_with_a(archive, slides_folder)
+    answer = sort_hits(archive, archive.history.get(search_id))
+    outlines = exports.region_downloads(archive, search_id, "q", answer)[1]
+    app = visit(archive, "search", by="box", slide=AWKWARD_NAME)
+    rerun(app.file_uploader[0].upload(outlines.file_name, outlines.content()))
+    click(app, "Search this box")
+    source = archive.history.get(last_id(archive)).source
+    assert source.slide_id == AWKWARD_NAME
+    assert iou(source.region, answer.others.hits[0].hit.region) > 0.99

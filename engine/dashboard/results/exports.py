@@ -1,7 +1,5 @@
 """A search's results as files."""
 
-import io
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -15,7 +13,7 @@ from engine.dashboard.results.figure import Panel, figure_png
 from engine.dashboard.results.grouping import Answer, RankedHit
 from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
-from engine.exchange.annotations import Annotation, to_geojson
+from engine.exchange.annotations import Annotation, SlideOutlines, outlines_zip
 from engine.exchange.names import without_extension
 from engine.records import NAMED_COLUMNS, SlideRecord
 
@@ -55,7 +53,7 @@ def region_downloads(
             "Outlines for QuPath (GeoJSON)",
             f"{_file_stem(title)}-qupath.zip",
             "application/zip",
-            lambda: _geojson_zip(answer.ranked),
+            lambda: outlines_zip(_outlines(answer.ranked)),
             "A zip with one file for each slide. Open the slide in QuPath, and drag its file in.",
         ),
         figure_download(title, panels),
@@ -80,20 +78,15 @@ def _row(one: RankedHit) -> dict[str, Any]:
     }
 
 
-def _geojson_zip(ranked: Sequence[RankedHit]) -> bytes:
-    by_slide: dict[str, list[RankedHit]] = {}
+def _outlines(ranked: Sequence[RankedHit]) -> list[SlideOutlines]:
+    slides = {one.slide.slide_id: one.slide for one in ranked}
+    by_slide: dict[str, list[Annotation]] = {slide_id: [] for slide_id in slides}
     for one in ranked:
-        by_slide.setdefault(one.slide.slide_id, []).append(one)
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
-        for slide_id, hits in by_slide.items():
-            annotations = [
-                Annotation(f"Hit {one.rank}", one.hit.region, _kind(one), {"Score": one.hit.score})
-                for one in hits
-            ]
-            name = f"{hits[0].rank:02d}-{safe_name(slide_id)}.geojson"
-            bundle.writestr(name, to_geojson(annotations, hits[0].slide.origin))
-    return file.getvalue()
+        outline = Annotation(
+            f"Hit {one.rank}", one.hit.region, _kind(one), {"Score": one.hit.score}
+        )
+        by_slide[one.slide.slide_id].append(outline)
+    return [SlideOutlines(name, by_slide[name], slide.origin) for name, slide in slides.items()]
 
 
 def _kind(one: RankedHit) -> str:
