@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from engine.cases.labels import Prediction
 from engine.geometry import Region
 from engine.limits import MPP_AT_1X
 from engine.records import SlideRecord
@@ -51,6 +52,12 @@ def chance(share: float) -> str:
     if share > 0.99:
         return "over 99%"
     return "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def predicted(prediction: Prediction) -> str:
+    """A predicted label with its chance and marks."""
+    doubts = f", {prediction.marks}" if prediction.marks else ""
+    return f"{prediction.label} ({chance(prediction.confidence)}{doubts})"
 
 
 def duration(seconds: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
+from engine.cases.labels import stated
 from engine.cases.ranking import Filter
 from engine.cases.results import CaseHit, CaseResult
 from engine.geometry import Region
@@ -61,7 +62,7 @@ def labelled_from(search: Search, slides: Mapping[str, SlideRecord]) -> Search:
     def relabelled(hit: CaseHit, target: str) -> CaseHit:
         slide = slides.get(hit.slide_id)
         label, patient, site, hospital = (
-            slide.value(column) if slide else None
+            stated(slide, column) if slide else None
             for column in (target, "patient", "site", "hospital")
         )
         return replace(hit, label=label, patient=patient, site=site, hospital=hospital)

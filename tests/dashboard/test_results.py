@@ -192,18 +192,22 @@ def test_past_cases_show_corrected_labels(feature_archive):
 @pytest.mark.parametrize(("mark", "other"), [("unusual", "unsure"), ("unsure", "unusual")])
 def test_the_page_and_each_export_carry_the_marks(feature_archive, monkeypatch, mark, other):
     search = feature_archive.history.get(search_cases(feature_archive, "s25", CaseOptions()))
-    search = replace(search, filtered=replace(search.filtered, **{mark: True, other: False}))
+    marks = {mark: True, other: False}
+    hit = replace(search.filtered.hits[0], slide_id="s24", **marks)
+    search = replace(search, filtered=replace(search.filtered, hits=(hit,), **marks))
     text = words(
         visit(feature_archive, "results", search=feature_archive.history.add(search, None))
     )
     assert f"{mark.capitalize()}:" in text
     assert f"{other.capitalize()}:" not in text
+    assert f"1 · {mark}" in text
     table, figure = case_downloads(feature_archive, search)
     assert {(row[f"query_{mark}"], row[f"query_{other}"]) for row in rows_of(table)} == {
         ("True", "False")
     }
-    monkeypatch.setattr(exports, "figure_png", lambda panels: panels[0].lines)
-    assert mark in figure.content()[-1]
+    monkeypatch.setattr(exports, "figure_png", lambda panels: [one.lines[-1] for one in panels])
+    assert [line.split()[0] for line in figure.content()] == [mark, mark]
+    assert (rows_of(table)[0][mark], rows_of(table)[0][other]) == ("True", "False")
 
 
 def test_the_exported_zip_of_outlines_can_be_dropped_back_in(archive, slides_folder):

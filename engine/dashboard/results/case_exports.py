@@ -4,10 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.archive import Archive
+from engine.cases.marks import marks_text
 from engine.dashboard import drawing, wording
 from engine.dashboard.downloads import Download
 from engine.dashboard.results import exports
-from engine.dashboard.results.case_words import diagnosis, hit_marks, query_marks
+from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
 from engine.dashboard.results.figure import Panel
 from engine.records import SlideRecord
 from engine.services.searches import CaseSearch
@@ -24,7 +25,6 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
             "rank": rank,
             **exports.slide_columns(archive.collection.slide(hit.slide_id)),
             **asdict(hit),
-            "unsure": "unsure" in hit_marks(hit),
             **query,
         }
         for name, result in ((search.filter, search.filtered), ("none", search.plain))
@@ -39,7 +39,8 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
 def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
     result = search.filtered
     opinion = wording.joined(
-        *query_marks(result), result.predicted_label and f"predicted: {result.predicted_label}"
+        marks_text(result.unusual, result.unsure),
+        result.predicted_label and f"predicted: {result.predicted_label}",
     )
     first = Panel(["Query", Path(result.query).name, opinion])
     if result.slide_id:
@@ -51,7 +52,7 @@ def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
             archive,
             archive.collection.slide(hit.slide_id),
             f"{rank}. {diagnosis(hit)}",
-            wording.joined(*hit_marks(hit) if hit.label is None else (), f"score {hit.score:.2f}"),
+            wording.joined(diagnosis_marks(hit), f"score {hit.score:.2f}"),
         )
         for rank, hit in enumerate(result.hits, 1)
     ]

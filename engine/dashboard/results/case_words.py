@@ -1,7 +1,7 @@
-"""A similar case's diagnosis, and the marks that cast doubt on a prediction."""
+"""What is said of a similar case, on its card and in a figure."""
 
-from engine.cases.labels import UNSURE_BELOW
-from engine.cases.results import CaseHit, CaseResult
+from engine.cases.marks import marks_text
+from engine.cases.results import CaseHit
 from engine.dashboard import wording
 
 
@@ -12,11 +12,6 @@ def diagnosis(hit: CaseHit) -> str:
     return hit.label or wording.NO_LABEL
 
 
-def query_marks(result: CaseResult) -> tuple[str, ...]:
-    """The marks on the query's prediction."""
-    return ("unusual",) * result.unusual + ("unsure",) * result.unsure
-
-
-def hit_marks(hit: CaseHit) -> tuple[str, ...]:
-    """The marks on a hit's prediction."""
-    return ("unsure",) * (hit.confidence is not None and hit.confidence < UNSURE_BELOW)
+def diagnosis_marks(hit: CaseHit) -> str | None:
+    """The reasons to doubt that diagnosis, if it is only predicted."""
+    return None if hit.label else marks_text(hit.unusual, hit.unsure)

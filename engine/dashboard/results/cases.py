@@ -8,12 +8,14 @@ import numpy as np
 import streamlit as st
 
 from engine.archive import Archive
+from engine.cases.labels import stated
+from engine.cases.marks import marks_text
 from engine.cases.results import CaseHit, CaseResult
 from engine.dashboard import charts, parts, reach, theme, viewer, wording
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.layers import heat_picture
 from engine.dashboard.results.case_exports import case_downloads
-from engine.dashboard.results.case_words import diagnosis, hit_marks, query_marks
+from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
 from engine.dashboard.results.pairs import show_pairs
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.asking import find_cases
@@ -38,7 +40,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
     with cards:
         _show_prediction(result, query)
         with st.grid(3, min_column_width=165) as grid:
-            tag = wording.joined("Query", *query_marks(result))
+            tag = wording.joined("Query", marks_text(result.unusual, result.unsure))
             if query:
                 card = replace(slide_card(archive, query), tag=tag, tag_colour=theme.QUERY)
                 _open_on_click(card, query, opened, "the query", "query")
@@ -63,7 +65,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
 def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
     if result.unusual:
         parts.notice(
-            "Unusual: this slide is unlike those in the bank, so trust neither a predicted "
+            "Unusual: this slide is unlike the bank's known cases, so trust neither a predicted "
             "diagnosis nor the similar cases.",
             "warning",
         )
@@ -72,7 +74,7 @@ def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
     sentences = [f"Predicted: {result.predicted_label}, {wording.chance(result.confidence)} sure."]
     if result.unsure:
         sentences.append("Unsure: the model is too divided to go by.")
-    confirmed = query.value(result.target) if query else None
+    confirmed = stated(query, result.target) if query else None
     contradicted = bool(confirmed) and folded(confirmed) != folded(result.predicted_label)
     if contradicted:
         sentences.append(f"It is confirmed as {confirmed}.")
@@ -93,7 +95,7 @@ def _show_hits(
                 slide_card(archive, slide),
                 title=diagnosis(hit),
                 lines=[slide.slide_id, wording.joined(f"score {hit.score:.2f}", slide.site)],
-                tag=wording.joined(str(rank), *hit_marks(hit) if hit.label is None else ()),
+                tag=wording.joined(str(rank), diagnosis_marks(hit)),
                 tag_colour=theme.SIMILAR_TISSUE,
             )
             _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")

@@ -37,9 +37,9 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
             parts.no_pixels()
         parts.remark(str(archive.collection.path_of(slide)))
     with form:
-        if prediction := archive.cases.predictions().get(slide.slide_id):
-            sure = wording.chance(prediction.confidence)
-            parts.notice(f"Predicted: {prediction.label}, {sure} sure.")
+        for prediction in archive.cases.predictions(slide_ids=[slide.slide_id]).values():
+            text = f"Predicted: {wording.predicted(prediction)}"
+            parts.notice(text, "warning" if prediction.marks else "plain")
         for warning in slide.warnings:
             parts.notice(warning, "warning")
         if slide.has_pixels and slide.mpp is None:

@@ -67,7 +67,7 @@ def show_table(archive: Archive, slides: Sequence[SlideRecord]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         actions = st.container(horizontal=True)
         shown = page_of(slides, _ROWS_A_PAGE, key="table")
-    predictions = archive.cases.predictions()
+    predictions = archive.cases.predictions(slide_ids=[slide.slide_id for slide in shown])
     rows = [_row(slide, predictions.get(slide.slide_id)) for slide in shown]
     event = table.dataframe(
         pd.DataFrame(rows).dropna(axis="columns", how="all"),
@@ -89,7 +89,7 @@ def _row(slide: SlideRecord, prediction: Prediction | None) -> dict[str, object]
     return {
         "Slide": slide.slide_id,
         "Diagnosis": slide.label,
-        "Predicted": prediction and f"{prediction.label} ({wording.chance(prediction.confidence)})",
+        "Predicted": prediction and wording.predicted(prediction),
         "Site": slide.site,
         "Patient": slide.patient,
         "Hospital": slide.hospital,
