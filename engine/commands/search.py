@@ -113,6 +113,7 @@ def _hit_fields(archive: "Archive", hit: "Hit") -> dict[str, Any]:
         "score": hit.score,
         "same_tissue": hit.same_tissue,
         "unchecked": hit.unchecked,
+        "part": hit.part,
         **vars(hit.region),
         "corners": hit.region.corners,
         "patient": slide.patient,

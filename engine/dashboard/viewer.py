@@ -33,12 +33,16 @@ class Outline:
 
 @dataclass(frozen=True)
 class QueryOverlay:
-    """A `size` image that can be blended over `region`, with the `matches` of a hit."""
+    """A `size` image that can be blended over `region`, with the `matches` of a hit.
+
+    `part` is the left, top, width and height of what the region shows, if not all of the image.
+    """
 
     url: str
     size: tuple[int, int]
     region: Region
     matches: Sequence[tuple[float, float, float, float]] = ()
+    part: tuple[int, int, int, int] | None = None
 
 
 @dataclass(frozen=True)

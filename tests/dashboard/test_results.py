@@ -5,9 +5,10 @@ import io
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from engine import SearchResult, SlideScoutError
+from engine import Hit, SearchResult, SlideScoutError
 from engine.archive import Archive
 from engine.cli import main
 from engine.dashboard.results import exports
@@ -220,3 +221,12 @@ def test_the_exported_zip_of_outlines_can_be_dropped_back_in(archive, slides_fol
     source = archive.history.get(last_id(archive)).source
     assert source.slide_id == AWKWARD_NAME
     assert iou(source.region, answer.others.hits[0].hit.region) > 0.99
+
+
+def test_a_hit_for_one_panel_speaks_only_for_that_panel(archive):
+    hit = Hit("a", PLACE, 0.9, True, part=(480, 0, 480, 360))
+    search = RegionSearch("Figure", RegionOptions(), SearchResult((hit,), 0), (960, 360))
+    search_id = archive.history.add(search, np.zeros((360, 960, 3), np.uint8))
+    text = words(visit(archive, "results", search=search_id))
+    assert "Same tissue: part of this picture is from a." in text
+    assert "30° · 5×" in text

@@ -74,6 +74,7 @@ def _row(one: RankedHit) -> dict[str, Any]:
         "unchecked": hit.unchecked,
         **asdict(hit.region),
         "corners": hit.region.corners,
+        "part": hit.part,
         "mpp": one.slide.mpp,
     }
 

@@ -59,7 +59,8 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
     ranked = []
     for rank, hit in enumerate(search.result.hits, 1):
         slide = archive.collection.slide(hit.slide_id)
-        mpp = slide.mpp and slide.mpp * hit.region.width / search.size[0]
+        width = hit.part[2] if hit.part else search.size[0]
+        mpp = slide.mpp and slide.mpp * hit.region.width / width
         ranked.append(RankedHit(rank, hit, slide, wording.magnification(mpp) if mpp else None))
     same = [one for one in ranked if one.hit.same_tissue]
     likely = [one for one in ranked if one.hit.unchecked]

@@ -64,7 +64,7 @@ def show_hit(
             ],
             focus=hit.region,
             query=viewer.QueryOverlay(
-                urls.query_image(archive, search_id), search.size, hit.region, hit.matches
+                urls.query_image(archive, search_id), search.size, hit.region, hit.matches, hit.part
             ),
             layer=layer,
         )

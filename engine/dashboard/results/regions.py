@@ -67,19 +67,27 @@ def _show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> Non
             state = f"cannot be read, so its pixels were not compared. {cause}"
         else:
             state = "could not be read at the time. Search again to compare its pixels."
-        parts.notice(f"This picture is likely from {name}, whose file {state}", "warning")
+        what = _what(answer.likely).capitalize()
+        parts.notice(f"{what} likely from {name}, whose file {state}", "warning")
     if causes:
         first = next(iter(causes.values()))
         parts.notice(f"{some_of(causes)} cannot be read. {first}", "warning")
     if answer.same:
         places = ", ".join(dict.fromkeys(one.slide.slide_id for one in answer.same))
-        parts.notice(f"Same tissue: this picture is from {places}. The pixels agree.", "good")
+        parts.notice(f"Same tissue: {_what(answer.same)} from {places}. The pixels agree.", "good")
     elif not answer.ranked:
         parts.notice("No slide passes the filters. Loosen them and search again.", "warning")
     elif search.source is None and not answer.likely:
         where = "the archive" if search.options.only == SlideFilter() else "the filtered slides"
         where = "the slides that can be read" if causes else where
         parts.notice(f"This very tissue was not found in {where}. These regions only look like it.")
+
+
+def _what(places: list[RankedHit]) -> str:
+    shown = {one.hit.part for one in places}
+    if None in shown:
+        return "this picture is"
+    return "part of this picture is" if len(shown) == 1 else "parts of this picture are"
 
 
 def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:

@@ -7,12 +7,16 @@ const HALO = "rgba(0, 0, 0, 0.55)";
 const MARGIN = 12;
 
 /** Lay an image on a region of the slide. */
-export function drawImageOn(context, camera, image, region, opacity) {
+export function drawImageOn(context, camera, image, { region, size, part }, opacity) {
   const { a, b, c, d, e, f } = camera.matrix.multiply(frameOf(region));
   context.save();
   context.transform(a, b, c, d, e, f);
   context.globalAlpha = opacity;
-  context.drawImage(image, -region.width / 2, -region.height / 2, region.width, region.height);
+  // `part` is in the pixels of `size`, and the image may have been kept smaller than that.
+  const whole = [0, 0, image.naturalWidth, image.naturalHeight];
+  const shown = part?.map((value) => (value * image.naturalWidth) / size[0]) ?? whole;
+  const { width, height } = region;
+  context.drawImage(image, ...shown, -width / 2, -height / 2, width, height);
   context.restore();
 }
 

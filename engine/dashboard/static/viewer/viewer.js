@@ -139,11 +139,11 @@ class Viewer {
     this.tiles.draw(context, camera.visible, camera.pose.scale * ratio);
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     const layer = this.#image(scene.layer?.url);
-    if (layer) drawImageOn(context, camera, layer, scene.layer.region, this.#level(".legend"));
+    if (layer) drawImageOn(context, camera, layer, scene.layer, this.#level(".legend"));
     context.restore();
 
     const query = this.#image(scene.query?.url);
-    if (query) drawImageOn(context, camera, query, scene.query.region, this.#level(".blend"));
+    if (query) drawImageOn(context, camera, query, scene.query, this.#level(".blend"));
     for (const outline of scene.outlines) drawOutline(context, camera, outline);
     if (query && this.showMatches && scene.query.matches.length) {
       drawMatches(context, camera, query, scene.query);
