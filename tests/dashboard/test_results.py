@@ -194,7 +194,7 @@ def test_past_cases_show_corrected_labels(feature_archive):
 def test_the_page_and_each_export_carry_the_marks(feature_archive, monkeypatch, mark, other):
     search = feature_archive.history.get(search_cases(feature_archive, "s25", CaseOptions()))
     marks = {mark: True, other: False}
-    hit = replace(search.filtered.hits[0], slide_id="s24", **marks)
+    hit = replace(search.filtered.hits[0], slide_id="s24", label=None, **marks)
     search = replace(search, filtered=replace(search.filtered, hits=(hit,), **marks))
     text = words(
         visit(feature_archive, "results", search=feature_archive.history.add(search, None))
