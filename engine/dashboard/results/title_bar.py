@@ -14,7 +14,7 @@ def title_bar(
     archive: Archive, search_id: str, title: str, detail: str, downloads: Sequence[Download]
 ) -> None:
     """The search's name, its exports and the way to past searches."""
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
         parts.heading(title, detail)
         export_menu(downloads)
         if st.button("Past searches", icon=":material/history:"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import wording
+from engine.dashboard import parts, wording
 from engine.dashboard.choices import column_values, distinct
 from engine.dashboard.scales import scale_field
 from engine.records import SlideRecord
@@ -31,6 +31,9 @@ def region_options(
             scale = scale_field(
                 "Scale of the picture", placeholder="Unknown: it is worked out", picture=True
             )
+            # Here too, since the open filters cover the page's own message.
+            with parts.showing_errors():
+                scale()
         sets = [known.name for known in archive.collection.region_sets()]
         embedding_set = _any_of("Index", sets, "The default") if len(sets) > 1 else None
     return RegionOptions(

@@ -18,7 +18,7 @@ _SAVED = "labels_saved"
 
 def show_detail(archive: Archive, slide: SlideRecord) -> None:
     """A whole page on one slide."""
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
         if st.button("All slides", icon=":material/arrow_back:"):
             go(archive, "archive")
         parts.heading(slide.slide_id, _size(slide), generated=slide.generated)
