@@ -208,9 +208,10 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
     assert "Right for 100.0%" in words(rerun(app.button_group(key="bank_view").set_value("Model")))
 
     rerun(app.button_group(key="bank_view").set_value("Review"))
-    predictions = feature_archive.cases.predictions()
+    entries = feature_archive.cases.bank.entries()
+    confidence = {one.slide_id: one.held_out_confidence or one.confidence for one in entries}
     listed = sorted(("s00", "s24", "s25"), key=words(app).index)
-    assert sorted(listed, key=lambda name: predictions[name].confidence) == listed
+    assert sorted(listed, key=confidence.get) == listed
     for name, label in (("s25", "odd"), ("s00", "even")):
         content_id = feature_archive.collection.slide(name).content_id
         (box,) = (box for box in app.selectbox if content_id in (box.key or ""))
