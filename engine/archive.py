@@ -99,7 +99,7 @@ class Archive:
         mpp: float | None = None,
         site: str | None = None,
         label: str | None = None,
-        exclude_patient: str | None = None,
+        exclude_patient: str | tuple[str, ...] | None = None,
         in_slide: str | None = None,
         embedding_set: str | None = None,
     ) -> SearchResult:

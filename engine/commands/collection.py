@@ -14,6 +14,7 @@ from engine.commands.output import (
     table_text,
     warn,
 )
+from engine.limits import read_mpp
 from engine.records import REGION_METHODS
 
 
@@ -24,11 +25,11 @@ def register(commands: Commands) -> None:
         "paths", nargs="+", type=Path, metavar="PATH", help="slides, or folders of them"
     )
     parser.add_argument("--labels", type=Path, metavar="TABLE", help="a CSV, TSV or xlsx table")
-    parser.add_argument("--mpp", type=float, metavar="X", help="µm/px of slides that state none")
+    parser.add_argument("--mpp", default="", metavar="X", help="µm/px of slides that state none")
     parser.add_argument("--encoder", metavar="NAME", help="resnet18 in a new archive")
     parser.add_argument("--weights", type=Path, metavar="FILE", help="the encoder's weights")
     parser.add_argument("--method", choices=REGION_METHODS, help="dense in a new archive")
-    parser.add_argument("--finest-mpp", type=float, metavar="X", help="finest scale; 2 at first")
+    parser.add_argument("--finest-mpp", default="", metavar="X", help="finest scale; 2 at first")
     parser.add_argument("--stride", type=int, metavar="PX", help="between anchors; 60 at first")
     parser.add_argument("--workers", type=int, metavar="N", help="local processes, one a GPU")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to encode through")
@@ -52,11 +53,11 @@ def index(args: argparse.Namespace) -> int:
         report = archive.index(
             args.paths,
             labels=args.labels,
-            mpp=args.mpp,
+            mpp=read_mpp(args.mpp, "--mpp"),
             encoder=args.encoder,
             weights=args.weights,
             method=args.method,
-            finest_mpp=args.finest_mpp,
+            finest_mpp=read_mpp(args.finest_mpp, "--finest-mpp"),
             stride=args.stride,
             workers=args.workers,
             scheduler=args.scheduler,
@@ -70,7 +71,7 @@ def slides(args: argparse.Namespace) -> int:
     archive = open_archive(args)
     default = archive.collection.default_set()
     anchors = archive.collection.vector_counts(default.name) if default else {}
-    predicted = {name: guess.label for name, guess in archive.cases.predictions().items()}
+    predicted = archive.cases.predictions()
     rows = [
         {
             "slide_id": slide.slide_id,
@@ -79,7 +80,9 @@ def slides(args: argparse.Namespace) -> int:
             "site": slide.site,
             "hospital": slide.hospital,
             "label": slide.label,
-            "predicted_label": predicted.get(slide.slide_id),
+            "predicted_label": (guess := predicted.get(slide.slide_id)) and guess.label,
+            "unusual": bool(guess and guess.unusual),
+            "unsure": bool(guess and guess.unsure),
             "mpp": slide.mpp,
             "anchors": anchors.get(slide.slide_id, 0),
             "columns": dict(slide.columns),
@@ -96,6 +99,9 @@ def slides(args: argparse.Namespace) -> int:
         for row in rows:
             emit(args, row, "")
     else:
+        for row, guess in ((row, predicted.get(str(row["slide_id"]))) for row in rows):
+            if guess and guess.marks:
+                row["predicted_label"] = f"{guess.label} ({guess.marks})"
         print(table_text(shown, [[row[name] for name in shown] for row in rows]))
     return SUCCESS
 

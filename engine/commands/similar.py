@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from engine.cases.marks import marks_text
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
 from engine.commands.output import Answer, answer_each, predicted_text, table_text, warn
+from engine.limits import read_mpp
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--same-site", action="store_true", help="search the query's site only")
     parser.add_argument("--patient", metavar="P", help="the query's patient, to be left out")
     parser.add_argument("--label", metavar="L", help="the query's true label, for --filter ci")
-    parser.add_argument("--mpp", type=float, metavar="X", help="µm/px of a file that states none")
+    parser.add_argument("--mpp", default="", metavar="X", help="µm/px of a file that states none")
     parser.add_argument("--no-remember", action="store_true", help="keep new files out of the bank")
 
     parser = add_command(commands, "similar-patches", similar_patches)
@@ -40,6 +41,7 @@ def register(commands: Commands) -> None:
 def similar(args: argparse.Namespace) -> int:
     """Find the cases that resemble a slide, and predict its label."""
     archive = open_archive(args)
+    mpp = read_mpp(args.mpp, "--mpp")
     noted: set[str] = set()
 
     def ask(slide: str, on_progress: OnProgress) -> Answer:
@@ -53,7 +55,7 @@ def similar(args: argparse.Namespace) -> int:
             label=args.label,
             include_own_patient=args.include_own_patient,
             remember=not args.no_remember,
-            mpp=args.mpp,
+            mpp=mpp,
             embedding_set=args.embedding_set,
             on_progress=on_progress,
         )

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
+from engine.cases.labels import Prediction
 from engine.geometry import Region
+from engine.limits import MPP_AT_1X
 from engine.records import SlideRecord
 
 NO_LABEL = "No diagnosis"
-
-_MPP_AT_1X = 10.0
+UNREADABLE = "Its file cannot be read"
 
 
 def count(number: int, noun: str) -> str:
@@ -27,7 +28,7 @@ def origin_of(slide: SlideRecord) -> str:
 
 def magnification(mpp: float) -> str:
     """The objective that gives about this scale: 0.5 µm/px is 20×."""
-    return f"{float(f'{_MPP_AT_1X / mpp:.2g}'):g}×"
+    return f"{float(f'{MPP_AT_1X / mpp:.2g}'):g}×"
 
 
 def turn(region: Region) -> str:
@@ -51,6 +52,12 @@ def chance(share: float) -> str:
     if share > 0.99:
         return "over 99%"
     return "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def predicted(prediction: Prediction) -> str:
+    """A predicted label with its chance and marks."""
+    doubts = f", {prediction.marks}" if prediction.marks else ""
+    return f"{prediction.label} ({chance(prediction.confidence)}{doubts})"
 
 
 def duration(seconds: float) -> str:

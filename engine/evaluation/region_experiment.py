@@ -21,7 +21,7 @@ from engine.evaluation.trials import Measurement, Trial, patient_notes
 from engine.limits import check_range, check_seed
 from engine.progress import OnProgress, Progress, portion, step_of
 from engine.records import REGION_METHODS, SlideRecord
-from engine.regions.ladder import working_mpp
+from engine.regions.ladder import guessed_scale_notes, working_mpp
 from engine.regions.libraries import Libraries
 from engine.regions.library import RegionLibrary
 from engine.regions.sets import region_sets
@@ -113,6 +113,7 @@ def measure_regions(
         [
             *caveats,
             *notes,
+            *guessed_scale_notes(slides),
             *blank_notes(settings, slides, trials),
             *query_notes(library.slides, trials),
         ],

@@ -9,6 +9,7 @@ from functools import partial
 
 from engine.arrays import Array
 from engine.cases.bags import LazyBags
+from engine.cases.labels import label_key, spellings, stated
 from engine.cases.leakage import leakage_notes
 from engine.cases.model import SlideModel
 from engine.cases.splits import Split, split_slides
@@ -119,10 +120,10 @@ def _labelled_cases(
     def read(key: str) -> tuple[Array, Array | None]:
         return store.vectors.bag(key), store.vectors.boxes(key)
 
-    cases = []
+    cases, spelt = [], spellings(stated(s, settings.target) for s in snapshot.slides.values())
     for slide_id, member in snapshot.members[features.name].items():
         slide = snapshot.slides[slide_id]
-        if label := slide.value(settings.target):
+        if label := spelt.get(label_key(slide, settings.target)):
             slide = replace(slide, site=site_of(slide) if settings.same_site else None)
             cases.append(Case(slide, label, partial(read, member.key), settings.seed))
     if len({case.label for case in cases}) < 2 or len({c.slide.patient_key for c in cases}) < 2:

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Collection
 
+from engine.errors import SlideScoutError
 from engine.exchange import tcga
-from engine.limits import MPP_RANGE
+from engine.limits import read_mpp
 from engine.naming import folded
 
 _ROUNDED_BY_EXCEL = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_MPP = re.compile(
-    r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*(?:mpp|(?:[uμ]m|microns?)(?:\s*(?:/|per)\s*(?:px|pixel))?)?"
-)
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
@@ -39,11 +37,10 @@ def has_lost_digits(cell: str) -> bool:
 
 def parse_mpp(cell: str) -> float | None:
     """A plausible scale in µm per pixel, with a decimal point or comma and perhaps its unit."""
-    found = _MPP.fullmatch(folded(cell))
-    if not found:
+    try:
+        return read_mpp(cell)
+    except SlideScoutError:
         return None
-    mpp = float(found[1].replace(",", "."))
-    return mpp if MPP_RANGE[0] <= mpp <= MPP_RANGE[1] else None
 
 
 def parse_split(cell: str) -> str | None:

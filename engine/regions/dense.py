@@ -10,7 +10,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.records import SlideRecord
-from engine.regions.ladder import ASSUMED_MPP
+from engine.regions.ladder import working_mpp
 from engine.regions.library import RegionLibrary
 from engine.regions.locating import Locator
 from engine.regions.panels import Panel, find_panels
@@ -60,7 +60,7 @@ def choose_view(
     library: RegionLibrary, query: Query, query_mpp: float | None, allowed: Array
 ) -> QueryView:
     """The query's anchors at its known scale, or else at the scale that fits the archive best."""
-    if query_mpp is None:
+    if query_mpp is None or library.mostly_unscaled:
         shrinks = shrinks_for_unknown_scale(query)
     else:
         shrinks = [shrink_for_scale(query, query_mpp, library.finest_common_mpp)]
@@ -124,10 +124,11 @@ def _similar(
     if len(taken) >= k:
         return []
     query_mpp = _query_mpp(library, query, confirmed)
-    if query_mpp is None and confirmed:
-        # The slide states no scale either, but the hit still tells which of its rungs fits.
-        assumed = ASSUMED_MPP * confirmed[0].region.width / query.size[0]
-        view = choose_view(library, query, assumed, allowed)
+    if library.mostly_unscaled and confirmed:
+        # Whatever the slide's true scale, the hit tells which of its levels fits.
+        hit = confirmed[0]
+        mpp = working_mpp(library.snapshot.slides[hit.slide_id]) * hit.region.width / query.size[0]
+        view = embed_view(library, query, shrink_for_scale(query, mpp, library.finest_common_mpp))
     else:
         view = choose_view(library, query, query_mpp, allowed)
     return similar_regions(library, query, view, query_mpp, allowed, taken, k - len(taken))

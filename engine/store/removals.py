@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from engine.records import SlideRecord, mentions
+from engine.store.mentions import mentioned_slides
 from engine.store.rows import Connection, insert_rows, set_setting
 
 ERASURE_DUE = "erasure_due"
@@ -33,6 +34,13 @@ def delete_slides(connection: Connection, slides: Sequence[SlideRecord], root: P
     absolute = [str(root / path) for path in paths]
     connection.execute("DELETE FROM failures WHERE path IN (SELECT unnest(?))", [absolute])
     _scrub_jobs(connection, slides, absolute)
+    # A search also names the patient whom it left out, and perhaps a file that was indexed later.
+    names = [(slide.slide_id, slide.patient) for slide in slides]
+    for search_id, content in connection.execute(
+        "SELECT search_id, content FROM searches"
+    ).fetchall():
+        if mentioned_slides(content, names):
+            connection.execute("DELETE FROM searches WHERE search_id = ?", [search_id])
     now = time.time()
     rows = [{"digest": _digest(slide.content_id), "removed_at": now} for slide in slides]
     insert_rows(connection, "removals", rows)

@@ -191,7 +191,7 @@ def test_a_deep_link_reopens_a_search_whose_exports_hold_the_hit(page, site, tmp
     assert rows[rank - 1]["label"] == f"'{AWKWARD_LABEL}"
 
     bundle = zipfile.ZipFile(io.BytesIO(download(tab, button(tab, "Outlines for QuPath"))))
-    outline = read_annotations(Path(bundle.extract("01-a.geojson", tmp_path)))[0]
+    outline = read_annotations(Path(bundle.extract("a.geojson", tmp_path)))[0]
     assert iou(outline.region, PLACE) > 0.98
     figure = Image.open(io.BytesIO(download(tab, button(tab, "Figure (PNG)"))))
     query, hit = (np.ravel(figure.crop((x, 28, x + 300, 328))) for x in (28, 568))

@@ -127,7 +127,7 @@ def test_slides_can_be_found_edited_and_indexed_again(archive):
     rerun(labelled(app.toggle, "Tissue mask").set_value(True))
     labelled(app.text_input, "Diagnosis").set_value("007")
     labelled(app.text_input, "Patient").set_value("")
-    app.number_input[0].set_value(1.0)
+    labelled(app.text_input, "Scale, in µm per pixel").set_value("1")
     click(app, "Save")
     edited = archive.slide("a")
     assert (edited.label, edited.patient, edited.mpp) == ("007", None, 1.0)
@@ -208,9 +208,10 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
     assert "Right for 100.0%" in words(rerun(app.button_group(key="bank_view").set_value("Model")))
 
     rerun(app.button_group(key="bank_view").set_value("Review"))
-    predictions = feature_archive.cases.predictions()
+    entries = feature_archive.cases.bank.entries()
+    confidence = {one.slide_id: one.held_out_confidence or one.confidence for one in entries}
     listed = sorted(("s00", "s24", "s25"), key=words(app).index)
-    assert sorted(listed, key=lambda name: predictions[name].confidence) == listed
+    assert sorted(listed, key=confidence.get) == listed
     for name, label in (("s25", "odd"), ("s00", "even")):
         content_id = feature_archive.collection.slide(name).content_id
         (box,) = (box for box in app.selectbox if content_id in (box.key or ""))

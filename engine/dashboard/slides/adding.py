@@ -10,10 +10,10 @@ from streamlit.typing import UploadedFile
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, tasks, uploads
 from engine.dashboard.choices import choose_folder
+from engine.dashboard.scales import scale_field
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
-from engine.limits import MPP_RANGE
 from engine.records import REGION_METHODS
 
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
@@ -36,16 +36,9 @@ def add_slides(archive: Archive) -> None:
         )
     table = _choose_table(folder)
     with st.expander("Options"):
-        mpp = st.number_input(
-            "Scale of slides that state none, in µm per pixel",
-            *MPP_RANGE,
-            value=None,
-            placeholder="A 20× scan is about 0.5",
-        )
-        finest_mpp = st.number_input(
-            "Finest scale to index, in µm per pixel",
-            *MPP_RANGE,
-            value=None,
+        mpp = scale_field("Scale of slides that state none")
+        finest_mpp = scale_field(
+            "Finest scale to index",
             placeholder="The archive's default: 2 (5×) at first",
             help="Finer finds high-power views better. Each halving takes four times as long.",
         )
@@ -66,8 +59,8 @@ def add_slides(archive: Archive) -> None:
                     [str(path) for path in paths],
                     table=labels,
                     asked_at=time.time(),
-                    finest_mpp=finest_mpp,
-                    mpp=mpp,
+                    finest_mpp=finest_mpp(),
+                    mpp=mpp(),
                     encoder=encoder,
                     method=method,
                 )

@@ -8,9 +8,12 @@ from engine.cases.labels import Prediction, mark_fields, spellings, stated
 from engine.cases.ranking import Query
 from engine.cases.results import CaseHit, CaseResult
 from engine.records import SlideRecord
+from engine.regions.ladder import guessed_scale_notes
 from engine.services.slide_search.banks import OpenBank
 from engine.services.slide_search.options import CaseOptions
 from engine.services.slide_search.queries import Subject
+from engine.store.catalog import outdated_setting
+from engine.wording import OUTDATED_MODEL
 
 
 def answer(name: str, subject: Subject, options: CaseOptions, started: float) -> CaseResult:
@@ -42,10 +45,15 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
         hits=tuple(map(_hit, [opened] * len(rows), rows, ranking.scores, bank.predictions(rows))),
         notes=(
             *subject.notes,
+            *_scale_notes(opened, [slide, *(bank.slides[row] for row in rows)]),
             *_notes(opened, slide, options, prediction, unusual, len(ranking.rows)),
         ),
         seconds=time.perf_counter() - started,
     )
+
+
+def _scale_notes(opened: OpenBank, slides: list[SlideRecord]) -> tuple[str, ...]:
+    return () if opened.embedding_set.method == "imported" else guessed_scale_notes(slides)
 
 
 def _allowed(subject: Subject, slide: SlideRecord, options: CaseOptions) -> Array:
@@ -87,6 +95,8 @@ def _notes(
         yield "No model is trained, so slides are compared by the mean of their patches."
     elif labels.allowed([slide]).sum() == 1:
         yield f"The model knows one label at the site {slide.site!r}, so the site alone decided."
+    if outdated_setting(opened.embedding_set.name) in opened.snapshot.settings:
+        yield OUTDATED_MODEL
     if unusual:
         yield "This slide is unlike the bank's known cases: trust neither its label nor its hits."
     elif unusual is None and found:

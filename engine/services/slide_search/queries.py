@@ -29,6 +29,7 @@ from engine.services.slide_search.patch_sets import PatchSets
 from engine.services.slide_search.sets import choose_slide_set, slide_sets
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
+from engine.slides.opening import open_slide
 from engine.store.folder import Store
 from engine.wording import some_of
 
@@ -113,7 +114,11 @@ class CaseQueries:
                 "Extract its features in the same way, and search with that file."
             )
         slide = SlideRecord(slide_stem(path), self._store.stored_path(path), content)
-        if request.options.mpp:
+        with open_slide(path) as opened:
+            stated = opened.mpp
+        if stated:
+            slide = replace(slide, mpp=stated, mpp_source="file")
+        elif request.options.mpp:
             slide = replace(slide, mpp=request.options.mpp, mpp_source="option")
         slide = with_name_labels(slide)
         self._check(request, chosen, slide)

@@ -1,0 +1,17 @@
+"""What is said of a similar case, on its card and in a figure."""
+
+from engine.cases.marks import marks_text
+from engine.cases.results import CaseHit
+from engine.dashboard import wording
+
+
+def diagnosis(hit: CaseHit) -> str:
+    """The confirmed label, or else the predicted one."""
+    if hit.label is None and hit.predicted_label:
+        return f"Predicted: {hit.predicted_label}"
+    return hit.label or wording.NO_LABEL
+
+
+def diagnosis_marks(hit: CaseHit) -> str | None:
+    """The reasons to doubt that diagnosis, if it is only predicted."""
+    return None if hit.label else marks_text(hit.unusual, hit.unsure)
