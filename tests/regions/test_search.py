@@ -201,10 +201,3 @@ def test_hits_spread_over_the_slides_of_an_archive_of_one_patient(cohort_archive
     same, *similar = archive.search(cut(pixels_of("colon-1"), REGION)).hits
     assert same.same_tissue
     assert len({hit.slide_id for hit in similar}) >= 4
-
-
-def test_tiles_whose_keypoints_match_one_point_are_searched(shared_data, tmp_path):
-    archive = Archive.open(tmp_path)
-    archive.index(shared_data / "kather/kather-0002.jpg", mpp=0.495)
-    hits = archive.search(shared_data / "kather/kather-0201.jpg", mpp=0.495).hits
-    assert {(hit.slide_id, hit.same_tissue) for hit in hits} == {("kather-0002", False)}

@@ -13,6 +13,7 @@ from engine.regions.keypoints import detect_keypoints, index_vectors, mirror_des
 from engine.regions.ladder import ladder
 from engine.regions.pooling import pool_image
 from engine.regions.projection import fit_projection
+from engine.regions.voting import _fit, _Matches
 from engine.slides.opening import open_slide
 from engine.slides.tissue import Tissue
 from tests.support.archives import pixels_of, write_slide
@@ -94,3 +95,13 @@ def test_one_anchor_is_enough_to_fit_a_projection():
     pooled = np.random.default_rng(0).uniform(size=(1, 448))
     vector = fit_projection(pooled, 0.1 * pooled).apply(pooled)
     assert np.linalg.norm(vector) == pytest.approx(1)
+
+
+def test_points_that_all_match_one_point_support_no_pose():
+    query = np.array([-40, 40, -40j, 40j, -1, 1])
+    # The first four are dropped as the fit tightens, and the last two land on one point.
+    slide = query + np.array([4j, 4j, -4j, -4j, 1, -1])
+    matches = _Matches(np.zeros(6, int), np.zeros(6, bool), query, slide, np.ones(6), np.ones(6))
+    proposal, _ = _fit(matches, np.arange(6), 100)
+    assert len(proposal.query_points) == 1
+    assert np.linalg.det(proposal.matrix) == pytest.approx(1, abs=0.01)
