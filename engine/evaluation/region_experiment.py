@@ -25,8 +25,8 @@ from engine.regions.ladder import guessed_scale_notes, working_mpp
 from engine.regions.libraries import Libraries
 from engine.regions.library import RegionLibrary
 from engine.regions.sets import region_sets
-from engine.store.catalog import Snapshot
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 
 WHOLE = "whole"
 QUERY_CHOICES = (*QUERY_KINDS, WHOLE)

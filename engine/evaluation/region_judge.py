@@ -20,7 +20,7 @@ from engine.regions.library import RegionLibrary
 from engine.regions.results import Hit
 from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.urica import WINDOW
-from engine.store.catalog import Snapshot
+from engine.store.snapshot import Snapshot
 
 
 def other_patients(slide: SlideRecord) -> SlideFilter:

@@ -33,8 +33,8 @@ from engine.records import EmbeddingSet
 from engine.regions.libraries import Libraries
 from engine.regions.library import RegionLibrary
 from engine.regions.sets import region_sets
-from engine.store.catalog import Snapshot
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 
 _MOST_QUICK_QUERIES = 500
 _QUICK_NOTE = "This was a quick run: auto had one attention network, not its usual ensemble."

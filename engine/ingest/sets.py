@@ -8,7 +8,8 @@ from engine.encoders.table import DEFAULT_ENCODER, ENCODERS
 from engine.errors import SlideScoutError
 from engine.limits import check_mpp
 from engine.records import REGION_METHODS, EmbeddingSet
-from engine.store.catalog import DEFAULT_REGION_SET, Snapshot
+from engine.store.catalog import DEFAULT_REGION_SET
+from engine.store.snapshot import Snapshot
 
 _STANDARD = EmbeddingSet(f"dense-{DEFAULT_ENCODER}", "dense", DEFAULT_ENCODER)
 _STRIDES = range(16, 225)

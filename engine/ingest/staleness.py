@@ -4,7 +4,7 @@ import math
 
 from engine.records import EmbeddingSet, Member, SlideRecord
 from engine.regions.sets import region_sets
-from engine.store.catalog import Snapshot
+from engine.store.snapshot import Snapshot
 
 _RESCALE_OCTAVES = 0.2
 """A corrected scale that differs by more than this makes a slide's vectors stale."""

@@ -8,8 +8,8 @@ from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
 from engine.regions.ladder import ladder, working_mpp
 from engine.regions.set_vectors import Anchors, SetVectors
-from engine.store.catalog import Snapshot
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 
 
 class RegionLibrary:

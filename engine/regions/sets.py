@@ -4,7 +4,8 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.records import REGION_METHODS, EmbeddingSet
-from engine.store.catalog import DEFAULT_REGION_SET, Snapshot
+from engine.store.catalog import DEFAULT_REGION_SET
+from engine.store.snapshot import Snapshot
 
 
 def region_sets(snapshot: Snapshot) -> list[EmbeddingSet]:

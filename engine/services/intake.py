@@ -17,8 +17,9 @@ from engine.records import EmbeddingSet, FileResult, IndexReport
 from engine.regions.sets import choose_region_set
 from engine.services.slide_search.entries import BankEntries
 from engine.services.slide_search.sets import slide_sets
-from engine.store.catalog import DEFAULT_REGION_SET, DEFAULT_SLIDE_SET, Snapshot
+from engine.store.catalog import DEFAULT_REGION_SET, DEFAULT_SLIDE_SET
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 from engine.wording import some_of
 
 

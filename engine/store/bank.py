@@ -9,9 +9,10 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.records import Member
-from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot, model_setting, outdated_setting
+from engine.store.catalog import DEFAULT_SLIDE_SET, model_setting, outdated_setting
 from engine.store.database import Database
 from engine.store.rows import Connection, insert_rows, read_settings, set_setting
+from engine.store.snapshot import Snapshot
 
 _FLOAT = np.dtype("<f4")
 _OUT_OF_FOLD = ("held_out_label", "held_out_confidence")

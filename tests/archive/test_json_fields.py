@@ -35,11 +35,13 @@ def at_cutoffs(metrics):
 FIELDS = {
     "index {slides}": FILE,
     "slides": "slide_id path patient site hospital label predicted_label mpp anchors columns "
-    "generated",
+    "generated unusual unsure warnings content_id",
     "label {slides}/labels.csv": "notes",
     "sets": "name method encoder slides default",
     "search {query} absent.png": "query seconds mpp notes error hits "
-    + under("hits", f"slide_id score same_tissue {REGION} corners patient site label"),
+    + under(
+        "hits", f"slide_id score same_tissue unchecked part {REGION} corners patient site label"
+    ),
     "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "
     + at_cutoffs("mIoU mSim precision"),
     "evaluate slides --methods mean": f"{RUN_ROW} {at_cutoffs('mMV Acc_MV NDCG')}",
@@ -47,7 +49,7 @@ FIELDS = {
     "calibrate --samples 2 --scales 2 --sweep 112 --sweep-slides 1 --sweep-queries 1": (
         f"{CALIBRATION} anchors megabytes index_seconds mTPQ {at_cutoffs('mIoU mSim')}"
     ),
-    "runs": "run_id kind finished_at title settings notes generated",
+    "runs": "run_id kind finished_at title settings notes generated lost",
     "runs {run}": f"{RUN_ROW} {at_cutoffs('mMV Acc_MV NDCG')}",
     "studies": "study_id created_at title set_name other_patients seed",
     "studies {study}": f"{ROW} order_quality mean_similarity consistency",

@@ -59,9 +59,9 @@ def test_a_long_thin_crop_is_found(cohort_archive):
 
 
 def test_a_wrongly_stated_scale_is_corrected(cohort_archive):
-    result = cohort_archive.search(cut(pixels_of("node-1"), REGION), mpp=20)
+    result = cohort_archive.search(cut(pixels_of("node-1"), REGION), mpp=16)
     assert_found(result, "node-1", REGION)
-    assert "2 µm/px, not the 20" in result.notes[0]
+    assert "2 µm/px, not the 16" in result.notes[0]
 
 
 def test_a_small_eyepiece_field_in_a_large_dark_photo_is_found(cohort_archive):

@@ -16,8 +16,8 @@ from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records import EmbeddingSet, Member
 from engine.services.slide_search.sets import choose_slide_set
 from engine.store.bank import BankRows, BankTables, StoredModel, model_version
-from engine.store.catalog import Snapshot
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,9 @@ from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
 from engine.services.slide_search.sets import slide_sets
 from engine.store.bank import BankTables
-from engine.store.catalog import DEFAULT_SLIDE_SET, Snapshot
+from engine.store.catalog import DEFAULT_SLIDE_SET
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 from engine.store.sweep import sweep
 
 Selection = Literal["auto", "on", "off", "retrain"]

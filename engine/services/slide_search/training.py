@@ -13,8 +13,8 @@ from engine.progress import OnProgress, portion
 from engine.records import EmbeddingSet
 from engine.services.slide_search.banks import Banks, summarise_model
 from engine.store.bank import StoredModel
-from engine.store.catalog import Snapshot
 from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 
 
 def train_set(
