@@ -18,13 +18,13 @@ import numpy as np
 from benchmarks.support import data_parser, print_header, print_row
 from engine.arrays import Array, unit_rows
 from engine.encoders.loading import load_dense_encoder
-from engine.ingest.dense import DenseVectors
+from engine.sets.anchors import DenseVectors
 from engine.ingest.encoding import encode_slide
-from engine.ingest.pairs import sample_differences
-from engine.records import EmbeddingSet, SlideRecord
-from engine.regions.compaction import compact
-from engine.regions.projection import Projection, fit_projection
-from engine.regions.refitting import SAMPLED_ANCHORS
+from engine.sets.pairs import sample_differences
+from engine.records.slides import EmbeddingSet, SlideRecord
+from engine.sets.compaction import compact
+from engine.sets.projection import Projection, fit_projection
+from engine.sets.refitting import SAMPLED_ANCHORS
 from engine.slides.opening import open_slide
 from engine.slides.tissue import detect_tissue
 

@@ -16,7 +16,7 @@ from benchmarks.support import (
 from engine.archive import Archive
 from engine.evaluation.region_queries import region_queries
 from engine.geometry import Region
-from engine.regions.results import SlideRegion
+from engine.records.regions import SlideRegion
 from engine.regions.stains import match_region
 from engine.slides.opening import open_slide
 

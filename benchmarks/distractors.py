@@ -10,8 +10,8 @@ from scipy.cluster.vq import kmeans2, vq
 from engine.arrays import Array, unit_rows
 from engine.index.shards import Loader, Shard, total_rows
 from engine.index.vector_index import VectorIndex
-from engine.records import Member
-from engine.regions.library import RegionLibrary
+from engine.records.slides import Member
+from engine.sets.opened import RegionLibrary
 from engine.regions.set_vectors import Anchors, SetVectors
 from engine.store.vectors import VectorFiles
 

@@ -28,7 +28,7 @@ from engine.index.shards import Loader, Shard, grouped, total_rows
 from engine.index.status import describe_faiss
 from engine.index.vector_index import VectorIndex
 from engine.regions.libraries import Libraries
-from engine.regions.library import RegionLibrary
+from engine.sets.opened import RegionLibrary
 from engine.regions.search import search_regions
 from engine.store.folder import Store
 

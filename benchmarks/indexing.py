@@ -18,7 +18,7 @@ from benchmarks.support import (
 )
 from engine.archive import Archive
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
-from engine.regions.urica import WINDOW
+from engine.sets.windows import WINDOW
 
 _DENSE_FLOPS_A_PIXEL = 2 * 1.40e9 / WINDOW**2
 """ResNet-18 up to its third stage takes 1.40 G multiply-adds for a window."""

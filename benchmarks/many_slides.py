@@ -11,7 +11,7 @@ from benchmarks.support import print_header, print_row, run_slidescout, scratch_
 from engine.archive import Archive
 from engine.dashboard import archives
 from engine.dashboard.navigation import page_path
-from engine.records import EmbeddingSet, Member, SlideRecord
+from engine.records.slides import EmbeddingSet, Member, SlideRecord
 from engine.store.catalog import Entry
 
 _SIZES = (250, 25_000)

@@ -14,10 +14,10 @@ from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.evaluation.region_queries import RegionQuery, region_queries
 from engine.geometry import Region, iou, nearest_region, placement, translation
-from engine.records import SlideRecord
-from engine.regions.alterations import compress
-from engine.regions.query import Box, box_slices, resized
-from engine.regions.results import Hit
+from engine.records.slides import SlideRecord
+from engine.slides.alterations import compress
+from engine.slides.query import Box, box_slices, resized
+from engine.records.regions import Hit
 from engine.slides.images import load_image
 
 KINDS = ("two", "grid", "unequal", "one slide", "one outsider", "inset", "covered")

@@ -23,8 +23,8 @@ from engine.evaluation.region_methods import RegionMethod, region_method
 from engine.evaluation.region_queries import QUERY_KINDS, region_queries
 from engine.geometry import Region
 from engine.progress import ignore_progress
-from engine.regions.alterations import alter
-from engine.regions.results import Hit, SlideRegion
+from engine.slides.alterations import alter
+from engine.records.regions import Hit, SlideRegion
 from engine.slides.opening import open_slide
 
 _K = 10

@@ -17,7 +17,7 @@ from engine.demo.pyramids import write_pyramid
 from engine.demo.subtypes import SUBTYPES
 from engine.demo.tissue import draw_tissue
 from engine.evaluation.region_queries import region_queries
-from engine.regions.results import SlideRegion
+from engine.records.regions import SlideRegion
 
 _GIANT_SIDE, _TILE = 100_000, 512
 _SLIDES, _SIDE = 200, 400

@@ -19,13 +19,13 @@ from pathlib import Path
 import numpy as np
 
 from engine.archive import Archive
-from engine.cases.model import SlideModel, describe_bags
+from engine.learning.model import SlideModel, describe_bags
 from engine.cases.ranking import Bank, Filter
-from engine.cases.splits import patient_folds
+from engine.learning.splits import patient_folds
 from engine.commands.output import table_text
 from engine.ingest.labels import with_labels
-from engine.records import IndexReport, SlideLabels
-from engine.services.slide_search.banks import Banks
+from engine.records.slides import IndexReport, SlideLabels
+from engine.cases.banks import Banks
 
 K = 5
 

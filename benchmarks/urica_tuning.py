@@ -16,8 +16,8 @@ from benchmarks.support import (
 )
 from engine.encoders.loading import load_window_encoder
 from engine.evaluation.region_queries import region_queries
-from engine.regions.results import SlideRegion
-from engine.regions.urica import UricaSettings, reconstruct, rerank, tessellate, thinned
+from engine.records.regions import SlideRegion
+from engine.sets.windows import UricaSettings, reconstruct, rerank, tessellate, thinned
 
 _TRIED: dict[str, tuple[Any, ...]] = {
     "neighbours": (1, 3, 5, 10, 20),

@@ -8,31 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from engine.archive import Archive as Archive
-    from engine.cases.results import CaseHit as CaseHit
-    from engine.cases.results import CaseResult as CaseResult
-    from engine.cases.results import TrainingResult as TrainingResult
+    from engine.records.cases import CaseHit as CaseHit
+    from engine.records.cases import CaseResult as CaseResult
+    from engine.records.cases import TrainingResult as TrainingResult
     from engine.errors import SlideScoutError as SlideScoutError
     from engine.geometry import Region as Region
     from engine.progress import Progress as Progress
-    from engine.records import Failure as Failure
-    from engine.records import FileResult as FileResult
-    from engine.records import IndexReport as IndexReport
-    from engine.records import SlideInfo as SlideInfo
-    from engine.records import SlideLabels as SlideLabels
-    from engine.regions.results import Hit as Hit
-    from engine.regions.results import SearchResult as SearchResult
-    from engine.regions.results import SlideRegion as SlideRegion
+    from engine.records.slides import Failure as Failure
+    from engine.records.slides import FileResult as FileResult
+    from engine.records.slides import IndexReport as IndexReport
+    from engine.records.slides import SlideInfo as SlideInfo
+    from engine.records.slides import SlideLabels as SlideLabels
+    from engine.records.regions import Hit as Hit
+    from engine.records.regions import SearchResult as SearchResult
+    from engine.records.regions import SlideRegion as SlideRegion
 
 __version__ = "1.0.0"
 
 _PUBLIC = {
     "engine.archive": ("Archive",),
-    "engine.cases.results": ("CaseHit", "CaseResult", "TrainingResult"),
+    "engine.records.cases": ("CaseHit", "CaseResult", "TrainingResult"),
     "engine.errors": ("SlideScoutError",),
     "engine.geometry": ("Region",),
     "engine.progress": ("Progress",),
-    "engine.records": ("Failure", "FileResult", "IndexReport", "SlideInfo", "SlideLabels"),
-    "engine.regions.results": ("Hit", "SearchResult", "SlideRegion"),
+    "engine.records.slides": ("Failure", "FileResult", "IndexReport", "SlideInfo", "SlideLabels"),
+    "engine.records.regions": ("Hit", "SearchResult", "SlideRegion"),
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -4,26 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.cases.ranking import Filter
-from engine.cases.results import CaseResult, TrainingResult
+from engine.records.cases import CaseResult, TrainingResult
 from engine.folders import Paths
 from engine.ingest.cluster import choose_runner
 from engine.ingest.removal import finish_erasure, remove_slides
-from engine.ingest.sets import choose_set
+from engine.sets.settings import choose_set
 from engine.progress import OnProgress, ignore_progress
-from engine.records import Failure, IndexReport, SlideInfo, SlideLabels
+from engine.records.slides import Failure, IndexReport, SlideInfo, SlideLabels
 from engine.regions.filters import SlideFilter
 from engine.regions.libraries import Libraries
-from engine.regions.results import SearchResult
+from engine.records.regions import SearchResult
 from engine.services.collection import Collection
-from engine.services.experiments import Experiments
-from engine.services.health import Health
-from engine.services.history import History
+from engine.evaluation.experiments import Experiments
+from engine.upkeep.doctor import Health
+from engine.history import History
 from engine.services.intake import Intake
-from engine.services.jobs import Jobs
-from engine.services.pictures import Pictures
+from engine.jobs.queue import Jobs
+from engine.pictures import Pictures
 from engine.services.regions import QuerySource, RegionOptions, Regions
-from engine.services.slide_search.options import CaseOptions
-from engine.services.slide_search.service import Cases
+from engine.cases.options import CaseOptions
+from engine.cases.service import Cases
 from engine.store.folder import Store
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.records import DATABASE_FILE, Failure
+from engine.records.slides import DATABASE_FILE, Failure
 
 Paths = str | Path | Sequence[str | Path]
 

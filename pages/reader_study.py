@@ -14,7 +14,7 @@ from engine.dashboard.evaluation.study_choice import (
 )
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.welcome import require_slides
-from engine.services.studies import NO_CASES_LEFT
+from engine.evaluation.studies import NO_CASES_LEFT
 
 archive = current_archive()
 require_slides(archive)

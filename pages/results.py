@@ -8,7 +8,7 @@ from engine.dashboard.results.cases import show_case_search
 from engine.dashboard.results.opening import requested_search
 from engine.dashboard.results.recent import show_past
 from engine.dashboard.results.regions import show_region_search
-from engine.services.searches import RegionSearch
+from engine.records.searches import RegionSearch
 
 archive = current_archive()
 if requested := requested_search(archive):

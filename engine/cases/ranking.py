@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.cases.labels import DEFAULT_TARGET, LabelSpace, Prediction, label_key
-from engine.cases.model import Descriptions
+from engine.learning.labels import DEFAULT_TARGET, LabelSpace, Prediction, label_key
+from engine.learning.model import Descriptions
 from engine.cases.novelty import FEWEST_PATIENTS, KnownCases
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
 from engine.naming import folded
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 Filter = Literal["auto", "none", "sr", "ci"]
 

@@ -1,150 +1,70 @@
-"""Bags and labels in, a model out. Importing this imports PyTorch."""
+"""Training one set's slide model, and putting it into service."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
-import numpy as np
-
-from engine.arrays import Array
-from engine.cases.attention import AttentionNetwork
-from engine.cases.bags import Bags
-from engine.cases.discriminant import Discriminant, fit_discriminant
-from engine.cases.examinations import Examination, plan_examinations
-from engine.cases.examples import Examples, gather_examples
-from engine.cases.fitting import Jury, Lesson, fit_networks
-from engine.cases.labels import label_key
-from engine.cases.model import SlideModel, describe_bags
-from engine.cases.networks import AttentionMIL, Clam
-from engine.cases.report import HeldOut, TrainingReport, score_predictions
-from engine.cases.selection import PatchSelector
-from engine.cases.splits import Split
-from engine.cases.temperature import fit_head_weights
-from engine.progress import OnProgress, ignore_progress, portion
-from engine.records import SlideRecord
-
-_SITE_NOTE = (
-    "The model is told each slide's site, and chooses among the labels seen there. Without a site "
-    "it must choose among them all, and is right less often."
-)
+from engine.learning.bags import LazyBags
+from engine.learning.leakage import leakage_notes
+from engine.learning.packing import pack
+from engine.records.cases import ModelSummary
+from engine.learning.splits import split_slides
+from engine.errors import SlideScoutError
+from engine.progress import OnProgress, portion
+from engine.records.slides import EmbeddingSet
+from engine.cases.banks import Banks, summarise_model
+from engine.store.bank import StoredModel
+from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
 
 
-def train_model(
-    slides: Sequence[SlideRecord],
-    bags: Bags,
-    split: Split,
-    *,
-    seed: int = 0,
-    on_progress: OnProgress = ignore_progress,
-) -> tuple[SlideModel, TrainingReport, dict[str, tuple[str, float]]]:
-    """Train and calibrate. Score on the test slides or, with none, out of fold.
+def train_set(
+    store: Store,
+    banks: Banks,
+    features: EmbeddingSet,
+    target: str,
+    seed: int,
+    on_progress: OnProgress,
+) -> ModelSummary:
+    """Train on the confirmed labels. The old model serves until the whole bank is refreshed.
 
-    Last comes each out-of-fold label with its confidence, by slide id.
+    If a slide is removed meanwhile, training starts again without it.
     """
-    examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.15))
-    lessons = [Lesson(fold.train, fold.validation) for fold in examples.folds]
-    examinations: list[Examination] = []
-    if not len(split.test):
-        lessons, examinations = plan_examinations(examples, seed)
-    jury = {number: fold.validation for number, fold in enumerate(examples.folds)}
-    juries = [jury, *(examination.jury for examination in examinations)]
-    fitted, *examined = fit_networks(
-        AttentionMIL, examples, lessons, juries, seed, portion(on_progress, 0.15, 1)
-    )
-    labels, networks = examples.labels, tuple(fitted.networks.values())
-    discriminants = [_discriminant(examples, fold.train) for fold in examples.folds]
-    validated, heads = _head_logits(examples, jury, fitted.networks, discriminants)
-    allowed = labels.allowed(examples.slides)
-    weights = fit_head_weights(heads, examples.codes[validated], allowed[validated])
-    trained = np.unique(np.concatenate([fold.train for fold in examples.folds]))
-    discriminant = _discriminant(examples, trained)
-    model = SlideModel(labels, examples.standardiser, networks, discriminant, weights)
+    while True:
+        snapshot = store.catalog.snapshot()
+        try:
+            if summary := _train(store, snapshot, banks, features, target, seed, on_progress):
+                return summary
+        except SlideScoutError:
+            now = store.catalog.snapshot().members.get(features.name, {})
+            if not now or snapshot.members[features.name].items() <= now.items():
+                raise
 
-    held_out: HeldOut = "test"
-    out_of_fold = {}
-    if examinations:
-        held_out = "cross-validation" if len(trained) == len(examples.slides) else "val"
-        scored = [examples.slides[at] for one in examinations for at in one.scored]
-        probabilities = np.concatenate(
-            [
-                _examine(examples, one, verdict.networks, discriminants)
-                for one, verdict in zip(examinations, examined, strict=True)
-            ]
+
+def _train(
+    store: Store,
+    snapshot: Snapshot,
+    banks: Banks,
+    features: EmbeddingSet,
+    target: str,
+    seed: int,
+    on_progress: OnProgress,
+) -> ModelSummary | None:
+    members = list(snapshot.members[features.name].values())
+    slides = [snapshot.slides[member.slide_id] for member in members]
+    split = split_slides(slides, target, seed)
+    split = replace(split, notes=(*split.notes, *leakage_notes(features)))
+
+    from engine.learning.training import train_model  # Imports torch.
+
+    bags = LazyBags(store.vectors.bag, [member.key for member in members])
+    parts = {slides[position].slide_id: "val" for position in split.validation}
+    parts |= {slides[position].slide_id: "train" for position in split.train}
+    with store.writing():  # Or encoding a slide again meanwhile would delete its bag.
+        training = portion(on_progress, 0, 0.9)
+        model, report, out_of_fold = train_model(
+            slides, bags, split, seed=seed, on_progress=training
         )
-        ids = [slide.slide_id for slide in scored]
-        out_of_fold = dict(zip(ids, map(labels.likeliest, probabilities), strict=True))
-    else:
-        scored = [slides[position] for position in split.test]
-        logits = describe_bags(model, (bags[position] for position in split.test)).logits
-        probabilities = labels.probabilities(logits, scored)
-    report = TrainingReport(
-        target=split.target,
-        seed=seed,
-        classes=list(labels.classes),
-        trained_slides=len(trained),
-        held_out=held_out,
-        scores=score_predictions(probabilities, labels.codes(scored)),
-        curves=fitted.curves,
-        best_epoch=fitted.best_epoch,
-        notes=[*([] if labels.allowed(scored).all() else [_SITE_NOTE]), *split.notes],
-    )
-    return model, report, out_of_fold
-
-
-def train_selector(
-    slides: Sequence[SlideRecord],
-    bags: Bags,
-    split: Split,
-    *,
-    seed: int = 0,
-    on_progress: OnProgress = ignore_progress,
-) -> PatchSelector:
-    """Train CLAM on bags of the selector's own features."""
-    examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.3))
-    fold = examples.folds[0]
-    lessons, juries = [Lesson(fold.train, fold.validation)], [{0: fold.validation}]
-    (fitted,) = fit_networks(Clam, examples, lessons, juries, seed, portion(on_progress, 0.3, 1))
-    return PatchSelector(examples.standardiser, fitted.networks[0])
-
-
-def _discriminant(examples: Examples, positions: Array) -> Discriminant:
-    return fit_discriminant(
-        examples.summaries[positions],
-        examples.codes[positions],
-        len(examples.labels.classes),
-        [label_key(examples.slides[position], "hospital") for position in positions],
-    )
-
-
-def _examine(
-    examples: Examples,
-    examination: Examination,
-    networks: Mapping[int, AttentionNetwork],
-    discriminants: Sequence[Discriminant],
-) -> Array:
-    """The scored slides' probabilities. Even the labels that a site allows come from others."""
-    taught = examples.labels.taught_by([examples.slides[at] for at in examination.known])
-    apart = [_discriminant(examples, examination.train)] * len(discriminants)
-    tuning, heads = _head_logits(examples, examination.jury, networks, apart)
-    weights = fit_head_weights(
-        heads, examples.codes[tuning], taught.allowed(examples.slides)[tuning]
-    )
-    asked = dict.fromkeys(networks, examination.scored)
-    logits = _head_logits(examples, asked, networks, discriminants)[1] @ weights
-    return taught.probabilities(logits, [examples.slides[at] for at in examination.scored])
-
-
-def _head_logits(
-    examples: Examples,
-    jury: Jury,
-    networks: Mapping[int, AttentionNetwork],
-    discriminants: Sequence[Discriminant],
-) -> tuple[Array, Array]:
-    """The jury's slides in order, and each head's mean logits for them."""
-    totals = np.zeros((len(examples.slides), len(examples.labels.classes), 2), np.float32)
-    votes = np.zeros(len(examples.slides))
-    for number, held in jury.items():
-        network, discriminant = networks[number], discriminants[number]
-        totals[held, :, 0] += [network.attend(examples.bag(position)).logits for position in held]
-        totals[held, :, 1] += discriminant.logits(discriminant.embed(examples.summaries[held]))
-        votes[held] += 1
-    validated = np.flatnonzero(votes)
-    return validated, totals[validated] / votes[validated, None, None]
+        rows = banks.describe(model, members, portion(on_progress, 0.9, 1))
+    stored = StoredModel(pack(model), report.to_json(), parts, datetime.now(UTC), out_of_fold)
+    kept = banks.tables.replace_model(features.name, stored, members, rows)
+    return summarise_model(features.name, stored) if kept else None

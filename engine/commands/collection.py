@@ -15,7 +15,7 @@ from engine.commands.output import (
     warn,
 )
 from engine.limits import read_mpp
-from engine.records import REGION_METHODS
+from engine.records.slides import REGION_METHODS
 
 
 def register(commands: Commands) -> None:

@@ -9,7 +9,7 @@ from engine.commands.output import PARTLY_FAILED, SUCCESS, emit
 from engine.locations import default_archive
 
 if TYPE_CHECKING:
-    from engine.services.installation import Finding
+    from engine.upkeep.installation import Finding
 
 
 def register(commands: Commands) -> None:
@@ -30,8 +30,8 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
-    from engine.services.health import restore_catalog
-    from engine.services.installation import check_installation
+    from engine.upkeep.doctor import restore_catalog
+    from engine.upkeep.installation import check_installation
 
     yield from check_installation()
     if args.restore:

@@ -12,7 +12,7 @@ from engine.commands.runs import report_run
 
 if TYPE_CHECKING:
     from engine.archive import Archive
-    from engine.services.strides import Advice
+    from engine.evaluation.strides import Advice
 
 
 def register(commands: Commands) -> None:
@@ -112,7 +112,7 @@ def evaluate_slides(args: argparse.Namespace) -> int:
 def calibrate(args: argparse.Namespace) -> int:
     """Estimate α on this archive, and recommend a stride."""
     from engine.evaluation.alpha import AlphaSettings
-    from engine.services.strides import check_tolerance
+    from engine.evaluation.strides import check_tolerance
 
     archive = open_archive(args)
     strides = archive.experiments.strides

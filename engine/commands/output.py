@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from engine.errors import SlideScoutError
 from engine.progress import OnProgress, Progress
-from engine.records import IndexReport
+from engine.records.slides import IndexReport
 
 Answer = tuple[dict[str, Any], str]
 """A query's result, as JSON fields and as text."""

@@ -14,7 +14,7 @@ from engine.progress import OnProgress
 
 if TYPE_CHECKING:
     from engine.archive import Archive
-    from engine.regions.results import Hit, SearchResult, SlideRegion
+    from engine.records.regions import Hit, SearchResult, SlideRegion
 
 
 def register(commands: Commands) -> None:

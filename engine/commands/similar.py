@@ -13,7 +13,7 @@ from engine.limits import read_mpp
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:
-    from engine.cases.results import CaseResult
+    from engine.records.cases import CaseResult
 
 
 def register(commands: Commands) -> None:

@@ -10,7 +10,7 @@ import streamlit as st
 from engine.dashboard import wording
 from engine.folders import is_hidden
 from engine.naming import folded
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 _SUBFOLDERS_SHOWN = 2000
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from engine.archive import Archive
 from engine.dashboard import open_slides
 from engine.geometry import Region, whole_region
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 _SMOOTHING = 3
 """Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""

@@ -6,7 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
-from engine.services.jobs import has_turn
+from engine.jobs.queue import has_turn
 from engine.store.jobs import Job
 
 _POLL_SECONDS = 1.5

@@ -14,7 +14,7 @@ import streamlit as st
 
 from engine.dashboard import wording
 from engine.errors import SlideScoutError
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 Tone = Literal["plain", "good", "warning", "error"]
 

@@ -6,7 +6,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.cards import Card
 from engine.geometry import Region
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 
 def warn_if_unreadable(archive: Archive, slide: SlideRecord) -> bool:

@@ -9,12 +9,12 @@ from engine.dashboard import wording
 from engine.dashboard.search.case_search import search_cases
 from engine.demo.build import build_demo
 from engine.errors import SlideScoutError
-from engine.ingest.sets import choose_set
+from engine.sets.settings import choose_set
 from engine.progress import OnProgress
-from engine.records import IndexReport
-from engine.services.jobs import Outcome
-from engine.services.slide_search.options import CaseOptions
-from engine.services.slide_search.patch_sets import Selection
+from engine.records.slides import IndexReport
+from engine.jobs.queue import Outcome
+from engine.cases.options import CaseOptions
+from engine.cases.patch_sets import Selection
 from engine.wording import some_of
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from engine.archive import Archive
 from engine.dashboard.archives import token_of
 from engine.geometry import Region
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 TILE_SIZE = 512
 

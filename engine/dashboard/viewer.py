@@ -12,7 +12,7 @@ from engine.archive import Archive
 from engine.dashboard import drawing, theme, urls
 from engine.dashboard.routes import STATIC
 from engine.geometry import Region
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 # Streamlit loads this text as a module with no address, so its import must be absolute.
 _LOADER = """

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from engine.cases.labels import Prediction
+from engine.learning.labels import Prediction
 from engine.geometry import Region
 from engine.limits import MPP_AT_1X
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 NO_LABEL = "No diagnosis"
 UNREADABLE = "Its file cannot be read"

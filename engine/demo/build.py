@@ -11,7 +11,7 @@ from engine.demo.examples import write_examples
 from engine.errors import SlideScoutError, unwritable
 from engine.hardware import usable_cores
 from engine.progress import OnProgress, Progress, ignore_progress, portion
-from engine.records import IndexReport
+from engine.records.slides import IndexReport
 
 _MOST_THREADS = 8
 

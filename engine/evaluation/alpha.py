@@ -18,11 +18,11 @@ from engine.evaluation.trials import Measurement, Place, Trial, site_of
 from engine.geometry import Region
 from engine.limits import check_mpp, check_range, check_seed
 from engine.progress import OnProgress, Progress
-from engine.records import SlideRecord
-from engine.regions.ladder import ASSUMED_MPP, working_mpp
-from engine.regions.library import RegionLibrary
+from engine.records.slides import SlideRecord
+from engine.sets.scales import ASSUMED_MPP, working_mpp
+from engine.sets.opened import RegionLibrary
 from engine.regions.slide_files import open_indexed
-from engine.regions.urica import WINDOW
+from engine.sets.windows import WINDOW
 from engine.store.runs import Figure
 
 MOST_SAMPLES = 100_000

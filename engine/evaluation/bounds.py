@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.arrays import Array
-from engine.regions.urica import WINDOW
+from engine.sets.windows import WINDOW
 
 PAPER_ALPHA, PAPER_STRIDE = 3.0, 60
 STRIDES = range(16, WINDOW // 2 + 1)

@@ -1,8 +1,8 @@
 """Going on with an experiment when some slides' files are offline, moved or changed."""
 
 from engine.errors import SlideScoutError
-from engine.records import SlideRecord
-from engine.regions.library import RegionLibrary
+from engine.records.slides import SlideRecord
+from engine.sets.opened import RegionLibrary
 from engine.regions.slide_files import is_in_place
 
 

@@ -15,7 +15,7 @@ from engine.evaluation.region_judge import other_patients, places_of
 from engine.evaluation.trials import Trial, site_of
 from engine.progress import OnProgress, Progress
 from engine.regions.filters import SlideFilter
-from engine.regions.library import RegionLibrary
+from engine.sets.opened import RegionLibrary
 from engine.regions.search import search_regions
 from engine.store.studies import Rating
 

@@ -12,11 +12,11 @@ from engine.geometry import Region
 from engine.index.exact import nearest
 from engine.progress import OnProgress, Progress
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
-from engine.regions.library import RegionLibrary
-from engine.regions.query import prepare_query, resized, shrunk_size
-from engine.regions.results import Hit
+from engine.sets.opened import RegionLibrary
+from engine.slides.query import prepare_query, resized, shrunk_size
+from engine.records.regions import Hit
 from engine.regions.slide_files import is_in_place, open_indexed
-from engine.regions.urica import WINDOW, tessellate
+from engine.sets.windows import WINDOW, tessellate
 from engine.regions.views import embed_view
 
 _SAMPLED_SIDES = (448, 896)

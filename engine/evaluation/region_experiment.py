@@ -20,11 +20,11 @@ from engine.evaluation.region_queries import (
 from engine.evaluation.trials import Measurement, Trial, patient_notes
 from engine.limits import check_range, check_seed
 from engine.progress import OnProgress, Progress, portion, step_of
-from engine.records import REGION_METHODS, SlideRecord
-from engine.regions.ladder import guessed_scale_notes, working_mpp
+from engine.records.slides import REGION_METHODS, SlideRecord
+from engine.sets.scales import guessed_scale_notes, working_mpp
 from engine.regions.libraries import Libraries
-from engine.regions.library import RegionLibrary
-from engine.regions.sets import region_sets
+from engine.sets.opened import RegionLibrary
+from engine.sets.roles import region_sets
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 

@@ -14,12 +14,12 @@ from engine.evaluation.region_methods import RegionMethod
 from engine.evaluation.region_queries import RegionQuery
 from engine.evaluation.trials import Place, Trial, site_of
 from engine.geometry import iou
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from engine.regions.filters import SlideFilter
-from engine.regions.library import RegionLibrary
-from engine.regions.results import Hit
+from engine.sets.opened import RegionLibrary
+from engine.records.regions import Hit
 from engine.regions.slide_files import is_in_place, open_indexed
-from engine.regions.urica import WINDOW
+from engine.sets.windows import WINDOW
 from engine.store.snapshot import Snapshot
 
 

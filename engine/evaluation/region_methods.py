@@ -9,11 +9,11 @@ from engine.errors import SlideScoutError
 from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
-from engine.records import REGION_METHODS
+from engine.records.slides import REGION_METHODS
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
 from engine.regions.libraries import Libraries
-from engine.regions.library import RegionLibrary
-from engine.regions.results import Hit
+from engine.sets.opened import RegionLibrary
+from engine.records.regions import Hit
 from engine.regions.search import search_regions
 
 REGION_METHODS_COMPARED = ("dense", "urica", "sift", "adjacent", "sample", "slide")

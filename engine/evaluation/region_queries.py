@@ -10,10 +10,10 @@ import numpy as np
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, placement, transform_points, whole_region
-from engine.records import SlideRecord
-from engine.regions.alterations import alter, compress
-from engine.regions.ladder import working_mpp
-from engine.regions.query import prepare_query, region_image
+from engine.records.slides import SlideRecord
+from engine.slides.alterations import alter, compress
+from engine.sets.scales import working_mpp
+from engine.slides.query import prepare_query, region_image
 from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.store.folder import Store

@@ -15,10 +15,10 @@ from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
 from engine.progress import OnProgress, Progress
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
-from engine.regions.ladder import working_mpp
-from engine.regions.library import RegionLibrary
-from engine.regions.query import resized, shrunk_size
-from engine.regions.results import Hit
+from engine.sets.scales import working_mpp
+from engine.sets.opened import RegionLibrary
+from engine.slides.query import resized, shrunk_size
+from engine.records.regions import Hit
 from engine.regions.slide_files import is_in_place, open_indexed
 from engine.slides.slide import Slide
 

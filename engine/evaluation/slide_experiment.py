@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from engine.arrays import Array
-from engine.cases.bags import LazyBags
-from engine.cases.labels import label_key, spellings, stated
-from engine.cases.leakage import leakage_notes
-from engine.cases.model import SlideModel
-from engine.cases.splits import Split, split_slides
+from engine.learning.bags import LazyBags
+from engine.learning.labels import label_key, spellings, stated
+from engine.learning.leakage import leakage_notes
+from engine.learning.model import SlideModel
+from engine.learning.splits import Split, split_slides
 from engine.errors import SlideScoutError
 from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_bench import Bench
@@ -29,10 +29,10 @@ from engine.evaluation.slide_protocols import Design, design, usual_protocol
 from engine.evaluation.trials import Measurement, Trial, patient_notes, site_of
 from engine.limits import check_seed
 from engine.progress import OnProgress, portion, step_of
-from engine.records import EmbeddingSet
+from engine.records.slides import EmbeddingSet
 from engine.regions.libraries import Libraries
-from engine.regions.library import RegionLibrary
-from engine.regions.sets import region_sets
+from engine.sets.opened import RegionLibrary
+from engine.sets.roles import region_sets
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
@@ -208,7 +208,7 @@ def _trained_trials(
 
 
 def _train(teachers: Sequence[Case], split: Split, seed: int, report: OnProgress) -> SlideModel:
-    from engine.cases.training import train_model  # Imports torch.
+    from engine.learning.training import train_model  # Imports torch.
 
     by_id = {case.slide.slide_id: case for case in teachers}
     bags = LazyBags(lambda slide_id: by_id[slide_id].read()[0], list(by_id))

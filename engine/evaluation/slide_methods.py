@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from engine.arrays import Array
-from engine.cases.model import Descriptions, SlideModel, joined
+from engine.learning.model import Descriptions, SlideModel, joined
 from engine.cases.ranking import Bank, Filter, Query
 from engine.evaluation.slide_baselines.cohort import Case, Ranker
 from engine.evaluation.slide_baselines.entropy import retccl, sish
 from engine.evaluation.slide_baselines.hypergraph import hshr
 from engine.evaluation.slide_baselines.nearest import mean_pooling, yottixel
-from engine.regions.library import RegionLibrary
-from engine.regions.urica import vote_slides
+from engine.sets.opened import RegionLibrary
+from engine.sets.windows import vote_slides
 
 RankerMaker = Callable[[Sequence[Case]], Ranker]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
 from engine.evaluation.readable import readable_slides
-from engine.ingest.dense import encode_dense
+from engine.sets.anchors import encode_dense
 from engine.ingest.windows import encode_windows
 from engine.progress import ignore_progress
-from engine.regions.library import RegionLibrary
+from engine.sets.opened import RegionLibrary
 from engine.regions.slide_files import open_indexed
 from engine.slides.images import load_image
 from engine.slides.tissue import Tissue

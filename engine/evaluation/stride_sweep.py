@@ -25,12 +25,12 @@ from engine.evaluation.region_methods import region_method
 from engine.evaluation.stride_cost import stored_bytes
 from engine.evaluation.trials import Measurement
 from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
-from engine.ingest.sets import choose_set
+from engine.sets.settings import choose_set
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion, step_of
-from engine.records import EmbeddingSet, SlideRecord
+from engine.records.slides import EmbeddingSet, SlideRecord
 from engine.regions.libraries import Libraries
-from engine.regions.library import RegionLibrary
+from engine.sets.opened import RegionLibrary
 from engine.store.folder import Store
 from engine.store.runs import Figure
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.exchange.tcga import site_of_project
 from engine.geometry import Region
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from engine.store.runs import Figure
 from engine.wording import UNKNOWN_PATIENTS
 

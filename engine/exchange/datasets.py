@@ -7,7 +7,7 @@ from dataclasses import replace
 from engine.exchange import tcga
 from engine.exchange.headers import column_name
 from engine.naming import folded
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 
 _CAMELYON_SLIDE = re.compile(r"(test|normal|tumor)_\d{3}(\.tif)?", re.IGNORECASE)
 _BRACS_SLIDE = re.compile(r"BRACS_\d+", re.IGNORECASE)

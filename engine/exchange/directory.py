@@ -9,7 +9,7 @@ from typing import Literal
 from engine.exchange import tcga
 from engine.exchange.names import FileName, parse_name
 from engine.naming import folded
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 Run = Mapping[str, Sequence[Path]]
 """The files that a table came with, by the id of their slide."""

@@ -8,7 +8,7 @@ from engine.errors import SlideScoutError
 from engine.exchange.feature_formats import holds_only_coordinates
 from engine.exchange.names import FEATURE_SUFFIXES, feature_stem
 from engine.folders import Found, Paths, as_paths, walk
-from engine.records import Failure
+from engine.records.slides import Failure
 
 _UNREAD_SUFFIXES = (".npz", ".pkl", ".pickle", ".safetensors")
 _TOOL_FOLDER = re.compile(r"h5_files|pt_files|(slide_)?features_.+")

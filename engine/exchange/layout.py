@@ -9,7 +9,7 @@ from engine.exchange import cells
 from engine.exchange.headers import ROLES, column_name, columns_for, header_score
 from engine.exchange.names import without_extension
 from engine.naming import is_missing
-from engine.records import NAMED_COLUMNS
+from engine.records.slides import NAMED_COLUMNS
 from engine.wording import some_cells
 
 Rows = Sequence[Sequence[str]]

@@ -18,7 +18,7 @@ from engine.exchange import tcga
 from engine.exchange.directory import MOST_NAMESAKES, Alias, Directory, Fit, Run
 from engine.exchange.tables import LabelRow, LabelTable
 from engine.naming import folded
-from engine.records import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
+from engine.records.slides import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
 from engine.slides.identity import content_id
 from engine.wording import tally
 

@@ -14,7 +14,7 @@ from engine.exchange.layout import Layout, find_layout
 from engine.exchange.sheets import HEAD_ROWS, SAVE_AS, Line, Sheet, check_size, too_many_rows
 from engine.limits import MAX_TABLE_ROWS, MPP_RANGE
 from engine.naming import DASHES, is_missing
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from engine.wording import some_cells, tally
 
 

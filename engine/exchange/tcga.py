@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from engine.exchange.names import parse_name
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 
 NORMAL = "Normal"
 TUMOR = "Tumor"

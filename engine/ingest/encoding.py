@@ -11,14 +11,14 @@ from engine.arrays import Array
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
 from engine.errors import SlideScoutError
 from engine.files import replacing
-from engine.ingest.dense import DenseVectors, encode_dense
-from engine.ingest.pairs import sample_differences
+from engine.sets.anchors import DenseVectors, encode_dense
+from engine.sets.pairs import sample_differences
 from engine.ingest.windows import encode_windows
 from engine.progress import OnProgress, ignore_progress
-from engine.records import EmbeddingSet, Member, SlideRecord
-from engine.regions.compaction import compact, saves_room
-from engine.regions.ladder import ladder, working_mpp
-from engine.regions.projection import Projection
+from engine.records.slides import EmbeddingSet, Member, SlideRecord
+from engine.sets.compaction import compact, saves_room
+from engine.sets.scales import ladder, working_mpp
+from engine.sets.projection import Projection
 from engine.slides.identity import file_stamp
 from engine.slides.opening import open_slide
 from engine.slides.slide import Slide

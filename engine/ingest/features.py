@@ -20,7 +20,7 @@ from engine.ingest.labels import with_name_labels
 from engine.ingest.outcomes import failed
 from engine.ingest.reports import report_of, taking_in, unchanged_results
 from engine.progress import OnProgress, Progress, ignore_progress, portion
-from engine.records import EmbeddingSet, FileResult, IndexReport, Member, SlideRecord
+from engine.records.slides import EmbeddingSet, FileResult, IndexReport, Member, SlideRecord
 from engine.slides.identity import content_id, file_stamp
 from engine.store.catalog import Entry
 from engine.store.folder import Store

@@ -19,10 +19,10 @@ from engine.ingest.reports import report_of, taking_in, unchanged_results
 from engine.ingest.runners import Runner, run_here
 from engine.ingest.staleness import is_stale
 from engine.progress import OnProgress, Progress, ignore_progress, portion
-from engine.records import EmbeddingSet, FileResult, IndexReport, SlideRecord
-from engine.regions.ladder import ASSUMED_MPP
+from engine.records.slides import EmbeddingSet, FileResult, IndexReport, SlideRecord
+from engine.sets.scales import ASSUMED_MPP
 from engine.regions.libraries import Libraries
-from engine.regions.refitting import load_projection, refit_if_due
+from engine.sets.refitting import load_projection, refit_if_due
 from engine.regions.slide_files import require_in_place
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import file_stamp

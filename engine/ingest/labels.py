@@ -8,7 +8,7 @@ from typing import Any, Literal
 from engine.exchange.matching import LabelMatch
 from engine.exchange.tcga import labels_from_name
 from engine.naming import digest, folded, is_missing
-from engine.records import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
+from engine.records.slides import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
 from engine.store.folder import Store
 from engine.wording import tally
 

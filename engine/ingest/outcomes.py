@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.records import Failure, FileResult
+from engine.records.slides import Failure, FileResult
 from engine.store.folder import Store
 
 

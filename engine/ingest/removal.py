@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from engine.errors import SlideScoutError
-from engine.records import REGION_METHODS
+from engine.records.slides import REGION_METHODS
 from engine.regions.libraries import Libraries
-from engine.regions.refitting import refit_if_due
+from engine.sets.refitting import refit_if_due
 from engine.store.catalog import outdated_setting
 from engine.store.folder import Store
 from engine.store.removals import ERASURE_DUE

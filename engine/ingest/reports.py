@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from engine.errors import SlideScoutError, unwritable
 from engine.ingest.identity import Arrival
 from engine.ingest.outcomes import failed, record_outcomes
-from engine.records import FileResult, IndexReport, mentions
+from engine.records.slides import FileResult, IndexReport, mentions
 from engine.store.folder import Store
 from engine.store.sweep import sweep
 

@@ -2,8 +2,8 @@
 
 import math
 
-from engine.records import EmbeddingSet, Member, SlideRecord
-from engine.regions.sets import region_sets
+from engine.records.slides import EmbeddingSet, Member, SlideRecord
+from engine.sets.roles import region_sets
 from engine.store.snapshot import Snapshot
 
 _RESCALE_OCTAVES = 0.2

@@ -4,9 +4,9 @@ import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.encoders.interfaces import WindowEncoder
-from engine.ingest.anchors import plan_anchors
+from engine.sets.grid import plan_anchors
 from engine.progress import OnProgress, Progress
-from engine.regions.urica import WINDOW
+from engine.sets.windows import WINDOW
 from engine.slides.slide import Slide
 from engine.slides.tissue import Tissue
 

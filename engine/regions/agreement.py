@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from engine.arrays import Array, Pixels
-from engine.regions.query import Box, Query, box_slices, resized
+from engine.slides.query import Box, Query, box_slices, resized
 from engine.slides.masks import channel_range
 
 AGREES, DIFFERS = 1, -1

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.naming import folded
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 
 @dataclass(frozen=True)

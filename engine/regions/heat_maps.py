@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.regions.library import RegionLibrary
+from engine.sets.opened import RegionLibrary
 from engine.regions.views import QueryView
 
 

@@ -2,10 +2,10 @@
 
 import threading
 
-from engine.regions.library import RegionLibrary
-from engine.regions.refitting import refit_if_due
+from engine.sets.opened import RegionLibrary
+from engine.sets.refitting import refit_if_due
 from engine.regions.set_vectors import SetVectors
-from engine.regions.sets import choose_region_set
+from engine.sets.roles import choose_region_set
 from engine.store.folder import Store
 
 

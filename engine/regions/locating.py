@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.geometry import Region, has_area, iou, nearest_region
-from engine.regions.keypoints import Keypoints
-from engine.regions.library import RegionLibrary
+from engine.sets.keypoints import Keypoints
+from engine.sets.opened import RegionLibrary
 from engine.regions.pieces import Piece, agreeing_piece, pose_around
-from engine.regions.query import Query
-from engine.regions.results import Hit, hit_of_part, point_pairs
-from engine.regions.shortlist import repeats_any
+from engine.slides.query import Query
+from engine.records.regions import Hit, hit_of_part, point_pairs
+from engine.regions.distinct import repeats_any
 from engine.regions.slide_files import open_indexed
 from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints

@@ -11,8 +11,8 @@ from engine.errors import SlideScoutError
 from engine.regions.agreement import AGREES, DIFFERS, best_box
 from engine.regions.locating import Locator
 from engine.regions.pieces import Piece
-from engine.regions.query import Box, Query, box_slices, prepare_query, resized, shrunk_size
-from engine.regions.results import Hit
+from engine.slides.query import Box, Query, box_slices, prepare_query, resized, shrunk_size
+from engine.records.regions import Hit
 from engine.regions.seams import SMALLEST_PANEL, cut_at_seams, snapped
 
 _MOST_LOOKS = 24

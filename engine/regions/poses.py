@@ -6,9 +6,9 @@ import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.geometry import Region
-from engine.regions.library import RegionLibrary
-from engine.regions.query import Query
-from engine.regions.results import Hit, point_pairs
+from engine.sets.opened import RegionLibrary
+from engine.slides.query import Query
+from engine.records.regions import Hit, point_pairs
 from engine.regions.views import QueryView
 
 _ANGLES = np.arange(-180, 180, 30)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from engine.arrays import Array, Pixels
-from engine.regions.query import Box, box_slices
+from engine.slides.query import Box, box_slices
 
 SMALLEST_PANEL = 56
 

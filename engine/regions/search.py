@@ -7,13 +7,13 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.limits import check_hit_count
 from engine.naming import folded
-from engine.regions.dense import search_dense
+from engine.regions.finding import search_dense
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
-from engine.regions.ladder import guessed_scale_notes
-from engine.regions.library import RegionLibrary
-from engine.regions.query import prepare_query
-from engine.regions.results import SearchResult
-from engine.regions.urica import UricaSettings, search_urica
+from engine.sets.scales import guessed_scale_notes
+from engine.sets.opened import RegionLibrary
+from engine.slides.query import prepare_query
+from engine.records.regions import SearchResult
+from engine.sets.windows import UricaSettings, search_urica
 from engine.wording import UNKNOWN_PATIENTS
 
 

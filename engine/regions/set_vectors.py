@@ -6,10 +6,10 @@ import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.index.vector_index import VectorIndex
-from engine.records import EmbeddingSet
-from engine.regions.compaction import CodeProjection
-from engine.regions.projection import Projection
-from engine.regions.refitting import load_projection
+from engine.records.slides import EmbeddingSet
+from engine.sets.compaction import CodeProjection
+from engine.sets.projection import Projection
+from engine.sets.refitting import load_projection
 from engine.store.folder import Store
 from engine.store.vectors import VectorFiles
 

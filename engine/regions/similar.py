@@ -11,11 +11,11 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.index.shards import Neighbours
-from engine.regions.library import RegionLibrary
+from engine.sets.opened import RegionLibrary
 from engine.regions.poses import Spot, fit_pose
-from engine.regions.query import Query
-from engine.regions.results import Hit
-from engine.regions.shortlist import Shortlist
+from engine.slides.query import Query
+from engine.records.regions import Hit
+from engine.regions.distinct import Shortlist
 from engine.regions.views import QueryView
 
 _NEIGHBOURS = 48

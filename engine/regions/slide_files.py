@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from engine.slides.identity import content_id, file_stamp
 from engine.slides.opening import open_slide
 from engine.slides.slide import Slide

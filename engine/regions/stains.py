@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.geometry import Region, nearest_region, placement, transform_points
-from engine.records import SlideRecord
-from engine.regions.query import Query
+from engine.records.slides import SlideRecord
+from engine.slides.query import Query
 from engine.regions.slide_files import open_indexed
 from engine.regions.structure import FINE_SIDE, Density, Placing, density, refine, search_section
 from engine.slides.slide import Slide

@@ -15,7 +15,7 @@ from scipy import fft
 
 from engine.arrays import Array, Pixels
 from engine.geometry import Region, placement
-from engine.regions.query import resized, shrunk_size
+from engine.slides.query import resized, shrunk_size
 
 COARSE_SIDE = 44
 FINE_SIDE = 112

@@ -15,7 +15,7 @@ from engine.geometry import (
     translation,
 )
 from engine.regions.agreement import DIFFERS, agreement_map
-from engine.regions.query import Query, resized, shrunk_size
+from engine.slides.query import Query, resized, shrunk_size
 from engine.slides.slide import Slide
 
 _ALIGNED_SIDE = 176

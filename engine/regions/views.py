@@ -8,9 +8,9 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.encoders.loading import load_dense_encoder
-from engine.regions.library import RegionLibrary
-from engine.regions.pooling import anchor_axis, pool_image
-from engine.regions.query import Query, resized, shrunk_size
+from engine.sets.opened import RegionLibrary
+from engine.sets.pooling import anchor_axis, pool_image
+from engine.slides.query import Query, resized, shrunk_size
 
 _MOST_PIXELS = 560**2
 _FEWEST_PIXELS = 104**2

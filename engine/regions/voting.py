@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from engine.arrays import Array
 from engine.geometry import fit_similarity, transform_points
-from engine.regions.keypoints import (
+from engine.sets.keypoints import (
     FINEST_SIZE,
     Keypoints,
     detect_keypoints,
@@ -16,8 +16,8 @@ from engine.regions.keypoints import (
     mirror_descriptors,
     strongest_in_groups,
 )
-from engine.regions.library import RegionLibrary
-from engine.regions.query import Query
+from engine.sets.opened import RegionLibrary
+from engine.slides.query import Query
 
 _NEIGHBOURS = 6
 _TURN_TOLERANCE = 0.3

@@ -11,9 +11,9 @@ from engine.exchange.tables import read_label_table
 from engine.ingest.labels import save_match, with_labels
 from engine.ingest.staleness import stale_by_set
 from engine.limits import check_mpp
-from engine.records import EmbeddingSet, SlideInfo, SlideLabels, SlideRecord
+from engine.records.slides import EmbeddingSet, SlideInfo, SlideLabels, SlideRecord
 from engine.regions.libraries import Libraries
-from engine.regions.sets import region_sets
+from engine.sets.roles import region_sets
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep, sweep_uploads
 from engine.wording import some_of

@@ -9,13 +9,13 @@ from engine.folders import Paths
 from engine.ingest.features import import_feature_files, imported_set
 from engine.ingest.indexing import index_files, index_slides
 from engine.ingest.runners import Runner, run_here
-from engine.ingest.sets import choose_set
+from engine.sets.settings import choose_set
 from engine.ingest.staleness import is_stale, stale_by_set
 from engine.limits import check_mpp
 from engine.progress import OnProgress, ignore_progress, portion, step_of
-from engine.records import EmbeddingSet, FileResult, IndexReport
-from engine.regions.sets import choose_region_set
-from engine.services.slide_search.entries import BankEntries
+from engine.records.slides import EmbeddingSet, FileResult, IndexReport
+from engine.sets.roles import choose_region_set
+from engine.cases.entries import BankEntries
 from engine.services.slide_search.sets import slide_sets
 from engine.store.catalog import DEFAULT_REGION_SET, DEFAULT_SLIDE_SET
 from engine.store.folder import Store

@@ -10,13 +10,13 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.limits import check_mpp
-from engine.records import SlideRecord
-from engine.regions.dense import choose_view
+from engine.records.slides import SlideRecord
+from engine.regions.finding import choose_view
 from engine.regions.filters import EVERY_SLIDE, SlideFilter
 from engine.regions.heat_maps import heat_map
 from engine.regions.libraries import Libraries
-from engine.regions.query import prepare_query, region_image
-from engine.regions.results import SearchResult, SlideRegion
+from engine.slides.query import prepare_query, region_image
+from engine.records.regions import SearchResult, SlideRegion
 from engine.regions.search import search_regions
 from engine.regions.slide_files import is_in_place, open_indexed
 from engine.regions.stains import StainMatch, match_region

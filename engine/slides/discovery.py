@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.folders import Found, Paths, as_paths, is_hidden, walk
-from engine.records import Failure
+from engine.records.slides import Failure
 from engine.slides import dicom, formats, refusals
 from engine.slides.parts import slide_parts
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from engine.arrays import Array
-from engine.records import Member
+from engine.records.slides import Member
 from engine.store.catalog import DEFAULT_SLIDE_SET, model_setting, outdated_setting
 from engine.store.database import Database
 from engine.store.rows import Connection, insert_rows, read_settings, set_setting

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from engine.naming import folded
-from engine.records import NAMED_COLUMNS, EmbeddingSet, Failure, Member, SlideRecord
+from engine.records.slides import NAMED_COLUMNS, EmbeddingSet, Failure, Member, SlideRecord
 from engine.store import removals
 from engine.store.database import Database
 from engine.store.rows import Connection, insert_rows, set_setting, write_changed

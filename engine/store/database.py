@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError, read_only
 from engine.files import replacing
-from engine.records import DATABASE_COPY, DATABASE_FILE
+from engine.records.slides import DATABASE_COPY, DATABASE_FILE
 from engine.store.migrations import FORMAT_VERSION, migrate
 from engine.store.rows import Connection, read_settings, set_setting
 

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError, read_only
 from engine.folders import is_archive
-from engine.records import DATABASE_COPY, DATABASE_FILE, SlideRecord
+from engine.records.slides import DATABASE_COPY, DATABASE_FILE, SlideRecord
 from engine.store.catalog import Catalog
 from engine.store.database import Database, ReadOnlyDatabase, lost_catalog
 from engine.store.vectors import VectorFiles

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from engine.store.rows import Connection
 
 

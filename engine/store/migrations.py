@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from engine.naming import folded, is_missing
-from engine.records import NAMED_COLUMNS
+from engine.records.slides import NAMED_COLUMNS
 from engine.store.rows import Connection, insert_rows, set_setting
 
 FORMAT_VERSION = 2

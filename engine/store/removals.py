@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from engine.records import SlideRecord, mentions
+from engine.records.slides import SlideRecord, mentions
 from engine.store.mentions import mentioned_slides
 from engine.store.rows import Connection, insert_rows, set_setting
 

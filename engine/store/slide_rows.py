@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from engine.naming import folded
-from engine.records import NAMED_COLUMNS, Provenance, SlideRecord
+from engine.records.slides import NAMED_COLUMNS, Provenance, SlideRecord
 from engine.store.rows import Connection, write_changed
 
 _FIELDS = [field.name for field in fields(SlideRecord)]

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 from engine.errors import SlideScoutError
-from engine.records import EmbeddingSet, Member, SlideRecord
+from engine.records.slides import EmbeddingSet, Member, SlideRecord
 from engine.store.rows import Connection, last_change, read_settings
 from engine.store.slide_rows import read_slides
 

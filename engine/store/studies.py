@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from engine.store.database import Database
 from engine.store.measured import still_here
 from engine.store.rows import insert_rows

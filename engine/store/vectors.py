@@ -12,7 +12,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.files import PARTIAL_SUFFIX
-from engine.records import Method
+from engine.records.slides import Method
 
 ArrayName = Literal[
     "places",

@@ -108,7 +108,7 @@ def places(cohort_archive, tmp_path):
 def test_each_command_prints_exactly_its_pinned_fields(places, capsys, monkeypatch):
     # Their work is tested elsewhere, and slow.
     monkeypatch.setattr("engine.demo.build.build_demo", lambda *_, **__: None)
-    monkeypatch.setattr("engine.services.slide_search.finetuning._MOST_PATCHES_A_SLIDE", 1)
+    monkeypatch.setattr("engine.cases.finetuning._MOST_PATCHES_A_SLIDE", 1)
     printed, intervals = {}, set()
     for command in FIELDS:
         words = [word.format(**places) for word in command.split()]

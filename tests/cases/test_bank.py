@@ -4,7 +4,7 @@ import pytest
 
 from engine import Archive
 from engine.errors import SlideScoutError
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from tests.support.cases import LABELS, SITES, bag
 
 

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from engine import Archive
-from engine.cases.examinations import plan_examinations
-from engine.cases.examples import gather_examples
-from engine.cases.splits import split_slides
-from engine.cases.training import train_model
+from engine.learning.examinations import plan_examinations
+from engine.learning.examples import gather_examples
+from engine.learning.splits import split_slides
+from engine.learning.training import train_model
 from engine.progress import ignore_progress
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from tests.support.cases import LABELS, bag, record
 
 

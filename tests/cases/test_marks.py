@@ -8,8 +8,8 @@ import pytest
 
 from engine import Archive
 from engine.cases import ranking
-from engine.cases.labels import label_space
-from engine.cases.model import Descriptions
+from engine.learning.labels import label_space
+from engine.learning.model import Descriptions
 from engine.cases.ranking import Bank
 from tests.support.archives import run_json
 from tests.support.cases import LABELS, bag, record

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 from engine import Archive
-from engine.cases.leakage import leakage_notes
+from engine.learning.leakage import leakage_notes
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
-from engine.ingest.patches import PatchGrid
-from engine.records import SlideLabels
+from engine.sets.patches import PatchGrid
+from engine.records.slides import SlideLabels
 from engine.services.slide_search import finetuning
 
 SUBTYPES = {"gland": "adenocarcinoma", "node": "diffuse lymphoma"}

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from engine.cases.explaining import matching_patches
-from engine.cases.labels import label_space
+from engine.learning.labels import label_space
 from engine.cases.mapping import flat_map
-from engine.cases.model import Descriptions
+from engine.learning.model import Descriptions
 from engine.cases.ranking import Bank, Query
 from tests.support.cases import record
 

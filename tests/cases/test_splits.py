@@ -1,7 +1,7 @@
 import pytest
 
-from engine.cases.labels import label_space
-from engine.cases.splits import split_slides
+from engine.learning.labels import label_space
+from engine.learning.splits import split_slides
 from engine.errors import SlideScoutError
 from tests.support.cases import record
 

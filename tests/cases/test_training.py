@@ -3,15 +3,15 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from engine.cases.bags import REDUCED_WIDTH, fit_standardiser
-from engine.cases.discriminant import fit_discriminant
-from engine.cases.model import SlideModel
-from engine.cases.networks import AttentionMIL, Clam, clustering_loss
-from engine.cases.packing import pack, unpack
-from engine.cases.report import calibration_error
-from engine.cases.splits import Split, split_slides
-from engine.cases.temperature import fit_head_weights
-from engine.cases.training import train_model, train_selector
+from engine.learning.bags import REDUCED_WIDTH, fit_standardiser
+from engine.learning.discriminant import fit_discriminant
+from engine.learning.model import SlideModel
+from engine.learning.networks import AttentionMIL, Clam, clustering_loss
+from engine.learning.packing import pack, unpack
+from engine.records.training import calibration_error
+from engine.learning.splits import Split, split_slides
+from engine.learning.temperature import fit_head_weights
+from engine.learning.training import train_model, train_selector
 from tests.support.cases import LABELS, bag, needle_bag, record
 
 

@@ -4,8 +4,8 @@ import time
 import psutil
 import pytest
 
-from engine.services.jobs import Jobs
-from engine.services.worker import run_job
+from engine.jobs.queue import Jobs
+from engine.worker import run_job
 from engine.store.folder import Store
 from engine.store.jobs import Job, JobTable
 from tests.support.dashboard_tasks import crash, refuse, wait_for_file, wait_until, write_note

@@ -10,7 +10,7 @@ from engine.dashboard.bank.exports import bank_downloads
 from engine.dashboard.navigation import page_path
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from tests.support.archives import feature_archive as feature_files
 from tests.support.dashboard_archives import (
     AWKWARD_LABEL,

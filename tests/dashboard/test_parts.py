@@ -12,12 +12,12 @@ from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.progress import ignore_progress
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from engine.regions.filters import SlideFilter
-from engine.regions.results import SlideRegion
+from engine.records.regions import SlideRegion
 from engine.services.regions import RegionOptions
-from engine.services.searches import RegionSearch
-from engine.services.slide_search.options import CaseOptions
+from engine.records.searches import RegionSearch
+from engine.cases.options import CaseOptions
 from tests.support.dashboard_archives import PLACE
 
 

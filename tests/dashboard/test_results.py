@@ -17,11 +17,11 @@ from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.search.case_search import search_cases
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from engine.regions.filters import SlideFilter
 from engine.services.regions import RegionOptions
-from engine.services.searches import RegionSearch
-from engine.services.slide_search.options import CaseOptions
+from engine.records.searches import RegionSearch
+from engine.cases.options import CaseOptions
 from engine.store.history import SearchTable
 from tests.support.dashboard_archives import (
     AWKWARD_NAME,

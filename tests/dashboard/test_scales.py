@@ -6,7 +6,7 @@ import pytest
 from engine import SlideScoutError
 from engine.dashboard.search import by_slide
 from engine.limits import check_mpp, read_mpp
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from tests.support.dashboard_archives import click, labelled, query_png, rerun, visit, words
 
 SCALE = "Scale, in µm per pixel"

@@ -7,7 +7,7 @@ from engine.evaluation import bounds
 from engine.evaluation.alpha import AlphaSettings, alpha_of
 from engine.evaluation.stride_cost import CostModel
 from engine.evaluation.stride_sweep import SweepSettings, sample_slides
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from tests.support.evaluation import overall
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from engine.cli import main
 from engine.evaluation.reader_study import StudySettings
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from tests.support.evaluation import AWKWARD_LABEL
 
 

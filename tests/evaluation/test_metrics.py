@@ -9,7 +9,7 @@ from engine.evaluation.figures import paired_difference, result_rows, summarise,
 from engine.evaluation.published import published
 from engine.evaluation.trials import Place, Trial, site_of
 from engine.geometry import Region, iou
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from tests.support.evaluation import trial
 
 

@@ -11,7 +11,7 @@ from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.trials import Measurement
 from engine.exchange.tcga import site_of_project
 from engine.progress import ignore_progress
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from engine.store.jobs import Job
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words
 
@@ -22,7 +22,7 @@ def jobs_run_at_once(monkeypatch):
         task(jobs._folder, ignore_progress, *args)
         return Job("job", title, "", "", "done", 0, 0)
 
-    monkeypatch.setattr("engine.services.jobs.Jobs.start", start)
+    monkeypatch.setattr("engine.jobs.queue.Jobs.start", start)
 
 
 def choose(app, key, value):

@@ -10,7 +10,7 @@ from engine.errors import SlideScoutError
 from engine.evaluation.alpha import AlphaSettings
 from engine.evaluation.region_experiment import RegionSettings, draw_queries, run_queries
 from engine.progress import ignore_progress
-from engine.regions.results import Hit
+from engine.records.regions import Hit
 from tests.support.evaluation import SUBTYPES, overall, write_table
 
 

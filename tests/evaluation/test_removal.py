@@ -14,7 +14,7 @@ from engine.errors import SlideScoutError
 from engine.evaluation.alpha import AlphaSettings
 from engine.evaluation.reader_study import StudySettings
 from engine.evaluation.slide_experiment import SlideSettings
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from engine.store.runs import RunTables
 from engine.store.studies import StudyTables
 from tests.support.evaluation import overall

@@ -7,7 +7,7 @@ from engine.errors import SlideScoutError
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.slide_methods import SLIDE_METHODS
 from engine.evaluation.slide_protocols import design
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 from tests.support.evaluation import overall
 
 MEAN = SlideSettings(["mean"], "leave-one-out")
@@ -49,7 +49,7 @@ def test_no_model_is_scored_on_a_patient_that_it_learnt_from(cohort, monkeypatch
         return train(slides, *args, **options)
 
     monkeypatch.setattr(training, "train_model", spy)
-    monkeypatch.setattr("engine.cases.fitting._MOST_EPOCHS", 1)
+    monkeypatch.setattr("engine.learning.fitting._MOST_EPOCHS", 1)
     _, _, trials = measure(cohort, replace(MEAN, methods=["auto"], quick=True))
     rounds = design("leave-one-out", cohort.collection.slides(), "label", 0).rounds
     assert len(trials) == 64 and len(taught) == len(rounds)

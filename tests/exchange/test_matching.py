@@ -6,7 +6,7 @@ import pytest
 from engine.exchange.matching import match_labels
 from engine.exchange.tables import read_label_table
 from engine.exchange.tcga import labels_from_name, site_of_project
-from engine.records import SlideLabels, SlideRecord
+from engine.records.slides import SlideLabels, SlideRecord
 from engine.store.slide_rows import claim_id
 
 TUMOUR = "TCGA-AB-0001-01Z-00-DX1.d8189fdc-c669"

@@ -8,7 +8,7 @@ from engine.errors import SlideScoutError
 from engine.exchange import delimited, sheets, tables, workbooks
 from engine.exchange.tables import read_label_table
 from engine.limits import MAX_TABLE_ROWS
-from engine.records import SlideLabels
+from engine.records.slides import SlideLabels
 
 
 @pytest.fixture

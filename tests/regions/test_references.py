@@ -9,10 +9,10 @@ from engine import Archive, Region, SlideScoutError
 from engine.evaluation.region_methods import region_method
 from engine.geometry import iou
 from engine.progress import ignore_progress
-from engine.records import SlideRecord
-from engine.regions.affine_identifiers import consistent_gain, pair_gains
+from engine.records.slides import SlideRecord
+from engine.sets.affine_identifiers import consistent_gain, pair_gains
 from engine.regions.filters import SlideFilter
-from engine.regions.urica import clipped, tessellation_similarity, vote_slides
+from engine.sets.windows import clipped, tessellation_similarity, vote_slides
 from tests.support.archives import cut, pixels_of, write_slide
 
 

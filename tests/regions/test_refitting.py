@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from engine import Archive, Region
-from engine.records import EmbeddingSet, Member, SlideRecord
+from engine.records.slides import EmbeddingSet, Member, SlideRecord
 from engine.regions import refitting
-from engine.regions.compaction import CodeProjection, compact, read_pooled, saves_room
-from engine.regions.ladder import guessed_scale_notes
-from engine.regions.projection import fit_projection
-from engine.regions.refitting import load_projection, refit_if_due
+from engine.sets.compaction import CodeProjection, compact, read_pooled, saves_room
+from engine.sets.scales import guessed_scale_notes
+from engine.sets.projection import fit_projection
+from engine.sets.refitting import load_projection, refit_if_due
 from engine.store.catalog import Entry
 from tests.support.archives import assert_found, cut, pixels_of, write_slide
 

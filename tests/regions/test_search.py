@@ -11,7 +11,7 @@ from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from engine.demo.tissue import draw_tissue
 from engine.evaluation.region_queries import QUERY_KINDS, region_queries
 from engine.geometry import iou, shared_area
-from engine.regions.alterations import alter
+from engine.slides.alterations import alter
 from tests.support.archives import COHORT, assert_found, cut, pixels_of
 
 REGION = Region(560, 540, 460, 380, 35)

@@ -6,13 +6,13 @@ import pytest
 
 from engine.arrays import unit_rows
 from engine.encoders.loading import load_dense_encoder
-from engine.ingest.dense import encode_dense
-from engine.ingest.tiling import cover
+from engine.sets.anchors import encode_dense
+from engine.sets.tiling import cover
 from engine.progress import ignore_progress
-from engine.regions.keypoints import detect_keypoints, index_vectors, mirror_descriptors
-from engine.regions.ladder import ladder
-from engine.regions.pooling import pool_image
-from engine.regions.projection import fit_projection
+from engine.sets.keypoints import detect_keypoints, index_vectors, mirror_descriptors
+from engine.sets.scales import ladder
+from engine.sets.pooling import pool_image
+from engine.sets.projection import fit_projection
 from engine.regions.voting import _fit, _Matches
 from engine.slides.opening import open_slide
 from engine.slides.tissue import Tissue

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 WIDTH = 16
 SITES = {"adenoma": "colon", "carcinoma": "colon", "glioma": "brain", "meningioma": "brain"}

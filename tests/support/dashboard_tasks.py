@@ -4,7 +4,7 @@ import time
 
 from engine.errors import SlideScoutError
 from engine.progress import Progress
-from engine.services.jobs import Outcome
+from engine.jobs.queue import Outcome
 
 
 def write_note(folder, on_progress, text, *, times=1):

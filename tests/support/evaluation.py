@@ -8,7 +8,7 @@ from engine.demo.pyramids import write_pyramid
 from engine.demo.tissue import draw_tissue
 from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.trials import Place, Trial
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 AWKWARD_LABEL = "=SUM(1) <b>*x*</b>"
 SUBTYPES = {"adenocarcinoma": "adenocarcinoma", "diffuse lymphoma": AWKWARD_LABEL}

@@ -5,7 +5,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, tasks
 from engine.encoders.table import ENCODERS
-from engine.services.slide_search.patch_sets import Selection
+from engine.cases.patch_sets import Selection
 
 _SELECTIONS: dict[Selection, str] = {
     "auto": "Let SlideScout decide",

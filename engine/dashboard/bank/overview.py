@@ -7,9 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.labels import spellings
+from engine.learning.labels import spellings
 from engine.cases.marks import marks_text
-from engine.cases.results import BankSlide, MapPoint
+from engine.records.cases import BankSlide, MapPoint
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
 from engine.dashboard.navigation import go

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.labels import Prediction, spellings
-from engine.cases.results import BankSlide, ModelSummary
+from engine.learning.labels import Prediction, spellings
+from engine.records.cases import BankSlide, ModelSummary
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.cards import small_picture
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.search.asking import find_cases
 from engine.naming import folded
-from engine.services.slide_search.options import CaseOptions
+from engine.cases.options import CaseOptions
 
 _ROWS_A_PAGE = 8
 

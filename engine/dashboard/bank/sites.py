@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pandas as pd
 import streamlit as st
 
-from engine.cases.labels import spellings
-from engine.cases.results import BankSlide
+from engine.learning.labels import spellings
+from engine.records.cases import BankSlide
 from engine.dashboard import parts
 from engine.evaluation.trials import NO_SITE
 from engine.naming import folded

@@ -7,8 +7,8 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.report import TrainingReport
-from engine.cases.results import BankSlide, ModelSummary
+from engine.records.training import TrainingReport
+from engine.records.cases import BankSlide, ModelSummary
 from engine.dashboard import charts, job_status, parts, tasks, wording
 from engine.dashboard.bank.sites import show_sites
 from engine.dashboard.theme import MANY_COLOURS

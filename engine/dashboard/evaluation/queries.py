@@ -13,7 +13,7 @@ from engine.dashboard.search.asking import find_cases
 from engine.evaluation.figures import worst_first
 from engine.evaluation.metrics import HITS, majority
 from engine.evaluation.trials import Place, Trial
-from engine.services.slide_search.options import CaseOptions
+from engine.cases.options import CaseOptions
 from engine.store.runs import Run
 
 _VIEWER_HEIGHT = "max(260px, calc(100vh - 470px))"

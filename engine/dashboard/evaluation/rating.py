@@ -9,7 +9,7 @@ from engine.dashboard import drawing, parts, theme, wording
 from engine.dashboard.evaluation import bars, tables
 from engine.evaluation.metrics import HITS, TOP_SCORE
 from engine.evaluation.trials import Place
-from engine.services.studies import BlindedCase, StudyState
+from engine.evaluation.studies import BlindedCase, StudyState
 
 _LETTERS = "ABCDE"
 _SIDE = 672

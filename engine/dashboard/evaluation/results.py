@@ -21,7 +21,7 @@ from engine.dashboard.evaluation.run_bar import show_losses, show_notes
 from engine.dashboard.navigation import go
 from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, figures_of
 from engine.evaluation.region_experiment import compares_indexes
-from engine.services.runs import EMPTIED
+from engine.evaluation.runs import EMPTIED
 from engine.store.runs import Figure, Run
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}

@@ -15,7 +15,7 @@ from engine.evaluation.reader_study import StudySettings
 from engine.evaluation.region_experiment import RegionSettings
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.progress import OnProgress
-from engine.services.jobs import Outcome
+from engine.jobs.queue import Outcome
 
 Settings = RegionSettings | SlideSettings | AlphaSettings | StudySettings
 

@@ -12,7 +12,7 @@ from engine.dashboard.navigation import go
 from engine.dashboard.theme import ACCENT
 from engine.evaluation import bounds
 from engine.evaluation.region_experiment import RegionSettings
-from engine.services.strides import Advice
+from engine.evaluation.strides import Advice
 from engine.store.runs import Run
 
 _HEIGHT = 290

@@ -11,7 +11,7 @@ from engine.evaluation.region_experiment import RegionSettings
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.stride_sweep import SweepSettings
 from engine.progress import OnProgress
-from engine.services.jobs import Outcome
+from engine.jobs.queue import Outcome
 
 
 def regions(folder: Path, on_progress: OnProgress, settings: dict[str, Any]) -> Outcome:

@@ -10,8 +10,8 @@ from engine.dashboard.downloads import Download
 from engine.dashboard.results import exports
 from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
 from engine.dashboard.results.figure import Panel
-from engine.records import SlideRecord
-from engine.services.searches import CaseSearch
+from engine.records.slides import SlideRecord
+from engine.records.searches import CaseSearch
 
 _OF_THE_QUERY = ("predicted_label", "confidence", "unusual", "unsure", "trained_on")
 

@@ -1,7 +1,7 @@
 """What is said of a similar case, on its card and in a figure."""
 
 from engine.cases.marks import marks_text
-from engine.cases.results import CaseHit
+from engine.records.cases import CaseHit
 from engine.dashboard import wording
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.labels import stated
+from engine.learning.labels import stated
 from engine.cases.marks import marks_text
-from engine.cases.results import CaseHit, CaseResult
+from engine.records.cases import CaseHit, CaseResult
 from engine.dashboard import charts, parts, reach, theme, viewer, wording
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.layers import heat_picture
@@ -22,9 +22,9 @@ from engine.dashboard.search.asking import find_cases
 from engine.dashboard.search.by_slide import FILTER_NAMES
 from engine.dashboard.slides.listing import slide_card
 from engine.naming import folded
-from engine.records import SlideRecord
-from engine.services.searches import CaseSearch
-from engine.services.slide_search.options import CaseOptions
+from engine.records.slides import SlideRecord
+from engine.records.searches import CaseSearch
+from engine.cases.options import CaseOptions
 
 
 def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> None:

@@ -15,7 +15,7 @@ from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import Annotation, SlideOutlines, outlines_zip
 from engine.exchange.names import without_extension
-from engine.records import NAMED_COLUMNS, SlideRecord
+from engine.records.slides import NAMED_COLUMNS, SlideRecord
 
 _PANELS = 12
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from engine.archive import Archive
 from engine.dashboard import wording
-from engine.records import SlideRecord
-from engine.regions.results import Hit
-from engine.services.searches import RegionSearch
+from engine.records.slides import SlideRecord
+from engine.records.regions import Hit
+from engine.records.searches import RegionSearch
 
 _WEAK_SHARE = 0.6
 """A small archive runs out of like tissue. Hits under this share of the best only fill the list."""

@@ -10,8 +10,8 @@ from engine.dashboard.layers import heat_picture
 from engine.dashboard.results.grouping import RankedHit
 from engine.dashboard.results.stains import show_other_stains
 from engine.dashboard.search.asking import find_from_slide
-from engine.regions.results import SlideRegion
-from engine.services.searches import RegionSearch
+from engine.records.regions import SlideRegion
+from engine.records.searches import RegionSearch
 
 
 def show_hit(

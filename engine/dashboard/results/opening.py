@@ -5,7 +5,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts
 from engine.errors import SlideScoutError
-from engine.services.searches import Search
+from engine.records.searches import Search
 
 
 def requested_search(archive: Archive) -> tuple[str, Search] | None:

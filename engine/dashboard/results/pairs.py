@@ -5,7 +5,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, reach, theme, wording
 from engine.dashboard.cards import Card, show_card
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 _PAIRS = 5
 

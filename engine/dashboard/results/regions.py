@@ -13,7 +13,7 @@ from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.filters import described
 from engine.naming import folded
 from engine.regions.filters import SlideFilter
-from engine.services.searches import RegionSearch
+from engine.records.searches import RegionSearch
 from engine.wording import some_of
 
 _CARD_WIDTH = 165

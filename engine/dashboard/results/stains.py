@@ -4,8 +4,8 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, reach, theme, viewer, wording
-from engine.records import SlideRecord
-from engine.regions.results import SlideRegion
+from engine.records.slides import SlideRecord
+from engine.records.regions import SlideRegion
 from engine.regions.stains import StainMatch
 
 _HEIGHT = "calc(100vh - 300px)"

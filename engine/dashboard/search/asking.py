@@ -10,13 +10,13 @@ from engine.arrays import Pixels
 from engine.dashboard import tasks
 from engine.dashboard.navigation import go
 from engine.dashboard.search.case_search import search_cases
-from engine.records import SlideRecord
-from engine.regions.query import region_image
-from engine.regions.results import SlideRegion
-from engine.services.history import new_search_id
+from engine.records.slides import SlideRecord
+from engine.slides.query import region_image
+from engine.records.regions import SlideRegion
+from engine.history import new_search_id
 from engine.services.regions import RegionOptions
-from engine.services.searches import RegionSearch
-from engine.services.slide_search.options import CaseOptions
+from engine.records.searches import RegionSearch
+from engine.cases.options import CaseOptions
 
 
 def find_regions(

@@ -10,8 +10,8 @@ from engine.dashboard.cards import Card, show_card
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.search.asking import find_from_slide
 from engine.geometry import Region
-from engine.records import SlideRecord
-from engine.regions.results import SlideRegion
+from engine.records.slides import SlideRecord
+from engine.records.regions import SlideRegion
 from engine.services.regions import RegionOptions
 
 

@@ -14,8 +14,8 @@ from engine.dashboard.scales import scale_field
 from engine.dashboard.search.asking import find_cases, find_in_worker
 from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
-from engine.records import SlideRecord
-from engine.services.slide_search.options import CaseOptions
+from engine.records.slides import SlideRecord
+from engine.cases.options import CaseOptions
 
 FILTER_NAMES: dict[Filter, str] = {
     "auto": "Favouring the likely diagnoses",

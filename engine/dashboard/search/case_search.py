@@ -5,8 +5,8 @@ from pathlib import Path
 
 from engine.archive import Archive
 from engine.progress import OnProgress, ignore_progress, portion
-from engine.services.searches import CaseSearch
-from engine.services.slide_search.options import CaseOptions
+from engine.records.searches import CaseSearch
+from engine.cases.options import CaseOptions
 
 
 def search_cases(

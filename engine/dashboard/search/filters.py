@@ -8,7 +8,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.choices import column_values, distinct
 from engine.dashboard.scales import scale_field
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 from engine.regions.filters import SlideFilter
 from engine.services.regions import RegionOptions
 

@@ -14,7 +14,7 @@ from engine.dashboard.scales import scale_field
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
 from engine.exchange.tables import read_label_table
-from engine.records import REGION_METHODS
+from engine.records.slides import REGION_METHODS
 
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
 _TABLE_HELP = (

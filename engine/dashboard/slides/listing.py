@@ -6,14 +6,14 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.labels import Prediction
+from engine.learning.labels import Prediction
 from engine.dashboard import urls, wording
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.slides.removing import confirm_removal
 from engine.naming import folded
-from engine.records import SlideRecord
+from engine.records.slides import SlideRecord
 
 _CARDS_A_PAGE = 24
 _ROWS_A_PAGE = 200

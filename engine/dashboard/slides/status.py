@@ -6,7 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, tasks, wording
-from engine.records import Failure
+from engine.records.slides import Failure
 
 _JOBS_SHOWN = 30
 _FAILURES_SHOWN = 100

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from engine.arrays import Array, unit_rows
-from engine.cases.bags import sample_rows
-from engine.records import SlideRecord
+from engine.learning.bags import sample_rows
+from engine.records.slides import SlideRecord
 
 _CLUSTERS = 9
 _CENTRES = 20

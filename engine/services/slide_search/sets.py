@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from engine.errors import SlideScoutError
-from engine.records import EmbeddingSet
+from engine.records.slides import EmbeddingSet
 from engine.store.bank import model_version
 from engine.store.catalog import DEFAULT_SLIDE_SET
 from engine.store.snapshot import Snapshot

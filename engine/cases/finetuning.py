@@ -1,0 +1,107 @@
+"""Fine-tuning an encoder on the archive's labels, which yields a new named encoder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.learning.bags import sample_rows
+from engine.learning.labels import label_key
+from engine.learning.leakage import tuned_weights_path
+from engine.learning.splits import split_slides
+from engine.encoders.table import ENCODERS
+from engine.errors import SlideScoutError
+from engine.sets.patches import PatchGrid, encoder_grid, read_patches
+from engine.progress import OnProgress, Progress, portion
+from engine.records.slides import SlideRecord
+from engine.cases.patch_sets import patch_set
+from engine.slides.opening import open_slide
+from engine.store.folder import Store
+
+_MOST_PATCHES = 4000
+"""About 800 MB of pixels."""
+_MOST_PATCHES_A_SLIDE = 64
+
+
+@dataclass(frozen=True)
+class FineTuned:
+    """The new encoder, with balanced accuracies on the patches that also chose its epoch."""
+
+    name: str
+    weights: str
+    slides: int
+    patches: int
+    accuracy_before: float
+    accuracy: float
+    notes: tuple[str, ...]
+
+
+def finetune_encoder(
+    store: Store,
+    encoder: str,
+    weights: Path | None,
+    name: str,
+    target: str,
+    seed: int,
+    on_progress: OnProgress,
+) -> FineTuned:
+    """Give each sampled patch its slide's label. Slides and patients of `test` are left out."""
+    snapshot = store.catalog.snapshot()
+    taken = {*ENCODERS, *(known.encoder.lower() for known in snapshot.sets.values())}
+    if not name.strip() or name.lower() in taken:
+        raise SlideScoutError(f"The new encoder cannot be named {name!r}. Give it an unused name.")
+    weights = patch_set(snapshot, encoder, weights).weights_path
+    slides = [slide for slide in snapshot.slides.values() if slide.has_pixels]
+    if not slides:
+        raise SlideScoutError("Fine-tuning needs slides with pixels. Run `slidescout index`.")
+    fold = split_slides(slides, target, seed).folds[0]
+    random = np.random.default_rng(seed)
+    positions = sample_rows(np.union1d(fold.train, fold.validation), _MOST_PATCHES, random)
+    patches, owners, notes = _sample_patches(
+        store,
+        [slides[position] for position in positions],
+        encoder_grid(encoder, weights),
+        random,
+        portion(on_progress, 0, 0.1),
+    )
+
+    from engine.encoders.finetuning import finetune  # Imports torch.
+
+    labels = np.array([label_key(slides[position], target) for position in positions[owners]])
+    validation = np.isin(positions[owners], fold.validation)
+    path = tuned_weights_path(store.folder)
+    report = finetune(
+        encoder, weights, patches, labels, validation, path, seed, portion(on_progress, 0.1, 1)
+    )
+    # An empty set is how the archive remembers which weights go by this name.
+    store.catalog.save_set(patch_set(snapshot, name, path))
+    accuracies = report.accuracy_before, report.accuracy
+    return FineTuned(name, str(path), len(set(owners)), len(patches), *accuracies, notes)
+
+
+def _sample_patches(
+    store: Store,
+    slides: list[SlideRecord],
+    grid: PatchGrid,
+    random: np.random.Generator,
+    on_progress: OnProgress,
+) -> tuple[Array, Array, tuple[str, ...]]:
+    """Pixels, the position of each patch's slide, and a note on each slide that was unreadable."""
+    quota = min(_MOST_PATCHES_A_SLIDE, _MOST_PATCHES // len(slides))
+    patches = np.empty((quota * len(slides), grid.size, grid.size, 3), np.uint8)
+    owners: list[int] = []
+    notes = []
+    for number, slide in enumerate(slides):
+        on_progress(Progress(number / len(slides), f"Sampling {slide.slide_id}"))
+        path = store.path_of(slide)
+        try:
+            boxes = sample_rows(grid.boxes(path, slide.mpp), quota, random)
+            with open_slide(path) as opened:
+                pixels = read_patches(opened, boxes, grid.size)
+        except SlideScoutError as error:
+            notes.append(f"Left out: {error}")
+            continue
+        patches[len(owners) : len(owners) + len(pixels)] = pixels
+        owners += [number] * len(pixels)
+    return patches[: len(owners)], np.array(owners, int), tuple(notes)

@@ -1,0 +1,252 @@
+"""From what a user names, an id or a file, to a slide that the memory bank can compare."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.learning.model import describe_bags
+from engine.cases.ranking import Query
+from engine.errors import SlideScoutError
+from engine.exchange.features import read_features
+from engine.exchange.names import FEATURE_SUFFIXES
+from engine.ingest.encoding import encode_slide
+from engine.ingest.features import bag_width, feature_record, import_feature_files
+from engine.ingest.indexing import index_files, index_slides
+from engine.ingest.labels import with_labels, with_name_labels
+from engine.sets.settings import choose_set
+from engine.progress import OnProgress, portion
+from engine.records.slides import EmbeddingSet, FileResult, SlideLabels, SlideRecord
+from engine.regions.slide_files import is_in_place
+from engine.cases.banks import Banks, OpenBank
+from engine.cases.options import CaseOptions
+from engine.cases.patch_sets import PatchSets
+from engine.services.slide_search.sets import choose_slide_set, slide_sets
+from engine.slides.discovery import slide_stem
+from engine.slides.identity import content_id
+from engine.slides.opening import open_slide
+from engine.store.folder import Store
+from engine.wording import some_of
+
+
+@dataclass(frozen=True)
+class _Request:
+    """One query on its way. `name` is what errors call it."""
+
+    name: str
+    options: CaseOptions
+    on_progress: OnProgress
+
+    def asking(self, **changes: Any) -> "_Request":
+        return replace(self, options=replace(self.options, **changes))
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A query, and the bank it belongs to. `row` is its place there, if it has one."""
+
+    opened: OpenBank
+    query: Query
+    row: int | None
+    joined: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class CaseQueries:
+    """Finds or makes a query's bag, and lets a new slide join. No query changes another slide."""
+
+    def __init__(self, store: Store, banks: Banks, patch_sets: PatchSets) -> None:
+        self._store, self._banks, self._patch_sets = store, banks, patch_sets
+
+    def resolve(self, source: str | Path, options: CaseOptions, report: OnProgress) -> Subject:
+        """Text is taken for a slide's id first, and then for a path."""
+        request = _Request(str(source), options, report)
+        if self._store.read_only:
+            request = request.asking(remember=False)
+        slides = self._store.catalog.snapshot().slides
+        if isinstance(source, str) and source in slides:
+            return self._archived(slides[source], request)
+        path = Path(source).expanduser().absolute()
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on too long a name)
+            longer = [slide_id for slide_id in slides if slide_id.startswith(str(source))]
+            hint = f"Try {some_of(longer)}." if longer else "`slidescout slides` lists the ids."
+            raise SlideScoutError(f"{source}: is neither a file nor a slide in the archive. {hint}")
+        if path.is_dir():
+            raise SlideScoutError(f"{source}: is a folder. Name one slide or feature file.")
+        if path.suffix.lower() in FEATURE_SUFFIXES:
+            return self._feature_file(path, request)
+        return self._slide_file(path, request)
+
+    def _archived(self, slide: SlideRecord, request: _Request) -> Subject:
+        snapshot = self._store.catalog.snapshot()
+
+        def can_hold(candidate: EmbeddingSet) -> bool:
+            is_member = slide.slide_id in snapshot.members[candidate.name]
+            return is_member or (slide.has_pixels and candidate.method != "imported")
+
+        chosen = choose_slide_set(snapshot, request.options.embedding_set, can_hold)
+        if slide.slide_id in snapshot.members[chosen.name] or not can_hold(chosen):
+            return self._member(chosen, slide.slide_id)
+        if not is_in_place(self._store, slide):
+            raise SlideScoutError(
+                f"{self._store.path_of(slide)}: has moved or changed, and {slide.slide_id} is not "
+                f"yet in the set {chosen.name!r}. Index it again."
+            )
+        self._check(request, chosen, slide)
+        return self._from_pixels(slide, chosen, request)
+
+    def _slide_file(self, path: Path, request: _Request) -> Subject:
+        content = content_id(path)
+        if known := self._with_content(content):
+            return self._archived(known, request)
+        snapshot = self._store.catalog.snapshot()
+        chosen = choose_slide_set(
+            snapshot, request.options.embedding_set, lambda s: s.method != "imported"
+        )
+        if chosen.method == "imported":
+            raise SlideScoutError(
+                f"{path}: is a slide, but the bank holds imported {chosen.encoder} features. "
+                "Extract its features in the same way, and search with that file."
+            )
+        slide = SlideRecord(slide_stem(path), self._store.stored_path(path), content)
+        with open_slide(path) as opened:
+            stated = opened.mpp
+        if stated:
+            slide = replace(slide, mpp=stated, mpp_source="file")
+        elif request.options.mpp:
+            slide = replace(slide, mpp=request.options.mpp, mpp_source="option")
+        slide = with_name_labels(slide)
+        self._check(request, chosen, slide)
+        if not request.options.remember:
+            return self._from_pixels(slide, chosen, request)
+        namesake = snapshot.slides.get(slide.slide_id)
+        features_alone = namesake if namesake and not namesake.has_pixels else None
+        if rival := self._with_path(slide.path) or features_alone:
+            outsider = self._from_pixels(slide, chosen, request.asking(remember=False))
+            return _kept_out(outsider, rival, "index")
+        first = chosen if chosen.method == "dense" else choose_set(snapshot, method="dense")
+        report = portion(request.on_progress, 0, 1 if first is chosen else 0.2)
+        indexed = index_files(
+            self._store, [path], first, mpp=request.options.mpp, on_progress=report
+        )
+        slide = self._welcome(_sole(indexed.files), request)
+        rest = replace(
+            request.asking(embedding_set=chosen.name),
+            on_progress=portion(request.on_progress, 0.2, 1),
+        )
+        return replace(self._archived(slide, rest), joined=True)
+
+    def _from_pixels(self, slide: SlideRecord, chosen: EmbeddingSet, request: _Request) -> Subject:
+        path, report = self._store.path_of(slide), request.on_progress
+        if not request.options.remember:
+            if chosen.method == "dense":
+                bag = encode_slide(path, slide, chosen, report).arrays["bag"]
+            else:
+                bag = self._patch_sets.encode(chosen, slide, report).vectors
+            return self._outsider(chosen, slide, bag)
+        if chosen.method == "dense":
+            _sole(index_slides(self._store, [slide], chosen, on_progress=report).files)
+        else:
+            _sole(self._patch_sets.add(chosen, [slide], report))
+        return self._member(chosen, slide.slide_id)
+
+    def _feature_file(self, path: Path, request: _Request) -> Subject:
+        bag, file = read_features(path).vectors, feature_record(self._store, path)
+        snapshot, known = self._store.catalog.snapshot(), self._with_content(file.content_id)
+        slide = known or file
+        fitting = self._sets_that_fit(path, bag.shape[1], request.options.embedding_set)
+        for candidate in fitting:
+            if member := self._member_with_bag(candidate, slide, bag):
+                return self._member(candidate, member)
+        if len(fitting) > 1:
+            raise SlideScoutError(
+                f"{path}: is as wide as the features of {some_of([s.name for s in fitting])}. "
+                "Name the set of its encoder with --set."
+            )
+        (chosen,) = fitting
+        self._check(request, chosen, slide)
+        if not request.options.remember:
+            return self._outsider(chosen, slide, bag)
+        rival = self._with_path(file.path) or known
+        if rival and (rival != known or rival.slide_id in snapshot.members[chosen.name]):
+            return _kept_out(self._outsider(chosen, slide, bag), rival, "import-features")
+        slide_id = _sole(import_feature_files(self._store, [path], chosen, by_name=False).files)
+        if known:
+            return self._member(chosen, slide_id)
+        return replace(self._member(chosen, self._welcome(slide_id, request).slide_id), joined=True)
+
+    def _sets_that_fit(self, path: Path, width: int, set_name: str | None) -> list[EmbeddingSet]:
+        snapshot = self._store.catalog.snapshot()
+        first = choose_slide_set(snapshot, set_name)
+        fitting = [
+            candidate
+            for candidate in ([first] if set_name else slide_sets(snapshot))
+            if candidate.method == "imported" and bag_width(self._store, candidate.name) == width
+        ]
+        if not fitting:
+            raise SlideScoutError(
+                f"{path}: has {width} values a patch, which fits no imported set that was "
+                f"searched (the set {first.name!r} has {bag_width(self._store, first.name)}). "
+                "Give features of the encoder that the bank was imported from."
+            )
+        return fitting
+
+    def _check(self, request: _Request, chosen: EmbeddingSet, slide: SlideRecord) -> None:
+        """Refuse what the bank cannot answer, before anything is encoded or stored."""
+        request.options.as_asked(request.name, slide, self._banks.get(chosen.name).bank)
+
+    def _member_with_bag(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> str | None:
+        member = self._store.catalog.snapshot().members[chosen.name].get(slide.slide_id)
+        same = member is not None and np.array_equal(self._store.vectors.bag(member.key), bag)
+        return slide.slide_id if same else None
+
+    def _with_content(self, content: str) -> SlideRecord | None:
+        slides = self._store.catalog.snapshot().slides.values()
+        return next((slide for slide in slides if slide.content_id == content), None)
+
+    def _with_path(self, stored: str) -> SlideRecord | None:
+        slides = self._store.catalog.snapshot().slides.values()
+        return next((slide for slide in slides if slide.path == stored), None)
+
+    def _welcome(self, slide_id: str, request: _Request) -> SlideRecord:
+        """Record that a query added this slide, and what the query said of it."""
+        self._banks.tables.note_query(slide_id)
+        if request.options.origin != SlideLabels():
+            self._store.catalog.edit(
+                {slide_id: partial(with_labels, labels=request.options.origin)}
+            )
+        return self._store.catalog.snapshot().slide(slide_id)
+
+    def _member(self, chosen: EmbeddingSet, slide_id: str) -> Subject:
+        opened = self._banks.get(chosen.name)
+        row = opened.row(slide_id)
+        return Subject(opened, opened.bank.query(row), row)
+
+    def _outsider(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> Subject:
+        opened = self._banks.get(chosen.name)
+        if opened.snapshot.slides.get(slide.slide_id) != slide:
+            # Under its stem it could pass for a slide of the archive, and hide that one.
+            slide = replace(slide, slide_id="")
+        return Subject(opened, Query(slide, describe_bags(opened.model, [bag])), None)
+
+
+def _kept_out(subject: Subject, rival: SlideRecord, command: str) -> Subject:
+    note = (
+        f"The file did not join the bank, where it would have taken the place of {rival.slide_id}. "
+        f"To add it all the same, run `slidescout {command}` on it."
+    )
+    return replace(subject, notes=(note,))
+
+
+def _sole(results: Sequence[FileResult]) -> str:
+    """The id that the one file was given, or its error."""
+    if not results:
+        raise SlideScoutError("The slide was removed while it was being added. Search again.")
+    if results[0].slide_id is None:
+        raise SlideScoutError(results[0].error)
+    return results[0].slide_id

@@ -1,0 +1,95 @@
+"""Choosing the stride between anchors: estimate α, try some strides, and apply one."""
+
+from dataclasses import asdict, dataclass, replace
+
+from engine.evaluation.alpha import AlphaSettings, measure_alpha, median_alpha
+from engine.evaluation.bounds import PAPER_STRIDE, STRIDES, recommend_stride
+from engine.evaluation.stride_cost import Cost, CostModel, measure_costs
+from engine.evaluation.stride_sweep import SweepSettings, measure_strides
+from engine.ingest.indexing import index_slides
+from engine.sets.settings import choose_set
+from engine.limits import check_range
+from engine.progress import OnProgress, ignore_progress, portion
+from engine.records.slides import IndexReport
+from engine.regions.libraries import Libraries
+from engine.evaluation.runs import Runs
+from engine.store.catalog import DEFAULT_REGION_SET
+from engine.store.folder import Store
+from engine.store.runs import Run
+
+_SWEEP_ENDS = (40, 160)
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The `recommended` stride's estimated cost, beside that of the stride that was calibrated."""
+
+    alpha: float
+    tolerance: float
+    recommended: Cost
+    current: Cost
+
+    @property
+    def caveat(self) -> str:
+        """What the recommendation is worth."""
+        ends = {
+            STRIDES[0]: "This is the narrowest stride that can be indexed. ",
+            STRIDES[-1]: "This is the cap, half a window: the paper's analysis goes no wider. ",
+        }
+        loose = "The bounds are loose, so confirm a stride with a measured sweep."
+        return ends.get(self.recommended.stride, "") + loose
+
+    @property
+    def strides_to_try(self) -> list[int]:
+        """Both strides, the paper's, and one to either side."""
+        return sorted({self.recommended.stride, self.current.stride, PAPER_STRIDE, *_SWEEP_ENDS})
+
+
+class Strides:
+    """All of this concerns the archive's default region set."""
+
+    def __init__(self, store: Store, libraries: Libraries, runs: Runs) -> None:
+        self._store, self._libraries, self._runs = store, libraries, runs
+
+    def calibrate(self, settings: AlphaSettings, on_progress: OnProgress = ignore_progress) -> Run:
+        """Estimate α, and measure what the set costs as it is."""
+        library = self._libraries.get()
+        measured = measure_alpha(library, settings, portion(on_progress, 0, 0.9))
+        costs = {"costs": asdict(measure_costs(library))}
+        return self._runs.save(
+            "calibration", replace(measured, settings={**measured.settings, **costs})
+        )
+
+    def advise(self, run: Run, tolerance: float = 1.0, alpha: float | None = None) -> Advice:
+        """The stride for a calibration's median α, or for another `alpha`."""
+        check_tolerance(tolerance)
+        if alpha is None:
+            alpha = median_alpha(self._runs.figures(run))
+        costs = CostModel(**run.settings["costs"])
+        stride = recommend_stride(alpha, tolerance)
+        return Advice(alpha, tolerance, costs.at(stride), costs.at(costs.stride))
+
+    def sweep(self, settings: SweepSettings, on_progress: OnProgress = ignore_progress) -> Run:
+        """Measure search at each stride, on a few slides. The archive's own sets do not change."""
+        return self._runs.save(
+            "sweep", measure_strides(self._libraries.get(), settings, on_progress)
+        )
+
+    def apply(self, stride: int, on_progress: OnProgress = ignore_progress) -> IndexReport:
+        """Index the set's slides at that stride. If none fails, the new set becomes the default."""
+        library = self._libraries.get()
+        old, new = library.embedding_set, choose_set(library.snapshot, stride=stride)
+        report = index_slides(self._store, library.slides, new, on_progress=on_progress)
+        if any(result.status == "failed" for result in report.files):
+            note = f"Search still uses {old.name}. Mend the slides that failed, and apply it again."
+        else:
+            self._store.catalog.set_setting(DEFAULT_REGION_SET, new.name)
+            note = f"Search now uses {new.name}."
+            if new.name != old.name:
+                note += f" {old.name} is kept, to compare with or to go back to."
+        return IndexReport(report.files, (note, *report.notes))
+
+
+def check_tolerance(tolerance: float) -> None:
+    """Refuse a tolerance that is out of range."""
+    check_range("tolerance", tolerance, 0.0001, 10_000)

@@ -1,0 +1,53 @@
+"""Scoring without a test split: no slide shapes, stops or calibrates the model that scores it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.learning.examples import Examples
+from engine.learning.fitting import Jury, Lesson
+from engine.learning.splits import patient_folds, tuning_slides
+
+
+@dataclass(frozen=True)
+class Examination:
+    """Networks that learn from `train`, are stopped and calibrated by `jury`, and then scored.
+
+    `known` are the slides whose labels the discriminant and the table of sites are made from.
+    """
+
+    train: Array
+    known: Array
+    jury: Jury
+    scored: Array
+
+
+def plan_examinations(examples: Examples, seed: int) -> tuple[list[Lesson], list[Examination]]:
+    """The ensemble's lessons, and how its own networks score each validation slide once.
+
+    Training more networks for the scores alone would double the wait.
+    """
+    slides, target, first = examples.slides, examples.labels.target, examples.folds[0]
+    lessons, examinations = [], []
+    if all(np.array_equal(fold.validation, first.validation) for fold in examples.folds):
+        # No network learns from a stated `val` split, so its patients can tune for each other.
+        parts = patient_folds(slides, first.validation, target, seed)
+        tried = first.validation if len(parts) > 1 else np.union1d(first.train, first.validation)
+        lessons = [Lesson(first.train, tried)] * len(examples.folds)
+        for part in parts:
+            jury = dict.fromkeys(range(len(lessons)), _or(part.train, first.train))
+            examinations.append(Examination(first.train, first.train, jury, part.validation))
+        return lessons, examinations
+    for number, fold in enumerate(examples.folds):
+        tuning = tuning_slides(slides, fold.train, target, seed)
+        train = np.setdiff1d(fold.train, tuning)
+        tuning = _or(tuning, train)
+        lessons.append(Lesson(train, np.union1d(tuning, fold.validation)))
+        examinations.append(Examination(train, fold.train, {number: tuning}, fold.validation))
+    return lessons, examinations
+
+
+def _or(tuning: Array, train: Array) -> Array:
+    """Where no patient can be spared for tuning, those who teach must tune too."""
+    return tuning if len(tuning) else train

@@ -1,0 +1,121 @@
+"""The labels that a model can predict, and which of them each anatomical site allows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import softmax
+
+from engine.arrays import Array
+from engine.cases.marks import marks_text
+from engine.naming import folded, is_missing
+from engine.records.slides import SlideRecord
+
+DEFAULT_TARGET = "label"
+UNSURE_BELOW = 0.7
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model's opinion of one slide, which is never stored among its confirmed labels.
+
+    `unusual` says that the slide is unlike the confirmed cases, so that `confidence` means little.
+    """
+
+    label: str
+    confidence: float
+    unusual: bool
+
+    @property
+    def unsure(self) -> bool:
+        """Whether the confidence is too low to go by."""
+        return self.confidence < UNSURE_BELOW
+
+    @property
+    def marks(self) -> str | None:
+        """The words to show beside the label, if it is doubtful."""
+        return marks_text(self.unusual, self.unsure)
+
+
+def stated(slide: SlideRecord, column: str) -> str | None:
+    """The slide's value in a label column, unless that is blank or only says "not known"."""
+    value = slide.value(column)
+    return None if is_missing(value, column) else value
+
+
+def label_key(slide: SlideRecord, column: str) -> str:
+    """That value in the form that is compared. It is empty where none is stated."""
+    return folded(stated(slide, column))
+
+
+def spellings(values: Iterable[str | None]) -> dict[str, str]:
+    """The commonest spelling of each value, by its folded form."""
+    counts = Counter(sorted(value.strip() for value in values if value))
+    return {folded(value): value for value, _ in reversed(counts.most_common())}
+
+
+@dataclass(frozen=True)
+class LabelSpace:
+    """The `classes` of the column `target`. `possible` is (sites, classes)."""
+
+    target: str
+    classes: tuple[str, ...]
+    sites: tuple[str, ...]
+    possible: Array
+
+    def codes(self, slides: Sequence[SlideRecord]) -> Array:
+        """Each slide's confirmed label as a position in `classes`, or -1."""
+        code = {folded(name): position for position, name in enumerate(self.classes)}
+        return np.array([code.get(label_key(slide, self.target), -1) for slide in slides], int)
+
+    def allowed(self, slides: Sequence[SlideRecord]) -> Array:
+        """Which classes each slide's site allows. An unknown site allows them all."""
+        row = {site: position for position, site in enumerate(self.sites)}
+        table = np.vstack([self.possible, np.ones(len(self.classes), bool)])
+        return table[[row.get(label_key(slide, "site"), -1) for slide in slides]]
+
+    def probabilities(self, logits: Array, slides: Sequence[SlideRecord]) -> Array:
+        """Each slide's probability of each class, narrowed to its site."""
+        return softmax(np.where(self.allowed(slides), logits, -np.inf), axis=1).astype(np.float32)
+
+    def likeliest(self, probabilities: Array) -> tuple[str, float]:
+        """The likeliest class of one slide, and its probability."""
+        best = int(probabilities.argmax())
+        return self.classes[best], float(probabilities[best])
+
+    def taught_by(self, slides: Sequence[SlideRecord]) -> "LabelSpace":
+        """The same classes, each possible only where these labelled slides show it to be."""
+        seen = {(label_key(slide, "site"), label_key(slide, self.target)) for slide in slides}
+        sites = sorted({site for site, _ in seen if site})
+        placed = {name for site, name in seen if site}
+        names = [folded(name) for name in self.classes]
+        possible = [
+            [(site, name) in seen or name not in placed for name in names] for site in sites
+        ]
+        table = np.array(possible, bool).reshape(len(sites), len(names))
+        return LabelSpace(self.target, self.classes, tuple(sites), table)
+
+
+class MarkFields(TypedDict):
+    """A prediction's marks, as the fields of a record or the columns of a table."""
+
+    unusual: bool
+    unsure: bool
+
+
+def mark_fields(prediction: Prediction | None) -> MarkFields:
+    """Where nothing is predicted, nothing is marked."""
+    return {
+        "unusual": bool(prediction and prediction.unusual),
+        "unsure": bool(prediction and prediction.unsure),
+    }
+
+
+def label_space(slides: Sequence[SlideRecord], target: str) -> LabelSpace:
+    """What these labelled slides teach. A label never seen with a site is possible at any."""
+    classes = sorted(spellings(stated(slide, target) for slide in slides).values())
+    return LabelSpace(target, tuple(classes), (), np.empty((0, len(classes)), bool)).taught_by(
+        slides
+    )

@@ -1,0 +1,150 @@
+"""Bags and labels in, a model out. Importing this imports PyTorch."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.learning.attention import AttentionNetwork
+from engine.learning.bags import Bags
+from engine.learning.discriminant import Discriminant, fit_discriminant
+from engine.learning.examinations import Examination, plan_examinations
+from engine.learning.examples import Examples, gather_examples
+from engine.learning.fitting import Jury, Lesson, fit_networks
+from engine.learning.labels import label_key
+from engine.learning.model import SlideModel, describe_bags
+from engine.learning.networks import AttentionMIL, Clam
+from engine.records.training import HeldOut, TrainingReport, score_predictions
+from engine.learning.selection import PatchSelector
+from engine.learning.splits import Split
+from engine.learning.temperature import fit_head_weights
+from engine.progress import OnProgress, ignore_progress, portion
+from engine.records.slides import SlideRecord
+
+_SITE_NOTE = (
+    "The model is told each slide's site, and chooses among the labels seen there. Without a site "
+    "it must choose among them all, and is right less often."
+)
+
+
+def train_model(
+    slides: Sequence[SlideRecord],
+    bags: Bags,
+    split: Split,
+    *,
+    seed: int = 0,
+    on_progress: OnProgress = ignore_progress,
+) -> tuple[SlideModel, TrainingReport, dict[str, tuple[str, float]]]:
+    """Train and calibrate. Score on the test slides or, with none, out of fold.
+
+    Last comes each out-of-fold label with its confidence, by slide id.
+    """
+    examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.15))
+    lessons = [Lesson(fold.train, fold.validation) for fold in examples.folds]
+    examinations: list[Examination] = []
+    if not len(split.test):
+        lessons, examinations = plan_examinations(examples, seed)
+    jury = {number: fold.validation for number, fold in enumerate(examples.folds)}
+    juries = [jury, *(examination.jury for examination in examinations)]
+    fitted, *examined = fit_networks(
+        AttentionMIL, examples, lessons, juries, seed, portion(on_progress, 0.15, 1)
+    )
+    labels, networks = examples.labels, tuple(fitted.networks.values())
+    discriminants = [_discriminant(examples, fold.train) for fold in examples.folds]
+    validated, heads = _head_logits(examples, jury, fitted.networks, discriminants)
+    allowed = labels.allowed(examples.slides)
+    weights = fit_head_weights(heads, examples.codes[validated], allowed[validated])
+    trained = np.unique(np.concatenate([fold.train for fold in examples.folds]))
+    discriminant = _discriminant(examples, trained)
+    model = SlideModel(labels, examples.standardiser, networks, discriminant, weights)
+
+    held_out: HeldOut = "test"
+    out_of_fold = {}
+    if examinations:
+        held_out = "cross-validation" if len(trained) == len(examples.slides) else "val"
+        scored = [examples.slides[at] for one in examinations for at in one.scored]
+        probabilities = np.concatenate(
+            [
+                _examine(examples, one, verdict.networks, discriminants)
+                for one, verdict in zip(examinations, examined, strict=True)
+            ]
+        )
+        ids = [slide.slide_id for slide in scored]
+        out_of_fold = dict(zip(ids, map(labels.likeliest, probabilities), strict=True))
+    else:
+        scored = [slides[position] for position in split.test]
+        logits = describe_bags(model, (bags[position] for position in split.test)).logits
+        probabilities = labels.probabilities(logits, scored)
+    report = TrainingReport(
+        target=split.target,
+        seed=seed,
+        classes=list(labels.classes),
+        trained_slides=len(trained),
+        held_out=held_out,
+        scores=score_predictions(probabilities, labels.codes(scored)),
+        curves=fitted.curves,
+        best_epoch=fitted.best_epoch,
+        notes=[*([] if labels.allowed(scored).all() else [_SITE_NOTE]), *split.notes],
+    )
+    return model, report, out_of_fold
+
+
+def train_selector(
+    slides: Sequence[SlideRecord],
+    bags: Bags,
+    split: Split,
+    *,
+    seed: int = 0,
+    on_progress: OnProgress = ignore_progress,
+) -> PatchSelector:
+    """Train CLAM on bags of the selector's own features."""
+    examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.3))
+    fold = examples.folds[0]
+    lessons, juries = [Lesson(fold.train, fold.validation)], [{0: fold.validation}]
+    (fitted,) = fit_networks(Clam, examples, lessons, juries, seed, portion(on_progress, 0.3, 1))
+    return PatchSelector(examples.standardiser, fitted.networks[0])
+
+
+def _discriminant(examples: Examples, positions: Array) -> Discriminant:
+    return fit_discriminant(
+        examples.summaries[positions],
+        examples.codes[positions],
+        len(examples.labels.classes),
+        [label_key(examples.slides[position], "hospital") for position in positions],
+    )
+
+
+def _examine(
+    examples: Examples,
+    examination: Examination,
+    networks: Mapping[int, AttentionNetwork],
+    discriminants: Sequence[Discriminant],
+) -> Array:
+    """The scored slides' probabilities. Even the labels that a site allows come from others."""
+    taught = examples.labels.taught_by([examples.slides[at] for at in examination.known])
+    apart = [_discriminant(examples, examination.train)] * len(discriminants)
+    tuning, heads = _head_logits(examples, examination.jury, networks, apart)
+    weights = fit_head_weights(
+        heads, examples.codes[tuning], taught.allowed(examples.slides)[tuning]
+    )
+    asked = dict.fromkeys(networks, examination.scored)
+    logits = _head_logits(examples, asked, networks, discriminants)[1] @ weights
+    return taught.probabilities(logits, [examples.slides[at] for at in examination.scored])
+
+
+def _head_logits(
+    examples: Examples,
+    jury: Jury,
+    networks: Mapping[int, AttentionNetwork],
+    discriminants: Sequence[Discriminant],
+) -> tuple[Array, Array]:
+    """The jury's slides in order, and each head's mean logits for them."""
+    totals = np.zeros((len(examples.slides), len(examples.labels.classes), 2), np.float32)
+    votes = np.zeros(len(examples.slides))
+    for number, held in jury.items():
+        network, discriminant = networks[number], discriminants[number]
+        totals[held, :, 0] += [network.attend(examples.bag(position)).logits for position in held]
+        totals[held, :, 1] += discriminant.logits(discriminant.embed(examples.summaries[held]))
+        votes[held] += 1
+    validated = np.flatnonzero(votes)
+    return validated, totals[validated] / votes[validated, None, None]

@@ -1,0 +1,47 @@
+"""The scales, an octave apart, at which a slide is indexed."""
+
+import math
+from collections.abc import Iterable
+
+from engine.records.slides import SlideRecord
+from engine.wording import some_of
+
+ASSUMED_MPP = 0.5
+"""A slide that states no scale is taken for a 20x scan."""
+
+# Rungs finer than the set's own are added while they stay this small. A guessed scale may be far
+# too coarse, so it gets more room.
+_FINER_PIXELS = 2_000**2
+_FINER_PIXELS_UNKNOWN_SCALE = 5_000**2
+_COARSEST_SIDE = 224
+_LEAST_DOWNSAMPLE = math.sqrt(0.5)
+
+
+def working_mpp(slide: SlideRecord) -> float:
+    """The slide's scale, or the one that is assumed for it."""
+    return slide.mpp or ASSUMED_MPP
+
+
+def guessed_scale_notes(slides: Iterable[SlideRecord]) -> tuple[str, ...]:
+    """What a result must say if it rests on the scale of these slides, and some state none."""
+    guessed = [slide.slide_id or slide.path for slide in slides if slide.mpp is None]
+    if not guessed:
+        return ()
+    return (
+        f"No scale is stated for {some_of(list(dict.fromkeys(guessed)))}, so this rests on a guess "
+        f"of 20x ({ASSUMED_MPP} µm/px). Give the scale if it is another.",
+    )
+
+
+def ladder(width: int, height: int, mpp: float | None, finest_mpp: float) -> list[float]:
+    """The downsample of each rung, finest first."""
+    downsample = finest_mpp / (mpp or ASSUMED_MPP)
+    while downsample < _LEAST_DOWNSAMPLE:
+        downsample *= 2
+    room = _FINER_PIXELS if mpp else _FINER_PIXELS_UNKNOWN_SCALE
+    while downsample / 2 >= _LEAST_DOWNSAMPLE and width * height / (downsample / 2) ** 2 <= room:
+        downsample /= 2
+    rungs = [downsample]
+    while max(width, height) / (rungs[-1] * 2) >= _COARSEST_SIDE:
+        rungs.append(rungs[-1] * 2)
+    return rungs
