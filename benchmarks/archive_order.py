@@ -18,11 +18,12 @@ import numpy as np
 from benchmarks.support import data_parser, print_header, print_row
 from engine.arrays import Array, unit_rows
 from engine.encoders.loading import load_dense_encoder
-from engine.sets.anchors import DenseVectors
 from engine.ingest.encoding import encode_slide
-from engine.sets.pairs import sample_differences
-from engine.records.slides import EmbeddingSet, SlideRecord
+from engine.records.sets import EmbeddingSet
+from engine.records.slides import SlideRecord
+from engine.sets.anchors import DenseVectors
 from engine.sets.compaction import compact
+from engine.sets.pairs import sample_differences
 from engine.sets.projection import Projection, fit_projection
 from engine.sets.refitting import SAMPLED_ANCHORS
 from engine.slides.opening import open_slide
@@ -50,7 +51,7 @@ Encoded = dict[str, Array]
 
 @dataclass(frozen=True)
 class Cohort:
-    """The pooled anchors of each image's finest rung, with its label and patient."""
+    """The pooled anchors of each image's finest level, with its label and patient."""
 
     pooled: list[Array]
     labels: Array

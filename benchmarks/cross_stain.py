@@ -49,7 +49,7 @@ def _landmarks(data: Path, count: int, seed: int) -> None:
         right, trusted = [], []
         with scratch_archive() as archive, open_slide(first) as source:
             whole(archive.index([first, second] if with_source else [second]))
-            target = archive.collection.slide(second.stem)
+            target = archive.slide(second.stem)
             for row in rng.permutation(min(len(starts), len(ends)))[:count]:
                 side = int(rng.integers(*_SIDES))
                 region = Region(starts[row, 0], starts[row, 1], side, side, rng.uniform(-180, 180))
@@ -67,17 +67,17 @@ def _landmarks(data: Path, count: int, seed: int) -> None:
 def _stain_pairs(archive: Archive, count: int, seed: int) -> None:
     """These have no landmarks, so a match is carried back, and should land where it began."""
     print_header("From", "To", "Trusted", "Back within 3%", "Trusted on another patient's slide")
-    slides = archive.collection.slides()
+    slides = archive.slides()
     for first, second in itertools.combinations(slides, 2):
         if first.patient != second.patient or first.columns["stain"] == second.columns["stain"]:
             continue
         strangers = itertools.cycle(slide for slide in slides if slide.patient != first.patient)
         trusted = returned = false = 0
-        for query in region_queries(archive.store, [first], "small", count, seed):
-            false += match_region(archive.store, first, query.region, next(strangers)).trusted
+        for query in region_queries(archive._store, [first], "small", count, seed):
+            false += match_region(archive._store, first, query.region, next(strangers)).trusted
             (there,) = archive.regions.other_stains(SlideRegion(first.slide_id, query.region))
             if there.region is not None:
-                back = match_region(archive.store, second, there.region, first).likeliest
+                back = match_region(archive._store, second, there.region, first).likeliest
                 error = (
                     np.hypot(back.x - query.region.x, back.y - query.region.y) if back else np.inf
                 )

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from engine.regions.set_vectors import Anchors, SetVectors
 from scipy.cluster.vq import kmeans2, vq
 
 from engine.arrays import Array, unit_rows
 from engine.index.shards import Loader, Shard, total_rows
 from engine.index.vector_index import VectorIndex
-from engine.records.slides import Member
-from engine.sets.opened import RegionLibrary
-from engine.regions.set_vectors import Anchors, SetVectors
+from engine.records.sets import Member
+from engine.sets.opened import OpenSet
 from engine.store.vectors import VectorFiles
 
 COMPONENTS = 32
@@ -60,7 +60,7 @@ class PaddedVectors(SetVectors):
     """A set's real vectors and its distractors, indexed in a folder outside the archive."""
 
     def __init__(
-        self, real: RegionLibrary, anchors: Imitation, keypoints: Imitation, folder: Path
+        self, real: OpenSet, anchors: Imitation, keypoints: Imitation, folder: Path
     ) -> None:
         self._imitation = anchors
         self._generated = VectorFiles(folder / "vectors")
@@ -84,25 +84,25 @@ class PaddedVectors(SetVectors):
 
 
 class Padding:
-    """Makes libraries of an archive's slides followed by distractors. The archive is only read."""
+    """Makes open_sets of an archive's slides followed by distractors. The archive is only read."""
 
-    def __init__(self, real: RegionLibrary) -> None:
+    def __init__(self, real: OpenSet) -> None:
         self.real = real
-        self.anchors = Imitation(real.anchor_shards, real.vectors.read_anchors)
+        self.anchors = Imitation(real.shards, real.vectors.read_anchors)
         self.keypoints = Imitation(real.keypoint_shards, real.vectors.read_keypoints)
 
     def slides_for(self, anchors: int) -> int:
         """How many distractors bring the archive to that many anchors."""
-        have = total_rows(self.real.anchor_shards)
+        have = total_rows(self.real.shards)
         return max(0, int(np.ceil((anchors / have - 1) * len(self.real.slides))))
 
-    def library(self, distractors: int, keypoint_share: float, folder: Path) -> RegionLibrary:
+    def searched(self, distractors: int, keypoint_share: float, folder: Path) -> OpenSet:
         """A distractor has as many anchors as its model, and that share of its keypoints."""
         real, name = self.real, self.real.embedding_set.name
         slides, members = dict(real.snapshot.slides), dict(real.snapshot.members[name])
         for number in range(distractors):
             key, model = f"{PREFIX}{number}", number % len(real.slides)
-            anchors = self.anchors.counts[key] = real.anchor_shards[model].count
+            anchors = self.anchors.counts[key] = real.shards[model].count
             keypoints = round(keypoint_share * real.keypoint_shards[model].count)
             self.keypoints.counts[key] = keypoints
             # It keeps its model's file, so a false match costs a real check against pixels.
@@ -110,7 +110,7 @@ class Padding:
             members[key] = Member(key, key, anchors, keypoints)
         snapshot = replace(real.snapshot, slides=slides, members={name: members})
         vectors = PaddedVectors(real, self.anchors, self.keypoints, folder)
-        return RegionLibrary(real.store, snapshot, name, vectors)
+        return OpenSet(real.store, snapshot, name, vectors)
 
 
 def _spread(deviations: Array) -> Array:

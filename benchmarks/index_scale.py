@@ -27,9 +27,8 @@ from engine.index.ranking import Ranked, scan
 from engine.index.shards import Loader, Shard, grouped, total_rows
 from engine.index.status import describe_faiss
 from engine.index.vector_index import VectorIndex
-from engine.regions.libraries import Libraries
-from engine.sets.opened import RegionLibrary
 from engine.regions.search import search_regions
+from engine.sets.opened import OpenSet, OpenSets
 from engine.store.folder import Store
 
 K = 10
@@ -42,7 +41,7 @@ Figures = dict[str, float]
 
 @dataclass(frozen=True)
 class Subject:
-    """One of a library's two indexes, with vectors of real queries to try it with."""
+    """One of a set's two indexes, with vectors of real queries to try it with."""
 
     name: str
     folder: Path
@@ -52,12 +51,12 @@ class Subject:
     queries: Array
 
 
-def search_all(library: RegionLibrary, queries: Sequence[RegionQuery]) -> Figures:
+def search_all(searched: OpenSet, queries: Sequence[RegionQuery]) -> Figures:
     """Whole searches, from pixels to hits."""
-    search_regions(library, queries[0].image, k=K)
+    search_regions(searched, queries[0].image, k=K)
     overlaps, seconds = [], []
     for query in queries:
-        result = search_regions(library, query.image, k=K)
+        result = search_regions(searched, query.image, k=K)
         right = [hit for hit in result.hits[:1] if hit.slide_id == query.slide_id]
         overlaps.append(iou(right[0].region, query.region) if right else 0.0)
         seconds.append(result.seconds)
@@ -65,15 +64,15 @@ def search_all(library: RegionLibrary, queries: Sequence[RegionQuery]) -> Figure
 
 
 def search_and_listen(
-    library: RegionLibrary, queries: Sequence[RegionQuery]
+    searched: OpenSet, queries: Sequence[RegionQuery]
 ) -> tuple[Figures, list[Array]]:
     """Whole searches, and a sample of the vectors that they put to each of the two indexes."""
-    anchors, keypoints = library.vectors.anchor_index, library.vectors.keypoint_index
+    anchors, keypoints = searched.vectors.anchor_index, searched.vectors.keypoint_index
     with (
         mock.patch.object(anchors, "search", wraps=anchors.search) as anchor_calls,
         mock.patch.object(keypoints, "search", wraps=keypoints.search) as keypoint_calls,
     ):
-        figures = search_all(library, queries)
+        figures = search_all(searched, queries)
     asked = [
         np.vstack([call.args[1] for call in calls.call_args_list])
         for calls in (anchor_calls, keypoint_calls)
@@ -161,11 +160,11 @@ def measure_index(subject: Subject, filters: Mapping[str, Array]) -> Figures:
     return {f"{subject.name}: {name}": value for name, value in figures.items()}
 
 
-def measure_adding(grown: RegionLibrary) -> Figures:
-    """Index the library's last slides one at a time, with the merges that they cause."""
+def measure_adding(grown: OpenSet) -> Figures:
+    """Index the set's last slides one at a time, with the merges that they cause."""
     started = time.perf_counter()
     for count in range(len(grown.slides) - ADDED_SLIDES + 1, len(grown.slides) + 1):
-        grown.vectors.anchor_index.update(grown.anchor_shards[:count])
+        grown.vectors.anchor_index.update(grown.shards[:count])
         grown.vectors.keypoint_index.update(grown.keypoint_shards[:count])
     return {"adding a slide, s": (time.perf_counter() - started) / ADDED_SLIDES}
 
@@ -180,21 +179,21 @@ def measure_size(
 ) -> Figures:
     """Every figure at one size."""
     distractors = padding.slides_for(size)
-    library = padding.library(distractors, keypoint_share, folder)
-    filters = slide_filters(len(library.slides), len(padding.real.slides))
-    figures: Figures = {"slides": len(library.slides)}
+    searched = padding.searched(distractors, keypoint_share, folder)
+    filters = slide_filters(len(searched.slides), len(padding.real.slides))
+    figures: Figures = {"slides": len(searched.slides)}
     for name, index, shards, imitation, vectors in zip(
         ("anchors", "keypoints"),
-        (library.vectors.anchor_index, library.vectors.keypoint_index),
-        (library.anchor_shards, library.keypoint_shards),
+        (searched.vectors.anchor_index, searched.vectors.keypoint_index),
+        (searched.shards, searched.keypoint_shards),
         (padding.anchors, padding.keypoints),
         asked,
         strict=True,
     ):
         subject = Subject(name, folder / name, index, shards, imitation.load, vectors)
         figures |= measure_index(subject, filters)
-    figures |= search_all(library, queries)
-    grown = padding.library(distractors + ADDED_SLIDES, keypoint_share, folder)
+    figures |= search_all(searched, queries)
+    grown = padding.searched(distractors + ADDED_SLIDES, keypoint_share, folder)
     return figures | measure_adding(grown)
 
 
@@ -220,16 +219,16 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    real = Libraries(Store(options.archive)).get("dense")
+    real = OpenSets(Store(options.archive)).get("dense")
     padding = Padding(real)
-    keypoint_share = total_rows(real.anchor_shards) / total_rows(real.keypoint_shards)
+    keypoint_share = total_rows(real.shards) / total_rows(real.keypoint_shards)
     if options.all_keypoints:
         keypoint_share = 1
     queries = list(region_queries(real.store, real.slides, "altered", options.queries, seed=0))
     print(f"{len(queries)} altered queries. {describe_faiss()}. Distractors are generated.\n")
     columns = {}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        alone = padding.library(0, keypoint_share, Path(scratch))
+        alone = padding.searched(0, keypoint_share, Path(scratch))
         alone.update_indexes()
         columns["real slides alone"], asked = search_and_listen(alone, queries)
     first: Figures = {}

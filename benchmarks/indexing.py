@@ -67,12 +67,12 @@ def main() -> None:
 
 def _tissue(archive: Archive) -> tuple[int, int]:
     """Anchors at the paper's scale, and the pixels that the anchors of every scale stand for."""
-    library = archive.libraries.get()
+    searched = archive._open_sets.similar()
     windows = sum(
-        int(np.isclose(library.anchors(position).places[:, 2] * (slide.mpp or 0), 2).sum())
-        for position, slide in enumerate(library.slides)
+        int(np.isclose(searched.vectors(position).places[:, 2] * (slide.mpp or 0), 2).sum())
+        for position, slide in enumerate(searched.slides)
     )
-    return windows, int(library.anchor_counts.sum()) * library.embedding_set.stride**2
+    return windows, int(searched.counts.sum()) * searched.embedding_set.stride**2
 
 
 def _steady_seconds(indexed: Archive, folder: Path) -> float:
@@ -80,7 +80,7 @@ def _steady_seconds(indexed: Archive, folder: Path) -> float:
     with scratch_archive() as archive:
         smallest = min(indexed.slides(), key=lambda slide: slide.width * slide.height)
         whole(archive.index(smallest.path, mpp=1))
-        archive.store.catalog.save_set(replace(archive.collection.sets()[0], frozen=True))
+        archive._store.catalog.save_set(replace(archive.sets.all()[0], frozen=True))
         archive.remove(smallest.slide_id)
         started = time.perf_counter()
         whole(archive.index(folder, mpp=1))

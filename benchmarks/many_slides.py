@@ -11,7 +11,8 @@ from benchmarks.support import print_header, print_row, run_slidescout, scratch_
 from engine.archive import Archive
 from engine.dashboard import archives
 from engine.dashboard.navigation import page_path
-from engine.records.slides import EmbeddingSet, Member, SlideRecord
+from engine.records.sets import EmbeddingSet, Member
+from engine.records.slides import SlideRecord
 from engine.store.catalog import Entry
 
 _SIZES = (250, 25_000)
@@ -57,8 +58,8 @@ def _fill(archive: Archive, size: int) -> None:
         slide = SlideRecord(
             name, name, name, has_pixels=False, patient=name, label=str(label), generated=True
         )
-        entries.append(Entry(slide, Member(name, archive.store.vectors.write({"bag": bag}), 4)))
-    archive.store.catalog.add(EmbeddingSet("imported-noise", "imported", "noise"), entries)
+        entries.append(Entry(slide, Member(name, archive._store.vectors.write({"bag": bag}), 4)))
+    archive._store.catalog.add(EmbeddingSet("imported-noise", "imported", "noise"), entries)
     archive.cases.bank.refresh()
 
 

@@ -14,11 +14,11 @@ from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.evaluation.region_queries import RegionQuery, region_queries
 from engine.geometry import Region, iou, nearest_region, placement, translation
+from engine.records.regions import Box, Hit
 from engine.records.slides import SlideRecord
 from engine.slides.alterations import compress
-from engine.slides.query import Box, box_slices, resized
-from engine.records.regions import Hit
 from engine.slides.images import load_image
+from engine.slides.query import box_slices, resized
 
 KINDS = ("two", "grid", "unequal", "one slide", "one outsider", "inset", "covered")
 _GUTTERS = (255, 0, None)
@@ -48,7 +48,7 @@ def main() -> None:
     args = parser.parse_args()
     with scratch_archive(args.archive) as archive:
         index_atlas(archive, args.data)
-        slides = archive.collection.slides()
+        slides = archive.slides()
         slides = slides[:6] if args.tuning else slides[6:]
         columns = ("Figures", "All found", "Panels", "Found", "Same-tissue hits", "Too wide")
         print_header("Kind", *columns)
@@ -98,7 +98,7 @@ def figures(
         boxes = _layout(kind, gap, rng)
         chosen = [slides[int(rng.integers(len(slides)))]] if kind == "one slide" else slides
         sources = region_queries(
-            archive.store, chosen, "altered", len(boxes), int(rng.integers(2**30))
+            archive._store, chosen, "altered", len(boxes), int(rng.integers(2**30))
         )
         outsider = {"covered": 1, "one outsider": rng.integers(len(boxes))}.get(kind)
         width, height = np.max([np.add(b[:2], b[2:]) for b in boxes], axis=0)

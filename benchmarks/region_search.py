@@ -23,8 +23,8 @@ from engine.evaluation.region_methods import RegionMethod, region_method
 from engine.evaluation.region_queries import QUERY_KINDS, region_queries
 from engine.geometry import Region
 from engine.progress import ignore_progress
-from engine.slides.alterations import alter
 from engine.records.regions import Hit, SlideRegion
+from engine.slides.alterations import alter
 from engine.slides.opening import open_slide
 
 _K = 10
@@ -45,7 +45,7 @@ def main() -> None:
         if args.urica:
             index_atlas(archive, args.data, "urica")
         methods = {
-            name: region_method(archive.libraries, name, ignore_progress)
+            name: region_method(archive._open_sets, name, ignore_progress)
             for name, count in counts.items()
             if count
         }
@@ -61,9 +61,7 @@ def _accuracy(
     print_header("Queries", "Method", "n", "mIoU@1", "IoU over 0.8", "Median s", "Times dense's")
     for kind in QUERY_KINDS:
         ious, seconds = defaultdict(list), defaultdict(list)
-        queries = region_queries(
-            archive.store, archive.collection.slides(), kind, counts["dense"], seed
-        )
+        queries = region_queries(archive._store, archive.slides(), kind, counts["dense"], seed)
         for number, query in enumerate(queries):
             for name, method in methods.items():
                 if number < counts[name]:
@@ -89,20 +87,20 @@ def _outsiders(archive: Archive, data: Path, count: int, seed: int) -> None:
     print_header("Queries from", "n", "Marked as the same tissue", f"With {_K} hits", "Median s")
     _report_outsiders("glas", archive, _crops(sorted(data.glob("glas/*.jpg")), count // 2, seed))
     # Every other slide is left out, which parts each case's sections: the hardest strangers.
-    left_out, each = archive.collection.slides()[::2], (count - count // 2) // len(QUERY_KINDS)
+    left_out, each = archive.slides()[::2], (count - count // 2) // len(QUERY_KINDS)
     with scratch_archive() as scratch:
         rest = Archive.open(shutil.copytree(archive.path, scratch.path / "copy"))
         rest.remove([slide.slide_id for slide in left_out])
         images = (
             query.image
             for kind in QUERY_KINDS
-            for query in region_queries(archive.store, left_out, kind, each, seed)
+            for query in region_queries(archive._store, left_out, kind, each, seed)
         )
         _report_outsiders("atlas slides left out", rest, images)
 
 
 def _report_outsiders(source: str, archive: Archive, images: Iterator[Pixels]) -> None:
-    method = region_method(archive.libraries, "dense", ignore_progress)
+    method = region_method(archive._open_sets, "dense", ignore_progress)
     same, full, seconds = 0, 0, []
     for image in images:
         started = time.perf_counter()

@@ -38,7 +38,7 @@ def main() -> None:
         for number, (name, files) in enumerate(runs.items()):
             archive = Archive.open(folder / f"archive-{number}")
             cost = run_slidescout("index", *files, "--mpp", 0.25, "--archive", archive.path)
-            anchors = archive.libraries.get().anchor_counts.sum()
+            anchors = archive._open_sets.similar().counts.sum()
             print_row(name, f"{cost.seconds:.1f}", f"{cost.peak_gb:.2f}", f"{anchors:,}")
         _search_while_indexing(Archive.open(folder / "archive-0"), paths[: _SLIDES // 3])
 
@@ -84,7 +84,7 @@ def _write_giant(path: Path) -> Path:
 
 
 def _search_while_indexing(archive: Archive, paths: list[Path]) -> None:
-    queries = list(region_queries(archive.store, archive.collection.slides(), "small", 40, seed=0))
+    queries = list(region_queries(archive._store, archive.slides(), "small", 40, seed=0))
     command = [sys.executable, "-m", "engine", "index", *paths, "--archive", archive.path]
     writer = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
 

@@ -15,14 +15,12 @@ def main() -> None:
     for encoder in args.encoders:
         with scratch_archive() as archive:
             whole(archive.index(glas, labels=glas / "labels.csv", encoder=encoder))
-            slides = archive.collection.slides()
+            slides = archive.slides()
             shares = []
             for slide in slides:
                 hits = archive.search(slide.path, k=5, exclude_patient=slide.patient).hits
                 shares.append(
-                    np.mean(
-                        [archive.collection.slide(h.slide_id).label == slide.label for h in hits]
-                    )
+                    np.mean([archive.slide(h.slide_id).label == slide.label for h in hits])
                 )
             patients = np.array([slide.patient for slide in slides])
             groups = [np.array(shares)[patients == patient] for patient in np.unique(patients)]

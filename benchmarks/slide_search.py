@@ -19,13 +19,14 @@ from pathlib import Path
 import numpy as np
 
 from engine.archive import Archive
-from engine.learning.model import SlideModel, describe_bags
-from engine.cases.ranking import Bank, Filter
-from engine.learning.splits import patient_folds
+from engine.cases.banks import Banks
+from engine.cases.ranking import Bank
 from engine.commands.output import table_text
 from engine.ingest.labels import with_labels
+from engine.learning.model import SlideModel, describe_bags
+from engine.learning.splits import patient_folds
+from engine.records.cases import Filter
 from engine.records.slides import IndexReport, SlideLabels
-from engine.cases.banks import Banks
 
 K = 5
 
@@ -37,7 +38,7 @@ def majority(labels: Sequence[str | None]) -> str | None:
 
 def compare_on_features(archive: Archive, folder: Path, seeds: int) -> None:
     """Train on `train`, keep `val` as the bank, and query with `test` within each query's site."""
-    banks = Banks(archive.store)
+    banks = Banks(archive._store)
     labels = folder / "labels.csv"
     _require_all(archive.import_features(folder / "features", encoder="given", labels=labels))
     scores: defaultdict[str, list[list[float]]] = defaultdict(list)
@@ -58,17 +59,14 @@ def compare_on_features(archive: Archive, folder: Path, seeds: int) -> None:
     ]
     print(table_text([f"mMV@{K}, {seeds} seeds", "any hospital", "other hospitals only"], rows))
 
-    timed = [
-        archive.similar(slide.slide_id, same_site=True)
-        for slide in archive.collection.slides()[::25]
-    ]
+    timed = [archive.similar(slide.slide_id, same_site=True) for slide in archive.slides()[::25]]
     print(f"a search by id: {1000 * np.median([result.seconds for result in timed]):.1f} ms")
 
 
 def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
     """Hold each fold's patients out of CLAM and of the slide model, and query with their images."""
     _require_all(archive.index(folder, labels=folder / "labels.csv"))
-    cases, slides = archive.cases, archive.collection.slides()
+    cases, slides = archive.cases, archive.slides()
     anchors = next(s.name for s in cases.sets() if s.method == "dense")
     _require_all(cases.embed_patches(encoder, selection="off"))
     unselected = cases.sets()[0].name
@@ -77,7 +75,7 @@ def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
     for fold in patient_folds(slides, np.arange(len(slides)), "label", seed=0):
         held = [slides[position] for position in fold.validation]
         splits = {s.slide_id: {"split": "test" if s in held else "train"} for s in slides}
-        archive.store.catalog.edit(
+        archive._store.catalog.edit(
             {
                 name: partial(with_labels, labels=SlideLabels(columns=c))
                 for name, c in splits.items()
@@ -88,7 +86,7 @@ def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
         sets = {anchors: anchors, unselected: unselected, f"{unselected} with CLAM": selected}
         for title, name in sets.items():
             archive.train(embedding_set=name)
-            members = archive.store.catalog.snapshot().members[name]
+            members = archive._store.catalog.snapshot().members[name]
             patches[title] += [member.count for member in members.values()]
             for slide in held:
                 auto, sr = (
@@ -113,7 +111,7 @@ def _methods(archive: Archive, banks: Banks) -> Iterator[tuple[str, Bank, Filter
 
     def described_by(model: SlideModel | None) -> Bank:
         descriptions = describe_bags(
-            model, (archive.store.vectors.bag(member.key) for member in opened.members)
+            model, (archive._store.vectors.bag(member.key) for member in opened.members)
         )
         return Bank(opened.bank.slides, descriptions, model.labels if model else None)
 

@@ -14,8 +14,8 @@ import psutil
 
 from engine.archive import Archive
 from engine.geometry import iou
-from engine.records.slides import IndexReport
 from engine.records.regions import Hit, SlideRegion
+from engine.records.slides import IndexReport
 
 
 def data_parser(description: str | None) -> argparse.ArgumentParser:

@@ -40,18 +40,20 @@ def main() -> None:
     )
     with scratch_archive(args.archive) as archive:
         index_atlas(archive, args.data, "urica")
-        library = archive.libraries.get("urica")
-        encoder = load_window_encoder(library.embedding_set.encoder)
-        allowed = np.ones(len(library.slides), bool)
+        searched = archive._open_sets.similar("urica")
+        encoder = load_window_encoder(searched.embedding_set.encoder)
+        allowed = np.ones(len(searched.slides), bool)
         ious: dict[UricaSettings, list[float]] = {settings: [] for settings in variants}
         for query in region_queries(
-            archive.store, library.slides, "rotated", args.queries, args.seed
+            archive._store, searched.slides, "rotated", args.queries, args.seed
         ):
-            windows = tessellate(encoder, query.image, library.embedding_set.stride)
+            windows = tessellate(encoder, query.image, searched.embedding_set.stride)
             for settings, values in ious.items():
                 kept = thinned(windows, settings.kept_anchors)
-                position, regions = reconstruct(library, kept, allowed, settings)
-                hits = rerank(library, encoder, query.image, position, regions[: settings.reranked])
+                position, regions = reconstruct(searched, kept, allowed, settings)
+                hits = rerank(
+                    searched, encoder, query.image, position, regions[: settings.reranked]
+                )
                 values.append(first_iou(hits, SlideRegion(query.slide_id, query.region)))
     print_header(*_TRIED, "mIoU@1")
     for settings, values in ious.items():

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from engine.archive import Archive as Archive
-    from engine.records.cases import CaseHit as CaseHit
-    from engine.records.cases import CaseResult as CaseResult
-    from engine.records.cases import TrainingResult as TrainingResult
     from engine.errors import SlideScoutError as SlideScoutError
     from engine.geometry import Region as Region
     from engine.progress import Progress as Progress
+    from engine.records.cases import CaseHit as CaseHit
+    from engine.records.cases import CaseResult as CaseResult
+    from engine.records.cases import TrainingResult as TrainingResult
+    from engine.records.regions import Hit as Hit
+    from engine.records.regions import SearchResult as SearchResult
+    from engine.records.regions import SlideRegion as SlideRegion
     from engine.records.slides import Failure as Failure
     from engine.records.slides import FileResult as FileResult
     from engine.records.slides import IndexReport as IndexReport
     from engine.records.slides import SlideInfo as SlideInfo
     from engine.records.slides import SlideLabels as SlideLabels
-    from engine.records.regions import Hit as Hit
-    from engine.records.regions import SearchResult as SearchResult
-    from engine.records.regions import SlideRegion as SlideRegion
 
 __version__ = "1.0.0"
 

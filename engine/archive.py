@@ -1,60 +1,68 @@
-"""`Archive`: the one face that pages, the command line and scripts use."""
+"""`Archive`: the only way in, for pages, commands and scripts alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
-from engine.cases.ranking import Filter
-from engine.records.cases import CaseResult, TrainingResult
-from engine.folders import Paths
-from engine.ingest.cluster import choose_runner
-from engine.ingest.removal import finish_erasure, remove_slides
-from engine.sets.settings import choose_set
-from engine.progress import OnProgress, ignore_progress
-from engine.records.slides import Failure, IndexReport, SlideInfo, SlideLabels
-from engine.regions.filters import SlideFilter
-from engine.regions.libraries import Libraries
-from engine.records.regions import SearchResult
-from engine.services.collection import Collection
-from engine.evaluation.experiments import Experiments
-from engine.upkeep.doctor import Health
-from engine.history import History
-from engine.services.intake import Intake
-from engine.jobs.queue import Jobs
-from engine.pictures import Pictures
-from engine.services.regions import QuerySource, RegionOptions, Regions
-from engine.cases.options import CaseOptions
 from engine.cases.service import Cases
+from engine.evaluation.experiments import Experiments
+from engine.exchange.matching import match_labels
+from engine.exchange.tables import LabelTable, read_label_table
+from engine.folders import Paths
+from engine.history import History
+from engine.ingest.cluster import choose_runner
+from engine.ingest.features import import_feature_files
+from engine.ingest.indexing import index_files
+from engine.ingest.labels import save_match, with_labels
+from engine.ingest.removal import finish_erasure, remove_slides
+from engine.ingest.sets import Sets
+from engine.jobs.queue import Jobs
+from engine.limits import check_mpp
+from engine.notes import Note, Remedy
+from engine.pictures import Pictures
+from engine.progress import OnProgress, ignore_progress, portion
+from engine.records.cases import CaseOptions, CaseResult, Filter, TrainingResult
+from engine.records.regions import RegionOptions, SearchResult, SlideFilter
+from engine.records.slides import Failure, IndexReport, SlideInfo, SlideLabels, SlideRecord
+from engine.regions.search import QuerySource, Regions
+from engine.sets.imported import imported_set
+from engine.sets.opened import OpenSets
+from engine.sets.roles import filled_with
+from engine.sets.settings import region_set
 from engine.store.folder import Store
+from engine.store.sweep import sweep_uploads
+from engine.upkeep.doctor import Doctor
+from engine.wording import some_of
 
 
 class Archive:
     """A folder of indexed slides. It holds no file open, and threads and processes may share it.
 
-    Its methods are the public interface. Its attributes other than `path` are the dashboard's
-    and the command line's way in, and may change between releases. Get one from `open`.
+    Its methods do the everyday jobs, and its named parts the rest. Get one from `open`.
     """
 
     path: Path
 
-    def __init__(self, path: str | Path, *, create: bool = True) -> None:
-        self.store = store = Store(Path(path), create=create)
+    def __init__(self, store: Store) -> None:
         finish_erasure(store)
-        self.path = store.folder
-        self.libraries = libraries = Libraries(store)
-        self.collection = Collection(store, libraries)
-        self.regions = Regions(store, libraries)
+        self.path, self._store = store.folder, store
+        self._open_sets = open_sets = OpenSets(store)
+        self._described: dict[str, tuple[SlideRecord, SlideInfo]] = {}
+        self.sets = Sets(store, open_sets)
+        self.regions = Regions(store, open_sets)
         self.cases = Cases(store)
-        self.intake = Intake(store, self.cases.bank)
         self.pictures = Pictures(store)
-        self.experiments = Experiments(store, libraries)
-        self.health = Health(store)
+        self.history = History(store, self.regions, self.cases)
+        self.experiments = Experiments(store, open_sets)
         self.jobs = Jobs(store)
-        self.history = History(store)
+        self.doctor = Doctor(store)
 
     @classmethod
     def open(cls, path: str | Path, *, create: bool = True) -> "Archive":
         """Open the archive in a folder, making it first if need be and `create` allows."""
-        return cls(path, create=create)
+        return cls(Store(Path(path), create=create))
 
     def index(
         self,
@@ -75,21 +83,35 @@ class Archive:
 
         `labels` is a label table, and `mpp` serves for slides that state no scale. The encoder,
         method, finest scale and stride choose the embedding set, and default to those of the
-        archive's default set. Slides are encoded in this process, on so many local `workers`, or
+        set for similar tissue. Slides are encoded in this process, on so many local `workers`, or
         through a Dask `scheduler`.
         """
-        embedding_set = choose_set(
-            self.store.catalog.snapshot(),
+        snapshot = self._store.catalog.snapshot()
+        chosen = region_set(
+            snapshot,
             method=method,
             encoder=encoder,
             weights=Path(weights).expanduser() if weights else None,
             finest_mpp=finest_mpp,
             stride=stride,
         )
-        runner = choose_runner(scheduler, workers)
-        return self.intake.index(
-            paths, embedding_set, labels=labels, mpp=mpp, runner=runner, on_progress=on_progress
+        report = index_files(
+            self._store,
+            paths,
+            filled_with(snapshot, chosen),
+            table=_table(labels),
+            mpp=mpp,
+            runner=choose_runner(scheduler, workers),
+            on_progress=portion(on_progress, 0, 0.98),
         )
+        added = sorted({result.slide_id for result in report.files if result.slide_id})
+        notes = (
+            *report.notes,
+            *self.sets.lacking_notes("similar", added),
+            *self.sets.lacking_notes("slide", added),
+            *self.cases.bank.refresh(portion(on_progress, 0.98, 1)),
+        )
+        return IndexReport(report.files, notes)
 
     def search(
         self,
@@ -120,7 +142,18 @@ class Archive:
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Add slides as ready-made feature files. `encoder` names what made them, in free text."""
-        return self.intake.import_features(paths, encoder, labels, on_progress)
+        target, reading = imported_set(encoder), portion(on_progress, 0, 0.8)
+        report = import_feature_files(
+            self._store, paths, target, table=_table(labels), on_progress=reading
+        )
+        if all(result.status == "failed" for result in report.files):
+            return report
+        notes, before = report.notes, self.sets.serving("slide")
+        if before and before.name != target.name:
+            notes += (f"Slide search now uses the set {target.name!r}.",)
+        self._store.catalog.choose({"slide": target.name})
+        notes += self.cases.bank.refresh(portion(on_progress, 0.8, 1))
+        return IndexReport(report.files, notes)
 
     def train(
         self,
@@ -171,31 +204,78 @@ class Archive:
 
     def slides(self) -> list[SlideInfo]:
         """Every slide, by id."""
-        return [self.collection.describe(slide) for slide in self.collection.slides()]
+        return list(map(self._describe, self._store.catalog.snapshot().slides.values()))
 
     def slide(self, slide_id: str) -> SlideInfo:
         """One slide."""
-        return self.collection.describe(self.collection.slide(slide_id))
+        return self._describe(self._store.catalog.snapshot().slide(slide_id))
 
     def embedding_sets(self) -> list[str]:
-        """The names that `embedding_set` may take."""
-        return [known.name for known in self.collection.sets()]
+        """The names of the sets of embeddings. `sets.all()` tells more, and has the keypoints."""
+        return [one.name for one in self.sets.all() if one.roles != ("locate",)]
 
     def failures(self) -> list[Failure]:
         """The files that could not be added, with the cause."""
-        return self.store.catalog.failures()
+        return self._store.catalog.failures()
 
     def apply_labels(self, table: str | Path) -> tuple[str, ...]:
         """Label the archive's slides from a table, and return notes on what matched."""
-        return self.collection.apply_labels(Path(table).expanduser())
+        store, slides = self._store, list(self._store.catalog.snapshot().slides.values())
+        read = read_label_table(Path(table).expanduser())
+        match = match_labels(read, slides, store.folder)
+        changes = save_match(store, match, "table")
+        store.database.keep_copy()
+        summary = f"{Path(table).name} matched {len(match.labels):,} of {len(slides):,} slides."
+        return (summary, *match.notes, *changes, *self._rescale_notes())
 
     def edit(self, slide_id: str, labels: SlideLabels) -> tuple[str, ...]:
         """Change one slide's labels or scale, and return notes on what follows from it."""
-        return self.collection.edit(slide_id, labels)
+        self.slide(slide_id)
+        check_mpp(labels.mpp, f"The scale of {slide_id}")
+        self._store.catalog.edit({slide_id: partial(with_labels, labels=labels)})
+        return self._rescale_notes() if labels.mpp else ()
 
     def remove(self, slide_ids: str | Sequence[str]) -> tuple[str, ...]:
         """Remove slides with all that derives from them, and return notes on what follows.
 
         Of their own files, only uploaded ones are deleted.
         """
-        return remove_slides(self.store, [slide_ids] if isinstance(slide_ids, str) else slide_ids)
+        return remove_slides(self._store, [slide_ids] if isinstance(slide_ids, str) else slide_ids)
+
+    def check_table(self, table: str | Path) -> None:
+        """Refuse a label table that cannot be read, and change nothing."""
+        _table(table)
+
+    def revision(self) -> str:
+        """Text that changes whenever slides, labels, sets or models do, for caches."""
+        return self._store.database.revision()
+
+    @contextmanager
+    def receiving(self) -> Iterator[Path]:
+        """The folder for uploads. One that no job or slide has taken up by the end is deleted."""
+        try:
+            with self._store.lock("uploads"):
+                yield self._store.uploads
+        finally:
+            sweep_uploads(self._store)
+
+    def _describe(self, slide: SlideRecord) -> SlideInfo:
+        known = self._described.get(slide.slide_id)
+        if known is None or known[0] is not slide:
+            values = {field.name: getattr(slide, field.name) for field in fields(SlideInfo)}
+            values.update(path=self._store.path_of(slide), warnings=slide.cautions)
+            values.update(columns=dict(slide.columns))
+            known = self._described[slide.slide_id] = slide, SlideInfo(**values)
+        return known[1]
+
+    def _rescale_notes(self) -> tuple[str, ...]:
+        stale = self.sets.stale()
+        return (
+            (Note(f"The scale of {some_of(stale)} has changed.", Remedy.INDEX_AGAIN),)
+            if stale
+            else ()
+        )
+
+
+def _table(labels: str | Path | None) -> LabelTable | None:
+    return read_label_table(Path(labels).expanduser()) if labels else None

@@ -2,9 +2,15 @@
 
 from pathlib import Path
 
+from engine.notes import Note, Remedy
+
 
 class SlideScoutError(Exception):
     """A fault the user can mend. Its one-line message names the input, the cause and the remedy."""
+
+    def __init__(self, cause: str, remedy: Remedy | None = None) -> None:
+        self.note = Note(cause, remedy)
+        super().__init__(str(self.note))
 
 
 def unwritable(folder: Path, error: OSError) -> SlideScoutError:

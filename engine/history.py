@@ -1,71 +1,89 @@
-"""Past searches, which reopen without searching again."""
+"""`Archive.history`: searches that are kept, and reopen without searching again."""
 
 import io
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
+import msgspec
+import numpy as np
 from PIL import Image
 
 from engine.arrays import Pixels
+from engine.cases.service import Cases
 from engine.errors import SlideScoutError
+from engine.pictures import Pictures
+from engine.progress import OnProgress, ignore_progress, portion
+from engine.records.cases import CaseHit, CaseOptions
+from engine.records.regions import RegionOptions, SlideRegion
+from engine.records.searches import CaseSearch, RegionSearch, Search, SearchSummary
 from engine.records.slides import SlideRecord
-from engine.records.searches import Search, from_json, labelled_from, to_json
+from engine.regions.hits import marked
+from engine.regions.search import Regions
 from engine.slides.images import load_image
 from engine.store.folder import Store
-from engine.store.history import SearchRow, SearchSummary, SearchTable
+from engine.store.history import SearchRow, SearchTable
 from engine.store.mentions import mentioned_slides
+from engine.store.snapshot import Snapshot
 
 _IMAGE_SIDE = 2048
 _PREVIEW_SIDE = 256
 
 
-def new_search_id() -> str:
-    """An id for a search that has yet to be made."""
-    return uuid.uuid4().hex[:12]
-
-
 class History:
     """A search is kept until it is forgotten, or until any slide that it names is removed."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, regions: Regions, cases: Cases) -> None:
+        self._regions, self._cases, self._pictures = regions, cases, Pictures(store)
         self._database, self._catalog = store.database, store.catalog
         self._table = SearchTable(store.database)
         self._cached_row = lru_cache(maxsize=16)(self._read_row)
 
-    def add(
-        self,
-        search: Search,
-        image: Pixels | None,
-        search_id: str | None = None,
-        *,
-        searched: Iterable[SlideRecord] = (),
-    ) -> str:
-        """Keep a search with a picture of its query, shrunk if large, and return its id.
+    def search(self, title: str, query: Pixels | SlideRegion, options: RegionOptions) -> str:
+        """Search for an image or a region, keep the result, and return the search's id."""
+        before = self._catalog.snapshot()
+        source = query if isinstance(query, SlideRegion) else None
+        image = self._pictures.cut(query) if isinstance(query, SlideRegion) else query
+        result, size = self._regions.search(query, options, title), (image.shape[1], image.shape[0])
+        return self._keep(RegionSearch(title, options, result, size, source), image, before)
 
-        `searched` are the archive's slides from before the search began. It is refused if one
-        that it names has been removed or replaced since.
-        """
-        known = (*self._catalog.snapshot().slides.values(), *searched)
-        content = to_json(search)
-        named = mentioned_slides(content, ((slide.slide_id, slide.patient) for slide in known))
-        row = SearchRow(
-            search_id=search_id or new_search_id(),
-            searched_at=time.time(),
-            title=search.title,
-            preview=None if image is None else _jpeg(image, _PREVIEW_SIDE),
-            image=None if image is None else _jpeg(image, _IMAGE_SIDE),
-            content=content,
-            slide_ids=sorted(search.slide_ids | named),
-        )
-        self._table.add(row, {slide.slide_id: slide.content_id for slide in known})
-        return row.search_id
+    def search_cases(
+        self,
+        slide: str,
+        options: CaseOptions,
+        search_id: str | None = None,
+        on_progress: OnProgress = ignore_progress,
+    ) -> str:
+        """The same for a slide's id or file, which is answered with and without the filter."""
+        before = self._catalog.snapshot()
+        # A file that stays out of the archive is encoded for each of the two answers.
+        share = 1.0 if options.remember else 0.5
+        filtered = self._cases.similar(slide, options, portion(on_progress, 0, share))
+        slide_id = filtered.slide_id
+        unfiltered = replace(options, filter="none", embedding_set=filtered.embedding_set)
+        plain = self._cases.similar(slide_id or slide, unfiltered, portion(on_progress, share, 1))
+        title = f"Cases like {slide_id or Path(slide).name}"
+        search = CaseSearch(title, options.filter, options.same_site, filtered, plain)
+        picture = self._pictures.thumbnail(slide_id) if slide_id else None
+        return self._keep(search, picture, before, search_id)
+
+    def new_id(self) -> str:
+        """An id for a search that a job has yet to make."""
+        return uuid.uuid4().hex[:12]
 
     def get(self, search_id: str) -> Search:
         """A past search and its result, with today's labels."""
-        search = from_json(self._row(search_id).content)
-        return labelled_from(search, self._catalog.snapshot().slides)
+        content, slides = self._row(search_id).content, self._catalog.snapshot().slides
+        fields = msgspec.json.decode(content)
+        if "filtered" in fields:
+            return _labelled_from(msgspec.convert(fields, CaseSearch), slides)
+        search = msgspec.convert(fields, RegionSearch)
+        hits = marked(search.result.hits, slides, search.source)
+        return replace(search, result=replace(search.result, hits=hits))
 
     def query_image(self, search_id: str) -> Pixels:
         """The picture that was kept with a search."""
@@ -86,6 +104,29 @@ class History:
         """Delete a search and its picture."""
         self._table.delete(search_id)
 
+    def _keep(
+        self, search: Search, image: Pixels | None, before: Snapshot, search_id: str | None = None
+    ) -> str:
+        """It is refused if a slide that it names has been removed or replaced since `before`."""
+        now = self._catalog.snapshot().slides
+        # Labels may yet be corrected, so they are not kept.
+        stored = _labelled_from(search, {}) if isinstance(search, CaseSearch) else search
+        content = msgspec.json.encode(stored, enc_hook=_plain).decode()
+        gone = [(name, before.slides[name].patient) for name in before.slides.keys() - now.keys()]
+        named = sorted(search.slide_ids | mentioned_slides(content, gone))
+        row = SearchRow(
+            search_id=search_id or self.new_id(),
+            searched_at=time.time(),
+            title=search.title,
+            preview=None if image is None else _jpeg(image, _PREVIEW_SIDE),
+            image=None if image is None else _jpeg(image, _IMAGE_SIDE),
+            content=content,
+            slide_ids=named,
+        )
+        slides = filter(None, (before.slides.get(name) or now.get(name) for name in named))
+        self._table.add(row, {slide.slide_id: slide.content_id for slide in slides})
+        return row.search_id
+
     def _row(self, search_id: str) -> SearchRow:
         return self._cached_row(search_id, self._database.revision())
 
@@ -97,6 +138,28 @@ class History:
                 "removed. Search again."
             )
         return row
+
+
+def _labelled_from(search: CaseSearch, slides: Mapping[str, SlideRecord]) -> CaseSearch:
+    """The search with the labels that its hits have in `slides`, and no others."""
+
+    def relabelled(hit: CaseHit, target: str) -> CaseHit:
+        slide = slides.get(hit.slide_id)
+        label, patient, site, hospital = (
+            slide.value(column) if slide else None
+            for column in (target, "patient", "site", "hospital")
+        )
+        return replace(hit, label=label, patient=patient, site=site, hospital=hospital)
+
+    filtered, plain = (
+        replace(result, hits=tuple(relabelled(hit, result.target) for hit in result.hits))
+        for result in (search.filtered, search.plain)
+    )
+    return replace(search, filtered=filtered, plain=plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else str(value)
 
 
 def _jpeg(image: Pixels, side: int) -> bytes:

@@ -1,10 +1,17 @@
-"""The pixels of an archive's slides."""
+"""The pixels of an archive's slides, whose files may have moved or changed since."""
 
+import os
+from functools import lru_cache
 from pathlib import Path
 
 from engine.arrays import Pixels
-from engine.regions.slide_files import open_indexed
+from engine.errors import SlideScoutError
+from engine.records.regions import SlideRegion
+from engine.records.slides import SlideRecord
+from engine.slides.identity import content_id, file_stamp
 from engine.slides.images import load_image
+from engine.slides.opening import open_slide
+from engine.slides.query import region_image
 from engine.slides.slide import Slide
 from engine.store.folder import Store
 
@@ -25,15 +32,68 @@ class Pictures:
 
     def thumbnail_path(self, slide_id: str) -> Path:
         """Where that overview is kept, if there is one."""
-        return self._store.thumbnail_path(self._content_id(slide_id))
+        return self._previews(slide_id)[0]
 
     def mask(self, slide_id: str) -> Pixels | None:
         """White where there is tissue, at the thumbnail's size, or None with no pixels."""
-        return _load(self._store.mask_path(self._content_id(slide_id)))
+        return _load(self._previews(slide_id)[1])
 
-    def _content_id(self, slide_id: str) -> str:
-        return self._store.catalog.snapshot().slide(slide_id).content_id
+    def cut(self, place: SlideRegion) -> Pixels:
+        """A region's pixels, at a size that suits a query."""
+        with self.open(place.slide_id) as slide:
+            return region_image(slide, place.region)
+
+    def why_unreadable(self, slide_id: str) -> str | None:
+        """Why the slide's pixels cannot be read just now, with the remedy. None if they can."""
+        slide = self._store.catalog.snapshot().slide(slide_id)
+        # Opening is slow, so it is left to say what is wrong.
+        if not (is_in_place(self._store, slide) and os.access(self._store.path_of(slide), os.R_OK)):
+            try:
+                open_indexed(self._store, slide).close()
+            except SlideScoutError as error:
+                return str(error)
+        return None
+
+    def _previews(self, slide_id: str) -> tuple[Path, Path]:
+        return self._store.previews_of(self._store.catalog.snapshot().slide(slide_id))
 
 
 def _load(path: Path) -> Pixels | None:
     return load_image(path) if path.exists() else None
+
+
+def is_in_place(store: Store, slide: SlideRecord) -> bool:
+    """Whether the slide's path still holds the content that was indexed."""
+    path = store.path_of(slide)
+    try:
+        stamp = file_stamp(path)
+        return stamp == slide.file_stamp or _content_at(path, stamp) == slide.content_id
+    except (SlideScoutError, OSError):
+        return False
+
+
+@lru_cache(4096)
+def _content_at(path: Path, stamp: str) -> str:
+    return content_id(path)
+
+
+def open_indexed(store: Store, slide: SlideRecord) -> Slide:
+    """Open a slide's pixels, provided that its file is still the one that was indexed."""
+    require_in_place(store, slide)
+    return open_slide(store.path_of(slide))
+
+
+def require_in_place(store: Store, slide: SlideRecord) -> None:
+    """Refuse a slide whose pixels are not at its path."""
+    path = store.path_of(slide)
+    if not slide.has_pixels:
+        raise SlideScoutError(
+            f"{slide.slide_id} was imported as features and has no pixels. Index its slide file."
+        )
+    if is_in_place(store, slide):
+        return
+    if path.exists():
+        raise SlideScoutError(f"{path} has changed since it was indexed. Index it again.")
+    raise SlideScoutError(
+        f"{path} is missing. Mount its drive, or index the folder that it has moved to."
+    )

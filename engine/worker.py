@@ -1,4 +1,4 @@
-"""The process that runs one job: `python -m engine.services.worker ARCHIVE JOB_ID`."""
+"""The process that runs one job: `python -m engine.worker ARCHIVE JOB_ID`."""
 
 import json
 import os
@@ -10,11 +10,13 @@ import traceback
 from contextlib import closing, suppress
 from pathlib import Path
 
+from engine.archive import Archive
 from engine.errors import SlideScoutError
+from engine.jobs.queue import Jobs
 from engine.progress import Progress
-from engine.jobs.queue import Jobs, Outcome, has_turn
+from engine.records.jobs import Job, Outcome, has_turn
 from engine.store.folder import Store
-from engine.store.jobs import Job, JobTable
+from engine.store.jobs import JobTable
 from engine.store.sweep import sweep_uploads
 
 _REPORT_SECONDS = 1.5
@@ -74,9 +76,12 @@ def run_job(folder: Path, job_id: str) -> None:
         job = _await_turn(Jobs(store), job_id)
         table.begin(job_id)
         arguments = json.loads(job.arguments)
+        store.asked_at = arguments["asked_at"]
         with closing(Reporter(store, job_id)) as report:
             task = pkgutil.resolve_name(job.task)
-            outcome: Outcome = task(folder, report, *arguments["args"], **arguments["kwargs"])
+            outcome: Outcome = task(
+                Archive(store), report, *arguments["args"], **arguments["kwargs"]
+            )
     except Cancelled:
         table.end(job_id, "cancelled", _CANCELLED)
     except SlideScoutError as error:

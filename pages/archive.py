@@ -14,10 +14,10 @@ archive = current_archive()
 with st.container(key="ss-rescale"):
     status.offer_to_rescale(archive)
 if "slide" in st.query_params:
-    show_detail(archive, archive.collection.slide(st.query_params["slide"]))
+    show_detail(archive, archive.slide(st.query_params["slide"]))
     st.stop()
 
-slides, failures = archive.collection.slides(), archive.failures()
+slides, failures = archive.slides(), archive.failures()
 patients, labels = column_values(slides, "patient"), column_values(slides, "label")
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     counts = wording.joined(

@@ -10,7 +10,7 @@ from engine.dashboard.welcome import require_slides
 
 archive = current_archive()
 require_slides(archive)
-names = [known.name for known in archive.cases.sets()]
+names = [known.name for known in archive.sets.able("slide")]
 if not names:
     parts.empty_state(
         "The memory bank is empty",
@@ -38,7 +38,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         persist_state="session",
     )
     st.space("stretch")
-    if archive.collection.default_set() and st.button("Another encoder"):
+    if archive.sets.serving("similar") and st.button("Another encoder"):
         encoding.encode_patches(archive)
     export_menu(exports.bank_downloads(archive, set_name))
 if view == "Review":

@@ -23,7 +23,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         st.segmented_control(
             "Experiment",
             ["Regions", "Slides"],
-            default="Regions" if archive.collection.default_set() else "Slides",
+            default="Regions" if archive.sets.serving("similar") else "Slides",
             required=True,
             label_visibility="collapsed",
             key="metrics_experiment",

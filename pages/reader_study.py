@@ -37,9 +37,7 @@ def delete() -> None:
 
 with st.container(horizontal=True, vertical_alignment="center"):
     with st.container(width=220):
-        parts.heading(
-            "Reader study", generated=any(slide.generated for slide in archive.collection.slides())
-        )
+        parts.heading("Reader study", generated=any(slide.generated for slide in archive.slides()))
     view = st.segmented_control(
         "View",
         ["Rate", "Results"],

@@ -20,7 +20,7 @@ WAYS = {
 
 archive = current_archive()
 require_slides(archive)
-slides = archive.collection.slides()
+slides = archive.slides()
 with_pixels = [slide for slide in slides if slide.has_pixels]
 
 bar = st.container(horizontal=True, vertical_alignment="center")

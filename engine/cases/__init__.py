@@ -1,1 +1,1 @@
-"""Slide search: patch selection, AttentionMIL, filters and the memory bank. Reads no files."""
+"""Slide search: the memory bank, its queries and its training."""

@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 
 from engine.arrays import Array
-from engine.learning.labels import Prediction, mark_fields, spellings, stated
-from engine.cases.ranking import Query
-from engine.records.cases import CaseHit, CaseResult
-from engine.records.slides import SlideRecord
-from engine.sets.scales import guessed_scale_notes
 from engine.cases.banks import OpenBank
-from engine.cases.options import CaseOptions
-from engine.cases.queries import Subject
+from engine.cases.queries import Subject, as_asked
+from engine.cases.ranking import Query
+from engine.learning.labels import spellings, stated
+from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, mark_fields
+from engine.records.slides import SlideRecord
+from engine.sets.kinds import kind_of
+from engine.sets.scales import guessed_scale_notes
 from engine.store.catalog import outdated_setting
 from engine.wording import OUTDATED_MODEL
 
@@ -19,7 +19,7 @@ from engine.wording import OUTDATED_MODEL
 def answer(name: str, subject: Subject, options: CaseOptions, started: float) -> CaseResult:
     """Rank and predict. `started` is the `perf_counter` at which the query came in."""
     opened, bank = subject.opened, subject.opened.bank
-    slide = options.as_asked(name, subject.query.slide, bank)
+    slide = as_asked(name, subject.query.slide, options, bank)
     query = Query(slide, subject.query.description)
     ranking = bank.rank(query, options.k, options.filter, _allowed(subject, slide, options))
     probabilities = bank.probabilities_of(query)
@@ -53,7 +53,7 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
 
 
 def _scale_notes(opened: OpenBank, slides: list[SlideRecord]) -> tuple[str, ...]:
-    return () if opened.embedding_set.method == "imported" else guessed_scale_notes(slides)
+    return guessed_scale_notes(slides) if kind_of(opened.embedding_set).from_pixels else ()
 
 
 def _allowed(subject: Subject, slide: SlideRecord, options: CaseOptions) -> Array:

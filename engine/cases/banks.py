@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from engine.arrays import Array
+from engine.cases.ranking import Bank
+from engine.errors import SlideScoutError
 from engine.learning.labels import DEFAULT_TARGET
 from engine.learning.model import Descriptions, SlideModel, describe_bags, joined
 from engine.learning.packing import unpack
-from engine.cases.ranking import Bank
-from engine.records.training import TrainingReport
-from engine.records.cases import ModelSummary
-from engine.errors import SlideScoutError
 from engine.progress import OnProgress, Progress, ignore_progress
-from engine.records.slides import EmbeddingSet, Member
-from engine.services.slide_search.sets import choose_slide_set
+from engine.records.cases import ModelSummary
+from engine.records.sets import EmbeddingSet, Member
+from engine.records.training import TrainingReport
+from engine.sets.roles import set_for
 from engine.store.bank import BankRows, BankTables, StoredModel, model_version
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
@@ -60,7 +60,7 @@ class Banks:
         """The bank of that set, or of the default one, as it stands now."""
         with self._opening:
             snapshot = self._store.catalog.snapshot()
-            chosen = choose_slide_set(snapshot, set_name)
+            chosen = set_for(snapshot, "slide", set_name)
             cached = self._open.get(chosen.name)
             if cached is None or cached.snapshot is not snapshot:
                 cached = self._open[chosen.name] = self._load(snapshot, chosen, cached, on_progress)
@@ -69,8 +69,11 @@ class Banks:
     def holding(self, slide_ids: Sequence[str], set_name: str | None) -> OpenBank:
         """The bank of the named set, or of the first set that has all those slides."""
         snapshot = self._store.catalog.snapshot()
-        chosen = choose_slide_set(
-            snapshot, set_name, lambda s: all(one in snapshot.members[s.name] for one in slide_ids)
+        chosen = set_for(
+            snapshot,
+            "slide",
+            set_name,
+            lambda s: all(one in snapshot.members[s.name] for one in slide_ids),
         )
         return self.get(chosen.name)
 

@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.learning.labels import mark_fields, spellings, stated
+from engine.cases.banks import Banks, OpenBank
 from engine.cases.mapping import flat_map
-from engine.records.cases import BankEntry, BankSlide, MapPoint
 from engine.errors import SlideScoutError
 from engine.exchange.table_export import write_table
 from engine.ingest.labels import with_labels
+from engine.learning.labels import spellings, stated
 from engine.naming import folded, is_missing
 from engine.progress import OnProgress, ignore_progress
+from engine.records.cases import BankEntry, BankSlide, MapPoint, mark_fields
 from engine.records.slides import labels_in
-from engine.cases.banks import Banks, OpenBank
-from engine.services.slide_search.sets import slide_sets
+from engine.sets.roles import sets_for
 from engine.store.folder import Store
 
 
@@ -27,7 +27,7 @@ class BankEntries:
 
     def refresh(self, on_progress: OnProgress = ignore_progress) -> tuple[str, ...]:
         """Bring the default bank up to date now, and not at the next search. Returns notes."""
-        if not slide_sets(self._store.catalog.snapshot()):
+        if not sets_for(self._store.catalog.snapshot(), "slide"):
             return ()
         try:
             self._banks.get(None, on_progress)
@@ -97,7 +97,7 @@ class BankEntries:
         return len(opened.members)
 
     def _opened(self, embedding_set: str | None) -> OpenBank | None:
-        if embedding_set is None and not slide_sets(self._store.catalog.snapshot()):
+        if embedding_set is None and not sets_for(self._store.catalog.snapshot(), "slide"):
             return None
         return self._banks.get(embedding_set)
 

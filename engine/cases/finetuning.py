@@ -1,22 +1,23 @@
 """Fine-tuning an encoder on the archive's labels, which yields a new named encoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from engine.arrays import Array
+from engine.encoders.table import ENCODERS
+from engine.errors import SlideScoutError
+from engine.ingest.encoding import open_section
 from engine.learning.bags import sample_rows
 from engine.learning.labels import label_key
 from engine.learning.leakage import tuned_weights_path
 from engine.learning.splits import split_slides
-from engine.encoders.table import ENCODERS
-from engine.errors import SlideScoutError
-from engine.sets.patches import PatchGrid, encoder_grid, read_patches
+from engine.pictures import require_in_place
 from engine.progress import OnProgress, Progress, portion
+from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
-from engine.cases.patch_sets import patch_set
-from engine.slides.opening import open_slide
+from engine.sets.patches import patch_boxes, patch_set, read_patches
 from engine.store.folder import Store
 
 _MOST_PATCHES = 4000
@@ -51,7 +52,8 @@ def finetune_encoder(
     taken = {*ENCODERS, *(known.encoder.lower() for known in snapshot.sets.values())}
     if not name.strip() or name.lower() in taken:
         raise SlideScoutError(f"The new encoder cannot be named {name!r}. Give it an unused name.")
-    weights = patch_set(snapshot, encoder, weights).weights_path
+    grid = patch_set(snapshot, encoder, weights)
+    weights = grid.weights_path
     slides = [slide for slide in snapshot.slides.values() if slide.has_pixels]
     if not slides:
         raise SlideScoutError("Fine-tuning needs slides with pixels. Run `slidescout index`.")
@@ -61,7 +63,7 @@ def finetune_encoder(
     patches, owners, notes = _sample_patches(
         store,
         [slides[position] for position in positions],
-        encoder_grid(encoder, weights),
+        grid,
         random,
         portion(on_progress, 0, 0.1),
     )
@@ -83,22 +85,22 @@ def finetune_encoder(
 def _sample_patches(
     store: Store,
     slides: list[SlideRecord],
-    grid: PatchGrid,
+    grid: EmbeddingSet,
     random: np.random.Generator,
     on_progress: OnProgress,
 ) -> tuple[Array, Array, tuple[str, ...]]:
     """Pixels, the position of each patch's slide, and a note on each slide that was unreadable."""
     quota = min(_MOST_PATCHES_A_SLIDE, _MOST_PATCHES // len(slides))
-    patches = np.empty((quota * len(slides), grid.size, grid.size, 3), np.uint8)
+    patches = np.empty((quota * len(slides), grid.stride, grid.stride, 3), np.uint8)
     owners: list[int] = []
     notes = []
     for number, slide in enumerate(slides):
         on_progress(Progress(number / len(slides), f"Sampling {slide.slide_id}"))
-        path = store.path_of(slide)
         try:
-            boxes = sample_rows(grid.boxes(path, slide.mpp), quota, random)
-            with open_slide(path) as opened:
-                pixels = read_patches(opened, boxes, grid.size)
+            require_in_place(store, slide)
+            with open_section(store.path_of(slide), replace(slide, file_stamp="")) as section:
+                boxes = sample_rows(patch_boxes(section, grid), quota, random)
+                pixels = read_patches(section.slide, boxes, grid.stride)
         except SlideScoutError as error:
             notes.append(f"Left out: {error}")
             continue

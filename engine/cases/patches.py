@@ -2,25 +2,21 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from engine.arrays import Array, Pixels, unit_rows
+from engine.cases.banks import Banks, OpenBank
 from engine.cases.explaining import matching_patches
-from engine.learning.labels import mark_fields, stated
-from engine.records.cases import AttentionMap, Patch, PatchHit, PatchPair
-from engine.encoders.loading import load_dense_encoder
 from engine.errors import SlideScoutError
 from engine.geometry import Region
 from engine.index.exact import nearest
-from engine.sets.patches import embed_images
+from engine.learning.labels import stated
 from engine.limits import check_hit_count
 from engine.progress import OnProgress, Progress, ignore_progress
-from engine.records.slides import EmbeddingSet
-from engine.sets.pooling import REACH, pool_image
-from engine.cases.banks import Banks, OpenBank
-from engine.services.slide_search.sets import choose_slide_set
+from engine.records.cases import AttentionMap, Patch, PatchHit, PatchPair, mark_fields
+from engine.sets.kinds import kind_of
+from engine.sets.roles import set_for
 from engine.slides.images import load_image
 from engine.store.folder import Store
 
@@ -29,7 +25,7 @@ PatchQuery = str | Path | bytes | Image.Image | Pixels | tuple[str, int]
 
 
 class SlidePatches:
-    """Works on bags as they are stored, with no aggregation."""
+    """Works on patch features as they are stored, with no aggregation."""
 
     def __init__(self, store: Store, banks: Banks) -> None:
         self._store, self._banks = store, banks
@@ -72,8 +68,11 @@ class SlidePatches:
             allowed[own] = False
         else:
             snapshot = self._store.catalog.snapshot()
-            chosen = choose_slide_set(snapshot, embedding_set, lambda s: s.method != "imported")
-            opened, vector = self._banks.get(chosen.name), _embed(chosen, load_image(patch))
+            chosen = set_for(snapshot, "slide", embedding_set, lambda s: kind_of(s).from_pixels)
+            opened, vector = (
+                self._banks.get(chosen.name),
+                kind_of(chosen).embed_patch(chosen, load_image(patch)),
+            )
             allowed = np.ones(len(opened.members), bool)
         if site:
             allowed &= opened.bank.sharing("site", site)
@@ -111,19 +110,3 @@ def _key(opened: OpenBank, slide_id: str) -> str:
 
 def _attention(opened: OpenBank, bag: Array) -> Array:
     return opened.model.attention(bag) if opened.model else np.full(len(bag), 1 / len(bag))
-
-
-def _embed(embedding_set: EmbeddingSet, image: Pixels) -> Array:
-    """An image's features, made as the set's own patches were."""
-    if embedding_set.method == "imported":
-        raise SlideScoutError(
-            f"The set {embedding_set.name!r} was imported, so an image cannot be encoded for it. "
-            "Search with a patch of one of its slides."
-        )
-    if embedding_set.method == "patches":
-        return embed_images(embedding_set, image[None])[0]
-    zoom = min(1.0, 2 * REACH / min(image.shape[:2]))
-    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    encoder = load_dense_encoder(embedding_set.encoder, embedding_set.weights_path)
-    centre = np.array([image.shape[1::-1]]) / 2
-    return pool_image(encoder, image, np.ones(image.shape[:2], bool), centre, alone=True)[0]

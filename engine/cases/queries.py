@@ -10,23 +10,27 @@ from typing import Any
 import numpy as np
 
 from engine.arrays import Array
-from engine.learning.model import describe_bags
-from engine.cases.ranking import Query
+from engine.cases.banks import Banks, OpenBank
+from engine.cases.ranking import Bank, Query
 from engine.errors import SlideScoutError
 from engine.exchange.features import read_features
 from engine.exchange.names import FEATURE_SUFFIXES
-from engine.ingest.encoding import encode_slide
+from engine.ingest.encoding import open_section
 from engine.ingest.features import bag_width, feature_record, import_feature_files
 from engine.ingest.indexing import index_files, index_slides
 from engine.ingest.labels import with_labels, with_name_labels
-from engine.sets.settings import choose_set
-from engine.progress import OnProgress, portion
-from engine.records.slides import EmbeddingSet, FileResult, SlideLabels, SlideRecord
-from engine.regions.slide_files import is_in_place
-from engine.cases.banks import Banks, OpenBank
-from engine.cases.options import CaseOptions
-from engine.cases.patch_sets import PatchSets
-from engine.services.slide_search.sets import choose_slide_set, slide_sets
+from engine.learning.labels import LabelSpace
+from engine.learning.model import describe_bags
+from engine.naming import folded
+from engine.pictures import is_in_place
+from engine.progress import OnProgress
+from engine.records.cases import CaseOptions
+from engine.records.sets import EmbeddingSet
+from engine.records.slides import FileResult, SlideLabels, SlideRecord, labels_in
+from engine.sets.encoding import encode
+from engine.sets.kinds import kind_of
+from engine.sets.roles import filled_with, set_for, sets_for
+from engine.sets.settings import region_set
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
 from engine.slides.opening import open_slide
@@ -58,10 +62,10 @@ class Subject:
 
 
 class CaseQueries:
-    """Finds or makes a query's bag, and lets a new slide join. No query changes another slide."""
+    """Finds or makes a query's features, and lets a new slide join. It changes no other slide."""
 
-    def __init__(self, store: Store, banks: Banks, patch_sets: PatchSets) -> None:
-        self._store, self._banks, self._patch_sets = store, banks, patch_sets
+    def __init__(self, store: Store, banks: Banks) -> None:
+        self._store, self._banks = store, banks
 
     def resolve(self, source: str | Path, options: CaseOptions, report: OnProgress) -> Subject:
         """Text is taken for a slide's id first, and then for a path."""
@@ -87,9 +91,9 @@ class CaseQueries:
 
         def can_hold(candidate: EmbeddingSet) -> bool:
             is_member = slide.slide_id in snapshot.members[candidate.name]
-            return is_member or (slide.has_pixels and candidate.method != "imported")
+            return is_member or (slide.has_pixels and kind_of(candidate).from_pixels)
 
-        chosen = choose_slide_set(snapshot, request.options.embedding_set, can_hold)
+        chosen = set_for(snapshot, "slide", request.options.embedding_set, can_hold)
         if slide.slide_id in snapshot.members[chosen.name] or not can_hold(chosen):
             return self._member(chosen, slide.slide_id)
         if not is_in_place(self._store, slide):
@@ -105,10 +109,10 @@ class CaseQueries:
         if known := self._with_content(content):
             return self._archived(known, request)
         snapshot = self._store.catalog.snapshot()
-        chosen = choose_slide_set(
-            snapshot, request.options.embedding_set, lambda s: s.method != "imported"
+        chosen = set_for(
+            snapshot, "slide", request.options.embedding_set, lambda s: kind_of(s).from_pixels
         )
-        if chosen.method == "imported":
+        if not kind_of(chosen).from_pixels:
             raise SlideScoutError(
                 f"{path}: is a slide, but the bank holds imported {chosen.encoder} features. "
                 "Extract its features in the same way, and search with that file."
@@ -129,31 +133,22 @@ class CaseQueries:
         if rival := self._with_path(slide.path) or features_alone:
             outsider = self._from_pixels(slide, chosen, request.asking(remember=False))
             return _kept_out(outsider, rival, "index")
-        first = chosen if chosen.method == "dense" else choose_set(snapshot, method="dense")
-        report = portion(request.on_progress, 0, 1 if first is chosen else 0.2)
-        indexed = index_files(
-            self._store, [path], first, mpp=request.options.mpp, on_progress=report
-        )
+        sets = filled_with(snapshot, region_set(snapshot))
+        sets += [] if chosen.name in (one.name for one in sets) else [chosen]
+        mpp, report = request.options.mpp, request.on_progress
+        indexed = index_files(self._store, [path], sets, mpp=mpp, on_progress=report)
         slide = self._welcome(_sole(indexed.files), request)
-        rest = replace(
-            request.asking(embedding_set=chosen.name),
-            on_progress=portion(request.on_progress, 0.2, 1),
-        )
-        return replace(self._archived(slide, rest), joined=True)
+        return replace(self._member(chosen, slide.slide_id), joined=True)
 
     def _from_pixels(self, slide: SlideRecord, chosen: EmbeddingSet, request: _Request) -> Subject:
-        path, report = self._store.path_of(slide), request.on_progress
-        if not request.options.remember:
-            if chosen.method == "dense":
-                bag = encode_slide(path, slide, chosen, report).arrays["bag"]
-            else:
-                bag = self._patch_sets.encode(chosen, slide, report).vectors
-            return self._outsider(chosen, slide, bag)
-        if chosen.method == "dense":
-            _sole(index_slides(self._store, [slide], chosen, on_progress=report).files)
-        else:
-            _sole(self._patch_sets.add(chosen, [slide], report))
-        return self._member(chosen, slide.slide_id)
+        store, report = self._store, request.on_progress
+        if request.options.remember:
+            _sole(index_slides(store, [slide], [chosen], report).files)
+            return self._member(chosen, slide.slide_id)
+        start = kind_of(chosen).encoder(store, chosen, slide)
+        with open_section(store.path_of(slide), replace(slide, file_stamp="")) as section:
+            (encoded,) = encode(section, [start(section)], report)
+        return self._outsider(chosen, slide, encoded.arrays["bag"])
 
     def _feature_file(self, path: Path, request: _Request) -> Subject:
         bag, file = read_features(path).vectors, feature_record(self._store, path)
@@ -182,11 +177,12 @@ class CaseQueries:
 
     def _sets_that_fit(self, path: Path, width: int, set_name: str | None) -> list[EmbeddingSet]:
         snapshot = self._store.catalog.snapshot()
-        first = choose_slide_set(snapshot, set_name)
+        first = set_for(snapshot, "slide", set_name)
         fitting = [
             candidate
-            for candidate in ([first] if set_name else slide_sets(snapshot))
-            if candidate.method == "imported" and bag_width(self._store, candidate.name) == width
+            for candidate in ([first] if set_name else sets_for(snapshot, "slide"))
+            if not kind_of(candidate).from_pixels
+            and bag_width(self._store, candidate.name) == width
         ]
         if not fitting:
             raise SlideScoutError(
@@ -198,7 +194,7 @@ class CaseQueries:
 
     def _check(self, request: _Request, chosen: EmbeddingSet, slide: SlideRecord) -> None:
         """Refuse what the bank cannot answer, before anything is encoded or stored."""
-        request.options.as_asked(request.name, slide, self._banks.get(chosen.name).bank)
+        as_asked(request.name, slide, request.options, self._banks.get(chosen.name).bank)
 
     def _member_with_bag(self, chosen: EmbeddingSet, slide: SlideRecord, bag: Array) -> str | None:
         member = self._store.catalog.snapshot().members[chosen.name].get(slide.slide_id)
@@ -248,5 +244,29 @@ def _sole(results: Sequence[FileResult]) -> str:
     if not results:
         raise SlideScoutError("The slide was removed while it was being added. Search again.")
     if results[0].slide_id is None:
-        raise SlideScoutError(results[0].error)
+        raise SlideScoutError(str(results[0].error))
     return results[0].slide_id
+
+
+def as_asked(name: str, slide: SlideRecord, options: CaseOptions, bank: Bank) -> SlideRecord:
+    """The slide as the options describe it. Refuses a filter that lacks its model or label."""
+    slide = with_labels(slide, options.origin)
+    if options.filter not in ("sr", "ci"):
+        return slide
+    labels = bank.labels_for(options.filter)
+    return (
+        slide if options.filter == "sr" else _with_known_label(name, slide, options.label, labels)
+    )
+
+
+def _with_known_label(
+    name: str, slide: SlideRecord, given: str | None, labels: LabelSpace
+) -> SlideRecord:
+    wanted = given or slide.value(labels.target)
+    matches = [label for label in labels.classes if folded(label) == folded(wanted)]
+    if not matches:
+        raise SlideScoutError(
+            f"{name}: the ci filter needs the query's true label. "
+            f"Give --label, as one of: {', '.join(labels.classes)}."
+        )
+    return with_labels(slide, labels_in(labels.target, matches[0]))

@@ -4,20 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from engine.arrays import Array, unit_rows
-from engine.learning.labels import DEFAULT_TARGET, LabelSpace, Prediction, label_key
-from engine.learning.model import Descriptions
 from engine.cases.novelty import FEWEST_PATIENTS, KnownCases
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
+from engine.learning.labels import DEFAULT_TARGET, LabelSpace, label_key
+from engine.learning.model import Descriptions
 from engine.naming import folded
+from engine.records.cases import Filter, Prediction
 from engine.records.slides import SlideRecord
-
-Filter = Literal["auto", "none", "sr", "ci"]
 
 _LABEL_SHARE = 0.7
 """How much of `auto`'s score is the chance of sharing a label; the rest is the cosine."""

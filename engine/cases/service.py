@@ -4,21 +4,20 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from engine.learning.labels import DEFAULT_TARGET, Prediction
-from engine.records.cases import CaseResult, ModelSummary
-from engine.exchange.headers import column_name
-from engine.progress import OnProgress, ignore_progress
-from engine.records.slides import EmbeddingSet, IndexReport
 from engine.cases.answers import answer
 from engine.cases.banks import Banks
 from engine.cases.entries import BankEntries
 from engine.cases.finetuning import FineTuned, finetune_encoder
-from engine.cases.options import CaseOptions
-from engine.cases.patch_sets import SELECTOR_ENCODER, PatchSets, Selection
+from engine.cases.patch_sets import SELECTOR_ENCODER, build_patch_set
 from engine.cases.patches import SlidePatches
 from engine.cases.queries import CaseQueries
-from engine.services.slide_search.sets import choose_slide_set, slide_sets
 from engine.cases.training import train_set
+from engine.exchange.headers import column_name
+from engine.learning.labels import DEFAULT_TARGET
+from engine.progress import OnProgress, ignore_progress
+from engine.records.cases import CaseOptions, CaseResult, ModelSummary, Prediction, Selection
+from engine.records.slides import IndexReport
+from engine.sets.roles import set_for, sets_for
 from engine.store.bank import model_version
 from engine.store.folder import Store
 
@@ -29,14 +28,9 @@ class Cases:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._banks = Banks(store)
-        self._patch_sets = PatchSets(store)
-        self._queries = CaseQueries(store, self._banks, self._patch_sets)
+        self._queries = CaseQueries(store, self._banks)
         self.bank = BankEntries(store, self._banks)
         self.patches = SlidePatches(store, self._banks)
-
-    def sets(self) -> list[EmbeddingSet]:
-        """The sets that slide search can use, the default first."""
-        return slide_sets(self._store.catalog.snapshot())
 
     def embed_patches(
         self,
@@ -50,7 +44,8 @@ class Cases:
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Encode every slide's patches with that encoder, as a set that becomes the default."""
-        return self._patch_sets.build(
+        return build_patch_set(
+            self._store,
             encoder,
             weights,
             selection,
@@ -78,13 +73,13 @@ class Cases:
         self, target: str, seed: int, embedding_set: str | None, on_progress: OnProgress
     ) -> ModelSummary:
         """See `Archive.train`."""
-        features = choose_slide_set(self._store.catalog.snapshot(), embedding_set)
+        features = set_for(self._store.catalog.snapshot(), "slide", embedding_set)
         target = column_name(target)
         return train_set(self._store, self._banks, features, target, seed, on_progress)
 
     def model(self, embedding_set: str | None = None) -> ModelSummary | None:
         """The serving model's training run, or None if there is none."""
-        if embedding_set is None and not self.sets():
+        if embedding_set is None and not sets_for(self._store.catalog.snapshot(), "slide"):
             return None
         return self._banks.get(embedding_set).summary
 
@@ -104,7 +99,7 @@ class Cases:
         Working out the marks takes a moment for each slide, so name the slides that are wanted.
         """
         snapshot = self._store.catalog.snapshot()
-        names = [embedding_set] if embedding_set else [s.name for s in slide_sets(snapshot)]
+        names = [embedding_set] if embedding_set else [s.name for s in sets_for(snapshot, "slide")]
         wanted = list(snapshot.slides if slide_ids is None else slide_ids)
         found: dict[str, Prediction] = {}
         for name in names:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from engine.cases.banks import Banks, summarise_model
+from engine.errors import SlideScoutError
 from engine.learning.bags import LazyBags
 from engine.learning.leakage import leakage_notes
 from engine.learning.packing import pack
-from engine.records.cases import ModelSummary
 from engine.learning.splits import split_slides
-from engine.errors import SlideScoutError
 from engine.progress import OnProgress, portion
-from engine.records.slides import EmbeddingSet
-from engine.cases.banks import Banks, summarise_model
+from engine.records.cases import ModelSummary
+from engine.records.sets import EmbeddingSet
 from engine.store.bank import StoredModel
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot

@@ -4,10 +4,10 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from engine.cases.marks import marks_text
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
 from engine.commands.output import SUCCESS, emit, predicted_text, table_text
 from engine.errors import SlideScoutError
+from engine.records.cases import marks_text
 
 
 def register(commands: Commands) -> None:

@@ -15,7 +15,7 @@ from engine.commands.output import (
     warn,
 )
 from engine.limits import read_mpp
-from engine.records.slides import REGION_METHODS
+from engine.records.sets import REGION_METHODS, ROLES
 
 
 def register(commands: Commands) -> None:
@@ -42,7 +42,9 @@ def register(commands: Commands) -> None:
         "ids", nargs="+", metavar="SLIDE_ID", help="as `slides` lists them"
     )
     parser = add_command(commands, "sets", sets)
-    parser.add_argument("--default", metavar="NAME", help="make this the default region set")
+    for role, purpose in ROLES.items():
+        flags = [f"--{role}", *(["--default"] if role == "similar" else [])]
+        parser.add_argument(*flags, metavar="NAME", help=f"use this set to {purpose}")
     parser.add_argument("--remove", metavar="NAME", help="delete this set; slides and labels stay")
 
 
@@ -69,13 +71,13 @@ def index(args: argparse.Namespace) -> int:
 def slides(args: argparse.Namespace) -> int:
     """List the archive's slides."""
     archive = open_archive(args)
-    default = archive.collection.default_set()
-    anchors = archive.collection.vector_counts(default.name) if default else {}
+    default = archive.sets.serving("similar")
+    anchors = archive.sets.vector_counts(default.name) if default else {}
     predicted = archive.cases.predictions()
     rows = [
         {
             "slide_id": slide.slide_id,
-            "path": str(archive.collection.path_of(slide)),
+            "path": str(slide.path),
             "patient": slide.patient,
             "site": slide.site,
             "hospital": slide.hospital,
@@ -87,10 +89,10 @@ def slides(args: argparse.Namespace) -> int:
             "anchors": anchors.get(slide.slide_id, 0),
             "columns": dict(slide.columns),
             "generated": slide.generated,
-            "warnings": slide.cautions,
+            "warnings": slide.warnings,
             "content_id": slide.content_id,
         }
-        for slide in archive.collection.slides()
+        for slide in archive.slides()
     ]
     shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
     if not rows:
@@ -116,7 +118,7 @@ def label(args: argparse.Namespace) -> int:
 def remove(args: argparse.Namespace) -> int:
     """Remove slides from the archive. Their files stay, unless they were uploaded to it."""
     archive = open_archive(args)
-    known = {slide.slide_id for slide in archive.collection.slides()}
+    known = {slide.slide_id for slide in archive.slides()}
     present = [slide_id for slide_id in args.ids if slide_id in known]
     print_notes(archive.remove(present))
     for slide_id in args.ids:
@@ -130,17 +132,24 @@ def remove(args: argparse.Namespace) -> int:
 
 
 def sets(args: argparse.Namespace) -> int:
-    """List the embedding sets, choose the default, or remove one."""
+    """List the sets and their roles, give a role to another set, or remove one."""
     archive = open_archive(args)
     if args.remove:
-        archive.collection.remove_set(args.remove)
-    if args.default:
-        with progress_bar() as on_progress:
-            archive.intake.make_default(args.default, on_progress)
-    default = archive.collection.default_set()
-    for known in archive.collection.sets():
-        count = len(archive.collection.vector_counts(known.name))
-        fields = {"name": known.name, "method": known.method, "encoder": known.encoder}
-        text = f"{known.name}: {count:,} slides" + (" (default)" if known == default else "")
-        emit(args, fields | {"slides": count, "default": known == default}, text)
+        archive.sets.remove(args.remove)
+    # Last to first, since choosing for similar tissue also chooses what locates.
+    for role in reversed(ROLES):
+        if name := getattr(args, role):
+            with progress_bar() as on_progress:
+                print_notes(archive.sets.use(role, name, on_progress).notes)
+    rows = []
+    for one in archive.sets.all():
+        fields = {name: getattr(one, name) for name in ("name", "method", "encoder", "slides")}
+        fields |= {"default": "similar" in one.serves, "roles": one.roles, "serves": one.serves}
+        rows.append(
+            (one.name, f"{one.slides:,}", ", ".join(one.serves) or None, ", ".join(one.roles))
+        )
+        if args.json:
+            emit(args, fields, "")
+    if not args.json:
+        print(table_text(("set", "slides", "serves", "can serve"), rows))
     return SUCCESS

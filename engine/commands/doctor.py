@@ -9,7 +9,7 @@ from engine.commands.output import PARTLY_FAILED, SUCCESS, emit
 from engine.locations import default_archive
 
 if TYPE_CHECKING:
-    from engine.upkeep.installation import Finding
+    from engine.records.findings import Finding
 
 
 def register(commands: Commands) -> None:
@@ -36,4 +36,4 @@ def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
     yield from check_installation()
     if args.restore:
         yield restore_catalog(args.archive or default_archive())
-    yield from open_archive(args).health.check_and_repair()
+    yield from open_archive(args).doctor.check_and_repair()

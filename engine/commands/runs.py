@@ -60,8 +60,8 @@ def runs(args: argparse.Namespace) -> int:
 def studies(args: argparse.Namespace) -> int:
     """List reader studies, or show or export one. They are made and rated in the dashboard."""
     from engine.evaluation.figures import result_rows
-    from engine.exchange.table_export import write_table
     from engine.evaluation.studies import NO_CASES_LEFT
+    from engine.exchange.table_export import write_table
 
     stored = open_archive(args).experiments.studies
     known = {study.study_id: study for study in stored.latest()}

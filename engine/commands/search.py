@@ -90,7 +90,13 @@ def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
     header = ("tissue", "slide", "label", "score", "x", "y", "width", "height", "angle", "")
     rows = [
         (
-            "same" if hit["same_tissue"] else "likely" if hit["unchecked"] else "similar",
+            "same"
+            if hit["same_tissue"]
+            else "likely"
+            if hit["unchecked"]
+            else "weak"
+            if hit["weak"]
+            else "similar",
             hit["slide_id"],
             hit["label"],
             f"{hit['score']:.2f}",
@@ -107,13 +113,15 @@ def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
 
 
 def _hit_fields(archive: "Archive", hit: "Hit") -> dict[str, Any]:
-    slide = archive.collection.slide(hit.slide_id)
+    slide = archive.slide(hit.slide_id)
     return {
         "slide_id": hit.slide_id,
         "score": hit.score,
         "same_tissue": hit.same_tissue,
         "unchecked": hit.unchecked,
         "part": hit.part,
+        "own_patient": hit.own_patient,
+        "weak": hit.weak,
         **vars(hit.region),
         "corners": hit.region.corners,
         "patient": slide.patient,

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.cases.marks import marks_text
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
 from engine.commands.output import Answer, answer_each, predicted_text, table_text, warn
 from engine.limits import read_mpp
 from engine.progress import OnProgress
+from engine.records.cases import marks_text
 
 if TYPE_CHECKING:
     from engine.records.cases import CaseResult

@@ -10,12 +10,12 @@ import streamlit as st
 from engine.dashboard import wording
 from engine.folders import is_hidden
 from engine.naming import folded
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideInfo
 
 _SUBFOLDERS_SHOWN = 2000
 
 
-def column_values(slides: Iterable[SlideRecord], column: str) -> list[str]:
+def column_values(slides: Iterable[SlideInfo], column: str) -> list[str]:
     """The different values of a label column, in order."""
     return distinct(value for slide in slides if (value := slide.value(column)))
 
@@ -26,7 +26,7 @@ def distinct(names: Iterable[str]) -> list[str]:
     return [spellings[key] for key in sorted(spellings)]
 
 
-def choose_slide(slides: Sequence[SlideRecord], *, key: str) -> SlideRecord:
+def choose_slide(slides: Sequence[SlideInfo], *, key: str) -> SlideInfo:
     """A searchable list of slides that starts at the one named in the address."""
     by_id = {slide.slide_id: slide for slide in slides}
     names = list(by_id)

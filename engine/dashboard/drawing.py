@@ -10,21 +10,21 @@ from PIL import Image, ImageDraw
 from engine.archive import Archive
 from engine.dashboard import open_slides
 from engine.geometry import Region, whole_region
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideInfo
 
 _SMOOTHING = 3
 """Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""
 _SMALLEST_OUTLINE = 0.05
 
 
-def whole_slide(slide: SlideRecord) -> Region:
+def whole_slide(slide: SlideInfo) -> Region:
     """The region that covers all of level 0."""
     return whole_region(slide.width, slide.height)
 
 
 def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
     """The whole slide, at most `side` pixels long."""
-    slide = archive.collection.slide(slide_id)
+    slide = archive.slide(slide_id)
     try:
         # Given the file itself, Pillow decodes only as much of it as the size needs.
         with Image.open(archive.pictures.thumbnail_path(slide_id)) as picture:
@@ -43,7 +43,7 @@ def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Im
 
 def locator(archive: Archive, slide_id: str, region: Region, colour: str, side: int) -> Image.Image:
     """The whole slide with a region outlined, and ringed if it would be too small to see."""
-    slide = archive.collection.slide(slide_id)
+    slide = archive.slide(slide_id)
     width, height = _fitted(slide.width, slide.height, side)
     picture = thumbnail(archive, slide_id, side).resize((width * _SMOOTHING, height * _SMOOTHING))
     zoom = np.divide(picture.size, (slide.width, slide.height))

@@ -65,8 +65,7 @@ def _status(archive: Archive) -> str:
 
 
 def _index_status(archive: Archive) -> str | None:
-    default = archive.collection.default_set()
-    if default is None:
-        slide_sets = archive.cases.sets()
-        return f"Index: {slide_sets[0].name}, searched exactly" if slide_sets else None
-    return f"Index: {default.name}, {archive.collection.describe_index(default.name)}"
+    serving = archive.sets.serving("similar") or archive.sets.serving("slide")
+    if serving is None:
+        return None
+    return f"Index: {serving.name}, {archive.sets.describe_index(serving.name)}"

@@ -6,8 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
-from engine.jobs.queue import has_turn
-from engine.store.jobs import Job
+from engine.records.jobs import Job, has_turn
 
 _POLL_SECONDS = 1.5
 _WATCHED = "watched_jobs"

@@ -29,8 +29,8 @@ _lock = threading.Lock()
 @contextmanager
 def reading(archive: Archive, slide_id: str) -> Iterator[Slide]:
     """The slide, shared with other threads and closed once none has used it for a while."""
-    record = archive.collection.slide(slide_id)
-    key = (str(archive.path), record.path, record.content_id)
+    record = archive.slide(slide_id)
+    key = (str(archive.path), str(record.path), record.content_id)
     with _lock:
         first = key not in _open
         shared = _open.setdefault(key, _Shared())

@@ -14,7 +14,7 @@ import streamlit as st
 
 from engine.dashboard import wording
 from engine.errors import SlideScoutError
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideInfo
 
 Tone = Literal["plain", "good", "warning", "error"]
 
@@ -35,7 +35,7 @@ def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = F
     )
 
 
-def slide_heading(slide: SlideRecord, *details: str | None) -> None:
+def slide_heading(slide: SlideInfo, *details: str | None) -> None:
     """A slide's diagnosis, name and origin, for the top of a viewer."""
     detail = wording.joined(slide.slide_id, wording.origin_of(slide), *details)
     heading(slide.label or wording.NO_LABEL, detail, level=3, generated=slide.generated)

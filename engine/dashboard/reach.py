@@ -6,22 +6,22 @@ from engine.archive import Archive
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.cards import Card
 from engine.geometry import Region
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideInfo
 
 
-def warn_if_unreadable(archive: Archive, slide: SlideRecord) -> bool:
+def warn_if_unreadable(archive: Archive, slide: SlideInfo) -> bool:
     """Say so, with the remedy, if the slide's file cannot be read. Returns whether it did."""
-    cause = archive.regions.why_unreadable(slide)
+    cause = archive.pictures.why_unreadable(slide.slide_id)
     if cause:
         parts.notice(f"{slide.slide_id} cannot be read. {cause}", "warning")
     return bool(cause)
 
 
 def with_region(
-    card: Card, archive: Archive, slide: SlideRecord, region: Region, same_tissue: bool = False
+    card: Card, archive: Archive, slide: SlideInfo, region: Region, same_tissue: bool = False
 ) -> Card:
     """The card with a region's picture and place, or only the place if the file cannot be read."""
-    if archive.regions.why_unreadable(slide):
+    if archive.pictures.why_unreadable(slide.slide_id):
         place = urls.locator(archive, slide, region, same_tissue, side=448)
         return replace(card, picture=place, lines=[*card.lines, wording.UNREADABLE])
     place = urls.locator(archive, slide, region, same_tissue)

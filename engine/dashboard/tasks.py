@@ -1,92 +1,81 @@
 """The long work that pages start. Each function runs in a worker: see `Jobs.start`."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from engine.archive import Archive
 from engine.dashboard import wording
-from engine.dashboard.search.case_search import search_cases
 from engine.demo.build import build_demo
 from engine.errors import SlideScoutError
-from engine.sets.settings import choose_set
 from engine.progress import OnProgress
+from engine.records.cases import CaseOptions, Selection
+from engine.records.jobs import Outcome
 from engine.records.slides import IndexReport
-from engine.jobs.queue import Outcome
-from engine.cases.options import CaseOptions
-from engine.cases.patch_sets import Selection
 from engine.wording import some_of
 
 
 def index(
-    folder: Path,
+    archive: Archive,
     on_progress: OnProgress,
     paths: list[str],
     *,
     table: str | None,
-    asked_at: float,
     finest_mpp: float | None,
     mpp: float | None,
     encoder: str | None,
     method: str | None,
 ) -> Outcome:
     """Add slide files and folders."""
-    archive = Archive.open(folder)
-    chosen = choose_set(
-        archive.store.catalog.snapshot(), method=method, encoder=encoder, finest_mpp=finest_mpp
-    )
+    settings: dict[str, Any] = {"finest_mpp": finest_mpp, "encoder": encoder, "method": method}
     return _outcome(
-        archive.intake.index(
-            paths, chosen, labels=table, mpp=mpp, asked_at=asked_at, on_progress=on_progress
-        )
+        archive.index(paths, labels=table, mpp=mpp, on_progress=on_progress, **settings)
     )
 
 
-def index_again(folder: Path, on_progress: OnProgress) -> Outcome:
+def index_again(archive: Archive, on_progress: OnProgress) -> Outcome:
     """Encode the slides whose scale was corrected, in every region set that holds them."""
-    return _outcome(Archive.open(folder).intake.index_stale(on_progress))
+    return _outcome(archive.sets.encode_stale(on_progress))
 
 
 def import_features(
-    folder: Path,
+    archive: Archive,
     on_progress: OnProgress,
     path: str,
     encoder: str,
     table: str | None,
-    asked_at: float,
 ) -> Outcome:
     """Add a folder of feature files."""
-    intake = Archive.open(folder).intake
-    return _outcome(intake.import_features(path, encoder, table, on_progress, asked_at))
+    return _outcome(
+        archive.import_features(path, encoder=encoder, labels=table, on_progress=on_progress)
+    )
 
 
 def embed_patches(
-    folder: Path, on_progress: OnProgress, encoder: str, selection: Selection
+    archive: Archive, on_progress: OnProgress, encoder: str, selection: Selection
 ) -> Outcome:
     """Encode every slide's patches as a new set for slide search."""
-    cases = Archive.open(folder).cases
+    cases = archive.cases
     return _outcome(cases.embed_patches(encoder, selection=selection, on_progress=on_progress))
 
 
-def train(folder: Path, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
+def train(archive: Archive, on_progress: OnProgress, target: str, embedding_set: str) -> Outcome:
     """Train the slide model."""
-    archive = Archive.open(folder)
     report = archive.train(target=target, embedding_set=embedding_set, on_progress=on_progress)
     summary = f"Trained on {wording.count(report.trained_slides, 'slide')}."
     return Outcome(summary, report.notes)
 
 
 def encode_and_search(
-    folder: Path, on_progress: OnProgress, slide: str, options: dict[str, Any], search_id: str
+    archive: Archive, on_progress: OnProgress, slide: str, options: dict[str, Any], search_id: str
 ) -> Outcome:
     """Encode a slide, given by id or as an upload, and keep a search for it as `search_id`."""
-    search_cases(Archive.open(folder), slide, CaseOptions(**options), search_id, on_progress)
+    archive.history.search_cases(slide, CaseOptions(**options), search_id, on_progress)
     return Outcome("The similar cases are on the Results page.")
 
 
-def make_demo(folder: Path, on_progress: OnProgress) -> Outcome:
+def make_demo(archive: Archive, on_progress: OnProgress) -> Outcome:
     """Draw, index and train on the generated cohort."""
-    build_demo(folder, on_progress=on_progress)
+    build_demo(archive.path, on_progress=on_progress)
     return Outcome("Click an example to search.")
 
 

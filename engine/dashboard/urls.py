@@ -7,28 +7,28 @@ from urllib.parse import urlencode
 from engine.archive import Archive
 from engine.dashboard.archives import token_of
 from engine.geometry import Region
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideInfo
 
 TILE_SIZE = 512
 
 
-def tiles(archive: Archive, slide: SlideRecord) -> str:
+def tiles(archive: Archive, slide: SlideInfo) -> str:
     """The slide's tiles, once `level`, `column` and `row` are added."""
     return _slide_url(archive, slide, "tile")
 
 
-def thumbnail(archive: Archive, slide: SlideRecord, side: int = 2048) -> str:
+def thumbnail(archive: Archive, slide: SlideInfo, side: int = 2048) -> str:
     """The whole slide, at most `side` pixels long."""
     return _slide_url(archive, slide, "thumbnail", side=side)
 
 
-def crop(archive: Archive, slide: SlideRecord, region: Region, side: int = 448) -> str:
+def crop(archive: Archive, slide: SlideInfo, region: Region, side: int = 448) -> str:
     """A region, turned upright and `side` pixels long."""
     return _slide_url(archive, slide, "crop", region=_packed(region), side=side)
 
 
 def locator(
-    archive: Archive, slide: SlideRecord, region: Region, same_tissue: bool, side: int = 200
+    archive: Archive, slide: SlideInfo, region: Region, same_tissue: bool, side: int = 200
 ) -> str:
     """The whole slide with a region outlined."""
     return _slide_url(
@@ -41,7 +41,7 @@ def query_image(archive: Archive, search_id: str) -> str:
     return f"/pictures/{token_of(archive.path)}/query?{urlencode({'search': search_id})}"
 
 
-def _slide_url(archive: Archive, slide: SlideRecord, kind: str, **fields: object) -> str:
+def _slide_url(archive: Archive, slide: SlideInfo, kind: str, **fields: object) -> str:
     # `content` is there for the browser's cache: an id may pass to another slide.
     query = urlencode({"slide": slide.slide_id, "content": slide.content_id[:12], **fields})
     return f"/pictures/{token_of(archive.path)}/{kind}?{query}"

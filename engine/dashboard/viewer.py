@@ -12,7 +12,7 @@ from engine.archive import Archive
 from engine.dashboard import drawing, theme, urls
 from engine.dashboard.routes import STATIC
 from engine.geometry import Region
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideInfo
 
 # Streamlit loads this text as a module with no address, so its import must be absolute.
 _LOADER = """
@@ -65,7 +65,7 @@ class Layer:
 
 def show_slide(
     archive: Archive,
-    slide: SlideRecord,
+    slide: SlideInfo,
     *,
     key: str,
     outlines: Sequence[Outline] = (),
@@ -89,7 +89,7 @@ def show_slide(
 
 
 def draw_box(
-    archive: Archive, slide: SlideRecord, *, key: str, start: Region | None = None
+    archive: Archive, slide: SlideInfo, *, key: str, start: Region | None = None
 ) -> Region | None:
     """Show a slide on which a box can be drawn, moved and turned, and return the box."""
     key = f"{key}-{abs(hash((slide.content_id, start)))}"
@@ -101,7 +101,7 @@ def draw_box(
 
 
 def _scene(
-    archive: Archive, slide: SlideRecord, key: str, focus: Region | None, height: str
+    archive: Archive, slide: SlideInfo, key: str, focus: Region | None, height: str
 ) -> dict[str, object]:
     return {
         "key": key,

@@ -11,7 +11,7 @@ from engine.locations import demo_archive
 
 def require_slides(archive: Archive) -> None:
     """If the archive is empty, offer to index a folder or build the demo, and stop the page."""
-    if archive.collection.slides():
+    if archive.slides():
         return
     if archive.jobs.latest(0):
         parts.empty_state(

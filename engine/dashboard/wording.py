@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from engine.learning.labels import Prediction
 from engine.geometry import Region
 from engine.limits import MPP_AT_1X
-from engine.records.slides import SlideRecord
+from engine.records.cases import Prediction
+from engine.records.slides import SlideInfo
 
 NO_LABEL = "No diagnosis"
 UNREADABLE = "Its file cannot be read"
@@ -21,7 +21,7 @@ def joined(*parts: str | None) -> str:
     return " · ".join(filter(None, parts))
 
 
-def origin_of(slide: SlideRecord) -> str:
+def origin_of(slide: SlideInfo) -> str:
     """A slide's site and patient, as far as they are known."""
     return joined(slide.site, slide.patient and f"patient {slide.patient}")
 

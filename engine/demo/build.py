@@ -9,9 +9,14 @@ from engine.demo.cohort import DemoSlide, cohort, write_label_table
 from engine.demo.downloads import REAL_SLIDES, fetch
 from engine.demo.examples import write_examples
 from engine.errors import SlideScoutError, unwritable
+from engine.exchange.tables import read_label_table
 from engine.hardware import usable_cores
+from engine.ingest.indexing import index_files
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records.slides import IndexReport
+from engine.sets.roles import filled_with
+from engine.sets.settings import region_set
+from engine.store.folder import Store
 
 _MOST_THREADS = 8
 
@@ -20,7 +25,8 @@ def build_demo(
     folder: Path, *, download: bool = False, on_progress: OnProgress = ignore_progress
 ) -> None:
     """Draw, index and train on the cohort, skipping what is done; `download` adds real slides."""
-    archive = Archive.open(folder)
+    store = Store(folder)
+    archive, snapshot = Archive(store), store.catalog.snapshot()
     _refuse_real_slides(archive)
     slides, slides_folder = cohort(), archive.path / "demo-slides"
     table = slides_folder / "labels.csv"
@@ -31,7 +37,14 @@ def build_demo(
         paths = [slide.path_in(slides_folder) for slide in slides]
         indexing = portion(on_progress, 0.2, 0.85)
         _require_all(
-            archive.intake.index(paths, labels=table, generated=True, on_progress=indexing)
+            index_files(
+                store,
+                paths,
+                filled_with(snapshot, region_set(snapshot)),
+                table=read_label_table(table),
+                generated=True,
+                on_progress=indexing,
+            )
         )
         if archive.cases.model() is None:
             archive.train(on_progress=portion(on_progress, 0.85, 0.95))

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.records.slides import EmbeddingSet
+from engine.records.sets import EmbeddingSet
 
 
 def weights_digest(path: Path) -> str:

@@ -17,11 +17,11 @@ from engine.evaluation.readable import readable_slides
 from engine.evaluation.trials import Measurement, Place, Trial, site_of
 from engine.geometry import Region
 from engine.limits import check_mpp, check_range, check_seed
+from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress
 from engine.records.slides import SlideRecord
+from engine.sets.opened import OpenSet
 from engine.sets.scales import ASSUMED_MPP, working_mpp
-from engine.sets.opened import RegionLibrary
-from engine.regions.slide_files import open_indexed
 from engine.sets.windows import WINDOW
 from engine.store.runs import Figure
 
@@ -56,17 +56,17 @@ def alpha_of(first: float, second: float, delta: float) -> float:
 
 
 def measure_alpha(
-    library: RegionLibrary, settings: AlphaSettings, on_progress: OnProgress
+    searched: OpenSet, settings: AlphaSettings, on_progress: OnProgress
 ) -> Measurement:
-    """Sample quadruples of windows from the library's slides, and estimate α from each."""
+    """Sample quadruples of windows from the set's slides, and estimate α from each."""
     check_range("number of samples", settings.samples, 1, MOST_SAMPLES)
     check_seed(settings.seed)
     for scale in settings.scales:
         check_mpp(scale, "A scale to calibrate at")
-    name = settings.encoder or library.embedding_set.encoder
+    name = settings.encoder or searched.embedding_set.encoder
     known = [
         s.weights
-        for s in (library.embedding_set, *library.snapshot.sets.values())
+        for s in (searched.embedding_set, *searched.snapshot.sets.values())
         if s.encoder == name
     ]
     weights = settings.weights or next(iter(known), None)
@@ -75,26 +75,26 @@ def measure_alpha(
     encoder = load_window_encoder(name, Path(weights) if weights else None)
 
     rng = np.random.default_rng(settings.seed)
-    turns, notes = _turns(library, settings, rng)
+    turns, notes = _turns(searched, settings, rng)
     trials: list[Trial] = []
     for number, (position, scales) in enumerate(turns.items()):
-        on_progress(Progress(number / len(turns), f"Sampling {library.slides[position].slide_id}"))
-        trials += _sample_slide(library, position, scales, encoder, name, rng)
+        on_progress(Progress(number / len(turns), f"Sampling {searched.slides[position].slide_id}"))
+        trials += _sample_slide(searched, position, scales, encoder, name, rng)
     if not trials:
         raise SlideScoutError(
             f"No slide has room for displaced {WINDOW} px windows at those scales. Give scales "
             "nearer to the slides' own, or add larger slides."
         )
-    if name != library.embedding_set.encoder:
-        notes.append(f"α is {name}'s, but costs and strides are of {library.embedding_set.name}.")
-    if any(library.slides[position].mpp is None for position in turns):
+    if name != searched.embedding_set.encoder:
+        notes.append(f"α is {name}'s, but costs and strides are of {searched.embedding_set.name}.")
+    if any(searched.slides[position].mpp is None for position in turns):
         notes.append(f"Slides that state no scale are taken to be at {ASSUMED_MPP} µm/px.")
     return Measurement(
         f"{len(trials):,} quadruples, {name}",
-        asdict(settings) | {"embedding_set": library.embedding_set.name},
+        asdict(settings) | {"embedding_set": searched.embedding_set.name},
         trials,
         notes,
-        library.snapshot.slides,
+        searched.snapshot.slides,
     )
 
 
@@ -129,14 +129,14 @@ def _median_interval(values: Array, owners: Array, seed: int) -> list[float]:
 
 
 def _turns(
-    library: RegionLibrary, settings: AlphaSettings, rng: np.random.Generator
+    searched: OpenSet, settings: AlphaSettings, rng: np.random.Generator
 ) -> tuple[dict[int, list[float]], list[str]]:
     """The scale of each sample that each slide is to give, and a note on scales that none can."""
     turns: dict[int, list[float]] = {}
-    slides, notes = readable_slides(library)
-    order = [library.positions[slides[at].slide_id] for at in rng.permutation(len(slides))]
+    slides, notes = readable_slides(searched)
+    order = [searched.positions[slides[at].slide_id] for at in rng.permutation(len(slides))]
     for scale in settings.scales:
-        suitable = [position for position in order if _suits(library.slides[position], scale)]
+        suitable = [position for position in order if _suits(searched.slides[position], scale)]
         if not suitable:
             notes.append(f"No slide is both fine and large enough for {scale:g} µm/px.")
         for number in range(settings.samples if suitable else 0):
@@ -151,16 +151,16 @@ def _suits(slide: SlideRecord, scale: float) -> bool:
 
 
 def _sample_slide(
-    library: RegionLibrary,
+    searched: OpenSet,
     position: int,
     scales: Sequence[float],
     encoder: WindowEncoder,
     encoder_name: str,
     rng: np.random.Generator,
 ) -> Iterator[Trial]:
-    record, anchors = library.slides[position], library.anchors(position)
-    tissue = anchors.places[anchors.places[:, 2] == anchors.rungs[0], :2]
-    with open_indexed(library.store, record) as slide:
+    record, anchors = searched.slides[position], searched.vectors(position)
+    tissue = anchors.places[anchors.places[:, 2] == anchors.levels[0], :2]
+    with open_indexed(searched.store, record) as slide:
         for scale in scales:
             downsample = scale / working_mpp(record)
             room = np.array([record.width, record.height]) / downsample

@@ -7,14 +7,14 @@ from engine.evaluation.region_experiment import (
     available_region_methods,
     measure_regions,
 )
-from engine.evaluation.slide_experiment import SlideSettings, measure_slides
-from engine.exchange.headers import column_name
-from engine.progress import OnProgress, ignore_progress
-from engine.regions.libraries import Libraries
 from engine.evaluation.runs import Runs
-from engine.services.slide_search.sets import choose_slide_set
+from engine.evaluation.slide_experiment import SlideSettings, measure_slides
 from engine.evaluation.strides import Strides
 from engine.evaluation.studies import Studies
+from engine.exchange.headers import column_name
+from engine.progress import OnProgress, ignore_progress
+from engine.sets.opened import OpenSets
+from engine.sets.roles import set_for
 from engine.store.folder import Store
 from engine.store.runs import Run
 
@@ -22,11 +22,11 @@ from engine.store.runs import Run
 class Experiments:
     """`runs` holds what has been measured, `strides` calibrates, and `studies` asks people."""
 
-    def __init__(self, store: Store, libraries: Libraries) -> None:
-        self._store, self._libraries = store, libraries
+    def __init__(self, store: Store, open_sets: OpenSets) -> None:
+        self._store, self._open_sets = store, open_sets
         self.runs = Runs(store)
-        self.strides = Strides(store, libraries, self.runs)
-        self.studies = Studies(store, libraries)
+        self.strides = Strides(store, open_sets, self.runs)
+        self.studies = Studies(store, open_sets)
 
     def region_methods(self) -> list[str]:
         """The region methods that this archive can compare."""
@@ -34,11 +34,11 @@ class Experiments:
 
     def regions(self, settings: RegionSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Compare region methods on queries cut from the archive's own slides."""
-        return self.runs.save("regions", measure_regions(self._libraries, settings, on_progress))
+        return self.runs.save("regions", measure_regions(self._open_sets, settings, on_progress))
 
     def slides(self, settings: SlideSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Compare slide methods on the archive's confirmed labels."""
         settings = replace(settings, target=column_name(settings.target))
-        features = choose_slide_set(self._store.catalog.snapshot(), settings.embedding_set)
-        measured = measure_slides(self._store, self._libraries, features, settings, on_progress)
+        features = set_for(self._store.catalog.snapshot(), "slide", settings.embedding_set)
+        measured = measure_slides(self._store, self._open_sets, features, settings, on_progress)
         return self.runs.save("slides", measured)

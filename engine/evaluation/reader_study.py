@@ -14,9 +14,9 @@ from engine.evaluation.region_experiment import RegionSettings, draw_queries, re
 from engine.evaluation.region_judge import other_patients, places_of
 from engine.evaluation.trials import Trial, site_of
 from engine.progress import OnProgress, Progress
-from engine.regions.filters import SlideFilter
-from engine.sets.opened import RegionLibrary
+from engine.records.regions import SlideFilter
 from engine.regions.search import search_regions
+from engine.sets.opened import RegionSets
 from engine.store.studies import Rating
 
 Answers = Sequence[int | None]
@@ -35,28 +35,29 @@ class StudySettings:
 
 
 def draw_cases(
-    library: RegionLibrary, settings: StudySettings, on_progress: OnProgress
+    sets: RegionSets, settings: StudySettings, on_progress: OnProgress
 ) -> tuple[list[Trial], list[str]]:
     """Unscored trials with five hits each, sites mixed, and notes on what could not be drawn."""
+    searched = sets.similar
     asking = RegionSettings(count=settings.cases_a_site, trisections=False, seed=settings.seed)
-    asking = resolved(asking, library.slides)
+    asking = resolved(asking, searched.slides)
     sites = defaultdict(list)
-    readable, notes = readable_slides(library)
+    readable, notes = readable_slides(searched)
     for slide in readable:
         sites[site_of(slide)].append(slide)
     cases = []
     for number, (site, slides) in enumerate(sites.items()):
         try:
-            for done, query in enumerate(draw_queries(library.store, slides, asking)):
+            for done, query in enumerate(draw_queries(searched.store, slides, asking)):
                 on_progress(
                     Progress((number + done / asking.count) / len(sites), f"Searching: {site}")
                 )
-                slide = library.snapshot.slide(query.slide_id)
+                slide = searched.snapshot.slide(query.slide_id)
                 only = other_patients(slide) if settings.other_patients else SlideFilter()
-                hits = search_regions(library, query.image, k=HITS, mpp=query.mpp, only=only).hits
-                asked, *found = places_of(library.snapshot, [query, *hits])
+                hits = search_regions(sets, query.image, HITS, query.mpp, only).hits
+                asked, *found = places_of(searched.snapshot, [query, *hits])
                 if len(found) == HITS:
-                    name = library.embedding_set.name
+                    name = searched.embedding_set.name
                     cases.append(Trial(name, asked, slide.patient_key, site, {}, tuple(found)))
         except SlideScoutError as error:
             notes.append(f"{site}: {error}")

@@ -10,14 +10,12 @@ from engine.arrays import Array, Pixels, unit_rows
 from engine.encoders.loading import load_window_encoder
 from engine.geometry import Region
 from engine.index.exact import nearest
+from engine.pictures import is_in_place, open_indexed
 from engine.progress import OnProgress, Progress
-from engine.regions.filters import EVERY_SLIDE, SlideFilter
-from engine.sets.opened import RegionLibrary
-from engine.slides.query import prepare_query, resized, shrunk_size
-from engine.records.regions import Hit
-from engine.regions.slide_files import is_in_place, open_indexed
-from engine.sets.windows import WINDOW, tessellate
-from engine.regions.views import embed_view
+from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.sets.opened import OpenSet
+from engine.sets.windows import WINDOW
+from engine.slides.query import prepare_query, resized
 
 _SAMPLED_SIDES = (448, 896)
 _ANCHORS_A_SAMPLE = 12
@@ -28,23 +26,23 @@ _TILE_NEIGHBOURS = 20
 class StoredRegions:
     """Embeds a fixed list of regions of each slide, and returns those nearest to the query."""
 
-    def __init__(self, library: RegionLibrary, on_progress: OnProgress, *, sampled: bool) -> None:
-        embedding_set = library.embedding_set
+    def __init__(self, searched: OpenSet, on_progress: OnProgress, *, sampled: bool) -> None:
+        embedding_set = searched.embedding_set
         self._encoder = load_window_encoder(
             embedding_set.encoder, embedding_set.weights_path, optimised=True
         )
-        self._library = library
+        self._library = searched
         self._regions: list[tuple[str, Region]] = []
         vectors = []
-        for position, record in enumerate(library.slides):
-            on_progress(Progress(position / len(library.slides), f"Embedding {record.slide_id}"))
-            if not is_in_place(library.store, record):
+        for position, record in enumerate(searched.slides):
+            on_progress(Progress(position / len(searched.slides), f"Embedding {record.slide_id}"))
+            if not is_in_place(searched.store, record):
                 continue
-            anchors = library.anchors(position)
-            places = anchors.places[anchors.places[:, 2] == anchors.rungs[0]].astype(float)
+            anchors = searched.vectors(position)
+            places = anchors.places[anchors.places[:, 2] == anchors.levels[0]].astype(float)
             rng = np.random.default_rng(int(record.content_id[:16], 16))
             regions = _samples(places, rng) if sampled else [_tissue_box(places)]
-            with open_indexed(library.store, record) as slide:
+            with open_indexed(searched.store, record) as slide:
                 crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in regions]
             vectors.append(unit_rows(self._encoder.embed(np.stack(crops))))
             self._regions += [(record.slide_id, region) for region in regions]
@@ -66,7 +64,7 @@ class StoredRegions:
 
 
 def adjacent(
-    library: RegionLibrary,
+    searched: OpenSet,
     image: Pixels,
     mpp: float | None,
     k: int,
@@ -74,11 +72,10 @@ def adjacent(
 ) -> Sequence[Hit]:
     """Match the query's tiles, and join those that touch on the best slide into upright boxes."""
     height, width = image.shape[:2]
-    found = library.vectors.anchor_index.search(
-        library.anchor_shards,
-        _tile_vectors(library, image, mpp),
+    found = searched.nearest(
+        _tile_vectors(searched, image, mpp),
         _TILE_NEIGHBOURS,
-        only.allowed(library.slides),
+        only.allowed(searched.slides),
     )
     valid = found.shards >= 0
     if not valid.any():
@@ -97,22 +94,19 @@ def adjacent(
         x, y = ((span.start + span.stop) * side / 2 for span in (across, down))
         region = Region(x, y, width * zoom, height * zoom)
         score = float(grid[groups == number].sum())
-        hits.append(Hit(library.slides[position].slide_id, region, score))
+        hits.append(Hit(searched.slides[position].slide_id, region, score))
     return sorted(hits, key=lambda hit: -hit.score)[:k]
 
 
-def _tile_vectors(library: RegionLibrary, image: Pixels, mpp: float | None) -> Array:
-    """The query's tiles, in the features of whichever set the library holds."""
-    embedding_set = library.embedding_set
-    shrink = embedding_set.mpp / mpp if mpp else 1.0
-    if embedding_set.method == "urica":
-        encoder = load_window_encoder(embedding_set.encoder, embedding_set.weights_path)
-        size = shrunk_size((image.shape[1], image.shape[0]), shrink)
-        return tessellate(encoder, resized(image, size), WINDOW).vectors
+def _tile_vectors(searched: OpenSet, image: Pixels, mpp: float | None) -> Array:
+    """The query's tiles, in the features of whichever set the set holds."""
+    shrink = searched.embedding_set.mpp / mpp if mpp else 1.0
     query = prepare_query(image, "The query", mpp)
-    view = embed_view(library, query, shrink / query.shrink)
-    _, one_a_tile = np.unique(view.points // (WINDOW * view.shrink), axis=0, return_index=True)
-    return view.vectors[one_a_tile]
+    embedded = searched.embed(query, shrink / query.shrink)
+    _, one_a_tile = np.unique(
+        embedded.points // (WINDOW * embedded.shrink), axis=0, return_index=True
+    )
+    return embedded.vectors[one_a_tile]
 
 
 def _tissue_box(places: Array) -> Region:

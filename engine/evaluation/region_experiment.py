@@ -1,6 +1,6 @@
 """URICA's region experiment: does each method find where a query came from, and its like?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -20,11 +20,11 @@ from engine.evaluation.region_queries import (
 from engine.evaluation.trials import Measurement, Trial, patient_notes
 from engine.limits import check_range, check_seed
 from engine.progress import OnProgress, Progress, portion, step_of
-from engine.records.slides import REGION_METHODS, SlideRecord
+from engine.records.sets import REGION_METHODS
+from engine.records.slides import SlideRecord
+from engine.sets.opened import OpenSet, OpenSets
+from engine.sets.roles import sets_for
 from engine.sets.scales import guessed_scale_notes, working_mpp
-from engine.regions.libraries import Libraries
-from engine.sets.opened import RegionLibrary
-from engine.sets.roles import region_sets
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
@@ -42,7 +42,7 @@ _OFFLINE_NOTE = (
     "Those give no queries, sift, sample and slide cannot find them, and a hit on one counts 0 in "
     "mSim."
 )
-KEYPOINT_NOTE = (
+_KEYPOINT_NOTE = (
     "dense finds the same tissue by keypoints, which no stride or encoder changes, so mIoU@1 "
     "stays as it is. Read mSim@5 and any label precision, which are of similar tissue."
 )
@@ -69,7 +69,7 @@ class RegionSettings:
 
 def available_region_methods(snapshot: Snapshot) -> list[str]:
     """The methods that need nothing more to be indexed."""
-    indexed = {known.method for known in region_sets(snapshot)}
+    indexed = {known.method for known in sets_for(snapshot, "similar")}
     if not indexed:
         return []
     return [
@@ -78,46 +78,54 @@ def available_region_methods(snapshot: Snapshot) -> list[str]:
 
 
 def compares_indexes(methods: Sequence[str]) -> bool:
-    """Whether the methods are several `dense` sets, and nothing else."""
-    return len(methods) > 1 and all(name.startswith("dense-") for name in methods)
+    """Whether the methods are several sets, and nothing else."""
+    return len(methods) > 1 and not set(methods) & set(REGION_METHODS_COMPARED)
+
+
+def keypoint_notes(compared: Iterable[OpenSet]) -> list[str]:
+    """What to read in a comparison of sets, if they leave locating to keypoints."""
+    return [] if any("locate" in one.kind.roles for one in compared) else [_KEYPOINT_NOTE]
 
 
 def measure_regions(
-    libraries: Libraries, settings: RegionSettings, on_progress: OnProgress
+    open_sets: OpenSets, settings: RegionSettings, on_progress: OnProgress
 ) -> Measurement:
     """Put the same queries to every method."""
-    library = libraries.get()
-    usable = available_region_methods(library.snapshot)
-    slow = [*_SLOW_TO_PREPARE, *(["slide"] if len(library.slides) > _MOST_QUICKLY_OPENED else [])]
+    searched = open_sets.similar()
+    usable = available_region_methods(searched.snapshot)
+    slow = [*_SLOW_TO_PREPARE, *(["slide"] if len(searched.slides) > _MOST_QUICKLY_OPENED else [])]
     skipped = slow if settings.quick and not settings.methods else []
     names = [name for name in dict.fromkeys(settings.methods or usable) if name not in skipped]
-    slides, notes = _common_slides(libraries, names)
+    slides, notes = _common_slides(open_sets, names)
     if skipped:
         notes.append(f"This was a quick run, without {', '.join(skipped)}.")
     settings = resolved(replace(settings, methods=names), slides)
     methods = {}
     for number, name in enumerate(names):
         stage = step_of(portion(on_progress, 0, 0.3), number, len(names))
-        methods[name] = region_method(libraries, name, stage)
-    trials = run_queries(library, slides, methods, settings, portion(on_progress, 0.3, 1))
+        methods[name] = region_method(open_sets, name, stage)
+    trials = run_queries(searched, slides, methods, settings, portion(on_progress, 0.3, 1))
     asked = len(trials) // len(names)
     if "urica" not in usable:
         notes.append("To compare with urica, index the same slides with `--method urica`.")
-    searched, caveats = library.embedding_set.name, [_MERGING_NOTE]
+    title, caveats = searched.embedding_set.name, [_MERGING_NOTE]
     if compares_indexes(names):
-        searched, caveats = f"{len(names)} indexes compared", [KEYPOINT_NOTE]
+        title, caveats = (
+            f"{len(names)} indexes compared",
+            keypoint_notes(map(open_sets.similar, names)),
+        )
     return Measurement(
-        f"{asked:,} {settings.queries} queries, {searched}",
-        asdict(settings) | {"embedding_set": library.embedding_set.name},
+        f"{asked:,} {settings.queries} queries, {title}",
+        asdict(settings) | {"embedding_set": searched.embedding_set.name},
         trials,
         [
             *caveats,
             *notes,
             *guessed_scale_notes(slides),
             *blank_notes(settings, slides, trials),
-            *query_notes(library.slides, trials),
+            *query_notes(searched.slides, trials),
         ],
-        library.snapshot.slides,
+        searched.snapshot.slides,
     )
 
 
@@ -148,7 +156,7 @@ def draw_queries(
 
 
 def run_queries(
-    library: RegionLibrary,
+    searched: OpenSet,
     slides: Sequence[SlideRecord],
     methods: Mapping[str, RegionMethod],
     settings: RegionSettings,
@@ -156,8 +164,8 @@ def run_queries(
 ) -> list[Trial]:
     """A trial for each query and method. Methods take turns, so that load slows them alike."""
     count = _query_count(settings, slides)
-    judge, trials = Judge(library), []
-    queries = filter(is_searchable, draw_queries(library.store, slides, settings))
+    judge, trials = Judge(searched), []
+    queries = filter(is_searchable, draw_queries(searched.store, slides, settings))
     for number, query in enumerate(queries):
         mpp = query.mpp if settings.queries in _SCALE_STATED else None
         for name, method in methods.items():
@@ -210,12 +218,12 @@ def _query_count(settings: RegionSettings, slides: Sequence[SlideRecord]) -> int
 
 
 def _common_slides(
-    libraries: Libraries, names: Sequence[str]
+    open_sets: OpenSets, names: Sequence[str]
 ) -> tuple[list[SlideRecord], list[str]]:
     """The readable slides that every method has indexed, and notes if that is not all of them."""
-    default = libraries.get()
+    default = open_sets.similar()
     sets = [name for name in names if name in REGION_METHODS or name in default.snapshot.sets]
-    used = [default, *map(libraries.get, sets)]
+    used = [default, *map(open_sets.similar, sets)]
     readable, offline = readable_slides(default)
     notes = [f"{note} {_OFFLINE_NOTE}" for note in offline]
     slides = [s for s in readable if all(s.slide_id in one.positions for one in used)]

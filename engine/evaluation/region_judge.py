@@ -14,11 +14,10 @@ from engine.evaluation.region_methods import RegionMethod
 from engine.evaluation.region_queries import RegionQuery
 from engine.evaluation.trials import Place, Trial, site_of
 from engine.geometry import iou
+from engine.pictures import is_in_place, open_indexed
+from engine.records.regions import Hit, SlideFilter
 from engine.records.slides import SlideRecord
-from engine.regions.filters import SlideFilter
-from engine.sets.opened import RegionLibrary
-from engine.records.regions import Hit
-from engine.regions.slide_files import is_in_place, open_indexed
+from engine.sets.opened import OpenSet
 from engine.sets.windows import WINDOW
 from engine.store.snapshot import Snapshot
 
@@ -36,13 +35,13 @@ def places_of(snapshot: Snapshot, hits: Iterable[Hit | RegionQuery]) -> tuple[Pl
 
 
 class Judge:
-    """Scores every method's hits alike: by geometry, and by the library's encoder."""
+    """Scores every method's hits alike: by geometry, and by the set's encoder."""
 
-    def __init__(self, library: RegionLibrary) -> None:
-        self._library = library
-        chosen = library.embedding_set
+    def __init__(self, searched: OpenSet) -> None:
+        self._library = searched
+        chosen = searched.embedding_set
         self._encoder = load_window_encoder(chosen.encoder, chosen.weights_path, optimised=True)
-        labelled = {(slide.label, slide.patient_key) for slide in library.slides if slide.label}
+        labelled = {(slide.label, slide.patient_key) for slide in searched.slides if slide.label}
         self._patients_with = Counter(label for label, _ in labelled)
 
     def trial(
@@ -66,11 +65,11 @@ class Judge:
 
     def _similarities(self, query: RegionQuery, hits: Sequence[Hit]) -> list[float]:
         """Each hit's cosine to the true region, as the slide has it and not as it was altered."""
-        library, crops = self._library, []
-        readable = [is_in_place(library.store, library.snapshot.slide(h.slide_id)) for h in hits]
+        searched, crops = self._library, []
+        readable = [is_in_place(searched.store, searched.snapshot.slide(h.slide_id)) for h in hits]
         regions: list[Hit | RegionQuery] = [query, *compress(hits, readable)]
         for one in regions:
-            with open_indexed(library.store, library.snapshot.slide(one.slide_id)) as slide:
+            with open_indexed(searched.store, searched.snapshot.slide(one.slide_id)) as slide:
                 crops.append(slide.read_region(one.region, (WINDOW, WINDOW)))
         vectors = unit_rows(self._encoder.embed(np.stack(crops)))
         cosines = np.zeros(len(hits))

@@ -9,12 +9,10 @@ from engine.errors import SlideScoutError
 from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
-from engine.records.slides import REGION_METHODS
-from engine.regions.filters import EVERY_SLIDE, SlideFilter
-from engine.regions.libraries import Libraries
-from engine.sets.opened import RegionLibrary
-from engine.records.regions import Hit
+from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.records.sets import REGION_METHODS
 from engine.regions.search import search_regions
+from engine.sets.opened import OpenSets, RegionSets
 
 REGION_METHODS_COMPARED = ("dense", "urica", "sift", "adjacent", "sample", "slide")
 
@@ -27,26 +25,26 @@ class RegionMethod(Protocol):
     ) -> Sequence[Hit]: ...
 
 
-def region_method(libraries: Libraries, name: str, on_progress: OnProgress) -> RegionMethod:
+def region_method(open_sets: OpenSets, name: str, on_progress: OnProgress) -> RegionMethod:
     """Make a method, or a set of that name, ready. Baselines may have to read every slide."""
-    if name.split("-")[0] in REGION_METHODS:
-        return partial(_search, libraries.get(name))
+    if name in REGION_METHODS or name in open_sets.similar().snapshot.sets:
+        return partial(_search, open_sets.for_search(name))
     if name == "sift":
-        return SiftBaseline(libraries.get(), on_progress)
+        return SiftBaseline(open_sets.similar(), on_progress)
     if name == "adjacent":
-        return partial(adjacent, libraries.get())
+        return partial(adjacent, open_sets.similar())
     if name in ("sample", "slide"):
-        return StoredRegions(libraries.get(), on_progress, sampled=name == "sample")
+        return StoredRegions(open_sets.similar(), on_progress, sampled=name == "sample")
     raise SlideScoutError(
         f"There is no region method {name!r}. Choose from {', '.join(REGION_METHODS_COMPARED)}."
     )
 
 
 def _search(
-    library: RegionLibrary,
+    sets: RegionSets,
     image: Pixels,
     mpp: float | None,
     k: int,
     only: SlideFilter = EVERY_SLIDE,
 ) -> Sequence[Hit]:
-    return search_regions(library, image, k=k, mpp=mpp, only=only).hits
+    return search_regions(sets, image, k, mpp, only).hits

@@ -10,12 +10,12 @@ import numpy as np
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, placement, transform_points, whole_region
+from engine.pictures import open_indexed
 from engine.records.slides import SlideRecord
-from engine.slides.alterations import alter, compress
 from engine.sets.scales import working_mpp
-from engine.slides.query import prepare_query, region_image
-from engine.regions.slide_files import open_indexed
+from engine.slides.alterations import alter, compress
 from engine.slides.images import load_image
+from engine.slides.query import prepare_query, region_image
 from engine.store.folder import Store
 
 QueryKind = Literal["rotated", "altered", "small", "high-power", "photo"]
@@ -73,7 +73,7 @@ def region_queries(
                 f"No slide has room for a {kind} query that is half tissue. Add larger slides."
             )
         record = turns.pop(0)
-        mask = load_image(store.mask_path(record.content_id))[..., 0] > 127
+        mask = load_image(store.previews_of(record)[1])[..., 0] > 127
         drawn = _draw_region(record, mask, recipe, rng, trisections)
         if drawn is None:
             continue

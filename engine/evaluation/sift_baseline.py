@@ -13,13 +13,12 @@ from engine.arrays import Array, Pixels, unit_rows
 from engine.geometry import nearest_region
 from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
+from engine.pictures import is_in_place, open_indexed
 from engine.progress import OnProgress, Progress
-from engine.regions.filters import EVERY_SLIDE, SlideFilter
+from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
-from engine.sets.opened import RegionLibrary
 from engine.slides.query import resized, shrunk_size
-from engine.records.regions import Hit
-from engine.regions.slide_files import is_in_place, open_indexed
 from engine.slides.slide import Slide
 
 _TILE, _MARGIN = 1024, 64
@@ -33,23 +32,23 @@ _NO_FEATURES = np.empty((0, 128), np.float32), np.empty((0, 3), np.float32)
 
 
 class SiftBaseline:
-    """Keypoints over 5 px at the set's scale, held in memory."""
+    """Detected over 5 px at the set's scale, held in memory."""
 
-    def __init__(self, library: RegionLibrary, on_progress: OnProgress) -> None:
-        self._library = library
+    def __init__(self, searched: OpenSet, on_progress: OnProgress) -> None:
+        self._library = searched
         self._features: dict[str, tuple[Array, Array]] = {}
-        for position, record in enumerate(library.slides):
-            on_progress(Progress(position / len(library.slides), f"SIFT on {record.slide_id}"))
-            downsample = library.embedding_set.mpp / working_mpp(record)
-            key = library.anchor_shards[position].key
-            if not is_in_place(library.store, record):
+        for position, record in enumerate(searched.slides):
+            on_progress(Progress(position / len(searched.slides), f"SIFT on {record.slide_id}"))
+            downsample = searched.embedding_set.mpp / working_mpp(record)
+            key = searched.shards[position].key
+            if not is_in_place(searched.store, record):
                 # Under a key of its own, so that the cached index does not outlast the absence.
                 self._features[f"{key}-absent"] = _NO_FEATURES
                 continue
-            with open_indexed(library.store, record) as slide:
+            with open_indexed(searched.store, record) as slide:
                 self._features[key] = _slide_features(slide, max(1.0, downsample))
         self._shards = tuple(Shard(key, len(rows)) for key, (rows, _) in self._features.items())
-        folder = library.store.cache_folder(library.embedding_set.name) / "sift-baseline"
+        folder = searched.store.cache_folder(searched.embedding_set.name) / "sift-baseline"
         self._index = VectorIndex(folder, self._features.__getitem__)
         self._index.update(self._shards)
 

@@ -8,11 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from engine.arrays import Array
-from engine.learning.bags import LazyBags
-from engine.learning.labels import label_key, spellings, stated
-from engine.learning.leakage import leakage_notes
-from engine.learning.model import SlideModel
-from engine.learning.splits import Split, split_slides
 from engine.errors import SlideScoutError
 from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_bench import Bench
@@ -27,12 +22,17 @@ from engine.evaluation.slide_methods import (
 )
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
 from engine.evaluation.trials import Measurement, Trial, patient_notes, site_of
+from engine.learning.bags import LazyBags
+from engine.learning.labels import label_key, spellings, stated
+from engine.learning.leakage import leakage_notes
+from engine.learning.model import SlideModel
+from engine.learning.splits import Split, split_slides
 from engine.limits import check_seed
 from engine.progress import OnProgress, portion, step_of
-from engine.records.slides import EmbeddingSet
-from engine.regions.libraries import Libraries
-from engine.sets.opened import RegionLibrary
-from engine.sets.roles import region_sets
+from engine.records.sets import EmbeddingSet
+from engine.sets.kinds import kind_of
+from engine.sets.opened import OpenSet, OpenSets
+from engine.sets.roles import sets_for
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
@@ -64,7 +64,7 @@ class SlideSettings:
 
 def measure_slides(
     store: Store,
-    libraries: Libraries,
+    open_sets: OpenSets,
     features: EmbeddingSet,
     settings: SlideSettings,
     on_progress: OnProgress,
@@ -86,9 +86,9 @@ def measure_slides(
 
     makers = {name: maker for name, maker in BASELINES.items() if name in names}
     if VOTES in names:
-        library = _anchor_library(libraries, snapshot, cases)
-        makers[VOTES] = partial(anchor_votes, library)
-        notes.append(f"urica votes with the anchors of {library.embedding_set.name}.")
+        searched = _voting_set(open_sets, snapshot, cases)
+        makers[VOTES] = partial(anchor_votes, searched)
+        notes.append(f"urica votes with the anchors of {searched.embedding_set.name}.")
     queries = [cases[position] for position in plan.queries]
     share = 1.0 if TRAINED.keys().isdisjoint(names) else 0.3
     trials = list(bench.ask(queries, makers, portion(on_progress, 0, share)))
@@ -171,18 +171,16 @@ def _usable_methods(
 def _anchor_sets(snapshot: Snapshot, cases: Sequence[Case]) -> list[EmbeddingSet]:
     return [
         known
-        for known in region_sets(snapshot)
+        for known in sets_for(snapshot, "similar")
         if all(case.slide.slide_id in snapshot.members[known.name] for case in cases)
     ]
 
 
-def _anchor_library(
-    libraries: Libraries, snapshot: Snapshot, cases: Sequence[Case]
-) -> RegionLibrary:
+def _voting_set(open_sets: OpenSets, snapshot: Snapshot, cases: Sequence[Case]) -> OpenSet:
     """URICA's own anchors if all the slides have them, or else the default set's."""
-    default = libraries.get().embedding_set
-    best = max(_anchor_sets(snapshot, cases), key=lambda s: (s.method == "urica", s == default))
-    return libraries.get(best.name)
+    default = open_sets.similar().embedding_set
+    best = max(_anchor_sets(snapshot, cases), key=lambda s: (kind_of(s).paper_graph, s == default))
+    return open_sets.similar(best.name)
 
 
 def _training_split(

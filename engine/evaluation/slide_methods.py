@@ -1,19 +1,21 @@
 """Every slide method that can be compared, behind one signature."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from engine.arrays import Array
-from engine.learning.model import Descriptions, SlideModel, joined
-from engine.cases.ranking import Bank, Filter, Query
+from engine.cases.ranking import Bank, Query
 from engine.evaluation.slide_baselines.cohort import Case, Ranker
 from engine.evaluation.slide_baselines.entropy import retccl, sish
 from engine.evaluation.slide_baselines.hypergraph import hshr
 from engine.evaluation.slide_baselines.nearest import mean_pooling, yottixel
-from engine.sets.opened import RegionLibrary
-from engine.sets.windows import vote_slides
+from engine.learning.model import Descriptions, SlideModel, joined
+from engine.records.cases import Filter
+from engine.sets.opened import OpenSet
 
 RankerMaker = Callable[[Sequence[Case]], Ranker]
 
@@ -25,6 +27,7 @@ BASELINES: Mapping[str, RankerMaker] = {
     "hshr": hshr,
 }
 VOTES = "urica"
+_VOTING_ANCHORS = 128
 ORACLE = "clear-ci-oracle"
 TRAINED: Mapping[str, Filter] = {"clear": "none", "clear-sr": "sr", ORACLE: "ci", "auto": "auto"}
 SLIDE_METHODS = (*BASELINES, VOTES, *TRAINED)
@@ -49,14 +52,14 @@ def method_notes(names: Sequence[str]) -> list[str]:
     ]
 
 
-def anchor_votes(library: RegionLibrary, bank: Sequence[Case]) -> Ranker:
+def anchor_votes(searched: OpenSet, bank: Sequence[Case]) -> Ranker:
     """URICA's slide retrieval: the neighbours of the query's anchors vote for their slides."""
-    positions = np.array([library.positions[case.slide.slide_id] for case in bank])
+    positions = np.array([searched.positions[case.slide.slide_id] for case in bank])
     rows = {case.slide.slide_id: row for row, case in enumerate(bank)}
 
     def rank(query: Case, allowed: Array, k: int) -> Sequence[int]:
-        voters = np.isin(np.arange(len(library.slides)), positions[allowed])
-        return [rows[name] for name, _ in vote_slides(library, query.slide.slide_id, voters, k)]
+        voters = np.isin(np.arange(len(searched.slides)), positions[allowed])
+        return [rows[name] for name, _ in vote_slides(searched, query.slide.slide_id, voters, k)]
 
     return rank
 
@@ -93,3 +96,18 @@ def _bank_ranker(describer: _Describer, kept: Filter, cases: Sequence[Case]) -> 
         return bank.rank(asked, k, kept, allowed).rows.tolist()
 
     return rank
+
+
+def vote_slides(
+    searched: OpenSet, slide_id: str, allowed: Array, k: int
+) -> list[tuple[str, float]]:
+    """URICA's slide retrieval: the slides that hold most neighbours of this slide's anchors."""
+    vectors = searched.vectors(searched.positions[slide_id]).at(None)
+    sample = vectors[:: math.ceil(len(vectors) / _VOTING_ANCHORS)]
+    votes: Counter[int] = Counter()
+    for neighbours in (5, 50, 500):
+        found = searched.nearest(sample, neighbours, allowed)
+        votes = Counter(found.shards[found.shards >= 0].tolist())
+        if len(votes) >= min(k, allowed.sum()):
+            break
+    return [(searched.slides[p].slide_id, float(count)) for p, count in votes.most_common(k)]

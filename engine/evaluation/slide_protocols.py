@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.arrays import Array
-from engine.learning.splits import patient_folds, split_slides, testing_slides
 from engine.errors import SlideScoutError
+from engine.learning.splits import patient_folds, split_slides, testing_slides
 from engine.records.slides import SlideRecord
 
 PAPER_SPLIT, LEAVE_ONE_OUT = PROTOCOLS = ("split", "leave-one-out")

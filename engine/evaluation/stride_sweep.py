@@ -14,9 +14,9 @@ from engine.errors import SlideScoutError
 from engine.evaluation.figures import OVERALL
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import (
-    KEYPOINT_NOTE,
     RegionSettings,
     blank_notes,
+    keypoint_notes,
     query_notes,
     resolved,
     run_queries,
@@ -24,13 +24,14 @@ from engine.evaluation.region_experiment import (
 from engine.evaluation.region_methods import region_method
 from engine.evaluation.stride_cost import stored_bytes
 from engine.evaluation.trials import Measurement
-from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
-from engine.sets.settings import choose_set
+from engine.ingest.encoding import load_networks, run_task, task_for
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion, step_of
-from engine.records.slides import EmbeddingSet, SlideRecord
-from engine.regions.libraries import Libraries
-from engine.sets.opened import RegionLibrary
+from engine.records.sets import EmbeddingSet
+from engine.records.slides import SlideRecord
+from engine.sets.kinds import kind_of
+from engine.sets.opened import OpenSet, OpenSets
+from engine.sets.settings import region_set
 from engine.store.folder import Store
 from engine.store.runs import Figure
 
@@ -53,45 +54,48 @@ def stride_name(stride: int) -> str:
 
 
 def measure_strides(
-    library: RegionLibrary, settings: SweepSettings, on_progress: OnProgress
+    searched: OpenSet, settings: SweepSettings, on_progress: OnProgress
 ) -> Measurement:
-    """Try the library's own method and encoder at each stride."""
+    """Try the set's own method and encoder at each stride."""
     check_range("number of slides", settings.slides, 1, MOST_SLIDES)
     if not settings.strides:
         raise SlideScoutError("A sweep needs strides. Give some, such as 40 60 112.")
-    asking = resolved(RegionSettings(count=settings.count, seed=settings.seed), library.slides)
+    asking = resolved(RegionSettings(count=settings.count, seed=settings.seed), searched.slides)
     strides = sorted(set(settings.strides))
-    sets = [choose_set(library.snapshot, stride=stride) for stride in strides]
-    readable, notes = readable_slides(library)
+    sets = [region_set(searched.snapshot, stride=stride) for stride in strides]
+    readable, notes = readable_slides(searched)
     slides = [
-        replace(slide, path=str(library.store.path_of(slide)))
+        replace(slide, path=str(searched.store.path_of(slide)))
         for slide in sample_slides(readable, settings.slides, settings.seed)
     ]
-    load_encoder_of(library.embedding_set)
+    load_networks([searched.embedding_set])
     with tempfile.TemporaryDirectory(prefix="slidescout-", ignore_cleanup_errors=True) as folder:
         store, methods, costs = Store(Path(folder)), {}, []
-        libraries = Libraries(store)
+        open_sets = OpenSets(store)
         for number, chosen in enumerate(sets):
             stage = step_of(portion(on_progress, 0, 0.6), number, len(sets))
             seconds = _encode(store, slides, chosen, stage)
-            scratch, name = libraries.get(chosen.name), stride_name(chosen.stride)
-            scratch.update_indexes()
-            methods[name] = region_method(libraries, chosen.name, ignore_progress)
+            scratch, name = open_sets.similar(chosen.name), stride_name(chosen.stride)
+            for each in filter(None, vars(open_sets.for_search(chosen.name)).values()):
+                each.update_index()
+            methods[name] = region_method(open_sets, chosen.name, ignore_progress)
             measured = {
-                "anchors": float(scratch.anchor_counts.sum()),
+                "anchors": float(scratch.counts.sum()),
                 "megabytes": sum(stored_bytes(scratch)) / 1e6,
                 "index_seconds": seconds,
             }
             costs += [Figure(name, OVERALL, "All", *cost) for cost in measured.items()]
-        trials = run_queries(libraries.get(), slides, methods, asking, portion(on_progress, 0.6, 1))
-    notes += [KEYPOINT_NOTE] if library.embedding_set.method == "dense" else []
+        trials = run_queries(
+            open_sets.similar(), slides, methods, asking, portion(on_progress, 0.6, 1)
+        )
+    notes += keypoint_notes([searched])
     return Measurement(
         f"Strides {', '.join(map(str, strides))} on {len(slides)} slides",
         asdict(replace(settings, strides=strides, slides=len(slides)))
-        | {"queries": asking.queries, "embedding_set": library.embedding_set.name},
+        | {"queries": asking.queries, "embedding_set": searched.embedding_set.name},
         trials,
         notes + blank_notes(asking, slides, trials) + query_notes(slides, trials),
-        library.snapshot.slides,
+        searched.snapshot.slides,
         costs,
     )
 
@@ -113,12 +117,12 @@ def _encode(
 ) -> float:
     """Add the slides to a new set, with their ids and labels, and return the seconds it took."""
     fresh = replace(chosen, projection=None, fitted_on=0, frozen=False)
+    sets = [fresh, *filter(None, [kind_of(fresh).partner(fresh)])]
     started, entries = time.perf_counter(), []
     for number, slide in enumerate(slides):
-        previews = store.thumbnail_path(slide.content_id), store.mask_path(slide.content_id)
-        task = EncodingTask(Path(slide.path), slide, fresh, None, store.vectors, *previews)
+        task = task_for(store, Path(slide.path), slide, sets)
         stage = step_of(on_progress, number, len(slides))
         entries.append(run_task(task, stage))
     seconds = time.perf_counter() - started
-    store.catalog.add(fresh, entries)
+    store.catalog.add(sets, entries)
     return seconds

@@ -4,16 +4,15 @@ from dataclasses import asdict, dataclass, replace
 
 from engine.evaluation.alpha import AlphaSettings, measure_alpha, median_alpha
 from engine.evaluation.bounds import PAPER_STRIDE, STRIDES, recommend_stride
+from engine.evaluation.runs import Runs
 from engine.evaluation.stride_cost import Cost, CostModel, measure_costs
 from engine.evaluation.stride_sweep import SweepSettings, measure_strides
-from engine.ingest.indexing import index_slides
-from engine.sets.settings import choose_set
+from engine.ingest.sets import Sets
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.slides import IndexReport
-from engine.regions.libraries import Libraries
-from engine.evaluation.runs import Runs
-from engine.store.catalog import DEFAULT_REGION_SET
+from engine.sets.opened import OpenSets
+from engine.sets.settings import region_set
 from engine.store.folder import Store
 from engine.store.runs import Run
 
@@ -46,16 +45,16 @@ class Advice:
 
 
 class Strides:
-    """All of this concerns the archive's default region set."""
+    """All of this concerns the set that finds similar tissue."""
 
-    def __init__(self, store: Store, libraries: Libraries, runs: Runs) -> None:
-        self._store, self._libraries, self._runs = store, libraries, runs
+    def __init__(self, store: Store, open_sets: OpenSets, runs: Runs) -> None:
+        self._store, self._open_sets, self._runs = store, open_sets, runs
 
     def calibrate(self, settings: AlphaSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Estimate α, and measure what the set costs as it is."""
-        library = self._libraries.get()
-        measured = measure_alpha(library, settings, portion(on_progress, 0, 0.9))
-        costs = {"costs": asdict(measure_costs(library))}
+        searched = self._open_sets.similar()
+        measured = measure_alpha(searched, settings, portion(on_progress, 0, 0.9))
+        costs = {"costs": asdict(measure_costs(searched))}
         return self._runs.save(
             "calibration", replace(measured, settings={**measured.settings, **costs})
         )
@@ -72,21 +71,17 @@ class Strides:
     def sweep(self, settings: SweepSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Measure search at each stride, on a few slides. The archive's own sets do not change."""
         return self._runs.save(
-            "sweep", measure_strides(self._libraries.get(), settings, on_progress)
+            "sweep", measure_strides(self._open_sets.similar(), settings, on_progress)
         )
 
     def apply(self, stride: int, on_progress: OnProgress = ignore_progress) -> IndexReport:
-        """Index the set's slides at that stride. If none fails, the new set becomes the default."""
-        library = self._libraries.get()
-        old, new = library.embedding_set, choose_set(library.snapshot, stride=stride)
-        report = index_slides(self._store, library.slides, new, on_progress=on_progress)
-        if any(result.status == "failed" for result in report.files):
-            note = f"Search still uses {old.name}. Mend the slides that failed, and apply it again."
-        else:
-            self._store.catalog.set_setting(DEFAULT_REGION_SET, new.name)
-            note = f"Search now uses {new.name}."
-            if new.name != old.name:
-                note += f" {old.name} is kept, to compare with or to go back to."
+        """Index the set's slides at that stride. If none fails, the new set takes over."""
+        snapshot = self._store.catalog.snapshot()
+        old, new = self._open_sets.similar().embedding_set, region_set(snapshot, stride=stride)
+        report = Sets(self._store, self._open_sets).switch("similar", new, on_progress)
+        note = f"Search now uses {new.name}."
+        if new.name != old.name:
+            note += f" {old.name} is kept, to compare with or to go back to."
         return IndexReport(report.files, (note, *report.notes))
 
 

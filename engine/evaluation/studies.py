@@ -21,7 +21,7 @@ from engine.evaluation.trials import Place, Trial, patients_numbered
 from engine.naming import folded
 from engine.progress import OnProgress, ignore_progress
 from engine.records.slides import SlideRecord
-from engine.regions.libraries import Libraries
+from engine.sets.opened import OpenSets
 from engine.store.folder import Store
 from engine.store.runs import Figure
 from engine.store.studies import CaseRow, Rating, Study, StudyTables
@@ -80,27 +80,28 @@ class StudyState:
 class Studies:
     """An archive starts with no study and no rating."""
 
-    def __init__(self, store: Store, libraries: Libraries) -> None:
-        self._tables, self._libraries = StudyTables(store.database), libraries
+    def __init__(self, store: Store, open_sets: OpenSets) -> None:
+        self._tables, self._open_sets = StudyTables(store.database), open_sets
 
     def create(
         self, settings: StudySettings, on_progress: OnProgress = ignore_progress
     ) -> tuple[Study, list[str]]:
         """Draw queries and search for them once, so that every rater sees the same. Gives notes."""
-        library = self._libraries.get(settings.embedding_set)
-        _check_title(settings.title, library.snapshot.slides.values())
-        cases, notes = draw_cases(library, settings, on_progress)
+        sets = self._open_sets.for_search(settings.embedding_set)
+        searched = sets.similar
+        _check_title(settings.title, searched.snapshot.slides.values())
+        cases, notes = draw_cases(sets, settings, on_progress)
         cases = patients_numbered(cases)
         study = Study(
             study_id=uuid.uuid4().hex[:8],
             created_at=time.time(),
             title=settings.title.strip() or StudySettings.title,
-            set_name=library.embedding_set.name,
+            set_name=searched.embedding_set.name,
             other_patients=settings.other_patients,
             seed=settings.seed,
         )
         rows = [CaseRow(at, case.slide_ids, case.to_json()) for at, case in enumerate(cases, 1)]
-        self._tables.add(study, rows, library.snapshot.slides)
+        self._tables.add(study, rows, searched.snapshot.slides)
         return study, notes
 
     def latest(self) -> list[Study]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from engine.encoders.device import uses_cuda
 from engine.errors import SlideScoutError
-from engine.ingest.encoding import EncodingTask, load_encoder_of
-from engine.ingest.runners import Outcomes, Runner, attempt, run_here
+from engine.ingest.encoding import EncodingTask, load_networks
+from engine.ingest.runners import Outcomes, Runner, attempt, run_here, sets_of
 from engine.progress import OnProgress, Progress
 from engine.store.catalog import Entry
 
@@ -48,7 +48,7 @@ def run_on_cluster(
                 with suppress(Empty):
                     return finished.get(timeout=1)
 
-        loading = client.submit(load_encoder_of, tasks[0].embedding_set, pure=False)
+        loading = client.submit(load_networks, sets_of(tasks), pure=False)
         loading.add_done_callback(finished.put)
         next_finished(0).result()
         pending = dict(zip(client.map(attempt, tasks, pure=False), tasks, strict=True))
@@ -70,7 +70,8 @@ def _outcome(task: EncodingTask, future: Any) -> Entry | Exception:
         return SlideScoutError(
             f"{task.path}: each worker that took it died. Give workers more memory and run again."
         )
-    if isinstance(outcome, Entry) and not task.vectors.has(outcome.member.key, "places"):
+    members = outcome.members.values() if isinstance(outcome, Entry) else ()
+    if not all((task.vectors.folder / member.key).is_dir() for member in members):
         raise SlideScoutError(
             f"{task.vectors.folder} lacks what a worker wrote there. Keep the archive on storage "
             "that every worker sees at this same path."

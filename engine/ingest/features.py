@@ -1,4 +1,4 @@
-"""Adding slides as ready-made feature bags."""
+"""Adding slides as ready-made feature files."""
 
 import time
 from collections import Counter
@@ -20,7 +20,8 @@ from engine.ingest.labels import with_name_labels
 from engine.ingest.outcomes import failed
 from engine.ingest.reports import report_of, taking_in, unchanged_results
 from engine.progress import OnProgress, Progress, ignore_progress, portion
-from engine.records.slides import EmbeddingSet, FileResult, IndexReport, Member, SlideRecord
+from engine.records.sets import EmbeddingSet, Member
+from engine.records.slides import FileResult, IndexReport, SlideRecord
 from engine.slides.identity import content_id, file_stamp
 from engine.store.catalog import Entry
 from engine.store.folder import Store
@@ -29,13 +30,6 @@ from engine.store.vectors import ArrayName
 _SECONDS_BETWEEN_COMMITS = 15
 _FILES_THAT_VOTE = 15
 _TELLING_PATCHES = 100
-
-
-def imported_set(encoder: str) -> EmbeddingSet:
-    """The set that holds imported features of that encoder, whose name is free text."""
-    if not encoder.strip():
-        raise SlideScoutError("Name the encoder that made the features, as in --encoder uni.")
-    return EmbeddingSet(f"imported-{encoder.strip()}", "imported", encoder.strip())
 
 
 def feature_record(store: Store, path: Path) -> SlideRecord:
@@ -62,11 +56,10 @@ def import_feature_files(
     *,
     table: LabelTable | None = None,
     by_name: bool = True,
-    asked_at: float | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> IndexReport:
     """Add feature files and folders. With `by_name`, features join the slide of their name."""
-    asked_at = asked_at or time.time()
+    asked_at = store.asked_at or time.time()
     files = find_feature_files(paths)
     width = bag_width(store, embedding_set.name) or _commonest_width(files.files)
     run = _Import(store, embedding_set, width, asked_at)
@@ -144,13 +137,14 @@ class _Import:
         if bag.boxes is not None:
             arrays["bag_boxes"] = bag.boxes
         key = self._store.vectors.write(arrays)
-        return Entry(slide, Member(slide.slide_id, key, len(bag.vectors)), arrival.succeeds)
+        member = Member(slide.slide_id, key, len(bag.vectors))
+        return Entry(slide, {self._set.name: member}, arrival.succeeds)
 
     def _commit(self, pending: Mapping[Path, Entry]) -> None:
         if pending:
-            ids = self._store.catalog.add(self._set, list(pending.values()), self._asked_at)
+            ids = self._store.catalog.add([self._set], list(pending.values()), self._asked_at)
             self.results += [
-                FileResult(str(path), slide_id, "indexed", entry.member.count)
+                FileResult(str(path), slide_id, "indexed", entry.members[self._set.name].count)
                 for slide_id, (path, entry) in zip(ids, pending.items(), strict=True)
                 if slide_id
             ]

@@ -13,9 +13,9 @@ from engine.exchange.tables import LabelRow, LabelTable
 from engine.ingest.labels import save_match, with_match, with_name_labels
 from engine.ingest.outcomes import failed, require_storable_name
 from engine.naming import folded
+from engine.pictures import is_in_place
 from engine.progress import OnProgress, Progress
 from engine.records.slides import FileResult, Provenance, SlideRecord
-from engine.regions.slide_files import is_in_place
 from engine.slides.identity import content_id, file_stamp
 from engine.store.folder import Store
 from engine.store.slide_rows import claim_id

@@ -1,4 +1,4 @@
-"""An indexing run: plan, encode, commit slide by slide, and leave the set ready to search."""
+"""An indexing run: identify files, encode, commit slide by slide, and leave the sets searchable."""
 
 import errno
 import time
@@ -12,51 +12,54 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.tables import LabelTable
 from engine.folders import Paths
-from engine.ingest.encoding import EncodingTask
+from engine.ingest.encoding import task_for
 from engine.ingest.identity import Arrival, FileKind, identify
 from engine.ingest.outcomes import failed, record_outcomes
 from engine.ingest.reports import report_of, taking_in, unchanged_results
 from engine.ingest.runners import Runner, run_here
-from engine.ingest.staleness import is_stale
+from engine.limits import check_mpp
+from engine.notes import Note, Remedy
+from engine.pictures import require_in_place
 from engine.progress import OnProgress, Progress, ignore_progress, portion
-from engine.records.slides import EmbeddingSet, FileResult, IndexReport, SlideRecord
-from engine.sets.scales import ASSUMED_MPP
-from engine.regions.libraries import Libraries
-from engine.sets.refitting import load_projection, refit_if_due
-from engine.regions.slide_files import require_in_place
+from engine.records.sets import EmbeddingSet
+from engine.records.slides import FileResult, IndexReport, SlideRecord
+from engine.sets.kinds import kind_of
+from engine.sets.opened import OpenSets
+from engine.sets.scales import ASSUMED_MPP, is_stale
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import file_stamp
 from engine.slides.images import load_image
 from engine.slides.opening import open_slide
 from engine.slides.resaving import shows_the_same
 from engine.slides.tissue import detect_tissue
-from engine.store.catalog import DEFAULT_REGION_SET, Entry
+from engine.store.catalog import Entry
 from engine.store.folder import Store
 
 # Searches scan new slides exactly, so the index takes them in before they are many.
-_MOST_LOOSE_SLIDES, _MOST_LOOSE_KEYPOINTS = 32, 300_000
+_MOST_LOOSE_SLIDES, _MOST_LOOSE_VECTORS = 32, 300_000
 _FIRST_BATCH = 64
+_NO_SCALE = Note(
+    f"No scale is stated, so a 20x scan ({ASSUMED_MPP} µm/px) is assumed.", Remedy.GIVE_SCALE
+)
 
 
 def index_files(
     store: Store,
     paths: Paths,
-    embedding_set: EmbeddingSet,
+    sets: Sequence[EmbeddingSet],
     *,
     table: LabelTable | None = None,
     mpp: float | None = None,
     generated: bool = False,
-    asked_at: float | None = None,
     runner: Runner = run_here,
     on_progress: OnProgress = ignore_progress,
 ) -> IndexReport:
-    """Add slide files and folders to a region set. Work that is already done is not repeated.
+    """Add slide files and folders to some sets. The report counts vectors in the first.
 
-    A slide that was removed after the work was `asked_at` stays out.
+    Work that is already done is not repeated. `generated` slides show no real tissue.
     """
-    check_weights(embedding_set)
-    run = _Run(store, embedding_set, runner, asked_at or time.time())
-    files = find_slides(paths)
+    check_mpp(mpp)
+    run, files = _Run(store, sets, runner), find_slides(paths)
     run.results += [failed(Path(bad.path), SlideScoutError(bad.error)) for bad in files.refused]
     kind = FileKind(True, slide_stem, partial(_is_resaved, store), lambda s, _: not s.has_pixels)
     with taking_in(store):
@@ -74,18 +77,15 @@ def index_files(
 def index_slides(
     store: Store,
     slides: Sequence[SlideRecord],
-    embedding_set: EmbeddingSet,
-    runner: Runner = run_here,
+    sets: Sequence[EmbeddingSet],
     on_progress: OnProgress = ignore_progress,
 ) -> IndexReport:
-    """Bring archived slides into a region set, each from the very file that was indexed."""
-    check_weights(embedding_set)
-    run = _Run(store, embedding_set, runner, time.time())
-    arrivals = []
+    """Bring archived slides into some sets, each from the very file that was indexed."""
+    run, arrivals = _Run(store, sets, run_here), []
     for slide in slides:
         path = store.path_of(slide)
         try:
-            if run.needs(slide):
+            if run.lacking(slide):
                 require_in_place(store, slide)
                 slide = replace(slide, file_stamp=file_stamp(path))
             arrivals.append(Arrival(path, slide))
@@ -100,7 +100,7 @@ def _is_resaved(store: Store, slide: SlideRecord, path: Path) -> bool:
     try:
         with open_slide(path) as opened:
             return (opened.width, opened.height) == (slide.width, slide.height) and shows_the_same(
-                detect_tissue(opened).overview, load_image(store.thumbnail_path(slide.content_id))
+                detect_tissue(opened).overview, load_image(store.previews_of(slide)[0])
             )
     except SlideScoutError:
         return False
@@ -124,116 +124,97 @@ def _save_scales(store: Store, arrivals: Sequence[Arrival]) -> None:
 
 
 class _Run:
-    """Encodes and commits slides, and keeps their set searchable meanwhile."""
+    """Encodes and commits slides, and keeps their sets searchable meanwhile."""
 
-    def __init__(
-        self, store: Store, embedding_set: EmbeddingSet, runner: Runner, asked_at: float
-    ) -> None:
+    def __init__(self, store: Store, sets: Sequence[EmbeddingSet], runner: Runner) -> None:
+        for chosen in sets:
+            check_weights(chosen)
         self.results: list[FileResult] = []
-        self.asked_at = asked_at
-        self._arrivals: dict[str, Arrival] = {}
-        self._store, self._set, self._runner = store, embedding_set, runner
-        self._libraries = Libraries(store)
-        self._loose_slides = self._loose_keypoints = 0
+        self.asked_at = store.asked_at or time.time()
+        self._store, self._sets, self._runner = store, list(sets), runner
+        self._open_sets = OpenSets(store)
+        self._loose_slides = self._loose_vectors = 0
 
-    def needs(self, slide: SlideRecord) -> bool:
-        """Whether the set lacks this content at its present scale."""
+    def lacking(self, slide: SlideRecord) -> list[EmbeddingSet]:
+        """The sets that do not have this content at its present scale."""
         snapshot = self._store.catalog.snapshot()
-        member = snapshot.members.get(self._set.name, {}).get(slide.slide_id)
-        known = member and snapshot.slides[slide.slide_id].content_id == slide.content_id
-        return not (member and known) or is_stale(slide, member)
+        members = ((chosen, snapshot.member(chosen.name, slide)) for chosen in self._sets)
+        return [chosen for chosen, member in members if member is None or is_stale(slide, member)]
 
     def add(self, arrivals: Sequence[Arrival], on_progress: OnProgress) -> None:
-        """Encode what the set lacks, and give every file its result."""
-        record_outcomes(self._store, self.results)
-        for arrival in sorted(arrivals, key=lambda one: one.is_copy):
-            slide = arrival.slide
-            if self.needs(slide) and slide.content_id not in self._arrivals:
-                stamped = replace(slide, file_stamp="") if arrival.is_copy else slide
-                self._arrivals[slide.content_id] = replace(arrival, slide=stamped)
-        self._encode([one.slide for one in self._arrivals.values()], portion(on_progress, 0, 0.95))
-        on_progress(Progress(0.95, "Building the index"))
-        self.settle()
-        encoded = {one.path for one in self._arrivals.values()}
-        rest = [arrival for arrival in arrivals if arrival.path not in encoded]
-        self.results += unchanged_results(self._store, self._set.name, rest)
+        """Encode what the sets lack, and give every file its result.
 
-    def _encode(self, slides: Sequence[SlideRecord], on_progress: OnProgress) -> None:
-        """Encode in doubling batches, or all at once if there is no projection to fit.
-
-        The projection is fitted between batches, so the order in which workers end is immaterial.
+        Sets learn between batches that double, so the order in which workers end is immaterial.
         """
-        done = 0
-        while done < len(slides):
+        record_outcomes(self._store, self.results)
+        by_content: dict[str, Arrival] = {}
+        for one in sorted(arrivals, key=lambda one: one.is_copy):
+            if self.lacking(one.slide):
+                slide = replace(one.slide, file_stamp="") if one.is_copy else one.slide
+                by_content.setdefault(slide.content_id, replace(one, slide=slide))
+        due, done = list(by_content.values()), 0
+        learning = any(kind_of(chosen).learns for chosen in self._sets)
+        while done < len(due):
             if done:
-                self.settle()
-            learning = self._set.method == "dense" and not self._set.frozen
-            end = min(len(slides), max(_FIRST_BATCH, 2 * done)) if learning else len(slides)
-            report = portion(on_progress, done / len(slides), end / len(slides))
-            with closing(self._runner(self._tasks(slides[done:end]), report)) as outcomes:
-                for task, outcome in outcomes:
-                    self._commit(task.path, outcome)
+                self._settle()
+            end = min(len(due), max(_FIRST_BATCH, 2 * done)) if learning else len(due)
+            share = 0.95 / len(due)
+            self._encode(due[done:end], portion(on_progress, done * share, end * share))
             done = end
+        on_progress(Progress(0.95, "Building the index"))
+        self._settle()
+        encoded = {one.path for one in due}
+        rest = [one for one in arrivals if one.path not in encoded]
+        self.results += unchanged_results(self._store, self._sets[0].name, rest)
 
-    def settle(self) -> None:
-        """Fit the projection if that is due, and bring the indexes up to date."""
-        catalog, name = self._store.catalog, self._set.name
-        snapshot = catalog.snapshot()
-        if not snapshot.members.get(name):
-            return
-        if snapshot.sets[name].weights != self._set.weights:
-            catalog.save_set(replace(snapshot.sets[name], weights=self._set.weights))
-        if DEFAULT_REGION_SET not in snapshot.settings:
-            catalog.set_setting(DEFAULT_REGION_SET, name)
-        refit_if_due(self._store, name, self._set.fitted_on)
-        self._set = catalog.snapshot().sets[name]
-        self._update_indexes()
-
-    def _tasks(self, slides: Sequence[SlideRecord]) -> list[EncodingTask]:
-        store = self._store
-        final = load_projection(store, self._set) if self._set.frozen else None
-        return [
-            EncodingTask(
-                self._arrivals[slide.content_id].path,
-                slide,
-                self._set,
-                final,
-                store.vectors,
-                store.thumbnail_path(slide.content_id),
-                store.mask_path(slide.content_id),
-            )
-            for slide in slides
+    def _encode(self, arrivals: Sequence[Arrival], on_progress: OnProgress) -> None:
+        by_path = {one.path: one for one in arrivals}
+        tasks = [
+            # Another writer may have done a slide since, and it is then done again.
+            task_for(self._store, one.path, one.slide, self.lacking(one.slide) or self._sets)
+            for one in arrivals
         ]
+        with closing(self._runner(tasks, on_progress)) as outcomes:
+            for task, outcome in outcomes:
+                if isinstance(outcome, Entry):
+                    self._commit(task.path, replace(outcome, succeeds=by_path[task.path].succeeds))
+                elif isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise outcome
+                else:
+                    self.results.append(failed(task.path, outcome))
+                    record_outcomes(self._store, self.results[-1:])
 
-    def _commit(self, path: Path, outcome: Entry | Exception) -> None:
-        if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise outcome
-        if isinstance(outcome, Exception):
-            self.results.append(failed(path, outcome))
-            record_outcomes(self._store, self.results[-1:])
-            return
-        outcome = replace(outcome, succeeds=self._arrivals[outcome.slide.content_id].succeeds)
-        (slide_id,) = self._store.catalog.add(self._set, [outcome], self.asked_at)
+    def _commit(self, path: Path, entry: Entry) -> None:
+        catalog, slide, first = self._store.catalog, entry.slide, self._sets[0].name
+        (slide_id,) = catalog.add(self._sets, [entry], self.asked_at)
         if slide_id is None:
             return
-        count, warnings = outcome.member.count, _warnings(outcome.slide)
+        member = entry.members.get(first) or catalog.snapshot().member(first, slide)
+        warnings = slide.warnings if slide.mpp else (*slide.warnings, _NO_SCALE)
+        count = member.count if member else 0
         self.results.append(FileResult(str(path), slide_id, "indexed", count, warnings=warnings))
         self._loose_slides += 1
-        self._loose_keypoints += outcome.member.keypoints
-        if (
-            self._loose_slides >= _MOST_LOOSE_SLIDES
-            or self._loose_keypoints >= _MOST_LOOSE_KEYPOINTS
-        ):
+        self._loose_vectors += max(member.count for member in entry.members.values())
+        if self._loose_slides >= _MOST_LOOSE_SLIDES or self._loose_vectors >= _MOST_LOOSE_VECTORS:
             self._update_indexes()
 
+    def _settle(self) -> None:
+        """Let each set learn from its slides, and bring the indexes up to date."""
+        catalog = self._store.catalog
+        for at, chosen in enumerate(self._sets):
+            snapshot, kind = catalog.snapshot(), kind_of(chosen)
+            if not snapshot.members.get(chosen.name):
+                continue
+            if snapshot.sets[chosen.name].weights != chosen.weights:
+                catalog.save_set(replace(snapshot.sets[chosen.name], weights=chosen.weights))
+            if "similar" in kind.roles and snapshot.chosen("similar") is None:
+                catalog.choose({"similar": chosen.name})
+            kind.settle(self._store, chosen)
+            self._sets[at] = catalog.snapshot().sets[chosen.name]
+        self._update_indexes()
+
     def _update_indexes(self) -> None:
-        self._libraries.get(self._set.name).update_indexes()
-        self._loose_slides = self._loose_keypoints = 0
-
-
-def _warnings(slide: SlideRecord) -> tuple[str, ...]:
-    unknown = (
-        f"No scale is stated, so a 20x scan ({ASSUMED_MPP} µm/px) is assumed. "
-        "If that is wrong, correct it on the slide's page, in the label table, or with --mpp."
-    )
-    return slide.warnings if slide.mpp else (*slide.warnings, unknown)
+        for chosen in self._sets:
+            if kind_of(chosen).indexed and self._store.catalog.snapshot().members.get(chosen.name):
+                self._open_sets.open(chosen).update_index()
+        self._loose_slides = self._loose_vectors = 0

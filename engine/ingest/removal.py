@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from engine.errors import SlideScoutError
-from engine.records.slides import REGION_METHODS
-from engine.regions.libraries import Libraries
-from engine.sets.refitting import refit_if_due
+from engine.records.sets import EmbeddingSet
+from engine.sets.kinds import kind_of
+from engine.sets.opened import OpenSets
 from engine.store.catalog import outdated_setting
 from engine.store.folder import Store
 from engine.store.removals import ERASURE_DUE
@@ -22,8 +22,8 @@ def remove_slides(store: Store, slide_ids: Sequence[str]) -> tuple[str, ...]:
     for key in store.catalog.remove(slide_ids):
         delete_path(store.vectors.folder / key)
     for slide in slides:
-        delete_path(store.thumbnail_path(slide.content_id))
-        delete_path(store.mask_path(slide.content_id))
+        for preview in store.previews_of(slide):
+            delete_path(preview)
         for path in (slide.path, *slide.provenance.other_paths):
             _discard_upload(store, path)
     finish_erasure(store)
@@ -43,20 +43,37 @@ def finish_erasure(store: Store) -> None:
     sweep(store)
     if store.worker_log.exists():
         store.worker_log.write_bytes(b"")
-    snapshot = store.catalog.snapshot()
-    for name, members in snapshot.members.items():
-        try:
-            refit_if_due(store, name)
-            if not members:
-                delete_path(store.cache_folder(name))
-            elif snapshot.sets[name].method in REGION_METHODS:
-                for index, shards in Libraries(store).get(name).indexes().values():
-                    index.purge(shards)
-        except SlideScoutError:  # A damaged set, or a full disk: it can be built again later.
-            delete_path(store.cache_folder(name))
+    for chosen in store.catalog.snapshot().sets.values():
+        _hand_over_keypoints(store, chosen)
+    for chosen in store.catalog.snapshot().sets.values():
+        if not _purge(store, chosen):
+            delete_path(store.cache_folder(chosen.name))
     store.database.rewrite()
     store.catalog.end_erasure(due)
     store.database.keep_copy()
+
+
+def _hand_over_keypoints(store: Store, chosen: EmbeddingSet) -> None:
+    """Format 1 kept the keypoints' index with the anchors. Building it again could take hours."""
+    old, partner = store.cache_folder(chosen.name) / "keypoints", kind_of(chosen).partner(chosen)
+    if partner and old.exists() and not store.index_folder(partner).exists():
+        store.cache_folder(partner.name).mkdir(exist_ok=True)
+        old.rename(store.index_folder(partner))
+    delete_path(old)
+
+
+def _purge(store: Store, chosen: EmbeddingSet) -> bool:
+    """Whether the set has an index that is now clean. A damaged one can be built again later."""
+    kind = kind_of(chosen)
+    try:
+        kind.settle(store, chosen)
+        if not (kind.indexed and store.catalog.snapshot().members[chosen.name]):
+            return False
+        opened = OpenSets(store).open(chosen)
+        opened.files.index.purge(opened.shards)
+    except SlideScoutError:
+        return False
+    return True
 
 
 def _discard_upload(store: Store, stored: str) -> None:

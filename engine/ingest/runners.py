@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Generator, Sequence
 
-from engine.ingest.encoding import EncodingTask, load_encoder_of, run_task
+from engine.ingest.encoding import EncodingTask, load_networks, run_task
 from engine.progress import OnProgress, Progress, ignore_progress, portion
+from engine.records.sets import EmbeddingSet
 from engine.store.catalog import Entry
 
 Outcomes = Generator[tuple[EncodingTask, Entry | Exception], None, None]
@@ -14,13 +15,18 @@ Runner = Callable[[Sequence[EncodingTask], OnProgress], Outcomes]
 def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes:
     """Encode slides one after another in this process."""
     on_progress(Progress(0, "Loading the encoder, which takes longer the first time"))
-    load_encoder_of(tasks[0].embedding_set)
+    load_networks(sets_of(tasks))
     # File size stands in for work, so that the time left is right for mixed sizes.
     sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]
     total, done = sum(sizes), 0
     for task, size in zip(tasks, sizes, strict=True):
         yield task, attempt(task, portion(on_progress, done / total, (done + size) / total))
         done += size
+
+
+def sets_of(tasks: Sequence[EncodingTask]) -> list[EmbeddingSet]:
+    """Every set that any of the tasks encodes for."""
+    return list({chosen: None for task in tasks for chosen in task.encoders})
 
 
 class _Cancelled(BaseException):

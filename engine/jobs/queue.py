@@ -6,9 +6,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
 import psutil
@@ -16,8 +14,9 @@ import psutil
 from engine.errors import SlideScoutError, read_only
 from engine.processes import start_module
 from engine.progress import OnProgress
+from engine.records.jobs import Job, Outcome
 from engine.store.folder import Store
-from engine.store.jobs import Job, JobTable
+from engine.store.jobs import JobTable
 from engine.store.sweep import sweep_uploads
 
 Arguments = ParamSpec("Arguments")
@@ -30,14 +29,6 @@ _WORKER_DIED = (
 _CLOCK_SLACK_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a task returns: one sentence on what it did, and any details."""
-
-    summary: str
-    notes: tuple[str, ...] = ()
-
-
 class Jobs:
     """An archive's jobs run one at a time, in order, and outlive the process that started them."""
 
@@ -48,27 +39,27 @@ class Jobs:
     def start(
         self,
         title: str,
-        task: Callable[Concatenate[Path, OnProgress, Arguments], Outcome],
+        task: Callable[Concatenate[Any, OnProgress, Arguments], Outcome],
         /,
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Job:
-        """Queue `task(archive_folder, on_progress, *args, **kwargs)` in a process of its own.
+        """Queue `task(archive, on_progress, *args, **kwargs)` in a process of its own.
 
         The task is a module-level function, and its arguments must survive JSON.
         """
-        return self._queue(title, _name(task), json.dumps({"args": args, "kwargs": kwargs}))
+        return self._queue(title, _name(task), _arguments(args, kwargs))
 
     def start_at_once(
         self,
         title: str,
-        task: Callable[Concatenate[Path, OnProgress, Arguments], Outcome],
+        task: Callable[Concatenate[Any, OnProgress, Arguments], Outcome],
         /,
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Job:
         """As `start`, but beside the jobs under way: for a search, which someone is waiting for."""
-        arguments = json.dumps({"args": args, "kwargs": kwargs, "at_once": True})
+        arguments = _arguments(args, kwargs, at_once=True)
         return self._queue(title, _name(task), arguments)
 
     def repeat(self, job: Job) -> Job:
@@ -124,10 +115,8 @@ class Jobs:
             return start_module(*command, stdin=subprocess.PIPE, stdout=log, stderr=log, **detached)
 
 
-def has_turn(job: Job, active: Sequence[Job]) -> bool:
-    """Whether a job need not wait for any of the `active` ones."""
-    first = min(active, key=lambda other: (other.queued_at, other.job_id))
-    return first.job_id == job.job_id or "at_once" in json.loads(job.arguments or "{}")
+def _arguments(args: object, kwargs: object, **marks: bool) -> str:
+    return json.dumps({"args": args, "kwargs": kwargs, "asked_at": time.time(), **marks})
 
 
 def _name(task: Callable[..., Outcome]) -> str:

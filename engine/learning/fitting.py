@@ -14,8 +14,8 @@ from engine.learning.attention import AttentionNetwork
 from engine.learning.discriminant import class_means
 from engine.learning.examples import Examples
 from engine.learning.networks import AttentionMIL, bag_losses, within_site
-from engine.records.training import Epoch
 from engine.progress import OnProgress, Progress
+from engine.records.training import Epoch
 
 _MOST_EPOCHS, _PATIENCE = 40, 6
 _SMALLEST_GAIN = 1e-3

@@ -3,40 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
 
 import numpy as np
 from scipy.special import softmax
 
 from engine.arrays import Array
-from engine.cases.marks import marks_text
 from engine.naming import folded, is_missing
 from engine.records.slides import SlideRecord
 
 DEFAULT_TARGET = "label"
-UNSURE_BELOW = 0.7
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """A model's opinion of one slide, which is never stored among its confirmed labels.
-
-    `unusual` says that the slide is unlike the confirmed cases, so that `confidence` means little.
-    """
-
-    label: str
-    confidence: float
-    unusual: bool
-
-    @property
-    def unsure(self) -> bool:
-        """Whether the confidence is too low to go by."""
-        return self.confidence < UNSURE_BELOW
-
-    @property
-    def marks(self) -> str | None:
-        """The words to show beside the label, if it is doubtful."""
-        return marks_text(self.unusual, self.unsure)
 
 
 def stated(slide: SlideRecord, column: str) -> str | None:
@@ -96,21 +71,6 @@ class LabelSpace:
         ]
         table = np.array(possible, bool).reshape(len(sites), len(names))
         return LabelSpace(self.target, self.classes, tuple(sites), table)
-
-
-class MarkFields(TypedDict):
-    """A prediction's marks, as the fields of a record or the columns of a table."""
-
-    unusual: bool
-    unsure: bool
-
-
-def mark_fields(prediction: Prediction | None) -> MarkFields:
-    """Where nothing is predicted, nothing is marked."""
-    return {
-        "unusual": bool(prediction and prediction.unusual),
-        "unsure": bool(prediction and prediction.unsure),
-    }
 
 
 def label_space(slides: Sequence[SlideRecord], target: str) -> LabelSpace:

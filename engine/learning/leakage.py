@@ -4,7 +4,7 @@ import re
 import uuid
 from pathlib import Path
 
-from engine.records.slides import EmbeddingSet
+from engine.records.sets import EmbeddingSet
 
 _TUNED_WEIGHTS = re.compile(r"encoders[/\\][0-9a-f]{32}\.safetensors$")
 

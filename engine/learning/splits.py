@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.arrays import Array
-from engine.learning.labels import label_key, spellings, stated
 from engine.errors import SlideScoutError
+from engine.learning.labels import label_key, spellings, stated
 from engine.limits import check_seed
 from engine.naming import folded
 from engine.records.slides import SlideRecord

@@ -1,13 +1,97 @@
-"""What slide search hands to its callers."""
+"""What slide search is asked, and what it answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal, TypedDict, get_args
 
 from engine.arrays import Array
-from engine.records.training import HeldOut, TrainingReport
+from engine.errors import SlideScoutError
 from engine.geometry import Region
+from engine.limits import check_hit_count, check_mpp
 from engine.naming import folded
+from engine.records.slides import SlideLabels
+from engine.records.training import HeldOut, TrainingReport
+
+Filter = Literal["auto", "none", "sr", "ci"]
+
+Selection = Literal["auto", "on", "off", "retrain"]
+"""`auto` and `on` keep a CLAM that was trained before; `retrain` makes a new one, and a new set."""
+
+UNSURE_BELOW = 0.7
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model's opinion of one slide, which is never stored among its confirmed labels.
+
+    `unusual` says that the slide is unlike the confirmed cases, so that `confidence` means little.
+    """
+
+    label: str
+    confidence: float
+    unusual: bool
+
+    @property
+    def unsure(self) -> bool:
+        """Whether the confidence is too low to go by."""
+        return self.confidence < UNSURE_BELOW
+
+    @property
+    def marks(self) -> str | None:
+        """The words to show beside the label, if it is doubtful."""
+        return marks_text(self.unusual, self.unsure)
+
+
+class MarkFields(TypedDict):
+    """A prediction's marks, as the fields of a record or the columns of a table."""
+
+    unusual: bool
+    unsure: bool
+
+
+def mark_fields(prediction: Prediction | None) -> MarkFields:
+    """Where nothing is predicted, nothing is marked."""
+    return {
+        "unusual": bool(prediction and prediction.unusual),
+        "unsure": bool(prediction and prediction.unsure),
+    }
+
+
+def marks_text(unusual: bool, unsure: bool) -> str | None:
+    """The marks that apply, or None."""
+    return ", ".join(("unusual",) * unusual + ("unsure",) * unsure) or None
+
+
+@dataclass(frozen=True)
+class CaseOptions:
+    """See `Archive.similar`. `site` and `patient` override the query slide's own."""
+
+    k: int = 5
+    filter: Filter = "auto"
+    same_site: bool = False
+    site: str | None = None
+    patient: str | None = None
+    label: str | None = None
+    include_own_patient: bool = False
+    remember: bool = True
+    mpp: float | None = None
+    embedding_set: str | None = None
+
+    def __post_init__(self) -> None:
+        check_hit_count(self.k)
+        check_mpp(self.mpp)
+        if self.filter not in get_args(Filter):
+            raise SlideScoutError(
+                f"There is no filter {self.filter!r}. Choose auto, none, sr or ci."
+            )
+        if self.label and self.filter != "ci":
+            raise SlideScoutError("Only the ci filter takes a label. Add --filter ci.")
+
+    @property
+    def origin(self) -> SlideLabels:
+        """What is said of the query's patient and site."""
+        return SlideLabels(patient=self.patient or None, site=self.site or None)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,17 @@
 """What goes into a region search, and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.geometry import Region
-from engine.slides.query import Box, Query
+from engine.naming import folded
+from engine.records.slides import Labelled
+
+Box = tuple[int, int, int, int]
+"""Left, top, width and height, in an image's pixels."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Hit:
     `matches` pairs points of the query with points of the slide: (query x, y, slide x, y).
     `unchecked` means that keypoints place the query here, but the slide's file could not be read.
     `part` is the left, top, width and height of what `region` shows of the query; None for all.
+    `own_patient` marks the patient whom the query comes from, and `weak` a poor hit in another.
     """
 
     slide_id: str
@@ -34,11 +40,18 @@ class Hit:
     matches: tuple[tuple[float, float, float, float], ...] = field(default=(), repr=False)
     unchecked: bool = False
     part: Box | None = None
+    own_patient: bool = False
+    weak: bool = False
+
+    @property
+    def placed(self) -> bool:
+        """Whether this is where the query comes from, checked or not."""
+        return self.same_tissue or self.unchecked
 
 
 @dataclass(frozen=True)
-class MethodResult:
-    """What a method found. `query_mpp` refers to the prepared query's pixels."""
+class Found:
+    """What a search found, as yet unmarked. `query_mpp` refers to the prepared query's pixels."""
 
     hits: tuple[Hit, ...]
     notes: tuple[str, ...] = ()
@@ -47,27 +60,89 @@ class MethodResult:
 
 @dataclass(frozen=True)
 class SearchResult:
-    """Hits, best first, with advice in `notes`. `query_mpp` is the query's scale, if known."""
+    """Hits, best first, with advice in `notes`. `query_mpp` is the query's scale, if known.
+
+    `embedding_set` is the set in which similar tissue was sought.
+    """
 
     hits: tuple[Hit, ...]
     seconds: float
     notes: tuple[str, ...] = ()
     query_mpp: float | None = None
+    embedding_set: str | None = None
 
 
-def hit_of_part(hit: Hit, box: Box, query: Query) -> Hit:
-    """A hit for a `box` of the query's pixels, told in the pixels of the whole image as given."""
-    x, y, width, height = hit.part or (0, 0, *box[2:])
-    zoom = np.divide(query.given_size, query.size)
-    corners = (np.add(box[:2], [[x, y], [x + width, y + height]]) * zoom).round().astype(int)
-    (left, top), (right, bottom) = corners.tolist()
-    pairs = np.reshape(hit.matches, (-1, 4))
-    matches = point_pairs((pairs[:, :2] + box[:2]) * zoom, pairs[:, 2:])
-    return replace(hit, matches=matches, part=(left, top, right - left, bottom - top))
+@dataclass(frozen=True)
+class SlideFilter:
+    """Which slides may be hits.
+
+    `exclude_patient` names one patient or several. A slide with no patient is excluded by its id.
+    """
+
+    site: str | None = None
+    label: str | None = None
+    exclude_patient: str | tuple[str, ...] | None = None
+    in_slide: str | None = None
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The patients to leave out."""
+        named = self.exclude_patient
+        return (named,) if isinstance(named, str) else named or ()
+
+    def without(self, slide: Labelled) -> "SlideFilter":
+        """This filter, leaving out the slide's patient as well."""
+        if self.excludes(slide):
+            return self
+        return replace(self, exclude_patient=(*self.left_out, slide.patient_or_id))
+
+    def allowed(self, slides: Sequence[Labelled]) -> Array:
+        """For each slide, whether it passes."""
+        if self == EVERY_SLIDE:
+            return np.ones(len(slides), bool)
+        return np.array([self.admits(slide) for slide in slides], bool)
+
+    def excludes(self, slide: Labelled) -> bool:
+        """Whether the slide is of a patient to leave out."""
+        return any(_same_text(patient, slide.patient_or_id) for patient in self.left_out)
+
+    def admits(self, slide: Labelled) -> bool:
+        """Whether one slide passes."""
+        return (
+            _same_text(self.site, slide.value("site"))
+            and _same_text(self.label, slide.value("label"))
+            and not self.excludes(slide)
+            and self.in_slide in (None, slide.slide_id)
+        )
 
 
-def point_pairs(
-    query_points: Array, slide_points: Array
-) -> tuple[tuple[float, float, float, float], ...]:
-    """Two arrays of points as a hit's `matches`."""
-    return tuple(map(tuple, np.column_stack([query_points, slide_points]).round(1).tolist()))
+EVERY_SLIDE = SlideFilter()
+
+
+def _same_text(wanted: str | None, found: str | None) -> bool:
+    return wanted is None or folded(wanted) == folded(found)
+
+
+@dataclass(frozen=True)
+class RegionOptions:
+    """See `Archive.search`."""
+
+    k: int = 10
+    mpp: float | None = None
+    only: SlideFilter = EVERY_SLIDE
+    embedding_set: str | None = None
+
+
+@dataclass(frozen=True)
+class StainMatch:
+    """A spot on another section. `score` is how well the structure agrees, up to 1."""
+
+    slide_id: str
+    likeliest: Region | None
+    score: float
+    trusted: bool
+
+    @property
+    def region(self) -> Region | None:
+        """The spot, or None if no place is clearly better than the rest."""
+        return self.likeliest if self.trusted else None

@@ -1,20 +1,9 @@
 """A search with its result, in the form in which it is kept."""
 
-import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass
 
-from engine.learning.labels import stated
-from engine.cases.ranking import Filter
-from engine.records.cases import CaseHit, CaseResult
-from engine.geometry import Region
-from engine.records.slides import SlideRecord
-from engine.regions.filters import SlideFilter
-from engine.records.regions import Hit, SearchResult, SlideRegion
-from engine.services.regions import RegionOptions
-
-_Record = TypeVar("_Record")
+from engine.records.cases import CaseResult, Filter
+from engine.records.regions import Hit, RegionOptions, SearchResult, SlideRegion
 
 
 @dataclass(frozen=True)
@@ -54,60 +43,11 @@ class CaseSearch:
 Search = RegionSearch | CaseSearch
 
 
-def labelled_from(search: Search, slides: Mapping[str, SlideRecord]) -> Search:
-    """The search with the labels that its hits have in `slides`, and no others."""
-    if isinstance(search, RegionSearch):
-        return search
+@dataclass(frozen=True)
+class SearchSummary:
+    """Enough of a past search to list it."""
 
-    def relabelled(hit: CaseHit, target: str) -> CaseHit:
-        slide = slides.get(hit.slide_id)
-        label, patient, site, hospital = (
-            stated(slide, column) if slide else None
-            for column in (target, "patient", "site", "hospital")
-        )
-        return replace(hit, label=label, patient=patient, site=site, hospital=hospital)
-
-    filtered, plain = (
-        replace(result, hits=tuple(relabelled(hit, result.target) for hit in result.hits))
-        for result in (search.filtered, search.plain)
-    )
-    return replace(search, filtered=filtered, plain=plain)
-
-
-def to_json(search: Search) -> str:
-    """The search as it is stored: without its hits' labels, which may yet be corrected."""
-    search = labelled_from(search, {})
-    return json.dumps(asdict(search), default=lambda number: number.item())
-
-
-def from_json(text: str) -> Search:
-    """Read what `to_json` wrote."""
-    fields = json.loads(text)
-    if "filtered" in fields:
-        filtered, plain = _cases(fields["filtered"]), _cases(fields["plain"])
-        return _built(CaseSearch, fields, filtered=filtered, plain=plain)
-    options, result, source = fields["options"], fields["result"], fields["source"]
-    hits = tuple(map(_hit, result["hits"]))
-    return _built(
-        RegionSearch,
-        fields,
-        options=_built(RegionOptions, options, only=_built(SlideFilter, options["only"])),
-        result=_built(SearchResult, result, hits=hits),
-        source=source and SlideRegion(source["slide_id"], Region(**source["region"])),
-    )
-
-
-def _hit(fields: dict[str, Any]) -> Hit:
-    return _built(Hit, fields, region=Region(**fields["region"]))
-
-
-def _cases(fields: dict[str, Any]) -> CaseResult:
-    return _built(CaseResult, fields, hits=tuple(_built(CaseHit, hit) for hit in fields["hits"]))
-
-
-def _built(kind: Callable[..., _Record], fields: dict[str, Any], **nested: object) -> _Record:
-    return kind(**{name: _tupled(value) for name, value in fields.items()} | nested)
-
-
-def _tupled(value: Any) -> Any:
-    return tuple(map(_tupled, value)) if isinstance(value, list) else value
+    search_id: str
+    searched_at: float
+    title: str
+    preview: bytes | None

@@ -15,8 +15,6 @@ DATABASE_COPY = "archive-copy.duckdb"
 NAMED_COLUMNS = ("patient", "site", "hospital", "label")
 
 ScaleSource = Literal["file", "table", "option", "edited", "unknown"]
-Method = Literal["dense", "urica", "patches", "imported"]
-REGION_METHODS = ("dense", "urica")
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,33 @@ class Provenance:
         return (*self.former_paths, *self.copies)
 
 
+class Labelled:
+    """What a slide's record and its public form both know of its labels."""
+
+    slide_id: str
+    patient: str | None
+    columns: Mapping[str, str]
+
+    def value(self, column: str) -> str | None:
+        """The slide's text in any label column, or None."""
+        return getattr(self, column) if column in NAMED_COLUMNS else self.columns.get(column)
+
+    @property
+    def patient_or_id(self) -> str:
+        """The name by which a user leaves this slide's patient out."""
+        return self.patient or self.slide_id
+
+    @property
+    def patient_key(self) -> str:
+        """Equal for slides of one patient. A slide with no patient is a patient of its own."""
+        return f"patient:{folded(self.patient)}" if self.patient else f"slide:{self.slide_id}"
+
+
 @dataclass(frozen=True)
-class SlideRecord:
+class SlideRecord(Labelled):
     """A slide as the catalog holds it: see `SlideInfo`.
 
-    `path` is relative if the file is inside the archive. `origin` is the corner of the scanned
-    area in level-0 pixels, from which QuPath counts.
+    `path` is relative if the file is inside the archive.
     """
 
     slide_id: str
@@ -68,10 +87,6 @@ class SlideRecord:
     file_stamp: str = ""
     provenance: Provenance = Provenance()
 
-    def value(self, column: str) -> str | None:
-        """The slide's text in any label column, or None."""
-        return getattr(self, column) if column in NAMED_COLUMNS else self.columns.get(column)
-
     def once_had(self, column: str, value: str) -> bool:
         """Whether that value of a label column has been replaced."""
         return digest(value) in self.provenance.earlier.get(column, ())
@@ -85,16 +100,6 @@ class SlideRecord:
             for column, values in self.provenance.conflicts.items()
         )
         return (*self.warnings, *disputes)
-
-    @property
-    def patient_or_id(self) -> str:
-        """The name by which a user leaves this slide's patient out."""
-        return self.patient or self.slide_id
-
-    @property
-    def patient_key(self) -> str:
-        """Equal for slides of one patient. A slide with no patient is a patient of its own."""
-        return f"patient:{folded(self.patient)}" if self.patient else f"slide:{self.slide_id}"
 
 
 def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:
@@ -111,11 +116,12 @@ def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:
 
 
 @dataclass(frozen=True)
-class SlideInfo:
+class SlideInfo(Labelled):
     """A slide as scripts see it. `mpp` is µm per level-0 pixel, or None if unknown.
 
     A slide imported as features has no pixels, and `path` is then its feature file. `columns`
-    holds every label column beyond the named four.
+    holds every label column beyond the named four. `content_id` identifies the file's content, and
+    `origin` is the corner of the scanned area in level-0 pixels, from which QuPath counts.
     """
 
     slide_id: str
@@ -131,6 +137,8 @@ class SlideInfo:
     columns: Mapping[str, str]
     generated: bool
     warnings: tuple[str, ...]
+    content_id: str
+    origin: tuple[int, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,47 +164,6 @@ def labels_in(column: str, value: str) -> SlideLabels:
     if column in NAMED_COLUMNS:
         return SlideLabels(**{column: value})  # type: ignore[arg-type]
     return SlideLabels(columns={column: value})
-
-
-@dataclass(frozen=True)
-class EmbeddingSet:
-    """Vectors that may be compared with each other, and how they were made.
-
-    `mpp` is the finest scale encoded and `stride` the spacing of vectors in pixels at that scale.
-    `selector` names the patch selection of a `patches` set. `projection` names the set's current
-    projection file, fitted on `fitted_on` anchors. A `frozen` set, which only release 1 made,
-    kept nothing to fit it on again.
-    """
-
-    name: str
-    method: Method
-    encoder: str
-    weights: str | None = None
-    mpp: float = 2.0
-    stride: int = 60
-    selector: str | None = None
-    projection: str | None = None
-    fitted_on: int = 0
-    frozen: bool = False
-
-    @property
-    def weights_path(self) -> Path | None:
-        """The encoder's weights file, if they do not come from the model hub."""
-        return Path(self.weights) if self.weights else None
-
-
-@dataclass(frozen=True)
-class Member:
-    """A slide's place in an embedding set: `key` names its files.
-
-    `mpp` is the slide's scale when it was encoded, or None if that was unknown.
-    """
-
-    slide_id: str
-    key: str
-    count: int
-    keypoints: int = 0
-    mpp: float | None = None
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from engine.arrays import Array, Pixels
-from engine.slides.query import Box, Query, box_slices, resized
+from engine.records.regions import Box
 from engine.slides.masks import channel_range
+from engine.slides.query import Query, box_slices, resized
 
 AGREES, DIFFERS = 1, -1
 

@@ -10,7 +10,7 @@ from engine.records.regions import Hit
 _MOST_OVERLAP = 0.25
 
 
-class Shortlist:
+class DistinctHits:
     """Hits that repeat neither each other nor those `taken`. Offer the best first."""
 
     def __init__(self, taken: Sequence[Hit], a_slide: int) -> None:

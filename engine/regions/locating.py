@@ -1,20 +1,23 @@
 """Where is this? Keypoints propose places, and pixels confirm them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
+
+import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.geometry import Region, has_area, iou, nearest_region
-from engine.sets.keypoints import Keypoints
-from engine.sets.opened import RegionLibrary
-from engine.regions.pieces import Piece, agreeing_piece, pose_around
-from engine.slides.query import Query
-from engine.records.regions import Hit, hit_of_part, point_pairs
+from engine.pictures import open_indexed
+from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
 from engine.regions.distinct import repeats_any
-from engine.regions.slide_files import open_indexed
+from engine.regions.hits import hit_of_part, point_pairs
+from engine.regions.pieces import Piece, agreeing_piece, pose_around
 from engine.regions.verification import verify
 from engine.regions.voting import Proposal, propose, query_keypoints
+from engine.sets.keypoints import Detected
+from engine.sets.opened import OpenSet
+from engine.slides.query import Query
 from engine.slides.slide import Slide
 
 _LOOKS = ((288, 60, True), (640, 120, False))
@@ -32,16 +35,19 @@ class Locator:
     `unchecked` holds convincing places on slides that cannot be read, and `notes` says why.
     """
 
-    def __init__(self, library: RegionLibrary, query: Query, open_slides: ExitStack) -> None:
+    def __init__(
+        self, keypoints: OpenSet | None, query: Query, only: SlideFilter, open_slides: ExitStack
+    ) -> None:
         self.confirmed: list[Hit] = []
         self.pieces: list[tuple[Piece, Hit]] = []
         self.unchecked: list[Hit] = []
         self.notes: list[str] = []
-        self._library = library
+        self._set, self._only = keypoints, only
+        self._records = keypoints.slides if keypoints else ()
         self.query = query
         self._open_slides = open_slides
         self._slides: dict[int, Slide | None] = {}
-        self._keypoints: dict[float, Keypoints] = {}
+        self._keypoints: dict[float, Detected] = {}
         self._tried: list[tuple[int, Region]] = []
 
     @property
@@ -56,25 +62,34 @@ class Locator:
 
     def for_part(self, query: Query) -> "Locator":
         """A locator for a part of the query, which shares this one's open slides and notes."""
-        part = Locator(self._library, query, self._open_slides)
+        part = Locator(self._set, query, self._only, self._open_slides)
         part._slides, part.notes = self._slides, self.notes
         return part
 
-    def look_among(self, allowed: Array) -> None:
+    def look_among_allowed(self) -> None:
         """Search every slide first: even a hit that the filters leave out tells the zoom."""
         self.look()
-        admitted = any(allowed[self._library.positions[hit.slide_id]] for hit in self.confirmed)
-        if not admitted and allowed.mean() < 0.5:
+        if self._set is None or self._only == EVERY_SLIDE:
+            return
+        allowed = self._only.allowed(self._records)
+        admitted = any(allowed[self._set.positions[hit.slide_id]] for hit in self.confirmed)
+        if not admitted and 0 < allowed.mean() < 0.5:
             self.look(allowed)
+
+    def look_in(self, slide_ids: Collection[str]) -> None:
+        """Search just those slides."""
+        self.look(np.array([slide.slide_id in slide_ids for slide in self._records], bool))
 
     def look(self, allowed: Array | None = None) -> None:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
+        if self._set is None:
+            return
         before = len(self.confirmed)
         for largest, per_octave, quick in _LOOKS:
             side = min(largest, 2 * self.query.side)
             if side not in self._keypoints:
                 self._keypoints[side] = query_keypoints(self.query, side, per_octave)
-            self._check(propose(self._library, self.query, self._keypoints[side], allowed, quick))
+            self._check(propose(self._set, self.query, self._keypoints[side], allowed, quick))
             if len(self.confirmed) > before:
                 return
 
@@ -92,14 +107,14 @@ class Locator:
                 misses += not self._confirm(proposal, guess, convincing)
 
     def _is_new(self, position: int, guess: Region) -> bool:
-        slide_id = self._library.slides[position].slide_id
+        slide_id = self._records[position].slide_id
         return not _is_among(slide_id, guess, self.confirmed + self.unchecked) and not any(
             tried == position and region.mirrored == guess.mirrored and iou(region, guess) > 0.97
             for tried, region in self._tried
         )
 
     def _confirm(self, proposal: Proposal, guess: Region, convincing: bool) -> bool:
-        record = self._library.slides[proposal.position]
+        record = self._records[proposal.position]
         matches = point_pairs(proposal.query_points * self.query.shrink, proposal.slide_points)
         slide = self._open(proposal.position)
         if slide is None:
@@ -118,7 +133,7 @@ class Locator:
         return True
 
     def _confirm_piece(self, proposal: Proposal, slide: Slide, matrix: Array | None) -> bool:
-        record, points = self._library.slides[proposal.position], proposal.query_points
+        record, points = self._records[proposal.position], proposal.query_points
         if matrix is None and len(points) >= _MATCHES_OF_A_PIECE:
             matrix = pose_around(self.query, slide, record.mpp, proposal.matrix, points)
         piece = None if matrix is None else agreeing_piece(self.query, slide, record.mpp, matrix)
@@ -134,10 +149,10 @@ class Locator:
         return True
 
     def _open(self, position: int) -> Slide | None:
-        if position not in self._slides:
-            record = self._library.slides[position]
+        if self._set and position not in self._slides:
+            record = self._records[position]
             try:
-                slide = open_indexed(self._library.store, record)
+                slide = open_indexed(self._set.store, record)
                 self._slides[position] = self._open_slides.enter_context(slide)
             except SlideScoutError as error:
                 self._slides[position] = None

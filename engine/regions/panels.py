@@ -8,12 +8,12 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
+from engine.records.regions import Box, Hit
 from engine.regions.agreement import AGREES, DIFFERS, best_box
 from engine.regions.locating import Locator
 from engine.regions.pieces import Piece
-from engine.slides.query import Box, Query, box_slices, prepare_query, resized, shrunk_size
-from engine.records.regions import Hit
 from engine.regions.seams import SMALLEST_PANEL, cut_at_seams, snapped
+from engine.slides.query import Query, box_slices, prepare_query, resized, shrunk_size
 
 _MOST_LOOKS = 24
 _MOST_RESTS = 4
@@ -29,14 +29,14 @@ class Panel:
     hits: list[Hit] = field(default_factory=list)
 
 
-def find_panels(locator: Locator, allowed: Array) -> list[Panel]:
+def find_panels(locator: Locator) -> list[Panel]:
     """The panels of a query that `locator` has looked for, in reading order.
 
     There are none if the query was found whole, or if no part of it was found.
     """
     if locator.confirmed:
         return []
-    figure, whole = _Figure(locator, allowed), (0, 0, *locator.query.size)
+    figure, whole = _Figure(locator), (0, 0, *locator.query.size)
     boxes = cut_at_seams(locator.query.pixels, whole)
     if len(boxes) > 1:
         figure.look_in([box for box in boxes if not _cuts_a_piece(box, locator)])
@@ -51,11 +51,10 @@ def find_panels(locator: Locator, allowed: Array) -> list[Panel]:
 class _Figure:
     """Gathers panels that do not repeat each other."""
 
-    def __init__(self, locator: Locator, allowed: Array) -> None:
+    def __init__(self, locator: Locator) -> None:
         self.panels: list[Panel] = []
         self._locator = locator
         self._pixels = locator.query.pixels
-        self._allowed = allowed
         self._looks = 0
 
     def look_in(self, boxes: Sequence[Box]) -> None:
@@ -68,7 +67,7 @@ class _Figure:
                 continue
             self._looks += 1
             locator = self._locator.for_part(query)
-            locator.look_among(self._allowed)
+            locator.look_among_allowed()
             if locator.pieces and not locator.confirmed:
                 self.take_pieces(box, locator)
             elif locator.places or query.tissue.mean() >= _LEAST_TISSUE:

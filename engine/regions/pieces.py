@@ -6,10 +6,11 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.geometry import translation
+from engine.records.regions import Box
 from engine.regions.agreement import AGREES, DIFFERS, best_box
-from engine.slides.query import Box, Query
 from engine.regions.seams import SMALLEST_PANEL, snapped
 from engine.regions.verification import Alignment, compare, verify
+from engine.slides.query import Query
 from engine.slides.slide import Slide
 
 _AGREEING = 0.75

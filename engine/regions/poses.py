@@ -6,10 +6,11 @@ import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.geometry import Region
-from engine.sets.opened import RegionLibrary
+from engine.records.regions import Hit
+from engine.regions.hits import point_pairs
+from engine.sets.kind import EmbeddedQuery
+from engine.sets.opened import OpenSet
 from engine.slides.query import Query
-from engine.records.regions import Hit, point_pairs
-from engine.regions.views import QueryView
 
 _ANGLES = np.arange(-180, 180, 30)
 _STEPS = np.array([0, -1, 1, -2, 2])
@@ -18,7 +19,7 @@ _SHIFTS = (_STEPS[:, None] + 1j * _STEPS).ravel()
 
 @dataclass(frozen=True)
 class Spot:
-    """A spot that votes point to, on the rung of that `downsample`, and their square."""
+    """A spot that votes point to, on the level of that `downsample`, and their square."""
 
     position: int
     x: float
@@ -28,13 +29,13 @@ class Spot:
 
 
 def fit_pose(
-    library: RegionLibrary, query: Query, view: QueryView, place: Spot, *, settle: bool
+    searched: OpenSet, query: Query, embedded: EmbeddedQuery, place: Spot, *, settle: bool
 ) -> Hit:
     """The turn, mirror and, if it may `settle`, shift at which most of the anchors agree."""
-    anchors = library.anchors(place.position)
-    zoom = place.downsample / view.shrink
-    spacing = library.embedding_set.stride * place.downsample
-    upright = (view.points - np.divide(query.size, 2)) @ (1, 1j) * zoom
+    anchors = searched.vectors(place.position)
+    zoom = place.downsample / embedded.shrink
+    spacing = searched.embedding_set.stride * place.downsample
+    upright = (embedded.points - np.divide(query.size, 2)) @ (1, 1j) * zoom
     turns = np.exp(1j * np.radians(_ANGLES))[:, None]
     turned = np.concatenate([turns * upright, turns * -upright.conj()])
     step = max(spacing / 2, 0.12 * min(query.size) * zoom)
@@ -56,14 +57,16 @@ def fit_pose(
 
     table = np.full((2 * half + 1, 2 * half + 1), len(near))
     table[squares(spots[near])] = np.arange(len(near))
-    vectors = np.vstack([anchors.vectors_at(near), np.zeros_like(view.vectors[:1])])
+    vectors = np.vstack([anchors.at(near), np.zeros_like(embedded.vectors[:1])])
     under = table[squares(landed)]
-    similarity = (view.vectors @ vectors.T)[np.arange(len(upright)), under]
+    similarity = (embedded.vectors @ vectors.T)[np.arange(len(upright)), under]
     agreement = similarity.mean(axis=2)
     shift, pose = np.unravel_index(agreement.argmax(), agreement.shape)
 
     covered = under[shift, pose] < len(near)
-    whole = unit_rows(vectors[under[shift, pose]].sum(axis=0)) @ unit_rows(view.vectors.sum(axis=0))
+    whole = unit_rows(vectors[under[shift, pose]].sum(axis=0)) @ unit_rows(
+        embedded.vectors.sum(axis=0)
+    )
     score = (agreement[shift, pose] + whole * np.sqrt(covered.mean())) / 2
     region = Region(
         float(centres[shift].real),
@@ -75,6 +78,7 @@ def fit_pose(
     )
     agreeing = covered & (similarity[shift, pose] >= agreement[shift, pose])
     matches = point_pairs(
-        view.points[agreeing] * query.shrink, anchors.places[near[under[shift, pose, agreeing]], :2]
+        embedded.points[agreeing] * query.shrink,
+        anchors.places[near[under[shift, pose, agreeing]], :2],
     )
-    return Hit(library.slides[place.position].slide_id, region, float(score), False, matches)
+    return Hit(searched.slides[place.position].slide_id, region, float(score), False, matches)

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from engine.arrays import Array, Pixels
-from engine.slides.query import Box, box_slices
+from engine.records.regions import Box
+from engine.slides.query import box_slices
 
 SMALLEST_PANEL = 56
 

@@ -11,28 +11,21 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.index.shards import Neighbours
-from engine.sets.opened import RegionLibrary
-from engine.regions.poses import Spot, fit_pose
-from engine.slides.query import Query
 from engine.records.regions import Hit
-from engine.regions.distinct import Shortlist
-from engine.regions.views import QueryView
+from engine.regions.distinct import DistinctHits
+from engine.regions.poses import Spot, fit_pose
+from engine.sets.kind import EmbeddedQuery
+from engine.sets.opened import OpenSet
+from engine.slides.query import Query
 
 _NEIGHBOURS = 48
 _SPARE_PLACES = 20
 
 
-def best_view(library: RegionLibrary, views: Sequence[QueryView], allowed: Array) -> QueryView:
-    """Of a query's views at several scales, the one that the archive's tissue resembles most."""
-    if len(views) == 1:
-        return views[0]
-    return max(views, key=lambda view: _neighbours(library, view, allowed, 8).scores.clip(0).mean())
-
-
 def similar_regions(
-    library: RegionLibrary,
+    searched: OpenSet,
     query: Query,
-    view: QueryView,
+    embedded: EmbeddedQuery,
     query_mpp: float | None,
     allowed: Array,
     taken: Sequence[Hit],
@@ -43,10 +36,17 @@ def similar_regions(
     The search widens until it has `k` of them or has seen every allowed anchor.
     """
     a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, allowed.sum())))
-    own = allowed & _of_the_same_patients(library, taken)
+    own = allowed & _of_the_same_patients(searched, taken)
 
     def vote(voters: Array) -> list[Spot]:
-        votes = _vote(library, query, view, query_mpp, _neighbours(library, view, voters), 0.8)
+        votes = _vote(
+            searched,
+            query,
+            embedded,
+            query_mpp,
+            searched.nearest(embedded.vectors, _NEIGHBOURS, voters),
+            0.8,
+        )
         return _spread(votes, 2 * k + _SPARE_PLACES, 2 * a_slide + 1)
 
     # The query's own patient would draw nearly every vote, and leave the others a few strays.
@@ -60,44 +60,37 @@ def similar_regions(
     while unvoted.sum() > goal and (votes := vote(unvoted)):
         places += votes
         unvoted[[place.position for place in votes]] = False
-    shortlist = Shortlist(taken, a_slide)
-    fitted = [fit_pose(library, query, view, place, settle=True) for place in places]
+    kept = DistinctHits(taken, a_slide)
+    fitted = [fit_pose(searched, query, embedded, place, settle=True) for place in places]
     for hit in sorted(fitted, key=lambda hit: -hit.score):
-        shortlist.offer(hit)
+        kept.offer(hit)
 
-    neighbours, available = _NEIGHBOURS, int(library.anchor_counts[allowed].sum())
+    neighbours, available = _NEIGHBOURS, int(searched.counts[allowed].sum())
     tried, exhausted = set(), False
-    while len(shortlist) < k and not exhausted:
+    while len(kept) < k and not exhausted:
         neighbours *= 4
         exhausted = neighbours >= available
-        found = _neighbours(library, view, allowed, min(neighbours, available))
-        for place in _vote(library, query, view, query_mpp, found, 0.35):
-            slide_id = library.slides[place.position].slide_id
+        found = searched.nearest(embedded.vectors, min(neighbours, available), allowed)
+        for place in _vote(searched, query, embedded, query_mpp, found, 0.35):
+            slide_id = searched.slides[place.position].slide_id
             spot = (slide_id, place.downsample, place.square)
-            if spot not in tried and not shortlist.covers(slide_id, place.x, place.y):
+            if spot not in tried and not kept.covers(slide_id, place.x, place.y):
                 tried.add(spot)
-                shortlist.offer(fit_pose(library, query, view, place, settle=False))
-            if len(shortlist) == k:
+                kept.offer(fit_pose(searched, query, embedded, place, settle=False))
+            if len(kept) == k:
                 break
-    return shortlist.best(k)
+    return kept.best(k)
 
 
-def _of_the_same_patients(library: RegionLibrary, hits: Sequence[Hit]) -> Array:
-    patients = {library.snapshot.slides[hit.slide_id].patient_key for hit in hits}
-    return np.array([slide.patient_key in patients for slide in library.slides])
-
-
-def _neighbours(
-    library: RegionLibrary, view: QueryView, allowed: Array, k: int = _NEIGHBOURS
-) -> Neighbours:
-    chosen = None if allowed.all() else allowed
-    return library.vectors.anchor_index.search(library.anchor_shards, view.vectors, k, chosen)
+def _of_the_same_patients(searched: OpenSet, hits: Sequence[Hit]) -> Array:
+    patients = {searched.snapshot.slides[hit.slide_id].patient_key for hit in hits}
+    return np.array([bool(patients) and slide.patient_key in patients for slide in searched.slides])
 
 
 def _vote(
-    library: RegionLibrary,
+    searched: OpenSet,
     query: Query,
-    view: QueryView,
+    embedded: EmbeddedQuery,
     query_mpp: float | None,
     found: Neighbours,
     share: float,
@@ -108,14 +101,14 @@ def _vote(
     x, y, downsample = found.payload[voters, ranks].T
     weights = np.exp(4 * scores)
     if query_mpp is not None:
-        slide_mpp = np.array([library.slides[position].mpp or np.nan for position in positions])
-        other_scale = np.abs(np.log2(downsample * slide_mpp / (query_mpp * view.shrink))) > 0.55
+        slide_mpp = np.array([searched.slides[position].mpp or np.nan for position in positions])
+        other_scale = np.abs(np.log2(downsample * slide_mpp / (query_mpp * embedded.shrink))) > 0.55
         weights = np.where(other_scale, 0.01 * weights, weights)
-    side = min(query.size) / view.shrink * downsample * share
+    side = min(query.size) / embedded.shrink * downsample * share
     squares = np.column_stack([positions, downsample, x // side, y // side])
     _, first, square = np.unique(squares, axis=0, return_index=True, return_inverse=True)
     # Neighbours come best first, so the first of a voter's in a square is its best.
-    _, counted = np.unique(square * len(view.points) + voters, return_index=True)
+    _, counted = np.unique(square * len(embedded.points) + voters, return_index=True)
     support, x_sum, y_sum = (
         np.bincount(square[counted], (weights * values)[counted]) for values in (1, x, y)
     )

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from engine.geometry import Region, nearest_region, placement, transform_points
+from engine.pictures import open_indexed
+from engine.records.regions import StainMatch
 from engine.records.slides import SlideRecord
-from engine.slides.query import Query
-from engine.regions.slide_files import open_indexed
 from engine.regions.structure import FINE_SIDE, Density, Placing, density, refine, search_section
+from engine.slides.query import Query
 from engine.slides.slide import Slide
 from engine.store.folder import Store
 
@@ -25,21 +26,6 @@ _KNOWN_ZOOMS = (0.9, 1.0, 1.11)
 _UNKNOWN_ZOOMS = tuple(2 ** (np.arange(-4, 5) / 4))
 _LEAST_AGREEMENT = 0.15
 _LEAST_LEAD, _CLEAR_LEAD = 1.25, 1.5
-
-
-@dataclass(frozen=True)
-class StainMatch:
-    """A spot on another section. `score` is how well the structure agrees, up to 1."""
-
-    slide_id: str
-    likeliest: Region | None
-    score: float
-    trusted: bool
-
-    @property
-    def region(self) -> Region | None:
-        """The spot, or None if no place is clearly better than the rest."""
-        return self.likeliest if self.trusted else None
 
 
 def match_image(store: Store, query: Query, target: SlideRecord) -> StainMatch:

@@ -10,13 +10,13 @@ from engine.arrays import Array
 from engine.geometry import fit_similarity, transform_points
 from engine.sets.keypoints import (
     FINEST_SIZE,
-    Keypoints,
+    Detected,
     detect_keypoints,
     index_vectors,
     mirror_descriptors,
     strongest_in_groups,
 )
-from engine.sets.opened import RegionLibrary
+from engine.sets.opened import OpenSet
 from engine.slides.query import Query
 
 _NEIGHBOURS = 6
@@ -53,28 +53,28 @@ class _Matches:
         return _Matches(*(column[rows] for column in vars(self).values()))
 
 
-def query_keypoints(query: Query, side: float, per_octave: int) -> Keypoints:
+def query_keypoints(query: Query, side: float, per_octave: int) -> Detected:
     """The query's strongest keypoints in each octave, as seen at `side` pixels square."""
     shrink = query.side / side
     found = detect_keypoints(query.grey, shrink)
     # A keypoint that touches a frame or a drawing describes that, and not the tissue.
     clearance = cv2.distanceTransform(query.usable.astype(np.uint8), cv2.DIST_L1, 3)
-    x, y = np.minimum(found.frames[:, :2].astype(int), np.subtract(query.size, 1)).T
-    found = found[clearance[y, x] > found.frames[:, 2]]
-    octaves = np.floor(np.log2(found.frames[:, 2] / (FINEST_SIZE * shrink)).clip(0))
+    x, y = np.minimum(found.places[:, :2].astype(int), np.subtract(query.size, 1)).T
+    found = found[clearance[y, x] > found.places[:, 2]]
+    octaves = np.floor(np.log2(found.places[:, 2] / (FINEST_SIZE * shrink)).clip(0))
     return found[strongest_in_groups(found.strengths, octaves, per_octave)]
 
 
 def propose(
-    library: RegionLibrary, query: Query, keypoints: Keypoints, allowed: Array | None, quick: bool
+    searched: OpenSet, query: Query, keypoints: Detected, allowed: Array | None, quick: bool
 ) -> list[Proposal]:
     """Places that at least two keypoints agree on, best supported first."""
-    if len(keypoints.frames) < 2:
+    if len(keypoints.places) < 2:
         return []
-    matches = _match(library, keypoints, allowed, quick)
+    matches = _match(searched, keypoints, allowed, quick)
     # A stated scale narrows the quick look alone, since people mistake 20x for 20 µm/px.
     if quick and query.mpp is not None:
-        slide_mpp = np.array([library.slides[p].mpp or np.nan for p in matches.positions])
+        slide_mpp = np.array([searched.slides[p].mpp or np.nan for p in matches.positions])
         error = np.abs(np.log(np.abs(matches.gains) * slide_mpp / query.mpp))
         matches = matches[~(error > _STATED_ZOOM_TOLERANCE)]
     first, second = _agreeing_pairs(matches, max(query.size))
@@ -100,18 +100,14 @@ def propose(
     ]
 
 
-def _match(
-    library: RegionLibrary, keypoints: Keypoints, allowed: Array | None, quick: bool
-) -> _Matches:
+def _match(searched: OpenSet, keypoints: Detected, allowed: Array | None, quick: bool) -> _Matches:
     descriptors = np.concatenate([keypoints.descriptors, mirror_descriptors(keypoints.descriptors)])
-    found = library.vectors.keypoint_index.search(
-        library.keypoint_shards, index_vectors(descriptors), _NEIGHBOURS, allowed, quick=quick
-    )
+    found = searched.nearest(index_vectors(descriptors), _NEIGHBOURS, allowed, quick=quick)
     rows, ranks = np.nonzero(found.shards >= 0)
-    mirrored = rows >= len(keypoints.frames)
-    x, y, size, angle = keypoints.frames[rows % len(keypoints.frames)].T
-    frames = found.payload[rows, ranks].astype(np.float64)
-    turn = frames[:, 3] - np.where(mirrored, np.pi - angle, angle)
+    mirrored = rows >= len(keypoints.places)
+    x, y, size, angle = keypoints.places[rows % len(keypoints.places)].T
+    places = found.payload[rows, ranks].astype(np.float64)
+    turn = places[:, 3] - np.where(mirrored, np.pi - angle, angle)
     # A match that stands out from its runners-up counts for more: repetitive tissue has none.
     distances = np.sqrt(np.maximum(1 - found.scores.clip(-1), 1e-6))
     standing_out = 1 - distances[rows, ranks] / distances[rows, -1]
@@ -119,8 +115,8 @@ def _match(
         positions=found.shards[rows, ranks],
         mirrored=mirrored,
         query=np.where(mirrored, -x, x) + 1j * y,
-        slide=frames[:, 0] + 1j * frames[:, 1],
-        gains=frames[:, 2] / size * np.exp(1j * turn),
+        slide=places[:, 0] + 1j * places[:, 1],
+        gains=places[:, 2] / size * np.exp(1j * turn),
         weights=0.1 + standing_out,
     )
 

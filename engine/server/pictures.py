@@ -23,7 +23,7 @@ _CACHED = {"Cache-Control": "private, max-age=3600", "Vary": "Cookie"}
 
 
 def _tile(archive: Archive, query: QueryParams) -> Image.Image:
-    slide = archive.collection.slide(query["slide"])
+    slide = archive.slide(query["slide"])
     level, column, row = (int(query[name]) for name in ("level", "column", "row"))
     if not 0 <= level <= max(slide.width, slide.height).bit_length():
         raise ValueError("no such level")

@@ -1,176 +1,186 @@
-"""The `dense` method's encoding: each tissue pixel goes through the encoder once a scale."""
+"""Anchors, the method `dense`: the encoder's feature map, pooled on a grid at every level.
+
+Each tissue pixel is encoded once a level. Some anchors double as slide search's patches.
+"""
 
 import math
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from engine.arrays import Array
+from engine.arrays import Array, Pixels, unit_rows
 from engine.encoders.interfaces import DenseEncoder
-from engine.hardware import usable_cores
-from engine.sets.grid import plan_anchors, tissue_share
-from engine.sets.tiling import Tile, cover
-from engine.progress import OnProgress, Progress
-from engine.sets.keypoints import (
-    FINEST_SIZE,
-    detect_keypoints,
-    stored_vectors,
-    strongest_in_groups,
-)
-from engine.sets.pooling import REACH, pool_grid, window_weights
-from engine.slides.slide import Slide
-from engine.slides.tissue import Tissue
+from engine.encoders.loading import load_dense_encoder
+from engine.progress import OnProgress
+from engine.records.sets import EmbeddingSet
+from engine.records.slides import SlideRecord
+from engine.sets.compaction import CodeProjection, compact, saves_room
+from engine.sets.encoding import Encoded, Encoding, Section, TilePixels, TileShape
+from engine.sets.grid import plan_anchors
+from engine.sets.keypoints import keypoint_set
+from engine.sets.kind import EmbeddedQuery, Kind, SlideVectors
+from engine.sets.pairs import sample_differences
+from engine.sets.pooling import REACH, anchor_axis, pool_grid, pool_image, window_weights
+from engine.sets.projection import Projection
+from engine.sets.refitting import refit_if_due
+from engine.sets.scales import levels_of, working_mpp
+from engine.slides.query import Query, resized, shrunk_size
+from engine.store.folder import Store
+from engine.store.vectors import ArrayName, VectorFiles
 
-_KEYPOINT_MARGIN = 24
-_KEYPOINT_SQUARE = 32
-_KEYPOINTS_A_SQUARE = 4
+if TYPE_CHECKING:
+    from engine.sets.opened import OpenSet
 
-
-@dataclass(frozen=True)
-class DenseVectors:
-    """`places` holds each anchor's level-0 x, y and its rung's downsample, finest rung first.
-
-    `frames` holds each keypoint's level-0 x, y and diameter, and its angle.
-    """
-
-    pooled: Array
-    places: Array
-    keypoints: Array
-    frames: Array
+_PATCH_SIDE = 120
+_FEWEST_PATCHES, _MOST_PATCHES = 12, 4000
+_LARGE_SET_ANCHORS = 300_000
+_CLOSEST_POINTS, _MOST_POINTS = 40, 36
 
 
-@dataclass(frozen=True)
-class _Rung:
-    """One scale of a slide, in that scale's pixels."""
+class Anchors(Kind):
+    """Finds similar tissue and similar slides. Keypoints locate for it."""
 
-    downsample: float
-    coarsest: bool
-    tissue_cells: Array
-    xs: Array
-    ys: Array
-    anchor_rows: Array
-    """For each point of the anchor grid, its row among all of the slide's anchors, or -1."""
+    method = "dense"
+    roles = ("similar", "slide")
+    arrays = ("places", "bag", "bag_boxes")
+    learns = True
 
+    def partner(self, chosen: EmbeddingSet) -> EmbeddingSet:
+        return keypoint_set(chosen.mpp)
 
-@dataclass(frozen=True)
-class _TileVectors:
-    anchor_rows: Array
-    sums: Array
-    weights: Array
-    keypoints: Array
-    frames: Array
+    def load(self, chosen: EmbeddingSet) -> None:
+        _network(chosen)
 
+    def encoder(
+        self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
+    ) -> Callable[[Section], Encoding]:
+        return partial(_AnchorEncoding, chosen)
 
-def encode_dense(
-    slide: Slide,
-    tissue: Tissue,
-    encoder: DenseEncoder,
-    downsamples: Sequence[float],
-    stride: int,
-    on_progress: OnProgress,
-) -> DenseVectors:
-    """Anchors and keypoints of a slide's tissue at each of `downsamples`."""
-    rungs, places = _plan_rungs(slide, tissue, encoder.cell, downsamples, stride)
-    margin = math.ceil(encoder.margin / encoder.cell)
-    work = [
-        (rung, tile)
-        for rung in rungs
-        for tile in cover(rung.tissue_cells, encoder.tile // encoder.cell - 2 * margin, margin)
-    ]
-    done = np.cumsum([tile.rows * tile.columns for _, tile in work])
-    sums = np.zeros((len(places), encoder.width), np.float32)
-    weights = np.zeros(len(places), np.float32)
-    keypoints, frames = [], []
-    for number, encoded in enumerate(_encode_tiles(slide, encoder, work)):
-        sums[encoded.anchor_rows] += encoded.sums
-        weights[encoded.anchor_rows] += encoded.weights
-        keypoints.append(encoded.keypoints)
-        frames.append(encoded.frames)
-        on_progress(Progress(float(done[number] / done[-1]), f"Encoding {slide.path.name}"))
-    sums /= np.maximum(weights, 1e-6)[:, None]
-    return DenseVectors(
-        sums.astype(np.float16), places, np.concatenate(keypoints), np.concatenate(frames)
-    )
+    def settle(self, store: Store, chosen: EmbeddingSet) -> None:
+        refit_if_due(store, chosen.name, chosen.fitted_on)
 
+    def stored(self, files: VectorFiles, key: str) -> tuple[ArrayName, ...]:
+        if files.has(key, "anchors"):
+            return (*self.arrays, "anchors")
+        if files.has(key, "codes"):
+            return (*self.arrays, "pairs", "codes", "basis")
+        return (*self.arrays, "pairs", "pooled")
 
-def _plan_rungs(
-    slide: Slide, tissue: Tissue, cell: int, downsamples: Sequence[float], stride: int
-) -> tuple[list[_Rung], Array]:
-    rungs, places = [], np.empty((0, 3), np.float32)
-    for downsample in downsamples:
-        sides = slide.width / downsample, slide.height / downsample
-        xs, ys, kept = plan_anchors(slide, tissue, downsample, stride)
-        anchor_rows = np.where(kept, len(places) + np.cumsum(kept).reshape(kept.shape) - 1, -1)
-        rows, columns = np.nonzero(kept)
-        found = np.column_stack([xs[columns], ys[rows], np.ones(len(rows))]) * downsample
-        places = np.concatenate([places, found.astype(np.float32)])
-        step = cell * downsample
-        centres = [(np.arange(max(1, round(side / cell))) + 0.5) * step for side in sides]
-        cells = tissue_share(tissue, centres[0], centres[1], step) > 0
-        rungs.append(_Rung(downsample, downsample == downsamples[-1], cells, xs, ys, anchor_rows))
-    return rungs, places
+    def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
+        assert projection is not None
+        name: ArrayName = "pooled"
+        project: Callable[[Array], Array] = projection.apply
+        if files.has(key, "anchors"):  # Of a set that format 1 made final.
+            name, project = "anchors", unit_rows
+        elif files.has(key, "codes"):
+            name, project = "codes", CodeProjection(projection, files.read(key, "basis")).apply
+        places = files.read(key, "places")
+        return SlideVectors(places, lambda rows: project(files.read(key, name, rows)))
+
+    def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
+        assert opened.projection is not None
+        size = shrunk_size(query.size, shrink)
+        pixels, usable = resized(query.pixels, size), resized(query.usable, size)
+        tissue = resized(query.tissue.astype(np.uint8) * 255, size).astype(np.float32) / 255
+        # What is not tissue or glass would bleed into the features beside it.
+        pixels = np.where(usable[..., None], pixels, np.uint8(240))
+
+        spacing = max(_CLOSEST_POINTS, math.sqrt(tissue.sum() / _MOST_POINTS))
+        xs, ys = np.meshgrid(anchor_axis(size[0], spacing), anchor_axis(size[1], spacing))
+        share = cv2.blur(tissue, (round(spacing),) * 2)[ys.astype(int), xs.astype(int)]
+        kept = share >= min(0.4, share.max())
+        points = np.column_stack([xs[kept], ys[kept]])
+        pooled = pool_image(_network(opened.embedding_set), pixels, tissue, points, alone=True)
+        return EmbeddedQuery(shrink, points * shrink, opened.projection.apply(pooled))
+
+    def embed_patch(self, chosen: EmbeddingSet, image: Pixels) -> Array:
+        zoom = min(1.0, 2 * REACH / min(image.shape[:2]))
+        image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        centre, everywhere = np.array([image.shape[1::-1]]) / 2, np.ones(image.shape[:2], bool)
+        return pool_image(_network(chosen), image, everywhere, centre, alone=True)[0]
 
 
-def _encode_tiles(
-    slide: Slide, encoder: DenseEncoder, work: Sequence[tuple[_Rung, Tile]]
-) -> Iterator[_TileVectors]:
-    """Encode on every core, in order, with few tiles in flight."""
-    threads = min(usable_cores(), 12)
-    pending: deque[Future[_TileVectors]] = deque()
-    # Idle BLAS threads spin, and would take the cores from the tiles.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-        for rung, tile in work:
-            pending.append(pool.submit(_encode_tile, slide, encoder, rung, tile))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+class _AnchorEncoding(Encoding):
+    """Sums from neighbouring tiles add up, so no pixel is encoded twice for an anchor's sake."""
+
+    def __init__(self, chosen: EmbeddingSet, section: Section) -> None:
+        self._set, self._section, self._network = chosen, section, _network(chosen)
+        self.levels = levels_of(section.record, chosen.mpp)
+        self.shape = TileShape(self._network.cell, self._network.tile, self._network.margin)
+        self._grids: dict[float, tuple[Array, Array, Array]] = {}
+        """For each level, its grid's x and y, and each point's row among the anchors or -1."""
+        places = np.empty((0, 3), np.float32)
+        for level in self.levels:
+            xs, ys, kept = plan_anchors(section.slide, section.tissue, level, chosen.stride)
+            numbers = len(places) + np.cumsum(kept).reshape(kept.shape) - 1
+            self._grids[level] = xs, ys, np.where(kept, numbers, -1)
+            rows, columns = np.nonzero(kept)
+            found = np.column_stack([xs[columns], ys[rows], np.ones(len(rows))]) * level
+            places = np.concatenate([places, found.astype(np.float32)])
+        self._places = places
+        self._sums = np.zeros((len(places), self._network.width), np.float32)
+        self._weights = np.zeros(len(places), np.float32)
+
+    def read(self, tile: TilePixels) -> Callable[[], None]:
+        cell, (rows, columns), (left, top) = tile.cell, tile.on_tissue.shape, tile.corner
+        spare = math.ceil(self._network.margin / cell)
+        trim, (height, width) = tile.margin - spare * cell, tile.pixels.shape[:2]
+        features = self._network.feature_map(tile.pixels[trim : height - trim, trim : width - trim])
+        xs, ys, numbers = self._grids[tile.downsample]
+        near_x = slice(*np.searchsorted(xs, [left - REACH, left + columns * cell + REACH]))
+        near_y = slice(*np.searchsorted(ys, [top - REACH, top + rows * cell + REACH]))
+        sums, weights = pool_grid(
+            features[spare:, spare:][:rows, :columns],
+            tile.on_tissue.astype(np.float32),
+            window_weights(ys[near_y], top, rows, cell),
+            window_weights(xs[near_x], left, columns, cell),
+        )
+        numbers = numbers[near_y, near_x]
+        kept = numbers >= 0
+
+        def add() -> None:
+            self._sums[numbers[kept]] += sums[kept]
+            self._weights[numbers[kept]] += weights[kept]
+
+        return add
+
+    def finish(self, on_progress: OnProgress) -> Encoded:
+        self._sums /= np.maximum(self._weights, 1e-6)[:, None]
+        places, pooled, patches = self._places, self._sums.astype(np.float16), self._patch_rows()
+        # Among very many small images, more pairs would cost more than the images and add nothing.
+        few = self._set.fitted_on >= _LARGE_SET_ANCHORS and not saves_room(pooled)
+        pairs = sample_differences(self._section, self._network, places, pooled, few=few)
+        arrays: dict[ArrayName, Array] = {
+            "places": places,
+            "pairs": pairs,
+            "bag": pooled[patches],
+            "bag_boxes": places[patches] * np.array([1, 1, _PATCH_SIDE], np.float32),
+        }
+        if saves_room(pooled):
+            compacted = compact(pooled, pairs)
+            arrays |= {"codes": compacted.codes, "basis": compacted.basis}
+        else:
+            arrays["pooled"] = pooled
+        return Encoded(arrays, len(places))
+
+    def _patch_rows(self) -> Array:
+        """Anchors far enough apart to serve as patches, at the set's scale if it has enough."""
+        places, stride = self._places, self._set.stride
+        levels, wanted = np.unique(places[:, 2]), self._set.mpp / working_mpp(self._section.record)
+        for level in levels[: np.argmin(np.abs(np.log(levels / wanted))) + 1][::-1]:
+            rows = np.flatnonzero(places[:, 2] == level)
+            if len(rows) >= _FEWEST_PATCHES:
+                break
+        if len(rows) < 16 * _FEWEST_PATCHES:
+            return rows
+        step = max(round(_PATCH_SIDE / stride), int(np.ceil(np.sqrt(len(rows) / _MOST_PATCHES))))
+        points = places[rows, :2]
+        on_grid = np.rint((points - points[0]) / (stride * level)).astype(int) % step == 0
+        return rows[on_grid.all(axis=1)]
 
 
-def _encode_tile(slide: Slide, encoder: DenseEncoder, rung: _Rung, tile: Tile) -> _TileVectors:
-    cell = encoder.cell
-    spare_cells = math.ceil(encoder.margin / cell)
-    margin = max(spare_cells * cell, _KEYPOINT_MARGIN)
-    corner = np.array([tile.left, tile.top]) * cell
-    x, y = (corner - margin) * rung.downsample
-    size = (tile.columns * cell + 2 * margin, tile.rows * cell + 2 * margin)
-    pixels = slide.read(x, y, size, rung.downsample)
-    counted = rung.tissue_cells[tile.cells]
-
-    trim = margin - spare_cells * cell
-    features = encoder.feature_map(pixels[trim : size[1] - trim, trim : size[0] - trim])
-    features = features[spare_cells:, spare_cells:][: tile.rows, : tile.columns]
-    near_x = slice(*np.searchsorted(rung.xs, corner[0] + [-REACH, tile.columns * cell + REACH]))
-    near_y = slice(*np.searchsorted(rung.ys, corner[1] + [-REACH, tile.rows * cell + REACH]))
-    anchor_rows = rung.anchor_rows[near_y, near_x]
-    kept = anchor_rows >= 0
-    sums, weights = pool_grid(
-        features,
-        counted.astype(np.float32),
-        window_weights(rung.ys[near_y], corner[1], tile.rows, cell),
-        window_weights(rung.xs[near_x], corner[0], tile.columns, cell),
-    )
-
-    found = detect_keypoints(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 1)
-    cells = np.floor((found.frames[:, :2] - margin) / cell).astype(int)
-    wanted = np.all((cells >= 0) & (cells < (tile.columns, tile.rows)), axis=1)
-    wanted[wanted] = counted[cells[wanted, 1], cells[wanted, 0]]
-    if not rung.coarsest:
-        # Larger keypoints belong to the next rung, which sees all that surrounds them.
-        wanted &= found.frames[:, 2] < 2 * FINEST_SIZE
-    found = found[wanted]
-    squares = (found.frames[:, :2] - margin + corner) // _KEYPOINT_SQUARE @ (1, 1 << 24)
-    found = found[strongest_in_groups(found.strengths, squares, _KEYPOINTS_A_SQUARE)]
-    frames = found.frames * (*[rung.downsample] * 3, 1) + (x, y, 0, 0)
-    return _TileVectors(
-        anchor_rows[kept],
-        sums[kept],
-        weights[kept],
-        stored_vectors(found.descriptors),
-        frames.astype(np.float32),
-    )
+def _network(chosen: EmbeddingSet) -> DenseEncoder:
+    return load_dense_encoder(chosen.encoder, chosen.weights_path)

@@ -1,32 +1,93 @@
-"""SIFT keypoints, which propose where the very same tissue lies."""
+"""Keypoints: SIFT at every level, to propose where the very same tissue lies. No encoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
 from engine.arrays import Array, unit_rows
+from engine.progress import OnProgress
+from engine.records.sets import EmbeddingSet
+from engine.records.slides import SlideRecord
+from engine.sets.encoding import Encoded, Encoding, Section, TilePixels
+from engine.sets.kind import Kind, SlideVectors
+from engine.sets.projection import Projection
+from engine.sets.scales import levels_of
+from engine.sets.settings import scale_suffix
+from engine.store.folder import Store
+from engine.store.vectors import VectorFiles
 
 FINEST_SIZE = 3.6
 """The diameter, in pixels, at which the first octave of keypoints begins."""
 
 _DIMENSIONS = 64
 _INT8_SCALE = 200
+_SQUARE, _KEYPOINTS_A_SQUARE = 32, 4
+
+
+class Keypoints(Kind):
+    """Locates for any number of other sets. A keypoint's place is its x, y, diameter and angle."""
+
+    method = "keypoints"
+    roles = ("locate",)
+    arrays = ("keypoints", "frames")
+
+    def encoder(
+        self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
+    ) -> Callable[[Section], Encoding]:
+        return partial(_KeypointEncoding, chosen)
+
+    def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
+        places = files.read(key, "frames")
+        return SlideVectors(places, lambda rows: unit_rows(files.read(key, "keypoints", rows)))
+
+
+def keypoint_set(finest_mpp: float) -> EmbeddingSet:
+    """The set of keypoints from that scale down."""
+    name = Keypoints.method + scale_suffix(finest_mpp)
+    return EmbeddingSet(name, Keypoints.method, "sift", mpp=finest_mpp)
+
+
+class _KeypointEncoding(Encoding):
+    def __init__(self, chosen: EmbeddingSet, section: Section) -> None:
+        self.levels = levels_of(section.record, chosen.mpp)
+        self._found: list[tuple[Array, Array]] = []
+
+    def read(self, tile: TilePixels) -> Callable[[], None]:
+        found = detect_keypoints(cv2.cvtColor(tile.pixels, cv2.COLOR_RGB2GRAY), 1)
+        cells = np.floor((found.places[:, :2] - tile.margin) / tile.cell).astype(int)
+        wanted = np.all((cells >= 0) & (cells < tile.on_tissue.shape[::-1]), axis=1)
+        wanted[wanted] = tile.on_tissue[cells[wanted, 1], cells[wanted, 0]]
+        if tile.downsample != self.levels[-1]:
+            # Larger keypoints belong to the next level, which sees all that surrounds them.
+            wanted &= found.places[:, 2] < 2 * FINEST_SIZE
+        found = found[wanted]
+        places = found.places + np.append(tile.corner - tile.margin, (0, 0))
+        squares = places[:, :2] // _SQUARE @ (1, 1 << 24)
+        kept = strongest_in_groups(found.strengths, squares, _KEYPOINTS_A_SQUARE)
+        places = (places[kept] * (*[tile.downsample] * 3, 1)).astype(np.float32)
+        return partial(self._found.append, (stored_vectors(found.descriptors[kept]), places))
+
+    def finish(self, on_progress: OnProgress) -> Encoded:
+        vectors, places = map(np.concatenate, zip(*self._found, strict=True))
+        return Encoded({"keypoints": vectors, "frames": places}, len(places))
 
 
 @dataclass(frozen=True)
-class Keypoints:
-    """`frames` holds x, y, diameter and angle in radians; `descriptors` are SIFT's 128 values."""
+class Detected:
+    """`places` holds x, y, diameter and angle in radians; `descriptors` are SIFT's 128 values."""
 
-    frames: Array
+    places: Array
     strengths: Array
     descriptors: Array
 
-    def __getitem__(self, rows: Array) -> "Keypoints":
-        return Keypoints(self.frames[rows], self.strengths[rows], self.descriptors[rows])
+    def __getitem__(self, rows: Array) -> "Detected":
+        return Detected(self.places[rows], self.strengths[rows], self.descriptors[rows])
 
 
-def detect_keypoints(grey: Array, shrink: float) -> Keypoints:
+def detect_keypoints(grey: Array, shrink: float) -> Detected:
     """Keypoints of a grey image that are at least `shrink` times `FINEST_SIZE` across."""
     # OpenCV doubles its input first, so it is given half of the resolution wanted.
     height, width = grey.shape
@@ -35,13 +96,13 @@ def detect_keypoints(grey: Array, shrink: float) -> Keypoints:
     sift = cv2.SIFT.create(contrastThreshold=0.015, enable_precise_upscale=True)
     found, descriptors = sift.detectAndCompute(small, None)
     if not found:
-        return Keypoints(np.empty((0, 4)), np.empty(0), np.empty((0, 128), np.float32))
+        return Detected(np.empty((0, 4)), np.empty(0), np.empty((0, 128), np.float32))
     values = np.array([(*point.pt, point.size, point.angle, point.response) for point in found])
     zoom = np.divide((width, height), size)
-    frames = np.column_stack(
+    places = np.column_stack(
         [(values[:, :2] + 0.5) * zoom, values[:, 2] * zoom.mean(), np.radians(values[:, 3])]
     )
-    return Keypoints(frames, values[:, 4], np.asarray(descriptors))
+    return Detected(places, values[:, 4], np.asarray(descriptors))
 
 
 def strongest_in_groups(strengths: Array, groups: Array, most: int) -> Array:

@@ -1,60 +1,155 @@
-"""One region set as a search sees it: its slides, vectors and indexes."""
+"""A set as a search sees it: its slides, their vectors and its index, level with the catalog."""
 
-from functools import cached_property
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from engine.index.shards import Shard
+from engine.arrays import Array
+from engine.index.shards import Neighbours, Shard
 from engine.index.vector_index import VectorIndex
-from engine.sets.scales import ladder, working_mpp
-from engine.regions.set_vectors import Anchors, SetVectors
+from engine.records.sets import EmbeddingSet, Member
+from engine.records.slides import SlideRecord
+from engine.sets.kind import EmbeddedQuery, SlideVectors
+from engine.sets.kinds import kind_of
+from engine.sets.refitting import load_projection
+from engine.sets.roles import region_sets, set_for
+from engine.sets.scales import levels_of, working_mpp
+from engine.slides.query import Query
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
 
-class RegionLibrary:
-    """A region set at one moment. A slide is known by its position in `slides`."""
+class SetFiles:
+    """A set's vector files and index under one projection. It outlasts added slides."""
 
-    def __init__(self, store: Store, snapshot: Snapshot, name: str, vectors: SetVectors) -> None:
-        self.store = store
-        self.snapshot = snapshot
+    def __init__(self, store: Store, chosen: EmbeddingSet) -> None:
+        self._files, self._kind = store.vectors, kind_of(chosen)
+        self.projection = load_projection(store, chosen) if chosen.projection else None
+        self.index = VectorIndex(
+            store.index_folder(chosen), self.read_whole, paper_graph=self._kind.paper_graph
+        )
+        self.cached = lru_cache(256)(self.read)
+
+    def read(self, key: str) -> SlideVectors:
+        """One slide's vectors."""
+        return self._kind.read(self._files, key, self.projection)
+
+    def read_whole(self, key: str) -> tuple[Array, Array]:
+        """The same with their places, as the index takes them."""
+        vectors = self.read(key)
+        return vectors.at(None), vectors.places
+
+
+class Members:
+    """A set's slides in order. It outlasts edits, so that the index sees no change in them."""
+
+    def __init__(self, members: Mapping[str, Member]) -> None:
+        self.source = members
+        self.positions = {slide_id: position for position, slide_id in enumerate(members)}
+        self.shards = tuple(Shard(member.key, member.count) for member in members.values())
+        self.counts = np.array([shard.count for shard in self.shards])
+
+
+class OpenSet:
+    """A set at one moment. A slide is known by its position in `slides`."""
+
+    def __init__(
+        self, store: Store, snapshot: Snapshot, name: str, files: SetFiles, members: Members
+    ) -> None:
+        self.store, self.snapshot, self.files, self.members = store, snapshot, files, members
         self.embedding_set = snapshot.sets[name]
-        self.vectors = vectors
-        members = snapshot.members[name].values()
-        self.slides = tuple(snapshot.slides[member.slide_id] for member in members)
-        self.positions = {slide.slide_id: position for position, slide in enumerate(self.slides)}
-        self.anchor_shards = tuple(Shard(member.key, member.count) for member in members)
-        self.keypoint_shards = tuple(Shard(member.key, member.keypoints) for member in members)
-        self.anchor_counts = np.array([member.count for member in members])
+        self.kind, self.projection = kind_of(self.embedding_set), files.projection
+        self.positions, self.shards, self.counts = members.positions, members.shards, members.counts
+
+    @cached_property
+    def slides(self) -> tuple[SlideRecord, ...]:
+        """The records of the set's slides."""
+        return tuple(map(self.snapshot.slides.__getitem__, self.positions))
 
     @cached_property
     def finest_common_mpp(self) -> float:
         """The finest scale that most slides have. Small images have finer ones than the set's."""
-        sample = self.slides[:: len(self.slides) // 200 + 1]
-        finest = sorted(
-            ladder(slide.width, slide.height, slide.mpp, self.embedding_set.mpp)[0]
-            * working_mpp(slide)
-            for slide in sample
-        )
+        mpp, sample = self.embedding_set.mpp, self._sample
+        finest = sorted(levels_of(slide, mpp)[0] * working_mpp(slide) for slide in sample)
         return finest[min(len(finest) * 3 // 4, len(finest) - 1)]
 
     @cached_property
     def mostly_unscaled(self) -> bool:
         """Whether most slides state no scale, so that `finest_common_mpp` is only a guess."""
-        return 2 * sum(slide.mpp is None for slide in self.slides) > len(self.slides)
+        return 2 * sum(slide.mpp is None for slide in self._sample) > len(self._sample)
 
-    def anchors(self, position: int) -> Anchors:
-        """One slide's anchors."""
-        return self.vectors.anchors(self.anchor_shards[position].key)
+    def vectors(self, position: int) -> SlideVectors:
+        """One slide's vectors."""
+        return self.files.cached(self.shards[position].key)
 
-    def indexes(self) -> dict[str, tuple[VectorIndex, tuple[Shard, ...]]]:
-        """Each of the set's indexes, by what it holds, with its shards."""
-        indexes = {"anchors": (self.vectors.anchor_index, self.anchor_shards)}
-        if self.embedding_set.method == "dense":
-            indexes["keypoints"] = (self.vectors.keypoint_index, self.keypoint_shards)
-        return indexes
+    def embed(self, query: Query, shrink: float) -> EmbeddedQuery:
+        """The query's vectors, at `shrink` of its pixels to one."""
+        return self.kind.embed(self, query, shrink)
 
-    def update_indexes(self) -> None:
+    def nearest(
+        self, vectors: Array, k: int, allowed: Array | None = None, *, quick: bool = False
+    ) -> Neighbours:
+        """Each vector's `k` nearest in the `allowed` slides, with their places as payload."""
+        return self.files.index.search(self.shards, vectors, k, allowed, quick=quick)
+
+    def update_index(self) -> None:
         """Take new slides into the FAISS files. Search is right without this, only slower."""
-        for index, shards in self.indexes().values():
-            index.update(shards)
+        self.files.index.update(self.shards)
+
+    @property
+    def _sample(self) -> tuple[SlideRecord, ...]:
+        return self.slides[:: len(self.slides) // 200 + 1]
+
+
+@dataclass(frozen=True)
+class RegionSets:
+    """The two sets of a region search. They are one for a kind that does both."""
+
+    locate: OpenSet | None
+    similar: OpenSet
+
+
+class OpenSets:
+    """Keeps each set open between searches. Only what has changed in the archive is read again."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._open: dict[str, OpenSet] = {}
+        self._opening = threading.Lock()
+
+    def similar(self, name: str | None = None) -> OpenSet:
+        """The set of that name or method, or the one that finds similar tissue."""
+        return self.open(set_for(self._store.catalog.snapshot(), "similar", name))
+
+    def for_search(self, name: str | None = None) -> RegionSets:
+        """The sets that a search uses, as of one moment."""
+        while True:
+            locate, similar = region_sets(self._store.catalog.snapshot(), name)
+            second = self.open(similar)
+            first = None if locate is None else self.open(locate)
+            if first is None or first.snapshot is second.snapshot:
+                return RegionSets(first, second)
+
+    def open(self, chosen: EmbeddingSet) -> OpenSet:
+        """A set as it stands now.
+
+        While its first indexing run is under way, or after that was stopped, a set may have no
+        projection. One is then fitted and stored here, so that its slides can be searched.
+        """
+        store, name, kind = self._store, chosen.name, kind_of(chosen)
+        with self._opening:
+            if kind.learns and store.catalog.snapshot().embedding_set(name).projection is None:
+                kind.settle(store, chosen)
+            snapshot, before = store.catalog.snapshot(), self._open.get(name)
+            if before and before.snapshot is snapshot:
+                return before
+            chosen, held = snapshot.embedding_set(name), snapshot.members[name]
+            files = before.files if before and before.embedding_set == chosen else None
+            members = before.members if before and before.members.source is held else None
+            self._open[name] = OpenSet(
+                store, snapshot, name, files or SetFiles(store, chosen), members or Members(held)
+            )
+            return self._open[name]

@@ -10,7 +10,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.files import replacing
-from engine.records.slides import EmbeddingSet, Member
+from engine.records.sets import EmbeddingSet, Member
 from engine.sets.compaction import read_pooled
 from engine.sets.projection import Projection, disagreement, fit_projection
 from engine.store.folder import Store
@@ -23,8 +23,8 @@ _MOST_DISAGREEMENT = 0.03
 """A new organ moves similarities this far once it is about a twentieth of the archive."""
 
 
-def refit_if_due(store: Store, set_name: str, fitted_before: int | None = None) -> None:
-    """Bring a `dense` set's projection level with its slides, after any were added or removed.
+def refit_if_due(store: Store, set_name: str, fitted_before: int) -> None:
+    """Bring an anchor set's projection level with its slides, after any were added or removed.
 
     It is fitted again if a slide that it was fitted on has gone, if the set has doubled, or if new
     tissue would change it. A run counts from the fit before its batch began: a first fit made in
@@ -33,7 +33,7 @@ def refit_if_due(store: Store, set_name: str, fitted_before: int | None = None) 
     with store.lock("projection"):
         snapshot = store.catalog.snapshot()
         embedding_set = snapshot.embedding_set(set_name)
-        if embedding_set.method != "dense" or embedding_set.frozen:
+        if embedding_set.frozen:
             return
         members = sorted(
             snapshot.members[set_name].values(),
@@ -56,14 +56,14 @@ def load_projection(store: Store, embedding_set: EmbeddingSet) -> Projection:
 
 
 def _refit(
-    store: Store, embedding_set: EmbeddingSet, members: Sequence[Member], fitted_before: int | None
+    store: Store, embedding_set: EmbeddingSet, members: Sequence[Member], fitted_before: int
 ) -> EmbeddingSet:
     """The set with a new projection, or as it is if the one that it has still serves."""
     # Sorted by content, the first slides are a fair sample whatever order they came in.
     sample = members[:_SAMPLED_SLIDES]
     keys = [member.key for member in sample]
     anchors, last = sum(member.count for member in members), embedding_set.fitted_on
-    doubled = anchors != last and anchors >= 2 * (last if fitted_before is None else fitted_before)
+    doubled = anchors != last and anchors >= 2 * fitted_before
     fitted_keys = _fitted_keys(store, embedding_set)
     if fitted_keys == set(keys):
         return embedding_set

@@ -1,35 +1,84 @@
-"""Which of an archive's embedding sets region search uses."""
+"""The one chooser: which set locates, and which find similar tissue and similar slides."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 from engine.errors import SlideScoutError
-from engine.records.slides import REGION_METHODS, EmbeddingSet
-from engine.store.catalog import DEFAULT_REGION_SET
+from engine.notes import Remedy
+from engine.records.sets import ROLES, EmbeddingSet, Role
+from engine.sets.kinds import KINDS, kind_of
+from engine.store.bank import model_version
 from engine.store.snapshot import Snapshot
 
 
-def region_sets(snapshot: Snapshot) -> list[EmbeddingSet]:
-    """The sets that region search can use, the default first."""
-    default = snapshot.settings.get(DEFAULT_REGION_SET)
-    filled = [
-        known
-        for known in snapshot.sets.values()
-        if known.method in REGION_METHODS and snapshot.members[known.name]
+def sets_for(
+    snapshot: Snapshot, role: Role, named: EmbeddingSet | None = None
+) -> list[EmbeddingSet]:
+    """The sets that can serve a role: the user's choice, and then the best that the archive has.
+
+    What locates follows the set for similar tissue, which is the one `named` for a search, if any.
+    """
+    able = [
+        s for s in snapshot.sets.values() if role in kind_of(s).roles and snapshot.members[s.name]
     ]
-    return sorted(filled, key=lambda known: known.name != default)
-
-
-def choose_region_set(snapshot: Snapshot, name: str | None, folder: Path) -> EmbeddingSet:
-    """The set that `name` stands for: a set's name, a method, or None for the default."""
-    filled = region_sets(snapshot)
-    if not filled:
-        raise SlideScoutError(
-            f"{folder} has no slides with pixels to search. Add some with `slidescout index`."
-        )
-    for known in filled:
-        if name in (None, known.name, known.method):
-            return known
-    raise SlideScoutError(
-        f"{folder} has no region set {name!r}. Choose one of "
-        f"{', '.join(known.name for known in filled)}, or add it with `slidescout index`."
+    wanted = [snapshot.chosen(role)]
+    if role == "locate" and (similar := named or next(iter(sets_for(snapshot, "similar")), None)):
+        wanted = [
+            None if named else wanted[0],
+            kind_of(similar).partner(similar) or similar,
+            *wanted,
+        ]
+        # A kind that does both locates for no other set.
+        able = [s for s in able if s.name == similar.name or "similar" not in kind_of(s).roles]
+    names = [one.name for one in wanted if one]
+    return sorted(
+        able,
+        key=lambda s: (
+            names.index(s.name) if s.name in names else len(names),
+            not (role == "slide" and model_version(snapshot, s.name)),
+            -len(snapshot.members[s.name]),
+            list(KINDS).index(s.method),
+        ),
     )
+
+
+def set_for(
+    snapshot: Snapshot,
+    role: Role,
+    name: str | None = None,
+    suits: Callable[[EmbeddingSet], bool] = lambda _: True,
+) -> EmbeddingSet:
+    """The set of that name or method. With none, the first that `suits`, or else the first."""
+    able = sets_for(snapshot, role)
+    if not able:
+        features = " or feature files" if role == "slide" else ""
+        cause = f"The archive has no slides{features} with which to {ROLES[role]}."
+        raise SlideScoutError(cause, Remedy.ADD_SLIDES)
+    if name is None:
+        return next(filter(suits, able), able[0])
+    if named := next((one for one in able if name in (one.name, one.method)), None):
+        return named
+    raise SlideScoutError(
+        f"The archive has no set {name!r} that can {ROLES[role]}. "
+        f"Choose one of {', '.join(one.name for one in able)}."
+    )
+
+
+def region_sets(snapshot: Snapshot, name: str | None) -> tuple[EmbeddingSet | None, EmbeddingSet]:
+    """The sets with which a search locates and finds similar tissue. `name` may be of either."""
+    locating = [one for one in sets_for(snapshot, "locate") if name in (one.name, one.method)]
+    if locating and "similar" not in kind_of(locating[0]).roles:
+        return locating[0], set_for(snapshot, "similar")
+    similar = set_for(snapshot, "similar", name)
+    return next(iter(sets_for(snapshot, "locate", similar if name else None)), None), similar
+
+
+def filled_with(snapshot: Snapshot, chosen: EmbeddingSet) -> list[EmbeddingSet]:
+    """The sets that new slides join with `chosen`: its partner, and those that serve beside it."""
+    sets = [chosen]
+    if (snapshot.chosen("similar") or chosen).name == chosen.name:
+        sets += [
+            s for role in ROLES if (s := snapshot.chosen(role)) and kind_of(s).follows_indexing
+        ]
+    if partner := kind_of(chosen).partner(chosen):
+        sets.append(partner)
+    return [one for at, one in enumerate(sets) if one.name not in (s.name for s in sets[:at])]

@@ -1,15 +1,16 @@
-"""The scales, an octave apart, at which a slide is indexed."""
+"""The levels, an octave apart, at which a slide is indexed, and the scale that they rest on."""
 
 import math
 from collections.abc import Iterable
 
+from engine.records.sets import Member
 from engine.records.slides import SlideRecord
 from engine.wording import some_of
 
 ASSUMED_MPP = 0.5
 """A slide that states no scale is taken for a 20x scan."""
 
-# Rungs finer than the set's own are added while they stay this small. A guessed scale may be far
+# Levels finer than the set's own are added while they stay this small. A guessed scale may be far
 # too coarse, so it gets more room.
 _FINER_PIXELS = 2_000**2
 _FINER_PIXELS_UNKNOWN_SCALE = 5_000**2
@@ -33,15 +34,26 @@ def guessed_scale_notes(slides: Iterable[SlideRecord]) -> tuple[str, ...]:
     )
 
 
-def ladder(width: int, height: int, mpp: float | None, finest_mpp: float) -> list[float]:
-    """The downsample of each rung, finest first."""
-    downsample = finest_mpp / (mpp or ASSUMED_MPP)
+def levels_of(slide: SlideRecord, finest_mpp: float) -> tuple[float, ...]:
+    """The downsample of each level, finest first."""
+    width, height, downsample = slide.width, slide.height, finest_mpp / working_mpp(slide)
     while downsample < _LEAST_DOWNSAMPLE:
         downsample *= 2
-    room = _FINER_PIXELS if mpp else _FINER_PIXELS_UNKNOWN_SCALE
+    room = _FINER_PIXELS if slide.mpp else _FINER_PIXELS_UNKNOWN_SCALE
     while downsample / 2 >= _LEAST_DOWNSAMPLE and width * height / (downsample / 2) ** 2 <= room:
         downsample /= 2
-    rungs = [downsample]
-    while max(width, height) / (rungs[-1] * 2) >= _COARSEST_SIDE:
-        rungs.append(rungs[-1] * 2)
-    return rungs
+    levels = [downsample]
+    while max(width, height) / (levels[-1] * 2) >= _COARSEST_SIDE:
+        levels.append(levels[-1] * 2)
+    return tuple(levels)
+
+
+_RESCALE_OCTAVES = 0.2
+"""A corrected scale that differs by more than this makes a slide's vectors stale."""
+
+
+def is_stale(slide: SlideRecord, member: Member) -> bool:
+    """Whether the slide's scale has been corrected since it was encoded."""
+    if slide.mpp is None or member.mpp is None:
+        return slide.mpp != member.mpp
+    return abs(math.log2(slide.mpp / member.mpp)) > _RESCALE_OCTAVES

@@ -1,9 +1,10 @@
-"""URICA's search as published (Algorithm 1 of its appendix): the reference for `dense`."""
+"""Windows, the method `urica` as published: one 224 px window an anchor, and Algorithm 1."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
@@ -13,17 +14,28 @@ from engine.arrays import Array, Pixels, unit_rows
 from engine.encoders.interfaces import WindowEncoder
 from engine.encoders.loading import load_window_encoder
 from engine.geometry import Region, placement, transform_points
+from engine.pictures import open_indexed
+from engine.progress import OnProgress, Progress
+from engine.records.regions import Found, Hit
+from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.affine_identifiers import consistent_gain, pair_gains
-from engine.sets.opened import RegionLibrary
+from engine.sets.encoding import Encoded, Encoding, Section
+from engine.sets.grid import plan_anchors
+from engine.sets.kind import EmbeddedQuery, Kind, SlideVectors
+from engine.sets.projection import Projection
+from engine.sets.scales import guessed_scale_notes, working_mpp
 from engine.slides.query import Query, resized, shrunk_size
-from engine.records.regions import Hit, MethodResult
-from engine.regions.slide_files import open_indexed
+from engine.store.folder import Store
+from engine.store.vectors import VectorFiles
+
+if TYPE_CHECKING:
+    from engine.sets.opened import OpenSet
 
 WINDOW = 224
 _LEAST_VALID_AREA = 0.7
 _LONGEST_SIDE = 1200
-_VOTING_ANCHORS = 128
+_BLOCK = 8
 
 
 @dataclass(frozen=True)
@@ -45,20 +57,76 @@ class Tessellation:
     vectors: Array
 
 
-def search_urica(
-    library: RegionLibrary, query: Query, allowed: Array, k: int, settings: UricaSettings
-) -> MethodResult:
-    """The `k` best rectangles at the one place that most anchors vote for. They may overlap."""
-    embedding_set = library.embedding_set
-    encoder = load_window_encoder(embedding_set.encoder, embedding_set.weights_path)
-    shrink = embedding_set.mpp / query.mpp if query.mpp else 1.0
-    shrink = max(shrink, max(query.size) / _LONGEST_SIDE)
-    image = resized(query.pixels, shrunk_size(query.size, shrink))
-    windows = thinned(tessellate(encoder, image, embedding_set.stride), settings.kept_anchors)
-    position, regions = reconstruct(library, windows, allowed, settings)
-    hits = rerank(library, encoder, image, position, regions[: max(k, settings.reranked)])
-    note = "The urica method keeps one place and checks no pixels, so no hit is marked as the same."
-    return MethodResult(tuple(hits[:k]), (note,), query.mpp)
+class Windows(Kind):
+    """Locates and finds similar tissue in one step. It is the reference for anchors."""
+
+    method = "urica"
+    roles = ("locate", "similar")
+    arrays = ("places", "anchors")
+    encodes_each_vector = paper_graph = True
+
+    def load(self, chosen: EmbeddingSet) -> None:
+        _network(chosen)
+
+    def encoder(
+        self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
+    ) -> Callable[[Section], Encoding]:
+        return partial(_WindowEncoding, chosen)
+
+    def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
+        places = files.read(key, "places")
+        return SlideVectors(places, lambda rows: unit_rows(files.read(key, "anchors", rows)))
+
+    def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
+        image = resized(query.pixels, shrunk_size(query.size, shrink))
+        tiles = tessellate(_network(opened.embedding_set), image, WINDOW)
+        return EmbeddedQuery(shrink, tiles.points * shrink, tiles.vectors)
+
+    def search(self, opened: "OpenSet", query: Query, allowed: Array, k: int) -> Found:
+        """The `k` best rectangles at the one place that most anchors vote for. They may overlap."""
+        chosen, settings = opened.embedding_set, UricaSettings()
+        shrink = max(chosen.mpp / query.mpp if query.mpp else 1.0, max(query.size) / _LONGEST_SIDE)
+        image, encoder = resized(query.pixels, shrunk_size(query.size, shrink)), _network(chosen)
+        windows = thinned(tessellate(encoder, image, chosen.stride), settings.kept_anchors)
+        position, regions = reconstruct(opened, windows, allowed, settings)
+        hits = rerank(opened, encoder, image, position, regions[: max(k, settings.reranked)])
+        note = (
+            "The urica method keeps one place and checks no pixels, so no hit is marked the same."
+        )
+        notes = (*guessed_scale_notes([opened.slides[position]]), note)
+        return Found(tuple(hits[:k]), notes, query.mpp)
+
+
+class _WindowEncoding(Encoding):
+    def __init__(self, chosen: EmbeddingSet, section: Section) -> None:
+        self._set, self._section = chosen, section
+
+    def finish(self, on_progress: OnProgress) -> Encoded:
+        slide, stride, encoder = self._section.slide, self._set.stride, _network(self._set)
+        downsample = self._set.mpp / working_mpp(self._section.record)
+        xs, ys, kept = plan_anchors(slide, self._section.tissue, downsample, stride)
+        rows, columns = np.nonzero(kept)
+        vectors = np.empty((len(rows), encoder.width), np.float16)
+        # Neighbouring windows share most of their pixels, so those are decoded once.
+        blocks = rows // _BLOCK * len(xs) + columns // _BLOCK
+        order = np.argsort(blocks, kind="stable")
+        done = 0
+        for block in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1):
+            top, left = rows[block].min(), columns[block].min()
+            offsets = np.column_stack([columns[block] - left, rows[block] - top]) * stride
+            width, height = offsets.max(axis=0) + WINDOW
+            x, y = (np.array([xs[left], ys[top]]) - WINDOW / 2) * downsample
+            pixels = slide.read(x, y, (int(width), int(height)), downsample)
+            windows = np.stack([pixels[dy : dy + WINDOW, dx : dx + WINDOW] for dx, dy in offsets])
+            vectors[block] = unit_rows(encoder.embed(windows))
+            done += len(block)
+            on_progress(Progress(done / len(rows), f"Encoding {slide.path.name}"))
+        places = np.column_stack([xs[columns], ys[rows], np.ones(len(rows))]) * downsample
+        return Encoded({"anchors": vectors, "places": places.astype(np.float32)}, len(rows))
+
+
+def _network(chosen: EmbeddingSet) -> WindowEncoder:
+    return load_window_encoder(chosen.encoder, chosen.weights_path)
 
 
 def tessellate(encoder: WindowEncoder, image: Pixels, stride: int) -> Tessellation:
@@ -88,15 +156,15 @@ def thinned(tessellation: Tessellation, kept: float) -> Tessellation:
 
 
 def rerank(
-    library: RegionLibrary,
+    searched: "OpenSet",
     encoder: WindowEncoder,
     image: Pixels,
     position: int,
     regions: Sequence[Region],
 ) -> list[Hit]:
     """Regions of one slide, by the cosine of their embedding with the query's."""
-    record = library.slides[position]
-    with open_indexed(library.store, record) as slide:
+    record = searched.slides[position]
+    with open_indexed(searched.store, record) as slide:
         crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in regions]
     vectors = unit_rows(encoder.embed(np.stack([resized(image, (WINDOW, WINDOW)), *crops])))
     scores = vectors[1:] @ vectors[0]
@@ -104,12 +172,10 @@ def rerank(
 
 
 def reconstruct(
-    library: RegionLibrary, tessellation: Tessellation, allowed: Array, settings: UricaSettings
+    searched: "OpenSet", tessellation: Tessellation, allowed: Array, settings: UricaSettings
 ) -> tuple[int, list[Region]]:
     """The slide that wins the vote, and a rectangle from each of its matches, likeliest first."""
-    found = library.vectors.anchor_index.search(
-        library.anchor_shards, tessellation.vectors, settings.neighbours, allowed
-    )
+    found = searched.nearest(tessellation.vectors, settings.neighbours, allowed)
     voters, ranks = np.nonzero(found.shards >= 0)
     positions, places = found.shards[voters, ranks], found.payload[voters, ranks]
     spots = (places[:, 0] + 1j * places[:, 1]) / places[:, 2]
@@ -129,8 +195,8 @@ def reconstruct(
         for centre in ((spots - gain * offsets) * downsample).tolist()
     ]
 
-    anchors = library.anchors(position)
-    tree, vectors = KDTree(anchors.places[:, :2]), anchors.vectors
+    anchors = searched.vectors(position)
+    tree, vectors = KDTree(anchors.places[:, :2]), anchors.at(None)
 
     def similarity(region: Region) -> float:
         landed = transform_points(placement(region, tessellation.size), tessellation.points)
@@ -138,7 +204,7 @@ def reconstruct(
         shapes = tessellation.size, (region.width, region.height)
         return tessellation_similarity(tessellation.vectors, stored, *shapes)
 
-    valid = [part for whole in wholes if (part := clipped(whole, library.slides[position]))]
+    valid = [part for whole in wholes if (part := clipped(whole, searched.slides[position]))]
     # A query larger than its slide has no valid rectangle, and still deserves an answer.
     return position, sorted(valid or wholes, key=similarity, reverse=True)
 
@@ -160,23 +226,6 @@ def clipped(region: Region, slide: SlideRecord) -> Region | None:
     if share**2 < _LEAST_VALID_AREA:
         return None
     return replace(region, width=region.width * share, height=region.height * share)
-
-
-def vote_slides(
-    library: RegionLibrary, slide_id: str, allowed: Array, k: int
-) -> list[tuple[str, float]]:
-    """URICA's slide retrieval: the slides that hold most neighbours of this slide's anchors."""
-    vectors = library.anchors(library.positions[slide_id]).vectors
-    sample = vectors[:: math.ceil(len(vectors) / _VOTING_ANCHORS)]
-    votes: Counter[int] = Counter()
-    for neighbours in (5, 50, 500):
-        found = library.vectors.anchor_index.search(
-            library.anchor_shards, sample, neighbours, allowed
-        )
-        votes = Counter(found.shards[found.shards >= 0].tolist())
-        if len(votes) >= min(k, allowed.sum()):
-            break
-    return [(library.slides[p].slide_id, float(count)) for p, count in votes.most_common(k)]
 
 
 def _most_voted(positions: Array, spots: Array, weights: Array, reach: float) -> Array:

@@ -9,11 +9,9 @@ import numpy as np
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.geometry import Region, has_area
+from engine.records.regions import Box
 from engine.slides.screenshots import tissue_pixels, usable_pixels
 from engine.slides.slide import Slide
-
-Box = tuple[int, int, int, int]
-"""Left, top, width and height, in an image's pixels."""
 
 _SMALLEST_SIDE = 32
 _LONGEST_SIDE = 2048

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from engine.arrays import Array
-from engine.records.slides import Member
-from engine.store.catalog import DEFAULT_SLIDE_SET, model_setting, outdated_setting
+from engine.records.sets import Member
+from engine.store.catalog import model_setting, outdated_setting
 from engine.store.database import Database
 from engine.store.rows import Connection, insert_rows, read_settings, set_setting
-from engine.store.snapshot import Snapshot
+from engine.store.snapshot import Snapshot, role_setting
 
 _FLOAT = np.dtype("<f4")
 _OUT_OF_FOLD = ("held_out_label", "held_out_confidence")
@@ -115,7 +115,7 @@ class BankTables:
             insert_rows(connection, "model_slides", parts)
             _write_rows(connection, set_name, members, rows)
             set_setting(connection, model_setting(set_name), uuid.uuid4().hex)
-            set_setting(connection, DEFAULT_SLIDE_SET, set_name)
+            set_setting(connection, role_setting("slide"), set_name)
         self._database.keep_copy()
         return True
 

@@ -6,25 +6,26 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from engine.naming import folded
-from engine.records.slides import NAMED_COLUMNS, EmbeddingSet, Failure, Member, SlideRecord
+from engine.records.sets import EmbeddingSet, Member, Role
+from engine.records.slides import NAMED_COLUMNS, Failure, SlideRecord
 from engine.store import removals
 from engine.store.database import Database
 from engine.store.rows import Connection, insert_rows, set_setting, write_changed
 from engine.store.slide_rows import claim_id, slides_among, write_slides
-from engine.store.snapshot import Snapshot, read_snapshot
-
-DEFAULT_REGION_SET = "default_region_set"
-DEFAULT_SLIDE_SET = "default_slide_set"
+from engine.store.snapshot import Snapshot, read_snapshot, role_setting
 
 _QUICK_COPY_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A slide whose vector files are written. It `succeeds` the slide of that content, if any."""
+    """A slide whose vector files are written. It `succeeds` the slide of that content, if any.
+
+    `members` is keyed by set name.
+    """
 
     slide: SlideRecord
-    member: Member
+    members: Mapping[str, Member]
     succeeds: str | None = None
 
 
@@ -46,22 +47,22 @@ class Catalog:
             return self._cached
 
     def add(
-        self, embedding_set: EmbeddingSet, entries: Sequence[Entry], asked_at: float = math.inf
+        self, sets: Sequence[EmbeddingSet], entries: Sequence[Entry], asked_at: float = math.inf
     ) -> list[str | None]:
-        """Commit slides to a set, creating the set if it is new, and return their final ids.
+        """Commit slides to sets, creating any that is new, and return their final ids.
 
         Identity is content, and another writer may have committed since the caller chose ids. A
         slide that was removed after the work was asked for stays out, and has no id.
         """
         with self._database.write() as connection:
-            if not connection.execute(
-                "SELECT 1 FROM embedding_sets WHERE name = ?", [embedding_set.name]
-            ).fetchone():
-                insert_rows(connection, "embedding_sets", [asdict(embedding_set)])
+            known = {row[0] for row in connection.execute("FROM embedding_sets").fetchall()}
+            new = [asdict(chosen) for chosen in sets if chosen.name not in known]
+            insert_rows(connection, "embedding_sets", new)
             ids = _admit(connection, entries, asked_at)
             members = {
-                name: asdict(entry.member) | {"slide_id": name, "set_name": embedding_set.name}
+                (set_name, name): asdict(member) | {"slide_id": name, "set_name": set_name}
                 for name, entry in zip(ids, entries, strict=True)
+                for set_name, member in entry.members.items()
                 if name
             }
             write_changed(connection, "members", list(members.values()))
@@ -123,14 +124,8 @@ class Catalog:
                 connection.execute(f"DELETE FROM {table} WHERE set_name = ?", [name])
             connection.execute("DELETE FROM embedding_sets WHERE name = ?", [name])
             connection.execute(
-                "DELETE FROM settings WHERE name IN (?, ?) OR (name IN (?, ?) AND value = ?)",
-                [
-                    model_setting(name),
-                    outdated_setting(name),
-                    DEFAULT_REGION_SET,
-                    DEFAULT_SLIDE_SET,
-                    name,
-                ],
+                "DELETE FROM settings WHERE name IN (?, ?) OR (name LIKE 'role:%' AND value = ?)",
+                [model_setting(name), outdated_setting(name), name],
             )
 
     def save_set(self, embedding_set: EmbeddingSet) -> None:
@@ -138,10 +133,11 @@ class Catalog:
         with self._database.write() as connection:
             insert_rows(connection, "embedding_sets", [asdict(embedding_set)], replace=True)
 
-    def set_setting(self, name: str, value: str) -> None:
-        """Store one of the archive's settings."""
+    def choose(self, choices: Mapping[Role, str | None]) -> None:
+        """Record the set chosen for each of those roles, or that none is."""
         with self._database.write() as connection:
-            set_setting(connection, name, value)
+            for role, name in choices.items():
+                set_setting(connection, role_setting(role), name or "")
 
     def failures(self) -> list[Failure]:
         """Files that could not be added."""

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError, read_only
 from engine.folders import is_archive
+from engine.records.sets import EmbeddingSet
 from engine.records.slides import DATABASE_COPY, DATABASE_FILE, SlideRecord
 from engine.store.catalog import Catalog
 from engine.store.database import Database, ReadOnlyDatabase, lost_catalog
@@ -24,6 +25,8 @@ class Store:
     """Everything that one archive keeps on disk."""
 
     def __init__(self, folder: Path, *, create: bool = True) -> None:
+        self.asked_at: float | None = None
+        """When the job that this process runs was asked for. Slides removed since stay out."""
         self.folder = folder = folder.expanduser().resolve()
         if not is_archive(folder):
             if (folder / DATABASE_COPY).exists() or own_files(folder / "vectors"):
@@ -58,13 +61,13 @@ class Store:
         """Where a set keeps what can be rebuilt: its FAISS files."""
         return self.folder / "cache" / _folder_name(set_name)
 
-    def thumbnail_path(self, content_id: str) -> Path:
-        """The slide's overview image, which covers all of level 0."""
-        return self.previews / f"{content_id}.jpg"
+    def index_folder(self, chosen: EmbeddingSet) -> Path:
+        """The one folder in there that is in use: a new projection gets a new index."""
+        return self.cache_folder(chosen.name) / (chosen.projection or "anchors")
 
-    def mask_path(self, content_id: str) -> Path:
-        """The slide's tissue mask, which covers all of level 0."""
-        return self.previews / f"{content_id}.png"
+    def previews_of(self, slide: SlideRecord) -> tuple[Path, Path]:
+        """The slide's thumbnail and its tissue mask, which both cover all of level 0."""
+        return self.previews / f"{slide.content_id}.jpg", self.previews / f"{slide.content_id}.png"
 
     def stored_path(self, path: Path) -> str:
         """A file's path for the catalog: relative if inside the archive, so that copies work."""

@@ -4,18 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from engine.errors import SlideScoutError
+from engine.records.searches import SearchSummary
 from engine.store.database import Database
 from engine.store.rows import insert_rows
-
-
-@dataclass(frozen=True)
-class SearchSummary:
-    """Enough of a past search to list it."""
-
-    search_id: str
-    searched_at: float
-    title: str
-    preview: bytes | None
 
 
 @dataclass(frozen=True)

@@ -1,57 +1,15 @@
 """The record of long work, through which a worker and those watching it talk."""
 
-import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from dataclasses import asdict, replace
+from typing import Any
 
+from engine.records.jobs import Job, JobState
 from engine.store.database import Database
 from engine.store.rows import insert_rows
 
-JobState = Literal["queued", "running", "done", "failed", "cancelled"]
-
 _ACTIVE = "state IN ('queued', 'running')"
-_FRACTION_TO_ESTIMATE = 0.03
-
-
-@dataclass(frozen=True)
-class Job:
-    """One piece of long work.
-
-    `message` says what is under way, then what came of it or why it failed. `notes` holds the
-    details of the outcome.
-    """
-
-    job_id: str
-    title: str
-    task: str
-    arguments: str
-    state: JobState
-    pid: int
-    queued_at: float
-    started_at: float | None = None
-    finished_at: float | None = None
-    fraction: float = 0.0
-    message: str = ""
-    notes: tuple[str, ...] = ()
-    cancelling: bool = False
-
-    @property
-    def active(self) -> bool:
-        """Whether the job has yet to end."""
-        return self.state in ("queued", "running")
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether the job stopped short, and all that it needs to go on is still there."""
-        return not self.active and "args" in json.loads(self.arguments or "{}")
-
-    def seconds_left(self, now: float) -> float | None:
-        """The time still needed at the pace so far, once enough is done to tell."""
-        if not self.active or self.started_at is None or self.fraction < _FRACTION_TO_ESTIMATE:
-            return None
-        return (now - self.started_at) * (1 - self.fraction) / self.fraction
 
 
 class JobTable:

@@ -49,7 +49,6 @@ def _trace_slides(connection: Connection) -> None:
             columns VARCHAR NOT NULL, generated BOOLEAN NOT NULL, warnings VARCHAR[] NOT NULL,
             file_stamp VARCHAR NOT NULL, provenance VARCHAR NOT NULL, changed BIGINT DEFAULT 0
         );
-        ALTER TABLE members ADD COLUMN changed BIGINT DEFAULT 0;
     """)
     insert_rows(connection, "slides", found)
 
@@ -62,6 +61,39 @@ def _finish_removals(connection: Connection) -> None:
         DELETE FROM model_slides WHERE slide_id NOT IN (SELECT slide_id FROM slides);
         INSERT INTO settings VALUES ('erasure_due', 'format 1');
     """)
+
+
+def _share_keypoints(connection: Connection) -> None:
+    """Keypoints become a set for each finest scale. They stay in the folders of their anchors."""
+    connection.execute("""
+        UPDATE settings SET name = 'role:similar' WHERE name = 'default_region_set';
+        UPDATE settings SET name = 'role:slide' WHERE name = 'default_slide_set';
+        CREATE TEMPORARY TABLE old_members AS FROM members;
+        DROP TABLE members;
+        CREATE TABLE members (
+            set_name VARCHAR NOT NULL, slide_id VARCHAR NOT NULL, key VARCHAR NOT NULL,
+            count BIGINT NOT NULL, mpp DOUBLE, changed BIGINT DEFAULT 0,
+            PRIMARY KEY (set_name, slide_id)
+        );
+        INSERT INTO members BY NAME SELECT * EXCLUDE keypoints FROM old_members;
+    """)
+    dense = connection.execute(
+        "SELECT name, mpp FROM embedding_sets WHERE method = 'dense' "
+        "ORDER BY name NOT IN (SELECT value FROM settings WHERE name = 'role:similar'), name"
+    ).fetchall()
+    for name, mpp in dense:
+        shared = "keypoints" if mpp == 2 else f"keypoints-{mpp:g}mpp"
+        connection.execute(
+            "INSERT OR IGNORE INTO embedding_sets "
+            "VALUES (?, 'keypoints', 'sift', NULL, ?, 60, NULL, NULL, 0, false)",
+            [shared, mpp],
+        )
+        connection.execute(
+            "INSERT OR IGNORE INTO members SELECT ?, slide_id, key, keypoints, mpp, 0 "
+            "FROM old_members WHERE set_name = ?",
+            [shared, name],
+        )
+    connection.execute("DROP TABLE old_members")
 
 
 def _hold_out(connection: Connection) -> None:
@@ -81,6 +113,6 @@ def _unname_runs(connection: Connection) -> None:
 
 
 MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
-    1: (_trace_slides, _hold_out, _unname_runs, _finish_removals),
+    1: (_trace_slides, _share_keypoints, _hold_out, _unname_runs, _finish_removals),
 }
 """For each older format, the steps that raise it by one."""

@@ -6,7 +6,8 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 from engine.errors import SlideScoutError
-from engine.records.slides import EmbeddingSet, Member, SlideRecord
+from engine.records.sets import EmbeddingSet, Member, Role
+from engine.records.slides import SlideRecord
 from engine.store.rows import Connection, last_change, read_settings
 from engine.store.slide_rows import read_slides
 
@@ -35,12 +36,27 @@ class Snapshot:
             )
         return self.slides[slide_id]
 
+    def chosen(self, role: Role) -> EmbeddingSet | None:
+        """The set that was chosen for a role, if one was."""
+        return self.sets.get(self.settings.get(role_setting(role), ""))
+
+    def member(self, set_name: str, slide: SlideRecord) -> Member | None:
+        """The place of that very content in a set, if it has one."""
+        member = self.members.get(set_name, {}).get(slide.slide_id)
+        same = member and self.slides[slide.slide_id].content_id == slide.content_id
+        return member if same else None
+
     def embedding_set(self, name: str) -> EmbeddingSet:
         """The set of that name, or an error for the user."""
         if name not in self.sets:
             known = ", ".join(self.sets) or "none"
             raise SlideScoutError(f"The archive has no embedding set {name!r}. It has: {known}.")
         return self.sets[name]
+
+
+def role_setting(role: Role) -> str:
+    """The name of the setting that holds the set chosen for a role."""
+    return f"role:{role}"
 
 
 def read_snapshot(

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,6 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.files import PARTIAL_SUFFIX
-from engine.records.slides import Method
 
 ArrayName = Literal[
     "places",
@@ -75,31 +74,19 @@ class VectorFiles:
         growing = sum(sizes.get(name, 0) for name in _PER_ANCHOR)
         return growing, sum(sizes.values()) - growing
 
-    def is_whole(self, key: str, method: Method) -> bool:
-        """Whether the arrays of that `method` are there, and every one is as long as it says."""
+    def is_whole(self, key: str, names: Iterable[ArrayName]) -> bool:
+        """Whether those arrays are there, and every one is as long as it says."""
         try:
-            for path in (self.folder / key).glob("*.npy"):
+            for path in (self.folder / key / f"{name}.npy" for name in names):
                 np.load(path, mmap_mode="r")
-        except (ValueError, EOFError):
+        except (ValueError, EOFError, FileNotFoundError):
             return False
         except OSError as error:
             # A drive's hiccup or a wrong permission is no damage, and must cost no vectors.
             raise SlideScoutError(
                 f"{path} cannot be read ({error.strerror}). Check the drive."
             ) from error
-        return all(self.has(key, name) for name in self._needed(key, method))
-
-    def _needed(self, key: str, method: Method) -> tuple[ArrayName, ...]:
-        if method == "urica":
-            return "places", "anchors"
-        if method != "dense":
-            return ("bag",)
-        always: tuple[ArrayName, ...] = ("bag", "bag_boxes", "places", "keypoints", "frames")
-        if self.has(key, "anchors"):
-            return always
-        if self.has(key, "codes"):
-            return (*always, "pairs", "basis")
-        return (*always, "pairs", "pooled")
+        return True
 
 
 def read_array(path: Path, rows: Array | None = None) -> Array:

@@ -10,12 +10,13 @@ from typing import Literal
 from engine.errors import SlideScoutError
 from engine.ingest.encoding import save_previews
 from engine.ingest.indexing import index_slides
-from engine.ingest.staleness import is_stale
-from engine.records.slides import REGION_METHODS, EmbeddingSet
-from engine.regions.libraries import Libraries
+from engine.pictures import is_in_place, open_indexed
+from engine.records.findings import Finding
+from engine.records.sets import EmbeddingSet
+from engine.sets.kinds import kind_of
+from engine.sets.opened import OpenSets
 from engine.sets.refitting import load_projection
-from engine.regions.slide_files import is_in_place, open_indexed
-from engine.upkeep.installation import Finding
+from engine.sets.scales import is_stale
 from engine.slides.tissue import detect_tissue
 from engine.store.catalog import outdated_setting
 from engine.store.database import Database
@@ -45,7 +46,7 @@ def restore_catalog(folder: Path) -> Finding:
     return Finding("Catalog", "repaired", detail)
 
 
-class Health:
+class Doctor:
     """Repairs never touch a slide's file or its labels."""
 
     def __init__(self, store: Store) -> None:
@@ -71,8 +72,8 @@ class Health:
             try:
                 yield from self._projection(embedding_set)
                 yield from self._vectors(store.catalog.snapshot().sets[embedding_set.name])
-                if embedding_set.method in REGION_METHODS:
-                    yield from self._indexes(embedding_set.name)
+                if kind_of(embedding_set).indexed:
+                    yield from self._index(embedding_set)
             except SlideScoutError as error:
                 yield Finding(embedding_set.name, "problem", str(error))
         if orphans := sweep(store):
@@ -82,13 +83,13 @@ class Health:
     def _slide_files(self) -> Iterator[Finding]:
         store, away, drawn = self._store, [], []
         for slide in store.catalog.snapshot().slides.values():
-            previews = store.thumbnail_path(slide.content_id), store.mask_path(slide.content_id)
+            previews = store.previews_of(slide)
             if slide.has_pixels and not is_in_place(store, slide):
                 away.append(slide.path)
             elif slide.has_pixels and not all(path.exists() for path in previews):
                 try:
                     with open_indexed(store, slide) as opened:
-                        save_previews(detect_tissue(opened), *previews)
+                        save_previews(detect_tissue(opened), previews)
                     drawn.append(slide.slide_id)
                 except SlideScoutError as error:
                     yield Finding("Thumbnails", "problem", str(error))
@@ -102,18 +103,21 @@ class Health:
 
     def _vectors(self, embedding_set: EmbeddingSet) -> Iterator[Finding]:
         """Damaged vectors are encoded again where the slide is at hand, and else dropped."""
-        store, name, method = self._store, embedding_set.name, embedding_set.method
+        store, name, kind = self._store, embedding_set.name, kind_of(embedding_set)
         snapshot = store.catalog.snapshot()
         members = snapshot.members[name]
-        damaged = [s for s, m in members.items() if not store.vectors.is_whole(m.key, method)]
+        files = store.vectors
+        damaged = [
+            s for s, m in members.items() if not files.is_whole(m.key, kind.stored(files, m.key))
+        ]
         if damaged:
             store.catalog.drop_members(name, damaged)
         stale = []
-        if method in REGION_METHODS:
+        if kind.from_pixels:
             stale = [s for s, member in members.items() if is_stale(snapshot.slides[s], member)]
             slides = [snapshot.slides[slide_id] for slide_id in damaged + stale]
             if at_hand := [slide for slide in slides if is_in_place(store, slide)]:
-                index_slides(store, at_hand, embedding_set)
+                index_slides(store, at_hand, [embedding_set])
         now = store.catalog.snapshot().members[name]
         if mended := [s for s in damaged + stale if now.get(s) not in (None, members[s])]:
             yield Finding(name, "repaired", f"Encoded {some_of(mended)} again.")
@@ -140,10 +144,10 @@ class Health:
             self._store.catalog.save_set(replace(embedding_set, projection=None, fitted_on=0))
             yield Finding(name, "repaired", "Fitted the projection again.")
 
-    def _indexes(self, name: str) -> Iterator[Finding]:
-        if not self._store.catalog.snapshot().members[name]:
-            return
-        for kind, (index, shards) in Libraries(self._store).get(name).indexes().items():
+    def _index(self, chosen: EmbeddingSet) -> Iterator[Finding]:
+        if self._store.catalog.snapshot().members[chosen.name]:
+            opened = OpenSets(self._store).open(chosen)
+            index = opened.files.index
             status: Literal["ok", "repaired"] = "repaired" if index.verify() else "ok"
-            index.repair(shards)
-            yield Finding(name, status, f"Index of {kind}: {index.describe(shards)}")
+            index.repair(opened.shards)
+            yield Finding(chosen.name, status, f"Index: {index.describe(opened.shards)}")

@@ -2,24 +2,14 @@
 
 import platform
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from importlib import metadata
-from typing import Literal
 
 from engine.encoders.device import describe_device
 from engine.encoders.loading import load_dense_encoder
 from engine.encoders.table import DEFAULT_ENCODER
 from engine.errors import SlideScoutError
 from engine.index.status import describe_faiss
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing checked. A `problem` needs the user, and its detail says what to do."""
-
-    check: str
-    status: Literal["ok", "repaired", "problem"]
-    detail: str
+from engine.records.findings import Finding
 
 
 def check_installation() -> Iterator[Finding]:

@@ -115,7 +115,7 @@ def test_the_archives_own_table_can_be_edited_after_any_renaming(features):
     path = features.write("in/a", 0)
     features.write("in/b", 1)
     features.add("in")
-    content = features.archive.collection.slide("a").content_id
+    content = features.archive.slide("a").content_id
     path.rename(features.root / "in/c.npy"), (features.root / "in/b.npy").rename(path)
     features.add("in")
     (features.root / "t.csv").write_text(f"slide_id,content_id,label\na,{content},x\n")

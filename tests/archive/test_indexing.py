@@ -45,11 +45,11 @@ def search_for(archive, name):
 
 def test_adding_slides_never_encodes_the_others_again(archive, tmp_path, encoded):
     archive.index(write_slide(tmp_path / "in", "colon-1"))
-    first = archive.collection.sets()[0].projection
+    first = archive.sets.all()[0].projection
     report = archive.index(write_cohort(tmp_path / "in"))
     assert sorted(encoded) == sorted({*encoded})
     assert dict(statuses(report))["colon-1"] == "unchanged"
-    assert archive.collection.sets()[0].projection != first
+    assert archive.sets.all()[0].projection != first
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
 
 
@@ -60,7 +60,7 @@ def test_the_projection_does_not_depend_on_order(tmp_path):
         archive = Archive.open(tmp_path / name)
         archive.index(order[0])
         archive.index(order[1:])
-        matrices.append(archive.libraries.get().vectors.projection.matrix)
+        matrices.append(archive._open_sets.similar().projection.matrix)
     assert np.array_equal(*matrices)
 
 
@@ -209,7 +209,7 @@ def test_pixels_join_the_slide_that_was_imported_as_features(archive, tmp_path):
     assert [(s.slide_id, s.label, s.has_pixels) for s in archive.slides()] == [
         ("colon-1", "kept", True)
     ]
-    assert archive.collection.vector_counts("imported-theirs") == {"colon-1": 5}
+    assert archive.sets.vector_counts("imported-theirs") == {"colon-1": 5}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
@@ -232,7 +232,7 @@ def test_a_second_set_is_announced_and_can_be_removed(archive, tmp_path):
     archive.index(path)
     assert statuses(archive.index(path, encoder="ResNet18")) == [("colon-1", "unchanged")]
     assert "--set dense-resnet18-stride90" in archive.index(path, stride=90).notes[0]
-    archive.collection.remove_set("dense-resnet18")
+    archive.sets.remove("dense-resnet18")
     assert len(list((archive.path / "vectors").iterdir())) == 1
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
 
@@ -262,7 +262,7 @@ def test_after_a_new_stride_new_slides_still_reach_the_trained_model(tmp_path):
     assert archive.index(late).notes == ()
     archive.edit("breast-1", SlideLabels(mpp=4))
     archive.index(late)
-    assert archive.collection.stale_slides() == []
+    assert archive.sets.stale() == []
 
 
 def test_going_back_to_an_earlier_set_loses_no_slide(archive, tmp_path, capsys):

@@ -37,9 +37,7 @@ def pristine(tmp_path_factory):
     table = write_table(root / "labels.csv", (NAME, PATIENT, "x"), (NAME, PATIENT, "y"))
     paths = [str(path) for path in (upload / f"{NAME}.tif", *others)]
     options = dict.fromkeys(("finest_mpp", "mpp", "encoder", "method"))
-    job = archive.jobs.start(
-        "Indexing", tasks.index, paths, table=str(table), asked_at=0, **options
-    )
+    job = archive.jobs.start("Indexing", tasks.index, paths, table=str(table), **options)
     assert NAME in " ".join(wait_until(archive.jobs, job).notes)
     return archive.path
 
@@ -51,15 +49,15 @@ def archive(pristine, tmp_path):
 
 def traces(archive):
     """Bytes of the slide's id, patient, pixels and vectors, each found in some file."""
-    library = archive.libraries.get()
-    key = library.snapshot.members[library.embedding_set.name][NAME].key
-    frames = archive.store.vectors.read(key, "frames")
+    searched = archive._open_sets.similar()
+    key = searched.snapshot.members[searched.embedding_set.name][NAME].key
+    frames = archive._store.vectors.read(searched.snapshot.members["keypoints"][NAME].key, "frames")
     needles = [
         NAME.encode(),
         PATIENT.encode(),
         archive.slide(NAME).path.read_bytes()[5000:5064],
         archive.pictures.thumbnail_path(NAME).read_bytes()[-5000:-4936],
-        archive.store.vectors.bag(key)[0].tobytes(),
+        archive._store.vectors.bag(key)[0].tobytes(),
         frames[len(frames) // 2].tobytes(),
     ]
     assert all(holders(archive, needle) for needle in needles)
@@ -71,7 +69,7 @@ def test_no_file_holds_a_removed_slide_even_while_another_process_writes(archive
     monkeypatch.setattr(planning, "QUICK_REBUILD_ROWS", 0)
     monkeypatch.setattr(planning, "MAX_REMOVED_SHARE", 1)
     needles = traces(archive)
-    with archive.store.writing():
+    with archive._store.writing():
         archive.remove(NAME)
         assert holders(archive, *needles) == []
     assert [slide.slide_id for slide in archive.slides()] == ["breast-1", "node-1"]
@@ -128,8 +126,8 @@ def test_running_a_job_again_brings_back_no_slide_and_undoes_no_correction(tmp_p
     rows = [(name, f"of {name}", "benign") for name in ("first", "second", "third")]
     table, jobs = write_table(tmp_path / "t.csv", *rows[1:]), lab.archive.jobs
     lab.add("in", table)
-    with lab.archive.store.lock("writers"):
-        arguments = str(tmp_path / "in"), "toy", str(table), time.time()
+    with lab.archive._store.lock("writers"):
+        arguments = str(tmp_path / "in"), "toy", str(table)
         job = jobs.start("Importing", tasks.import_features, *arguments)
         jobs.cancel(job.job_id)
     assert wait_until(jobs, job).repeatable
@@ -146,13 +144,13 @@ def test_running_a_job_again_brings_back_no_slide_and_undoes_no_correction(tmp_p
 @pytest.mark.parametrize("ending", ["failed", "cancelled", "killed"])
 def test_an_upload_that_became_no_slide_goes_when_its_job_ends(tmp_path, ending):
     archive = Archive.open(tmp_path)
-    with archive.collection.receiving() as inbox:
+    with archive.receiving() as inbox:
         (inbox / ("b" * 16)).mkdir(parents=True)
         np.save(upload := inbox / ("b" * 16) / "query.npy", np.ones((2, 3)))
         options = {"remember": False}
         job = archive.jobs.start("Search", tasks.encode_and_search, str(upload), options, "id")
         if ending == "cancelled":
-            JobTable(archive.store.database).ask_to_cancel(job.job_id)
+            JobTable(archive._store.database).ask_to_cancel(job.job_id)
         elif ending == "killed":
             psutil.Process(job.pid).kill()
     ended = wait_until(archive.jobs, job)

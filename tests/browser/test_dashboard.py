@@ -73,7 +73,7 @@ def site(browser, tmp_path_factory):
         archive = Archive.open(root / "archive")
         job = wait_until(archive.jobs, archive.jobs.latest()[0])
         assert job.message == "3 slides indexed, 1 failed."
-        assert list(archive.store.uploads.iterdir()) == []
+        assert list(archive._store.uploads.iterdir()) == []
         page.close()
         yield Site(server, archive, root / "slides")
 

@@ -64,7 +64,7 @@ def test_another_encoders_features_join_the_same_slide(empty, tmp_path):
     assert outcomes(empty, other, "other") == [("a", "indexed")]
     assert outcomes(empty, other, "other") == [("a", "unchanged")]
     assert outcomes(empty, save(other, np.ones((4, 5))), "other") == [("a-2", "indexed")]
-    assert [s.name for s in empty.cases.sets()] == ["imported-other", "imported-toy"]
+    assert [s.name for s in empty.sets.able("slide")] == ["imported-other", "imported-toy"]
 
 
 def test_a_table_need_not_name_slides_from_earlier_imports(empty, tmp_path):

@@ -8,9 +8,9 @@ import pytest
 
 from engine import Archive
 from engine.cases import ranking
+from engine.cases.ranking import Bank
 from engine.learning.labels import label_space
 from engine.learning.model import Descriptions
-from engine.cases.ranking import Bank
 from tests.support.archives import run_json
 from tests.support.cases import LABELS, bag, record
 
@@ -64,7 +64,7 @@ def test_unlabelled_slides_are_marked_wherever_they_are_predicted(archive, stran
     table = pd.read_csv(path).set_index("slide_id")
     assert set(table.index[table.unusual]) == unusual(archive)
     assert (table.unsure == (table.confidence < 0.7)).all()
-    assert table.content_id["odd0"] == archive.collection.slide("odd0").content_id
+    assert table.content_id["odd0"] == archive.slide("odd0").content_id
     listed = run_json(capsys, "bank", "--unconfirmed", "--archive", archive.path)[1]
     assert odd <= {entry["slide_id"] for entry in listed if entry["unusual"]}
     assert odd <= {point.slide_id for point in archive.cases.bank.map() if point.unusual}

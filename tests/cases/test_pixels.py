@@ -4,15 +4,15 @@ import shutil
 
 import numpy as np
 import pytest
+from engine.services.slide_search import finetuning
 from PIL import Image
 
 from engine import Archive
-from engine.learning.leakage import leakage_notes
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
-from engine.sets.patches import PatchGrid
+from engine.learning.leakage import leakage_notes
 from engine.records.slides import SlideLabels
-from engine.services.slide_search import finetuning
+from engine.sets.patches import PatchGrid
 
 SUBTYPES = {"gland": "adenocarcinoma", "node": "diffuse lymphoma"}
 
@@ -85,7 +85,7 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
 
     late = archive.index(draw(tmp_path / "late.png", "node", 8), mpp=0.5)
     assert "lacks late. Run `slidescout embed-patches" in late.notes[-1]
-    archive.collection.remove_set("patches-resnet18")
+    archive.sets.remove("patches-resnet18")
     with pytest.raises(SlideScoutError, match="the removed set 'patches-resnet18'"):
         archive.similar("late")
 
@@ -99,7 +99,7 @@ def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
     monkeypatch.setattr(finetuning, "_MOST_PATCHES_A_SLIDE", 2)
     tuned = archive.cases.finetune("resnet18", "ours")
     assert (tuned.slides, tuned.patches) == (4, 8)
-    (known,) = (s for s in archive.collection.sets() if s.encoder == "ours")
+    (known,) = (s for s in archive.sets.all() if s.encoder == "ours")
     assert known.weights_path.is_file()
     assert "fine-tuned" in leakage_notes(known)[0]
     with pytest.raises(SlideScoutError, match="unused name"):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from engine.cases.explaining import matching_patches
-from engine.learning.labels import label_space
 from engine.cases.mapping import flat_map
-from engine.learning.model import Descriptions
 from engine.cases.ranking import Bank, Query
+from engine.learning.labels import label_space
+from engine.learning.model import Descriptions
 from tests.support.cases import record
 
 LABELS = label_space([record("x", "a", site="lung"), record("y", "b", site="lung")], "label")

@@ -1,8 +1,8 @@
 import pytest
 
+from engine.errors import SlideScoutError
 from engine.learning.labels import label_space
 from engine.learning.splits import split_slides
-from engine.errors import SlideScoutError
 from tests.support.cases import record
 
 

@@ -5,9 +5,10 @@ import psutil
 import pytest
 
 from engine.jobs.queue import Jobs
-from engine.worker import run_job
+from engine.records.jobs import Job
 from engine.store.folder import Store
-from engine.store.jobs import Job, JobTable
+from engine.store.jobs import JobTable
+from engine.worker import run_job
 from tests.support.dashboard_tasks import crash, refuse, wait_for_file, wait_until, write_note
 
 
@@ -64,7 +65,7 @@ def test_a_killed_worker_is_noticed_and_the_queue_moves_on(jobs):
 
 def test_a_worker_leaves_no_thread_in_the_database(tmp_path):
     table, task = JobTable(Store(tmp_path).database), f"{refuse.__module__}:refuse"
-    arguments = '{"args": [], "kwargs": {}}'
+    arguments = '{"args": [], "kwargs": {}, "asked_at": 0}'
     table.add(Job("id", "", task, arguments, "queued", psutil.Process().pid, time.time()))
     before = set(threading.enumerate())
     run_job(tmp_path, "id")

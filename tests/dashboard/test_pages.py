@@ -177,9 +177,9 @@ def test_a_slide_that_the_bank_lacks_is_encoded_by_a_worker(archive, slides_fold
     click(app, "Start encoding")
     assert wait_until(archive.jobs, archive.jobs.latest()[0]).message == "2 slides indexed."
     archive.index(slides_folder / "a.tif")
-    patches = archive.cases.sets()[0]
+    patches = archive.sets.able("slide")[0]
     assert patches.method == "patches"
-    assert "a" not in archive.collection.vector_counts(patches.name)
+    assert "a" not in archive.sets.vector_counts(patches.name)
 
     click(visit(archive, "search", by="slide", slide="a"), "Find similar cases")
     job = wait_until(archive.jobs, archive.jobs.latest()[0])
@@ -213,7 +213,7 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
     listed = sorted(("s00", "s24", "s25"), key=words(app).index)
     assert sorted(listed, key=confidence.get) == listed
     for name, label in (("s25", "odd"), ("s00", "even")):
-        content_id = feature_archive.collection.slide(name).content_id
+        content_id = feature_archive.slide(name).content_id
         (box,) = (box for box in app.selectbox if content_id in (box.key or ""))
         rerun(box.select(label))
         rerun(app.button(key=f"confirm-{content_id}").click())
@@ -226,7 +226,7 @@ def test_the_review_list_follows_a_changed_label(feature_archive):
         return [box.value for box in rerun(app).selectbox if content_id in (box.key or "")]
 
     content_id, app = (
-        feature_archive.collection.slide("s25").content_id,
+        feature_archive.slide("s25").content_id,
         visit(feature_archive, "memory_bank"),
     )
     app.button_group(key="bank_view").set_value("Review")
@@ -255,7 +255,7 @@ def test_predictions_are_listed_and_exported_and_other_columns_edited(feature_ar
     app = visit(feature_archive, "archive")
     rerun(app.button_group(key="archive_view").set_value("Table"))
     assert app.dataframe[0].value["Predicted"][25].startswith("odd (")
-    plain, full = bank_downloads(feature_archive, feature_archive.cases.sets()[0].name)
+    plain, full = bank_downloads(feature_archive, feature_archive.sets.able("slide")[0].name)
     assert list(pd.read_csv(io.BytesIO(plain.content()))["predicted_label"][:2]) == ["even", "odd"]
     assert "vector" in pd.read_parquet(io.BytesIO(full.content()))
 

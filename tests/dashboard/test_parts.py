@@ -12,12 +12,10 @@ from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.progress import ignore_progress
-from engine.records.slides import SlideLabels
-from engine.regions.filters import SlideFilter
-from engine.records.regions import SlideRegion
-from engine.services.regions import RegionOptions
+from engine.records.cases import CaseOptions
+from engine.records.regions import RegionOptions, SlideFilter, SlideRegion
 from engine.records.searches import RegionSearch
-from engine.cases.options import CaseOptions
+from engine.records.slides import SlideLabels
 from tests.support.dashboard_archives import PLACE
 
 
@@ -77,8 +75,8 @@ def test_a_kept_search_comes_back_as_it_was(archive):
 def test_indexing_again_encodes_only_the_rescaled_slide(archive):
     archive.edit("a", SlideLabels(mpp=1.0))
     assert tasks.index_again(archive.path, ignore_progress).summary == "1 slide indexed."
-    assert archive.collection.stale_slides() == []
-    assert len(archive.collection.sets()) == 1
+    assert archive.sets.stale() == []
+    assert len(archive.sets.all()) == 1
 
 
 def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_archive, tmp_path):

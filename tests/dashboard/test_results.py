@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from engine.dashboard.search.case_search import search_cases
 
 from engine import Hit, SearchResult, SlideScoutError
 from engine.archive import Archive
@@ -14,14 +15,12 @@ from engine.cli import main
 from engine.dashboard.results import exports
 from engine.dashboard.results.case_exports import case_downloads
 from engine.dashboard.results.grouping import sort_hits
-from engine.dashboard.search.case_search import search_cases
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
-from engine.records.slides import SlideLabels
-from engine.regions.filters import SlideFilter
-from engine.services.regions import RegionOptions
+from engine.records.cases import CaseOptions
+from engine.records.regions import RegionOptions, SlideFilter
 from engine.records.searches import RegionSearch
-from engine.cases.options import CaseOptions
+from engine.records.slides import SlideLabels
 from engine.store.history import SearchTable
 from tests.support.dashboard_archives import (
     AWKWARD_NAME,
@@ -58,7 +57,7 @@ def rows_of(download):
 def drive(archive, slides_folder, tmp_path):
     """The archive's slides in a folder of this test's own, from which they may go missing."""
     folder = shutil.copytree(slides_folder, tmp_path / "drive")
-    with archive.store.database.write() as connection:
+    with archive._store.database.write() as connection:
         connection.execute(
             "UPDATE slides SET path = replace(path, ?, ?)", [str(slides_folder), str(folder)]
         )
@@ -99,12 +98,12 @@ def test_the_command_leaves_out_each_patient_named(archive, slides_folder, tmp_p
     ],
 )
 def test_a_search_is_listed_under_every_slide_that_it_names(archive, search, named):
-    row = SearchTable(archive.store.database).get(archive.history.add(search, None))
+    row = SearchTable(archive._store.database).get(archive.history.add(search, None))
     assert row.slide_ids == named
 
 
 def test_a_search_is_not_kept_if_a_slide_was_removed_meanwhile(feature_archive, monkeypatch):
-    add, searched = SearchTable.add, feature_archive.collection.slides()
+    add, searched = SearchTable.add, feature_archive.slides()
 
     def remove_then_add(*arguments):
         Archive.open(feature_archive.path).remove("s01")
@@ -122,9 +121,9 @@ def test_a_search_is_not_kept_if_a_slide_was_removed_meanwhile(feature_archive, 
 
 
 def test_the_oldest_of_many_searches_can_be_opened(archive):
-    table = SearchTable(archive.store.database)
+    table = SearchTable(archive._store.database)
     oldest = archive.history.add(empty_search("Oldest"), None)
-    with archive.store.database.write() as connection:
+    with archive._store.database.write() as connection:
         connection.execute(
             "INSERT INTO searches SELECT s.* REPLACE (n::VARCHAR AS search_id, 'Later' AS title, "
             "searched_at + n AS searched_at) FROM searches s, range(1, 100) r(n)"
@@ -186,7 +185,7 @@ def test_past_cases_show_corrected_labels(feature_archive):
     search = feature_archive.history.get(search_id)
     row = rows_of(case_downloads(feature_archive, search)[0])[0]
     assert (row["label"], row["patient"]) == ("corrected", "another")
-    stored = SearchTable(feature_archive.store.database).get(search_id).content
+    stored = SearchTable(feature_archive._store.database).get(search_id).content
     assert f'"{first.patient}"' not in stored
 
 

@@ -92,7 +92,7 @@ def test_another_sites_page_is_refused():
 
 def test_the_password_guards_pages_tiles_and_the_stream(archive):
     visitor = stranger(server(PASSWORD, network=True))
-    tile = f"{urls.tiles(archive, archive.collection.slide('a'))}&level=0&column=0&row=0"
+    tile = f"{urls.tiles(archive, archive.slide('a'))}&level=0&column=0&row=0"
     assert [visitor.get(path).status_code for path in ("/page", tile)] == [401, 401]
     assert "not the password" in visitor.post("/page", data={"password": "wrong µ"}).text
     assert "too long" in visitor.post("/page", data={"password": "x" * 5000}).text
@@ -217,7 +217,7 @@ def test_a_busy_port_is_passed_over_unless_it_was_asked_for(monkeypatch):
 
 @pytest.mark.parametrize(("level", "column", "row"), [(0, 1, 1), (1, 0, 0), (0, 2, 2)])
 def test_a_tile_holds_its_square_of_the_slide(archive, level, column, row):
-    address = urls.tiles(archive, archive.collection.slide(AWKWARD_NAME))
+    address = urls.tiles(archive, archive.slide(AWKWARD_NAME))
     tile = pixels(client().get(f"{address}&level={level}&column={column}&row={row}"))
     with archive.pictures.open(AWKWARD_NAME) as slide:
         side = 512 << level
@@ -226,7 +226,7 @@ def test_a_tile_holds_its_square_of_the_slide(archive, level, column, row):
 
 
 def test_the_locator_outlines_the_region(archive):
-    slide = archive.collection.slide("a")
+    slide = archive.slide("a")
     picture = pixels(client().get(urls.locator(archive, slide, PLACE, True, side=700)))
     for x, y in PLACE.corners:
         assert np.abs(picture[round(y / 2), round(x / 2)] - (0, 230, 118)).max() < 40
@@ -251,7 +251,7 @@ def test_bad_addresses_are_refused(archive, address, status):
 
 
 def test_a_slide_whose_file_is_away_keeps_its_thumbnail_and_says_why(archive):
-    archive.store.catalog.edit({"a": lambda slide: replace(slide, path="unmounted/a.tif")})
-    slide = archive.collection.slide("a")
+    archive._store.catalog.edit({"a": lambda slide: replace(slide, path="unmounted/a.tif")})
+    slide = archive.slide("a")
     assert pixels(client().get(urls.thumbnail(archive, slide, 140))).shape == (110, 140, 3)
     assert "is missing" in client().get(urls.crop(archive, slide, PLACE)).text

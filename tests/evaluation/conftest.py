@@ -3,6 +3,11 @@ import shutil
 import pytest
 
 from engine.archive import Archive
+from engine.exchange.tables import read_label_table
+from engine.ingest.indexing import index_files
+from engine.sets.keypoints import keypoint_set
+from engine.sets.settings import STANDARD
+from engine.store.folder import Store
 from tests.support.evaluation import write_bags, write_slides
 
 
@@ -15,7 +20,8 @@ def own_home(tmp_path, monkeypatch):
 def indexed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pixels")
     table = write_slides(folder / "slides")
-    Archive.open(folder / "archive").intake.index(folder / "slides", labels=table, generated=True)
+    store, sets = Store(folder / "archive"), [STANDARD, keypoint_set(STANDARD.mpp)]
+    index_files(store, folder / "slides", sets, table=read_label_table(table), generated=True)
     return folder / "archive"
 
 

@@ -64,7 +64,7 @@ def test_calibration_is_seeded_and_says_which_scales_it_could_not_use(archive):
     assert {figure.subset for figure in figures} == {"All", "colon", "node", "2 µm/px"}
     advice = strides.advise(run)
     assert advice.alpha == approx(np.median(alphas))
-    files = sum(path.stat().st_size for path in archive.store.vectors.folder.rglob("*.npy"))
+    files = sum(path.stat().st_size for path in archive._store.vectors.folder.rglob("*.npy"))
     assert advice.current.megabytes == approx(files / 1e6)
     assert strides.advise(run, alpha=3).recommended == advice.current
 
@@ -75,14 +75,14 @@ def test_no_usable_scale_is_an_error(archive):
 
 
 def test_a_sweep_measures_each_stride_and_leaves_the_archive_alone(archive):
-    before = archive.store.database.revision()
+    before = archive._store.database.revision()
     run = archive.experiments.strides.sweep(SweepSettings([120, 60], slides=2, count=1))
     figures = archive.experiments.runs.figures(run)
     anchors = overall(figures, "anchors")
     assert anchors["stride 60"] / anchors["stride 120"] == approx(4, rel=0.3)
     assert min(overall(figures, "mIoU@1").values()) > 0.95
     assert overall(figures, "precision@1") == {"stride 60": 1, "stride 120": 1}
-    assert archive.store.database.revision() == before
+    assert archive._store.database.revision() == before
 
 
 def test_a_sweeps_slides_come_in_pairs_of_patients_with_one_label():
@@ -104,7 +104,7 @@ def test_applying_a_stride_switches_search_only_if_every_slide_is_there(archive,
     finally:
         away.rename(path)
     assert report.notes[0].startswith("Search still uses dense-resnet18.")
-    assert archive.collection.default_set().name == "dense-resnet18"
+    assert archive.sets.serving("similar").name == "dense-resnet18"
     archive.experiments.strides.apply(112)
-    assert archive.collection.default_set().name == "dense-resnet18-stride112"
-    assert [slide.patient for slide in archive.libraries.get().slides] == ["p0", "p1"]
+    assert archive.sets.serving("similar").name == "dense-resnet18-stride112"
+    assert [slide.patient for slide in archive._open_sets.similar().slides] == ["p0", "p1"]

@@ -11,8 +11,8 @@ from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.trials import Measurement
 from engine.exchange.tcga import site_of_project
 from engine.progress import ignore_progress
+from engine.records.jobs import Job
 from engine.records.slides import SlideLabels
-from engine.store.jobs import Job
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words
 
 
@@ -177,7 +177,7 @@ def test_metrics_names_the_weakest_site_of_the_products_own_method(cohort):
 def test_an_applied_stride_is_compared_on_similar_tissue(archive):
     report = archive.experiments.strides.apply(112)
     assert len(report.notes) == 1
-    names = [known.name for known in archive.collection.region_sets()]
+    names = [known.name for known in archive.sets.able("similar")]
     archive.experiments.regions(RegionSettings(names, count=2))
     shown = words(visit(archive, "metrics"))
     assert re.search(r"mSim@5 changes by .* from dense-resnet18 to dense-resnet18-stride112", shown)

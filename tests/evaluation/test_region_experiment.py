@@ -29,9 +29,9 @@ def test_methods_are_compared_on_the_same_queries(archive):
 
 
 def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypatch):
-    settings, library = RegionSettings(queries="rotated", count=1), archive.libraries.get()
-    (query,) = draw_queries(archive.store, library.slides, settings)
-    elsewhere = next(s.slide_id for s in library.slides if s.slide_id != query.slide_id)
+    settings, searched = RegionSettings(queries="rotated", count=1), archive._open_sets.similar()
+    (query,) = draw_queries(archive._store, searched.slides, settings)
+    elsewhere = next(s.slide_id for s in searched.slides if s.slide_id != query.slide_id)
     halved = replace(query.region, width=query.region.width / 2)
     hits = [
         Hit(query.slide_id, query.region, 1),
@@ -46,7 +46,7 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
 
     monkeypatch.setattr("engine.evaluation.region_judge.time.perf_counter", lambda: clock[0])
     methods = {"known": search}
-    (trial,) = run_queries(library, library.slides, methods, settings, ignore_progress)
+    (trial,) = run_queries(searched, searched.slides, methods, settings, ignore_progress)
     assert [trial.scores[f"mIoU@{k}"] for k in (1, 3, 5)] == approx([1, 1.5 / 3, 1.5 / 5])
     assert trial.scores["mSim@1"] == approx(1, abs=1e-5) and trial.scores["mSim@3"] < 0.99
     assert trial.scores["mTPQ"] == 2.5
@@ -54,7 +54,7 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
 
 def test_a_blank_query_is_dropped_and_does_not_end_the_run(archive, monkeypatch):
     settings = RegionSettings(["dense"], "rotated", count=2)
-    query, _ = draw_queries(archive.store, archive.collection.slides(), settings)
+    query, _ = draw_queries(archive._store, archive.slides(), settings)
     drawn = [replace(query, image=query.image * 0 + 255), query]
     monkeypatch.setattr("engine.evaluation.region_experiment.draw_queries", lambda *_: drawn)
     run = archive.experiments.regions(settings)
@@ -68,10 +68,7 @@ def test_a_blank_query_is_dropped_and_does_not_end_the_run(archive, monkeypatch)
 def test_the_seed_decides_the_queries(archive):
     def places(seed):
         settings = RegionSettings(queries="altered", count=2, seed=seed)
-        return [
-            query.region
-            for query in draw_queries(archive.store, archive.collection.slides(), settings)
-        ]
+        return [query.region for query in draw_queries(archive._store, archive.slides(), settings)]
 
     assert places(1) == places(1) != places(2)
 
@@ -110,8 +107,8 @@ def test_feature_files_cannot_be_searched_for_regions(cohort):
 
 
 def test_offline_slides_are_noted_and_end_no_run(archive):
-    here, *away = (slide.slide_id for slide in archive.collection.slides())
-    archive.store.catalog.edit(
+    here, *away = (slide.slide_id for slide in archive.slides())
+    archive._store.catalog.edit(
         dict.fromkeys(away, lambda slide: replace(slide, path=f"{slide.path}.gone"))
     )
     experiments = archive.experiments

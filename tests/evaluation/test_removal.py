@@ -24,7 +24,7 @@ TABLES = ("runs", "run_figures", "run_trials", "studies", "study_cases", "study_
 
 
 def stored(archive):
-    with archive.store.database.read() as connection:
+    with archive._store.database.read() as connection:
         return str([connection.execute(f"FROM {table}").fetchall() for table in TABLES])
 
 

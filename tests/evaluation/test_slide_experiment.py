@@ -20,9 +20,7 @@ def measure(archive, settings):
 
 def pairs(archive, trials):
     return [
-        (archive.collection.slide(t.query.slide_id), archive.collection.slide(h.slide_id))
-        for t in trials
-        for h in t.hits
+        (archive.slide(t.query.slide_id), archive.slide(h.slide_id)) for t in trials for h in t.hits
     ]
 
 
@@ -51,10 +49,10 @@ def test_no_model_is_scored_on_a_patient_that_it_learnt_from(cohort, monkeypatch
     monkeypatch.setattr(training, "train_model", spy)
     monkeypatch.setattr("engine.learning.fitting._MOST_EPOCHS", 1)
     _, _, trials = measure(cohort, replace(MEAN, methods=["auto"], quick=True))
-    rounds = design("leave-one-out", cohort.collection.slides(), "label", 0).rounds
+    rounds = design("leave-one-out", cohort.slides(), "label", 0).rounds
     assert len(trials) == 64 and len(taught) == len(rounds)
     for one, patients in zip(rounds, taught, strict=True):
-        assert patients.isdisjoint(cohort.collection.slides()[at].patient for at in one.queries)
+        assert patients.isdisjoint(cohort.slides()[at].patient for at in one.queries)
 
 
 def test_leaving_the_hospital_out_shows_that_similarity_finds_hospitals(cohort):
@@ -79,7 +77,7 @@ def test_hits_stay_within_the_site_unless_told_otherwise(cohort):
 
 
 def test_a_split_is_dealt_by_patient_and_by_seed_where_none_is_stated(cohort):
-    slides = [replace(slide, columns={}) for slide in cohort.collection.slides()]
+    slides = [replace(slide, columns={}) for slide in cohort.slides()]
     plans = [design("split", slides, "label", seed) for seed in (0, 0, 1)]
     parts = plans[0].bank, plans[0].rounds[0].queries, plans[0].rounds[0].teachers
     patients = [{slides[at].patient for at in part} for part in parts]
@@ -128,7 +126,7 @@ def test_a_quick_run_samples_its_queries(cohort, monkeypatch):
 
 
 def test_features_that_saw_the_labels_are_owned_up_to(cohort):
-    (features,) = cohort.collection.sets()
+    (features,) = cohort.sets.all()
     assert not any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)
     cohort.store.catalog.save_set(replace(features, selector="clam-0"))
     assert any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)

@@ -9,9 +9,9 @@ import pytest
 from engine import Archive, Region
 from engine.demo.tissue import draw_tissue
 from engine.geometry import iou, nearest_region, placement, translation
+from engine.regions.seams import cut_at_seams
 from engine.slides.alterations import compress
 from engine.slides.query import box_slices
-from engine.regions.seams import cut_at_seams
 from tests.support.archives import assert_found, cut, pixels_of, write_slide
 
 OUTSIDER = None

@@ -7,12 +7,13 @@ import pytest
 
 from engine import Archive, Region, SlideScoutError
 from engine.evaluation.region_methods import region_method
+from engine.evaluation.slide_methods import vote_slides
 from engine.geometry import iou
 from engine.progress import ignore_progress
+from engine.records.regions import SlideFilter
 from engine.records.slides import SlideRecord
 from engine.sets.affine_identifiers import consistent_gain, pair_gains
-from engine.regions.filters import SlideFilter
-from engine.sets.windows import clipped, tessellation_similarity, vote_slides
+from engine.sets.windows import clipped, tessellation_similarity
 from tests.support.archives import cut, pixels_of, write_slide
 
 
@@ -47,7 +48,7 @@ def test_urica_finds_the_place_beside_dense(tmp_path):
     paths = [write_slide(tmp_path, name, 700) for name in ("colon-1", "node-1")]
     archive.index(paths)
     archive.index(paths, method="urica")
-    assert [known.name for known in archive.collection.sets()] == [
+    assert [known.name for known in archive.sets.all()] == [
         "dense-resnet18",
         "urica-resnet18",
     ]
@@ -60,16 +61,16 @@ def test_urica_finds_the_place_beside_dense(tmp_path):
 
 
 def test_anchor_votes_find_the_slide_of_the_same_kind(cohort_archive):
-    library = cohort_archive.libraries.get()
-    others = SlideFilter(exclude_patient="009").allowed(library.slides)
-    assert vote_slides(library, "node-1", others, 3)[0][0] == "node-2"
+    searched = cohort_archive._open_sets.similar()
+    others = SlideFilter(exclude_patient="009").allowed(searched.slides)
+    assert vote_slides(searched, "node-1", others, 3)[0][0] == "node-2"
 
 
 @pytest.mark.parametrize(
     ("name", "least"), [("sift", 0.98), ("adjacent", 0.1), ("sample", 0.1), ("slide", 0.1)]
 )
 def test_each_baseline_finds_the_slide_and_honours_a_filter(cohort_archive, name, least):
-    method = region_method(cohort_archive.libraries, name, ignore_progress)
+    method = region_method(cohort_archive._open_sets, name, ignore_progress)
     region = Region(550, 550, 700, 700, 20, mirrored=name == "sift")
     image = cut(pixels_of("breast-1"), region)
     hit = method(image, 2.0, 3)[0]
@@ -80,4 +81,4 @@ def test_each_baseline_finds_the_slide_and_honours_a_filter(cohort_archive, name
 
 def test_an_unknown_method_is_refused(cohort_archive):
     with pytest.raises(SlideScoutError, match="dense, urica, sift"):
-        region_method(cohort_archive.libraries, "orb", ignore_progress)
+        region_method(cohort_archive._open_sets, "orb", ignore_progress)

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from engine import Archive, Region
-from engine.records.slides import EmbeddingSet, Member, SlideRecord
+from engine.records.sets import EmbeddingSet, Member
+from engine.records.slides import SlideRecord
 from engine.regions import refitting
 from engine.sets.compaction import CodeProjection, compact, read_pooled, saves_room
-from engine.sets.scales import guessed_scale_notes
 from engine.sets.projection import fit_projection
 from engine.sets.refitting import load_projection, refit_if_due
+from engine.sets.scales import guessed_scale_notes
 from engine.store.catalog import Entry
 from tests.support.archives import assert_found, cut, pixels_of, write_slide
 
@@ -32,7 +33,11 @@ def pairs(seed):
 
 
 def open_store(folder):
-    return Archive.open(folder).libraries._store
+    return Archive.open(folder)._store
+
+
+def settle(store):
+    refit_if_due(store, SET.name, store.catalog.snapshot().sets[SET.name].fitted_on)
 
 
 def add(store, organ, seeds):
@@ -42,9 +47,9 @@ def add(store, organ, seeds):
         arrays = {"codes": stored.codes, "basis": stored.basis, "pairs": pairs(seed)}
         name, content = f"s{seed}", np.random.default_rng(seed).bytes(32).hex()
         member = Member(name, store.vectors.write(arrays), len(stored.codes))
-        entries.append(Entry(SlideRecord(name, f"{name}.tif", content), member))
-    store.catalog.add(SET, entries)
-    refit_if_due(store, SET.name)
+        entries.append(Entry(SlideRecord(name, f"{name}.tif", content), {SET.name: member}))
+    store.catalog.add([SET], entries)
+    settle(store)
 
 
 def current(store):
@@ -76,7 +81,7 @@ def test_a_removed_slide_leaves_the_projection(tmp_path):
     add(store, 1, range(40))
     add(never, 1, range(1, 40))
     store.catalog.remove(["s0"])
-    refit_if_due(store, SET.name)
+    settle(store)
     files = sorted(store.set_folder(SET.name).glob("projection-*"))
     assert [path.name.partition(".")[0] for path in files] == [current(store).projection] * 2
     one, other = (load_projection(each, current(each)) for each in (store, never))
@@ -84,7 +89,7 @@ def test_a_removed_slide_leaves_the_projection(tmp_path):
     assert np.array_equal(one.matrix, other.matrix)
 
     store.catalog.remove([f"s{seed}" for seed in range(1, 40)])
-    refit_if_due(store, SET.name)
+    settle(store)
     assert current(store).projection is None
     assert not list(store.set_folder(SET.name).glob("projection-*"))
 
@@ -96,7 +101,7 @@ def test_removing_a_slide_that_it_never_saw_costs_no_new_index(tmp_path, monkeyp
     before = current(store)
     last = max(store.catalog.snapshot().slides.values(), key=lambda slide: slide.content_id)
     store.catalog.remove([last.slide_id])
-    refit_if_due(store, SET.name)
+    settle(store)
     assert current(store) == before
 
 
@@ -115,31 +120,31 @@ def test_only_anchors_that_pay_for_a_basis_are_compacted():
 
 
 def test_a_slide_is_stored_in_96_bytes_an_anchor(cohort_archive):
-    library = cohort_archive.libraries.get()
-    files, shard = library.store.vectors, library.anchor_shards[0]
+    searched = cohort_archive._open_sets.similar()
+    files, shard = searched.store.vectors, searched.shards[0]
     assert not files.has(shard.key, "pooled")
     assert files.read(shard.key, "codes").nbytes == 96 * shard.count
     places, boxes = files.read(shard.key, "places"), files.boxes(shard.key)
     rows = [np.abs(places - box / (1, 1, 120)).sum(axis=1).argmin() for box in boxes]
-    exact = library.vectors.projection.apply(files.bag(shard.key))
-    assert (library.anchors(0).vectors[rows] * exact).sum(axis=1).mean() > 0.95
+    exact = searched.projection.apply(files.bag(shard.key))
+    assert (searched.vectors(0).at(None)[rows] * exact).sum(axis=1).mean() > 0.95
 
 
 def test_a_set_whose_projection_is_final_works_without_its_slide_files(tmp_path):
     archive = Archive.open(tmp_path / "archive")
     archive.index(write_slide(tmp_path / "gone", "colon-1"))
-    library = archive.libraries.get()
-    store, key = library.store, library.anchor_shards[0].key
-    anchors = library.vectors.projection.apply(read_pooled(store.vectors, key))
+    searched = archive._open_sets.similar()
+    store, key = searched.store, searched.shards[0].key
+    anchors = searched.projection.apply(read_pooled(store.vectors, key))
     np.save(store.vectors.folder / key / "anchors.npy", anchors.astype(np.float16))
     for name in ("pooled", "pairs"):
         (store.vectors.folder / key / f"{name}.npy").unlink()
-    final = replace(library.embedding_set, frozen=True)
+    final = replace(searched.embedding_set, frozen=True)
     store.catalog.save_set(final)
     shutil.rmtree(tmp_path / "gone")
 
     archive.index(write_slide(tmp_path / "in", "node-1"))
-    assert archive.collection.sets() == [final]
+    assert archive.sets.all() == [final]
     assert not list(archive.path.rglob("pooled.npy"))
     assert_found(archive.search(cut(pixels_of("node-1", 500), REGION)), "node-1", REGION)
     assert archive.search(cut(pixels_of("colon-2", 500), REGION)).hits[0].slide_id == "colon-1"

@@ -38,9 +38,7 @@ def test_any_angle_zoom_and_mirror_is_found(cohort_archive, seed):
 
 @pytest.mark.parametrize("kind", QUERY_KINDS[2:])
 def test_hard_kinds_of_query_are_found(cohort_archive, kind):
-    for query in region_queries(
-        cohort_archive.store, cohort_archive.collection.slides(), kind, 3, seed=0
-    ):
+    for query in region_queries(cohort_archive._store, cohort_archive.slides(), kind, 3, seed=0):
         assert_found(cohort_archive.search(query.image, k=1), query.slide_id, query.region, 0.85)
 
 

@@ -6,14 +6,15 @@ import pytest
 
 from engine.arrays import unit_rows
 from engine.encoders.loading import load_dense_encoder
-from engine.sets.anchors import encode_dense
-from engine.sets.tiling import cover
 from engine.progress import ignore_progress
+from engine.records.slides import SlideRecord
+from engine.regions.voting import _fit, _Matches
+from engine.sets.anchors import encode_dense
 from engine.sets.keypoints import detect_keypoints, index_vectors, mirror_descriptors
-from engine.sets.scales import ladder
 from engine.sets.pooling import pool_image
 from engine.sets.projection import fit_projection
-from engine.regions.voting import _fit, _Matches
+from engine.sets.scales import levels_of
+from engine.sets.tiling import cover
 from engine.slides.opening import open_slide
 from engine.slides.tissue import Tissue
 from tests.support.archives import pixels_of, write_slide
@@ -29,8 +30,9 @@ from tests.support.archives import pixels_of, write_slide
         ((3000, 3000), 8.0, [1, 2, 4, 8]),
     ],
 )
-def test_the_ladder(size, mpp, expected):
-    assert ladder(*size, mpp, 2.0) == expected
+def test_the_levels(size, mpp, expected):
+    slide = SlideRecord("a", "a", "a", width=size[0], height=size[1], mpp=mpp)
+    assert list(levels_of(slide, 2.0)) == expected
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -72,8 +74,8 @@ def test_mirrored_descriptors_are_those_of_the_mirrored_image():
     similarity = (
         index_vectors(mirror_descriptors(plain.descriptors)) @ index_vectors(flipped.descriptors).T
     )
-    partners = flipped.frames[similarity.argmax(axis=1)]
-    error = np.hypot(500 - partners[:, 0] - plain.frames[:, 0], partners[:, 1] - plain.frames[:, 1])
+    partners = flipped.places[similarity.argmax(axis=1)]
+    error = np.hypot(500 - partners[:, 0] - plain.places[:, 0], partners[:, 1] - plain.places[:, 1])
     assert np.mean(error < 1.5) > 0.8
 
 

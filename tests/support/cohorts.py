@@ -50,7 +50,7 @@ class Features:
 
     def slides(self):
         """Each slide's record, by the number of its content."""
-        return {self.numbers[s.content_id]: s for s in self.archive.collection.slides()}
+        return {self.numbers[s.content_id]: s for s in self.archive.slides()}
 
     def owners(self):
         return {number: (slide.patient, slide.label) for number, slide in self.slides().items()}

@@ -4,27 +4,27 @@ import time
 
 from engine.errors import SlideScoutError
 from engine.progress import Progress
-from engine.jobs.queue import Outcome
+from engine.records.jobs import Outcome
 
 
-def write_note(folder, on_progress, text, *, times=1):
-    with (folder / "notes.txt").open("a", encoding="utf-8") as notes:
+def write_note(archive, on_progress, text, *, times=1):
+    with (archive.path / "notes.txt").open("a", encoding="utf-8") as notes:
         notes.write(text * times)
     return Outcome("Wrote it.", (text,))
 
 
-def wait_for_file(folder, on_progress, name):
-    while not (folder / name).exists():
+def wait_for_file(archive, on_progress, name):
+    while not (archive.path / name).exists():
         on_progress(Progress(0.25, "Waiting"))
         time.sleep(0.02)
-    return write_note(folder, on_progress, name)
+    return write_note(archive, on_progress, name)
 
 
-def refuse(folder, on_progress):
+def refuse(archive, on_progress):
     raise SlideScoutError("a.svs is cut short. Copy it again.")
 
 
-def crash(folder, on_progress):
+def crash(archive, on_progress):
     raise ValueError("first line\nsecond line")
 
 

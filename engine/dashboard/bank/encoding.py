@@ -5,7 +5,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, tasks
 from engine.encoders.table import ENCODERS
-from engine.cases.patch_sets import Selection
+from engine.records.cases import Selection
 
 _SELECTIONS: dict[Selection, str] = {
     "auto": "Let SlideScout decide",

@@ -7,14 +7,13 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.learning.labels import spellings
-from engine.cases.marks import marks_text
-from engine.records.cases import BankSlide, MapPoint
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
+from engine.learning.labels import spellings
 from engine.naming import folded
+from engine.records.cases import BankSlide, MapPoint, marks_text
 
 _MOST_POINTS = 5000
 _MOST_STEPS = 200
@@ -42,7 +41,7 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankSlide])
     _show_counts(entries)
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        revision = archive.collection.revision()
+        revision = archive.revision()
         points = _map_points(archive, str(archive.path), set_name, revision)
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             parts.heading("Map", "similar slides lie close; click one to open it", level=3)

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.learning.labels import Prediction, spellings
-from engine.records.cases import BankSlide, ModelSummary
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.cards import small_picture
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.search.asking import find_cases
+from engine.learning.labels import spellings
 from engine.naming import folded
-from engine.cases.options import CaseOptions
+from engine.records.cases import BankSlide, CaseOptions, ModelSummary, Prediction
 
 _ROWS_A_PAGE = 8
 
@@ -73,7 +72,7 @@ def _narrowed(entries: Sequence[BankSlide]) -> Sequence[BankSlide]:
 
 def _show_row(archive: Archive, model: ModelSummary, entry: BankSlide, served: Prediction) -> None:
     prediction = Prediction(entry.fairest_label or served.label, _confidence(entry), served.unusual)
-    slide = archive.collection.slide(entry.slide_id)
+    slide = archive.slide(entry.slide_id)
     if slide.has_pixels:
         small_picture(urls.thumbnail(archive, slide, 160))
     with st.container(gap=None):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import pandas as pd
 import streamlit as st
 
-from engine.learning.labels import spellings
-from engine.records.cases import BankSlide
 from engine.dashboard import parts
 from engine.evaluation.trials import NO_SITE
+from engine.learning.labels import spellings
 from engine.naming import folded
+from engine.records.cases import BankSlide
 
 
 def show_sites(entries: Sequence[BankSlide]) -> None:

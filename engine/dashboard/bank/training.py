@@ -7,11 +7,11 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.records.training import TrainingReport
-from engine.records.cases import BankSlide, ModelSummary
 from engine.dashboard import charts, job_status, parts, tasks, wording
 from engine.dashboard.bank.sites import show_sites
 from engine.dashboard.theme import MANY_COLOURS
+from engine.records.cases import BankSlide, ModelSummary
+from engine.records.training import TrainingReport
 
 _HELD_OUT = {
     "test": "the test split",
@@ -22,9 +22,7 @@ _HELD_OUT = {
 
 def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) -> None:
     """A button that trains in a worker, after a choice of what to predict if there is one."""
-    extra = {column for slide in archive.collection.slides() for column in slide.columns} - {
-        "split"
-    }
+    extra = {column for slide in archive.slides() for column in slide.columns} - {"split"}
     targets = list(
         dict.fromkeys([model.report.target if model else "label", "label", *sorted(extra)])
     )
@@ -57,11 +55,7 @@ def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[B
         f"alike). Trained on {wording.count(report.trained_slides, 'slide')}, "
         f"{wording.moment(model.trained.timestamp())}."
     )
-    if any(
-        slide.generated
-        for slide in archive.collection.slides()
-        if slide.slide_id in model.trained_on
-    ):
+    if any(slide.generated for slide in archive.slides() if slide.slide_id in model.trained_on):
         parts.notice(f"Generated slides say nothing of real tissue. {summary}", "warning")
     else:
         parts.notice(summary)

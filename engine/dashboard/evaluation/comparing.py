@@ -66,7 +66,7 @@ def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
             continue
         clear = change.low is not None and change.high is not None and change.low * change.high > 0
         verdict = "more than chance explains" if clear else "no clear difference"
-        sizes = [sum(archive.collection.vector_counts(one).values()) for one in (name, names[0])]
+        sizes = [sum(archive.sets.vector_counts(one).values()) for one in (name, names[0])]
         parts.notice(
             f"On the same queries, {metric} changes by {with_interval(change)} from {name} to "
             f"{names[0]}: {verdict}."

@@ -19,7 +19,7 @@ _SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 def region_form(archive: Archive) -> RegionSettings:
     """Which region methods get which queries."""
     usual = archive.experiments.region_methods()
-    sets = [known.name for known in archive.collection.region_sets()]
+    sets = [known.name for known in archive.sets.able("similar")]
     methods = st.multiselect(
         "Methods",
         usual + sets if len(sets) > 1 else usual,
@@ -49,9 +49,9 @@ def slide_form(archive: Archive) -> SlideSettings:
         index=None,
         placeholder="The archive's split if it has one, or else leave one patient out",
     )
-    columns = {name for slide in archive.collection.slides() for name in slide.columns} - {"split"}
+    columns = {name for slide in archive.slides() for name in slide.columns} - {"split"}
     with st.container(horizontal=True):
-        features = st.selectbox("Features", [s.name for s in archive.cases.sets()])
+        features = st.selectbox("Features", [s.name for s in archive.sets.able("slide")])
         target = st.selectbox("Label column", ["label", *sorted(columns)])
         seed = _seed()
     same_site = st.checkbox("Search within the query's site, as URICA does", value=True)
@@ -80,9 +80,7 @@ def study_form(archive: Archive) -> StudySettings:
     """How a reader study's cases are drawn."""
     title = st.text_input("Title", StudySettings.title, max_chars=100)
     with st.container(horizontal=True):
-        searched = st.selectbox(
-            "Index to search", [s.name for s in archive.collection.region_sets()]
-        )
+        searched = st.selectbox("Index to search", [s.name for s in archive.sets.able("similar")])
         cases = st.number_input("Cases from each site", 1, 1000, StudySettings.cases_a_site)
         seed = _seed()
     others = st.checkbox(

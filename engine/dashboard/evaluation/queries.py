@@ -13,7 +13,7 @@ from engine.dashboard.search.asking import find_cases
 from engine.evaluation.figures import worst_first
 from engine.evaluation.metrics import HITS, majority
 from engine.evaluation.trials import Place, Trial
-from engine.cases.options import CaseOptions
+from engine.records.cases import CaseOptions
 from engine.store.runs import Run
 
 _VIEWER_HEIGHT = "max(260px, calc(100vh - 470px))"
@@ -58,7 +58,7 @@ def show_queries(
             parts.remark("Blue is the true region and amber what was found. They may coincide.")
         else:
             _show_slide_heading(archive, run, trial)
-        if archive.collection.slide(trial.query.slide_id).has_pixels:
+        if archive.slide(trial.query.slide_id).has_pixels:
             _show_cards(archive, trial.query, hits)
         else:
             _show_hit_table(archive, trial.query, hits)
@@ -73,7 +73,7 @@ def _row(trial: Trial, metric: str) -> dict[str, object]:
 
 
 def _show_slide_heading(archive: Archive, run: Run, trial: Trial) -> None:
-    slide = archive.collection.slide(trial.query.slide_id)
+    slide = archive.slide(trial.query.slide_id)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if st.button("Search with it", help="With the archive's own model, not this run's"):
             options = CaseOptions(same_site=True, embedding_set=run.settings["embedding_set"])
@@ -93,7 +93,7 @@ def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> Non
         if number == 0 and place.region:
             outlines.insert(0, viewer.Outline(place.region, theme.QUERY, "true"))
         with column:
-            slide = archive.collection.slide(place.slide_id)
+            slide = archive.slide(place.slide_id)
             parts.heading(_title(number, len(outlines)), slide.slide_id, level=3)
             # With the first hit elsewhere on this slide, only the whole slide shows both.
             apart = number == 0 and len(places) == 1 and not trial.scores["mIoU@1"]
@@ -115,7 +115,7 @@ def _title(number: int, outlines: int) -> str:
 
 def _show_cards(archive: Archive, query: Place, hits: Sequence[Place]) -> None:
     for rank, (column, place) in enumerate(zip(st.columns(HITS + 1), [query, *hits], strict=False)):
-        slide = archive.collection.slide(place.slide_id)
+        slide = archive.slide(place.slide_id)
         picture = None
         if slide.has_pixels:
             region = place.region
@@ -141,7 +141,7 @@ def _show_hit_table(archive: Archive, query: Place, hits: Sequence[Place]) -> No
             "Rank": str(rank or "Query"),
             "Label": place.label,
             "Agrees": ("yes" if place.label == query.label else "no") if rank else "",
-            "Hospital": archive.collection.slide(place.slide_id).hospital,
+            "Hospital": archive.slide(place.slide_id).hospital,
             "Slide": place.slide_id,
         }
         for rank, place in enumerate([query, *hits])

@@ -8,8 +8,8 @@ from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, wording
 from engine.dashboard.evaluation import bars, tables
 from engine.evaluation.metrics import HITS, TOP_SCORE
-from engine.evaluation.trials import Place
 from engine.evaluation.studies import BlindedCase, StudyState
+from engine.evaluation.trials import Place
 
 _LETTERS = "ABCDE"
 _SIDE = 672
@@ -129,6 +129,6 @@ def _show_case(archive: Archive, state: StudyState, rater: str, case: BlindedCas
 
 def _show_picture(archive: Archive, place: Place, name: str) -> None:
     """Not through `urls`, whose addresses name the slide."""
-    region = place.region or drawing.whole_slide(archive.collection.slide(place.slide_id))
+    region = place.region or drawing.whole_slide(archive.slide(place.slide_id))
     picture = drawing.encoded(drawing.crop(archive, place.slide_id, region, _SIDE), "JPEG")
     st.image(picture, name, width="stretch")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -15,7 +14,7 @@ from engine.evaluation.reader_study import StudySettings
 from engine.evaluation.region_experiment import RegionSettings
 from engine.evaluation.slide_experiment import SlideSettings
 from engine.progress import OnProgress
-from engine.jobs.queue import Outcome
+from engine.records.jobs import Outcome
 
 Settings = RegionSettings | SlideSettings | AlphaSettings | StudySettings
 
@@ -30,7 +29,7 @@ class Experiment:
     title: str
     purpose: str
     action: str
-    task: Callable[[Path, OnProgress, dict[str, Any]], Outcome]
+    task: Callable[[Archive, OnProgress, dict[str, Any]], Outcome]
     quick: Settings
     form: Callable[[Archive], Settings]
 
@@ -63,12 +62,12 @@ class Experiment:
 
 def has_pixels_or_says_so(archive: Archive) -> bool:
     """Whether the archive has a region set. If not, the page says what to do."""
-    if archive.collection.default_set() is None:
+    if archive.sets.serving("similar") is None:
         parts.empty_state(
             "This needs slides with pixels",
             "The archive holds only feature files. Index slides or images on the Archive page.",
         )
-    return archive.collection.default_set() is not None
+    return archive.sets.serving("similar") is not None
 
 
 REGIONS = Experiment(

@@ -63,7 +63,7 @@ def show_strides(archive: Archive, run: Run) -> None:
 
 def apply_button(archive: Archive, stride: int) -> None:
     """Index at that stride and search it from now on, unless it is in use."""
-    default = archive.collection.default_set()
+    default = archive.sets.serving("similar")
     in_use = default is not None and default.stride == stride
     if st.button(
         f"Stride {stride} is in use" if in_use else f"Apply stride {stride}",
@@ -78,7 +78,7 @@ def apply_button(archive: Archive, stride: int) -> None:
 
 def _offer_indexes(archive: Archive) -> None:
     """Once a stride is applied there are two indexes, to compare and to choose between."""
-    names = [known.name for known in archive.collection.region_sets()]
+    names = [known.name for known in archive.sets.able("similar")]
     if len(names) < 2:
         return
     with st.popover("Compare or go back"):

@@ -4,14 +4,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.archive import Archive
-from engine.cases.marks import marks_text
 from engine.dashboard import drawing, wording
 from engine.dashboard.downloads import Download
 from engine.dashboard.results import exports
 from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
 from engine.dashboard.results.figure import Panel
-from engine.records.slides import SlideRecord
+from engine.records.cases import marks_text
 from engine.records.searches import CaseSearch
+from engine.records.slides import SlideInfo
 
 _OF_THE_QUERY = ("predicted_label", "confidence", "unusual", "unsure", "trained_on")
 
@@ -23,7 +23,7 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
         {
             "filter": name,
             "rank": rank,
-            **exports.slide_columns(archive.collection.slide(hit.slide_id)),
+            **exports.slide_columns(archive.slide(hit.slide_id)),
             **asdict(hit),
             **query,
         }
@@ -44,13 +44,13 @@ def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
     )
     first = Panel(["Query", Path(result.query).name, opinion])
     if result.slide_id:
-        query = archive.collection.slide(result.slide_id)
+        query = archive.slide(result.slide_id)
         label = query.value(result.target) or wording.NO_LABEL
         first = _panel(archive, query, f"Query: {label}", opinion)
     return [first] + [
         _panel(
             archive,
-            archive.collection.slide(hit.slide_id),
+            archive.slide(hit.slide_id),
             f"{rank}. {diagnosis(hit)}",
             wording.joined(diagnosis_marks(hit), f"score {hit.score:.2f}"),
         )
@@ -58,7 +58,7 @@ def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
     ]
 
 
-def _panel(archive: Archive, slide: SlideRecord, title: str, detail: str) -> Panel:
+def _panel(archive: Archive, slide: SlideInfo, title: str, detail: str) -> Panel:
     name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
     picture = drawing.thumbnail(archive, slide.slide_id, Panel.SIDE) if slide.has_pixels else None
     return Panel([title, name, detail], picture)

@@ -1,8 +1,7 @@
 """What is said of a similar case, on its card and in a figure."""
 
-from engine.cases.marks import marks_text
-from engine.records.cases import CaseHit
 from engine.dashboard import wording
+from engine.records.cases import CaseHit, marks_text
 
 
 def diagnosis(hit: CaseHit) -> str:

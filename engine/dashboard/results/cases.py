@@ -8,9 +8,6 @@ import numpy as np
 import streamlit as st
 
 from engine.archive import Archive
-from engine.learning.labels import stated
-from engine.cases.marks import marks_text
-from engine.records.cases import CaseHit, CaseResult
 from engine.dashboard import charts, parts, reach, theme, viewer, wording
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.layers import heat_picture
@@ -22,15 +19,15 @@ from engine.dashboard.search.asking import find_cases
 from engine.dashboard.search.by_slide import FILTER_NAMES
 from engine.dashboard.slides.listing import slide_card
 from engine.naming import folded
-from engine.records.slides import SlideRecord
+from engine.records.cases import CaseHit, CaseOptions, CaseResult, marks_text
 from engine.records.searches import CaseSearch
-from engine.cases.options import CaseOptions
+from engine.records.slides import SlideInfo
 
 
 def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> None:
     """A whole page of results."""
     result = search.filtered
-    query = archive.collection.slide(result.slide_id) if result.slide_id else None
+    query = archive.slide(result.slide_id) if result.slide_id else None
     choices = (st.query_params.get("case"), result.slide_id, *(hit.slide_id for hit in result.hits))
     opened = next((name for name in choices if name in search.slide_ids), None)
     detail = "only the slide's own site" if search.same_site else ""
@@ -59,10 +56,10 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
             parts.notice(note, "warning")
     if opened:
         with stage, st.container(key="ss-sticky", gap="xsmall"):
-            _show_case(archive, archive.collection.slide(opened), search, query)
+            _show_case(archive, archive.slide(opened), search, query)
 
 
-def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
+def _show_prediction(result: CaseResult, query: SlideInfo | None) -> None:
     if result.unusual:
         parts.notice(
             "Unusual: this slide is unlike the bank's known cases, so trust neither a predicted "
@@ -74,7 +71,7 @@ def _show_prediction(result: CaseResult, query: SlideRecord | None) -> None:
     sentences = [f"Predicted: {result.predicted_label}, {wording.chance(result.confidence)} sure."]
     if result.unsure:
         sentences.append("Unsure: the model is too divided to go by.")
-    confirmed = stated(query, result.target) if query else None
+    confirmed = query.value(result.target) if query else None
     contradicted = bool(confirmed) and folded(confirmed) != folded(result.predicted_label)
     if contradicted:
         sentences.append(f"It is confirmed as {confirmed}.")
@@ -90,7 +87,7 @@ def _show_hits(
     parts.heading(title, level=3)
     with st.grid(4, min_column_width=165):
         for rank, hit in enumerate(hits, 1):
-            slide = archive.collection.slide(hit.slide_id)
+            slide = archive.slide(hit.slide_id)
             card = replace(
                 slide_card(archive, slide),
                 title=diagnosis(hit),
@@ -101,7 +98,7 @@ def _show_hits(
             _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")
 
 
-def _open_on_click(card: Card, slide: SlideRecord, opened: str | None, name: str, key: str) -> None:
+def _open_on_click(card: Card, slide: SlideInfo, opened: str | None, name: str, key: str) -> None:
     selected = slide.slide_id == opened
     if card_button(card, f"Open {name}", key=key, selected=selected):
         st.query_params["case"] = slide.slide_id
@@ -109,7 +106,7 @@ def _open_on_click(card: Card, slide: SlideRecord, opened: str | None, name: str
 
 
 def _show_case(
-    archive: Archive, slide: SlideRecord, search: CaseSearch, query: SlideRecord | None
+    archive: Archive, slide: SlideInfo, search: CaseSearch, query: SlideInfo | None
 ) -> None:
     parts.slide_heading(slide)
     is_query, set_name = slide == query, search.filtered.embedding_set

@@ -15,7 +15,7 @@ from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import Annotation, SlideOutlines, outlines_zip
 from engine.exchange.names import without_extension
-from engine.records.slides import NAMED_COLUMNS, SlideRecord
+from engine.records.slides import NAMED_COLUMNS, SlideInfo
 
 _PANELS = 12
 
@@ -31,7 +31,7 @@ def figure_download(title: str, panels: Callable[[], list[Panel]]) -> Download:
     return Download("Figure (PNG)", name, "image/png", lambda: figure_png(panels()))
 
 
-def slide_columns(slide: SlideRecord) -> dict[str, Any]:
+def slide_columns(slide: SlideInfo) -> dict[str, Any]:
     """What a table of results says of every slide."""
     labels = {column: slide.value(column) for column in NAMED_COLUMNS}
     return {"slide_id": slide.slide_id, **labels, "generated": slide.generated}
@@ -75,6 +75,7 @@ def _row(one: RankedHit) -> dict[str, Any]:
         **asdict(hit.region),
         "corners": hit.region.corners,
         "part": hit.part,
+        "weak": hit.weak,
         "mpp": one.slide.mpp,
     }
 
@@ -105,7 +106,7 @@ def _panel(archive: Archive, one: RankedHit) -> Panel:
     ]
     colour = theme.outline_colour(one.hit.same_tissue)
     try:
-        if archive.regions.why_unreadable(slide):
+        if archive.pictures.why_unreadable(slide.slide_id):
             place = drawing.locator(archive, slide.slide_id, region, colour, Panel.SIDE)
             return Panel([*lines, wording.UNREADABLE], place)
         locator = drawing.locator(archive, slide.slide_id, region, colour, Panel.INSET_SIDE)

@@ -25,7 +25,7 @@ def show_hit(
     hit, slide = opened.hit, opened.slide
     spot = SlideRegion(slide.slide_id, hit.region)
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
-    unreadable = archive.regions.why_unreadable(slide)
+    unreadable = archive.pictures.why_unreadable(slide.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):
         heat = st.toggle("Heat map", help="Colour this slide by its similarity to the query")
         st.space("stretch")
@@ -82,5 +82,5 @@ def _heat_layer(
     mpp = _search.result.query_mpp
     # The kept image may be smaller than the one that was searched for.
     mpp = mpp and mpp * _search.size[0] / image.shape[1]
-    squares = _archive.regions.heat_map(image, slide_id, mpp=mpp)
+    squares = _archive.regions.heat_map(image, slide_id, mpp, _search.result.embedding_set)
     return viewer.Layer.of(*heat_picture(squares), "Less to more alike")

@@ -9,7 +9,7 @@ from engine.dashboard import drawing, parts, wording
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_start
-from engine.store.history import SearchSummary
+from engine.records.searches import SearchSummary
 
 _RECENT = 8
 _A_PAGE = 24

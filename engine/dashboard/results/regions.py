@@ -12,7 +12,7 @@ from engine.dashboard.results.hit_view import show_hit
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.filters import described
 from engine.naming import folded
-from engine.regions.filters import SlideFilter
+from engine.records.regions import SlideFilter
 from engine.records.searches import RegionSearch
 from engine.wording import some_of
 
@@ -60,7 +60,7 @@ def _show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> Non
     causes = {
         name: cause
         for name, slide in slides.items()
-        if (cause := archive.regions.why_unreadable(slide))
+        if (cause := archive.pictures.why_unreadable(slide.slide_id))
     }
     for name in dict.fromkeys(one.slide.slide_id for one in answer.likely):
         if cause := causes.pop(name, None):
@@ -98,17 +98,17 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
     picture = urls.query_image(archive, search_id)
     if search.source is None:
         return Card("Your query", [search.title, size], picture, None, "Query", theme.QUERY)
-    slide = archive.collection.slide(search.source.slide_id)
+    slide = archive.slide(search.source.slide_id)
     title, lines = slide.label or wording.NO_LABEL, [slide.slide_id, size]
     return Card(title, lines, picture, None, "Query", theme.QUERY, slide.generated)
 
 
 def _show_diagnoses(group: Group) -> None:
-    if any(one.slide.label and not one.weak for one in group.hits):
+    if any(one.slide.label and not one.hit.weak for one in group.hits):
         with st.container(gap="xxsmall"):
             parts.remark("Similar cases, by diagnosis")
             # Once a patient, or several poor hits on one slide would outvote the best.
-            strong = [one.slide for one in group.hits if not one.weak]
+            strong = [one.slide for one in group.hits if not one.hit.weak]
             cases = dict.fromkeys((slide.patient_key, folded(slide.label)) for slide in strong)
             spelt = {folded(name): name for name in column_values(strong, "label")}
             labels = [spelt.get(label, wording.NO_LABEL) for _, label in cases]

@@ -4,9 +4,8 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, reach, theme, viewer, wording
-from engine.records.slides import SlideRecord
-from engine.records.regions import SlideRegion
-from engine.regions.stains import StainMatch
+from engine.records.regions import SlideRegion, StainMatch
+from engine.records.slides import SlideInfo
 
 _HEIGHT = "calc(100vh - 300px)"
 
@@ -14,10 +13,10 @@ _HEIGHT = "calc(100vh - 300px)"
 @st.dialog("This spot in the case's other stains", width="large")
 def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
     """The spot beside its match on another section of the same patient, both turned upright."""
-    slide = archive.collection.slide(spot.slide_id)
+    slide = archive.slide(spot.slide_id)
     if reach.warn_if_unreadable(archive, slide):
         return
-    sections = archive.regions.other_sections(slide)
+    sections = [*map(archive.slide, archive.regions.other_sections(slide.slide_id))]
     if not sections:
         parts.notice(
             "The archive knows no other slide of this case. Give its sections the same patient, "
@@ -25,7 +24,7 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
         )
     at_hand = [one.content_id for one in sections if not reach.warn_if_unreadable(archive, one)]
     with parts.showing_errors():
-        matches = _matches(archive, spot, archive.collection.revision(), slide.content_id, at_hand)
+        matches = _matches(archive, spot, archive.revision(), slide.content_id, at_hand)
         if not matches:
             return
         match = matches[0]
@@ -43,7 +42,7 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
         with here:
             _show_section(archive, slide, viewer.Outline(spot.region, theme.QUERY), "stain-here")
         with there:
-            _show_section(archive, archive.collection.slide(match.slide_id), outline, "stain-there")
+            _show_section(archive, archive.slide(match.slide_id), outline, "stain-there")
 
 
 @st.cache_resource(max_entries=32, show_spinner="Lining up the sections")
@@ -58,7 +57,7 @@ def _described(match: StainMatch) -> str:
 
 
 def _show_section(
-    archive: Archive, slide: SlideRecord, outline: viewer.Outline | None, key: str
+    archive: Archive, slide: SlideInfo, outline: viewer.Outline | None, key: str
 ) -> None:
     parts.heading(slide.slide_id, slide.value("stain") or "", level=3, generated=slide.generated)
     viewer.show_slide(

@@ -9,30 +9,17 @@ from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.dashboard import tasks
 from engine.dashboard.navigation import go
-from engine.dashboard.search.case_search import search_cases
-from engine.records.slides import SlideRecord
-from engine.slides.query import region_image
-from engine.records.regions import SlideRegion
-from engine.history import new_search_id
-from engine.services.regions import RegionOptions
-from engine.records.searches import RegionSearch
-from engine.cases.options import CaseOptions
+from engine.records.cases import CaseOptions
+from engine.records.regions import RegionOptions, SlideRegion
+from engine.records.slides import SlideInfo
 
 
 def find_regions(
-    archive: Archive,
-    title: str,
-    image: Pixels,
-    options: RegionOptions,
-    source: SlideRegion | None = None,
+    archive: Archive, title: str, query: Pixels | SlideRegion, options: RegionOptions
 ) -> NoReturn:
-    """Search for an image, which shows `source` if it was cut from one of the archive's slides."""
+    """Search for an image or a region, and open the results."""
     with st.spinner("Searching the archive", show_time=True):
-        searched = archive.collection.slides()
-        result = archive.regions.search(source or image, options, title)
-        size = image.shape[1], image.shape[0]
-        search = RegionSearch(title, options, result, size, source)
-        search_id = archive.history.add(search, image, searched=searched)
+        search_id = archive.history.search(title, query, options)
     go(archive, "results", search=search_id)
 
 
@@ -40,28 +27,26 @@ def find_from_slide(
     archive: Archive, source: SlideRegion, options: RegionOptions, others_only: bool
 ) -> NoReturn:
     """Search for a region of one of the archive's slides."""
-    slide = archive.collection.slide(source.slide_id)
+    slide = archive.slide(source.slide_id)
     if others_only:
         options = replace(options, only=options.only.without(slide))
-    with archive.pictures.open(slide.slide_id) as opened:
-        image = region_image(opened, source.region)
-    find_regions(archive, f"Region of {slide.slide_id}", image, replace(options, mpp=None), source)
+    find_regions(archive, f"Region of {slide.slide_id}", source, replace(options, mpp=None))
 
 
-def find_cases(archive: Archive, slide: SlideRecord, options: CaseOptions) -> NoReturn:
+def find_cases(archive: Archive, slide: SlideInfo, options: CaseOptions) -> NoReturn:
     """Search for one of the archive's slides, and open the results."""
-    default = next((known.name for known in archive.cases.sets()), "")
-    encoded = archive.collection.vector_counts(options.embedding_set or default)
+    default = next((known.name for known in archive.sets.able("slide")), "")
+    encoded = archive.sets.vector_counts(options.embedding_set or default, [slide.slide_id])
     if slide.has_pixels and slide.slide_id not in encoded:
         find_in_worker(archive, slide.slide_id, options)
     with st.spinner("Searching the memory bank", show_time=True):
-        search_id = search_cases(archive, slide.slide_id, options)
+        search_id = archive.history.search_cases(slide.slide_id, options)
     go(archive, "results", search=search_id)
 
 
 def find_in_worker(archive: Archive, slide: str, options: CaseOptions) -> NoReturn:
     """Have a worker encode a slide, given by id or file, and open the page that waits for it."""
-    search_id = new_search_id()
+    search_id = archive.history.new_id()
     job = archive.jobs.start_at_once(
         "Reading the slide", tasks.encode_and_search, slide, vars(options), search_id
     )

@@ -10,12 +10,11 @@ from engine.dashboard.cards import Card, show_card
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.search.asking import find_from_slide
 from engine.geometry import Region
-from engine.records.slides import SlideRecord
-from engine.records.regions import SlideRegion
-from engine.services.regions import RegionOptions
+from engine.records.regions import RegionOptions, SlideRegion
+from engine.records.slides import SlideInfo
 
 
-def ask_with_box(archive: Archive, slides: Sequence[SlideRecord], options: RegionOptions) -> None:
+def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionOptions) -> None:
     """A viewer to draw in, beside the choice of slide and a preview of the box."""
     controls, stage = st.columns([1, 3], gap="medium")
     with controls:
@@ -41,7 +40,7 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideRecord], options: Regio
             find_from_slide(archive, SlideRegion(slide.slide_id, box), options, others_only)
 
 
-def _choose_annotation(archive: Archive, slide: SlideRecord) -> Region | None:
+def _choose_annotation(archive: Archive, slide: SlideInfo) -> Region | None:
     with st.expander("Use an annotation"):
         upload = st.file_uploader(
             "QuPath GeoJSON or ASAP XML drawn on this slide, or a zip of exported outlines",

@@ -11,7 +11,7 @@ from engine.dashboard import drawing, parts
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.search.asking import find_regions
 from engine.limits import MAX_QUERY_PIXELS
-from engine.services.regions import RegionOptions
+from engine.records.regions import RegionOptions
 from engine.slides.images import load_image
 
 _NEW_UPLOAD = "query_upload_is_new"

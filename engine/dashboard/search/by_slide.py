@@ -6,7 +6,6 @@ from dataclasses import replace
 import streamlit as st
 
 from engine.archive import Archive
-from engine.cases.ranking import Filter
 from engine.dashboard import parts, uploads
 from engine.dashboard.cards import show_card
 from engine.dashboard.choices import choose_slide, column_values
@@ -14,8 +13,8 @@ from engine.dashboard.scales import scale_field
 from engine.dashboard.search.asking import find_cases, find_in_worker
 from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
-from engine.records.slides import SlideRecord
-from engine.cases.options import CaseOptions
+from engine.records.cases import CaseOptions, Filter
+from engine.records.slides import SlideInfo
 
 FILTER_NAMES: dict[Filter, str] = {
     "auto": "Favouring the likely diagnoses",
@@ -25,11 +24,11 @@ FILTER_NAMES: dict[Filter, str] = {
 _USUAL_HITS = 6
 
 
-def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
+def ask_with_slide(archive: Archive, slides: Sequence[SlideInfo]) -> None:
     """A choice between one of the archive's slides and an upload, with their shared options."""
     known, new, options = st.columns(3, gap="medium")
     with options, st.card("Options", icon=":material/tune:"):
-        names, set_name = [known.name for known in archive.cases.sets()], None
+        names, set_name = [known.name for known in archive.sets.able("slide")], None
         if len(names) > 1:
             set_name = st.selectbox("Features", names, None, placeholder="Choose for me")
         trained = archive.cases.model(set_name) is not None
@@ -56,7 +55,7 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideRecord]) -> None:
         _ask_with_upload(archive, slides, asked)
 
 
-def _ask_with_upload(archive: Archive, slides: Sequence[SlideRecord], asked: CaseOptions) -> None:
+def _ask_with_upload(archive: Archive, slides: Sequence[SlideInfo], asked: CaseOptions) -> None:
     upload = st.file_uploader("A slide or its feature file")
     with st.container(horizontal=True):
         patient, site = (
@@ -76,7 +75,7 @@ def _ask_with_upload(archive: Archive, slides: Sequence[SlideRecord], asked: Cas
     scale = scale_field("Scale", help="For a slide whose file states none")
     remember = st.checkbox("Keep it in the archive", value=True)
     if st.button("Search with this file", disabled=upload is None, width="stretch") and upload:
-        with parts.showing_errors(), archive.collection.receiving() as inbox:
+        with parts.showing_errors(), archive.receiving() as inbox:
             options = replace(asked, remember=remember, patient=patient, site=site, mpp=scale())
             find_in_worker(archive, str(uploads.keep(inbox, upload)), options)
     st.caption("Add slides of over 2 GB by folder, on the Archive page.")

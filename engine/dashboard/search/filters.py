@@ -8,16 +8,15 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.choices import column_values, distinct
 from engine.dashboard.scales import scale_field
-from engine.records.slides import SlideRecord
-from engine.regions.filters import SlideFilter
-from engine.services.regions import RegionOptions
+from engine.records.regions import RegionOptions, SlideFilter
+from engine.records.slides import SlideInfo
 
 MOST_HITS_SHOWN = 60
 _USUAL_HITS = 12
 
 
 def region_options(
-    archive: Archive, slides: Sequence[SlideRecord], *, picture: bool
+    archive: Archive, slides: Sequence[SlideInfo], *, picture: bool
 ) -> RegionOptions:
     """A button that opens the filters, and the scale if the query is a `picture`."""
     with st.popover("Filters", icon=":material/filter_list:", key="filters"):
@@ -34,7 +33,7 @@ def region_options(
             # Here too, since the open filters cover the page's own message.
             with parts.showing_errors():
                 scale()
-        sets = [known.name for known in archive.collection.region_sets()]
+        sets = [known.name for known in archive.sets.able("similar")]
         embedding_set = _any_of("Index", sets, "The default") if len(sets) > 1 else None
     return RegionOptions(
         k, scale() if scale else None, SlideFilter(site, label, patient), embedding_set

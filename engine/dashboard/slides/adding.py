@@ -1,7 +1,6 @@
 """The dialogs that bring slides, feature files and labels into the archive."""
 
 import os
-import time
 from pathlib import Path
 
 import streamlit as st
@@ -13,8 +12,7 @@ from engine.dashboard.choices import choose_folder
 from engine.dashboard.scales import scale_field
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
-from engine.exchange.tables import read_label_table
-from engine.records.slides import REGION_METHODS
+from engine.records.sets import REGION_METHODS
 
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
 _TABLE_HELP = (
@@ -47,10 +45,10 @@ def add_slides(archive: Archive) -> None:
             "Method", REGION_METHODS, index=None, placeholder="The archive's default"
         )
     if st.button("Start indexing", type="primary"):
-        with parts.showing_errors(), archive.collection.receiving() as inbox:
+        with parts.showing_errors(), archive.receiving() as inbox:
             if not (folder or files):
                 raise SlideScoutError("Name a folder of slides, or upload some.")
-            labels = _table_for_job(inbox, table)
+            labels = _table_for_job(archive, inbox, table)
             paths = [*([folder] if folder else []), *(uploads.keep(inbox, f) for f in files)]
             job_status.watch(
                 archive.jobs.start(
@@ -58,7 +56,6 @@ def add_slides(archive: Archive) -> None:
                     tasks.index,
                     [str(path) for path in paths],
                     table=labels,
-                    asked_at=time.time(),
                     finest_mpp=finest_mpp(),
                     mpp=mpp(),
                     encoder=encoder,
@@ -75,7 +72,7 @@ def add_features(archive: Archive) -> None:
         key="features_folder",
         help="One .h5, .pt or .npy file a slide, as CLAM and TRIDENT write them.",
     )
-    names = (one.encoder for one in archive.cases.sets() if one.method == "imported")
+    names = (one.encoder for one in archive.sets.able("slide") if not one.from_pixels)
     encoder = st.text_input(
         "Encoder that made them",
         next(names, ""),
@@ -84,12 +81,12 @@ def add_features(archive: Archive) -> None:
     ).strip()
     table = _choose_table(folder)
     if st.button("Start importing", type="primary"):
-        with parts.showing_errors(), archive.collection.receiving() as inbox:
+        with parts.showing_errors(), archive.receiving() as inbox:
             if not folder:
                 raise SlideScoutError("Name the folder of feature files.")
             if not encoder:
                 raise SlideScoutError("Name the encoder that made the files. Any name will do.")
-            labels = _table_for_job(inbox, table)
+            labels = _table_for_job(archive, inbox, table)
             job_status.watch(
                 archive.jobs.start(
                     "Importing",
@@ -97,7 +94,6 @@ def add_features(archive: Archive) -> None:
                     str(folder),
                     encoder,
                     labels,
-                    time.time(),
                 )
             )
 
@@ -126,13 +122,13 @@ def _choose_table(folder: Path | None) -> Path | UploadedFile | None:
     return found if st.checkbox(f"Use {parts.literal(str(found))}", True, help=effect) else None
 
 
-def _table_for_job(inbox: Path, table: Path | UploadedFile | None) -> str | None:
+def _table_for_job(archive: Archive, inbox: Path, table: Path | UploadedFile | None) -> str | None:
     """The table's path. It is read now, so that a bad one is refused while the form is open."""
     if table is None:
         return None
     if isinstance(table, Path):
-        read_label_table(table)
+        archive.check_table(table)
         return str(table)
     with uploads.borrowed(table) as path:
-        read_label_table(path)
+        archive.check_table(path)
     return str(uploads.keep(inbox, table))

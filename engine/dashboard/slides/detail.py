@@ -9,14 +9,14 @@ from engine.dashboard.navigation import go
 from engine.dashboard.scales import scale_field
 from engine.dashboard.slides.removing import confirm_removal
 from engine.errors import SlideScoutError
-from engine.records.slides import SlideLabels, SlideRecord
+from engine.records.slides import SlideInfo, SlideLabels
 from engine.sets.scales import ASSUMED_MPP
 
 _FIELDS = {"label": "Diagnosis", "site": "Site", "patient": "Patient", "hospital": "Hospital"}
 _SAVED = "labels_saved"
 
 
-def show_detail(archive: Archive, slide: SlideRecord) -> None:
+def show_detail(archive: Archive, slide: SlideInfo) -> None:
     """A whole page on one slide."""
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
         if st.button("All slides", icon=":material/arrow_back:"):
@@ -35,7 +35,7 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
             _show_tissue(archive, slide)
         else:
             parts.no_pixels()
-        parts.remark(str(archive.collection.path_of(slide)))
+        parts.remark(str(slide.path))
     with form:
         for prediction in archive.cases.predictions(slide_ids=[slide.slide_id]).values():
             text = f"Predicted: {wording.predicted(prediction)}"
@@ -47,14 +47,14 @@ def show_detail(archive: Archive, slide: SlideRecord) -> None:
         _edit_labels(archive, slide)
 
 
-def _size(slide: SlideRecord) -> str:
+def _size(slide: SlideInfo) -> str:
     if not slide.has_pixels:
         return "features only"
     finest = f"up to {wording.magnification(slide.mpp)}" if slide.mpp else None
     return wording.joined(wording.extent(drawing.whole_slide(slide), slide.mpp), finest)
 
 
-def _show_tissue(archive: Archive, slide: SlideRecord) -> None:
+def _show_tissue(archive: Archive, slide: SlideInfo) -> None:
     stage = st.container()
     layer = None
     if st.toggle("Tissue mask", help="Only what is marked as tissue is indexed"):
@@ -69,7 +69,7 @@ def _show_tissue(archive: Archive, slide: SlideRecord) -> None:
         viewer.show_slide(archive, slide, key="detail", layer=layer)
 
 
-def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
+def _edit_labels(archive: Archive, slide: SlideInfo) -> None:
     # Each field starts afresh when its stored value changes.
     with st.form(f"labels-{slide.content_id}", border=False):
         typed = {
@@ -92,7 +92,7 @@ def _edit_labels(archive: Archive, slide: SlideRecord) -> None:
 
 def _save(
     archive: Archive,
-    slide: SlideRecord,
+    slide: SlideInfo,
     named: dict[str, str],
     columns: dict[str, str],
     mpp: float | None,

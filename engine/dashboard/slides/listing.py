@@ -6,26 +6,26 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.learning.labels import Prediction
 from engine.dashboard import urls, wording
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.slides.removing import confirm_removal
 from engine.naming import folded
-from engine.records.slides import SlideRecord
+from engine.records.cases import Prediction
+from engine.records.slides import SlideInfo
 
 _CARDS_A_PAGE = 24
 _ROWS_A_PAGE = 200
 
 
-def matching(slides: Sequence[SlideRecord], words: str) -> Sequence[SlideRecord]:
+def matching(slides: Sequence[SlideInfo], words: str) -> Sequence[SlideInfo]:
     """The slides whose name and labels hold every one of the words."""
     wanted = folded(words).split()
     if not wanted:
         return slides
 
-    def holds_all(slide: SlideRecord) -> bool:
+    def holds_all(slide: SlideInfo) -> bool:
         named = (slide.slide_id, slide.label, slide.patient, slide.site, slide.hospital)
         text = folded(" ".join([*filter(None, named), *slide.columns.values()]))
         return all(word in text for word in wanted)
@@ -33,7 +33,7 @@ def matching(slides: Sequence[SlideRecord], words: str) -> Sequence[SlideRecord]
     return [slide for slide in slides if holds_all(slide)]
 
 
-def slide_card(archive: Archive, slide: SlideRecord) -> Card:
+def slide_card(archive: Archive, slide: SlideInfo) -> Card:
     """A slide's thumbnail, diagnosis and name, marked if something needs a look."""
     mark = ""
     if not slide.has_pixels:
@@ -50,7 +50,7 @@ def slide_card(archive: Archive, slide: SlideRecord) -> Card:
     )
 
 
-def show_gallery(archive: Archive, slides: Sequence[SlideRecord]) -> None:
+def show_gallery(archive: Archive, slides: Sequence[SlideInfo]) -> None:
     """A page of cards, each of which opens its slide."""
     grid = st.grid(8, min_column_width=185)
     shown = page_of(slides, _CARDS_A_PAGE, key="gallery")
@@ -61,7 +61,7 @@ def show_gallery(archive: Archive, slides: Sequence[SlideRecord]) -> None:
                 go(archive, "archive", slide=slide.slide_id)
 
 
-def show_table(archive: Archive, slides: Sequence[SlideRecord]) -> None:
+def show_table(archive: Archive, slides: Sequence[SlideInfo]) -> None:
     """A page of rows, of which some can be ticked to open or remove."""
     table = st.container()
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -85,7 +85,7 @@ def show_table(archive: Archive, slides: Sequence[SlideRecord]) -> None:
         confirm_removal(archive, ticked)
 
 
-def _row(slide: SlideRecord, prediction: Prediction | None) -> dict[str, object]:
+def _row(slide: SlideInfo, prediction: Prediction | None) -> dict[str, object]:
     return {
         "Slide": slide.slide_id,
         "Diagnosis": slide.label,
@@ -97,5 +97,5 @@ def _row(slide: SlideRecord, prediction: Prediction | None) -> dict[str, object]
         "Pixels": f"{slide.width:,} × {slide.height:,}" if slide.has_pixels else "features only",
         "Generated": slide.generated or None,
         **slide.columns,
-        "File": slide.path,
+        "File": str(slide.path),
     }

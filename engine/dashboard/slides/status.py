@@ -37,7 +37,7 @@ def show_past_jobs(archive: Archive) -> None:
 
 def offer_to_rescale(archive: Archive) -> None:
     """If slides' scales were corrected after indexing, offer to index them again."""
-    stale = archive.collection.stale_slides()
+    stale = archive.sets.stale()
     if not stale or archive.jobs.latest(0):
         return
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -40,7 +40,6 @@ CREATE TABLE members (
     slide_id VARCHAR NOT NULL,
     key VARCHAR NOT NULL,
     count BIGINT NOT NULL,
-    keypoints BIGINT NOT NULL,
     mpp DOUBLE,
     changed BIGINT DEFAULT 0,
     PRIMARY KEY (set_name, slide_id)

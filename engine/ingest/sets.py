@@ -1,0 +1,149 @@
+"""`Archive.sets`: listing the sets, giving them roles, updating and removing them."""
+
+from collections.abc import Collection, Iterator
+
+from engine.errors import SlideScoutError
+from engine.ingest.indexing import index_slides
+from engine.notes import Note, Remedy
+from engine.progress import OnProgress, ignore_progress, step_of
+from engine.records.sets import ROLES, EmbeddingSet, Role, SetInfo
+from engine.records.slides import FileResult, IndexReport, SlideRecord
+from engine.sets.kinds import kind_of
+from engine.sets.opened import OpenSets
+from engine.sets.roles import set_for, sets_for
+from engine.sets.scales import is_stale
+from engine.store.folder import Store
+from engine.store.sweep import delete_path, sweep
+from engine.wording import some_of
+
+
+class Sets:
+    """A set's vectors are compared only with each other. One set serves each role."""
+
+    def __init__(self, store: Store, open_sets: OpenSets) -> None:
+        self._store, self._open_sets = store, open_sets
+
+    def all(self) -> list[SetInfo]:
+        """Every set, by name."""
+        snapshot = self._store.catalog.snapshot()
+        serving = {role: sets_for(snapshot, role)[:1] for role in ROLES}
+        return [
+            SetInfo(
+                **{name: getattr(one, name) for name in ("name", "method", "encoder", "stride")},
+                slides=len(snapshot.members[one.name]),
+                roles=kind_of(one).roles,
+                serves=tuple(role for role in ROLES if one in serving[role]),
+                from_pixels=kind_of(one).from_pixels,
+            )
+            for one in snapshot.sets.values()
+        ]
+
+    def able(self, role: Role) -> list[SetInfo]:
+        """The sets that can serve a role, starting with the one that does."""
+        first = [one.name for one in sets_for(self._store.catalog.snapshot(), role)]
+        able = {one.name: one for one in self.all() if role in one.roles and one.slides}
+        return [able[name] for name in dict.fromkeys([*first, *able]) if name in able]
+
+    def serving(self, role: Role) -> SetInfo | None:
+        """The set that serves a role, if any can."""
+        return next((one for one in self.all() if role in one.serves), None)
+
+    def vector_counts(self, name: str, slide_ids: Collection[str] | None = None) -> dict[str, int]:
+        """How many vectors each of those slides, or each of all, has in a set that holds it."""
+        members = self._store.catalog.snapshot().members.get(name, {})
+        wanted = members if slide_ids is None else filter(members.__contains__, slide_ids)
+        return {slide_id: members[slide_id].count for slide_id in wanted}
+
+    def describe_index(self, name: str) -> str:
+        """The size and kind of a set's index, in a few words."""
+        chosen = self._store.catalog.snapshot().embedding_set(name)
+        if not kind_of(chosen).indexed:
+            return "searched exactly"
+        if kind_of(chosen).learns and chosen.projection is None:
+            # Opening it now would fit the projection, for a caller who may not even search.
+            return "being built"
+        opened = self._open_sets.open(chosen)
+        return str(opened.files.index.describe(opened.shards))
+
+    def use(self, role: Role, name: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
+        """Have a set serve a role, once it holds every slide that the role finds now."""
+        snapshot = self._store.catalog.snapshot()
+        if role == "locate" and name in (one.name for one in sets_for(snapshot, "similar")):
+            role = "similar" if "locate" in kind_of(snapshot.sets[name]).roles else role
+        return self.switch(role, set_for(snapshot, role, name), on_progress)
+
+    def switch(self, role: Role, chosen: EmbeddingSet, on_progress: OnProgress) -> IndexReport:
+        """The same for a set that may be new. If a slide cannot join it, nothing is switched."""
+        store, snapshot, kind = self._store, self._store.catalog.snapshot(), kind_of(chosen)
+        found = [snapshot.slides[name] for name in snapshot.members[set_for(snapshot, role).name]]
+        partner = kind.partner(chosen) if role == "similar" else None
+        report = IndexReport(())
+        if kind.from_pixels:
+            slides = [slide for slide in found if slide.has_pixels]
+            report = index_slides(store, slides, [chosen, *filter(None, [partner])], on_progress)
+        if errors := [result.error for result in report.files if result.error]:
+            raise SlideScoutError(
+                f"{chosen.name} would lose {len(errors):,} of the slides, so it is not used. "
+                f"{errors[0]}"
+            )
+        # What locates follows the set for similar tissue, until it is chosen anew.
+        store.catalog.choose({role: chosen.name} | ({"locate": None} if role == "similar" else {}))
+        return IndexReport(report.files, self.lacking_notes(role, [s.slide_id for s in found]))
+
+    def lacking_notes(self, role: Role, slide_ids: Collection[str]) -> tuple[Note, ...]:
+        """A note if the set that serves a role lacks any of those slides."""
+        snapshot = self._store.catalog.snapshot()
+        for serving in sets_for(snapshot, role)[:1]:
+            if absent := [name for name in slide_ids if name not in snapshot.members[serving.name]]:
+                cause = (
+                    f"The set {serving.name} is used to {ROLES[role]}, and lacks {some_of(absent)}."
+                )
+                switchable = role == "similar"
+                return (
+                    Note(cause, Remedy.SWITCH_SET if switchable else kind_of(serving).how_to_add),
+                )
+        return ()
+
+    def remove(self, name: str) -> None:
+        """Delete a set with its vectors and model, and its keypoints unless they are shared.
+
+        Slides and labels stay.
+        """
+        store, snapshot = self._store, self._store.catalog.snapshot()
+        snapshot.embedding_set(name)
+        partners = {s.name: p.name for s in snapshot.sets.values() if (p := kind_of(s).partner(s))}
+        partner = partners.pop(name, None)
+        for gone in [name, *([partner] if partner and partner not in partners.values() else [])]:
+            store.catalog.remove_set(gone)
+            delete_path(store.cache_folder(gone))
+            delete_path(store.set_folder(gone))
+        sweep(store)
+
+    def stale(self) -> list[str]:
+        """The slides whose scale was corrected after they were encoded."""
+        return sorted({slide.slide_id for slide, _ in self._stale()})
+
+    def encode_stale(self, on_progress: OnProgress = ignore_progress) -> IndexReport:
+        """Encode those slides again, for every set that holds them."""
+        groups: dict[tuple[EmbeddingSet, ...], list[SlideRecord]] = {}
+        sets_of: dict[str, list[EmbeddingSet]] = {}
+        for slide, chosen in self._stale():
+            sets_of.setdefault(slide.slide_id, []).append(chosen)
+        for slide_id, sets in sets_of.items():
+            groups.setdefault(tuple(sets), []).append(
+                self._store.catalog.snapshot().slide(slide_id)
+            )
+        results: list[FileResult] = []
+        for number, (group, slides) in enumerate(groups.items()):
+            report = step_of(on_progress, number, len(groups))
+            results += index_slides(self._store, slides, group, report).files
+        return IndexReport(tuple(results))
+
+    def _stale(self) -> Iterator[tuple[SlideRecord, EmbeddingSet]]:
+        snapshot = self._store.catalog.snapshot()
+        for chosen in snapshot.sets.values():
+            if kind_of(chosen).from_pixels:
+                for slide_id, member in snapshot.members[chosen.name].items():
+                    slide = snapshot.slides[slide_id]
+                    if slide.mpp != member.mpp and is_stale(slide, member):
+                        yield slide, chosen

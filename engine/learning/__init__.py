@@ -1,0 +1,1 @@
+"""The slide model: AttentionMIL, CLAM and their training. Reads no files."""

@@ -1,0 +1,1 @@
+"""The values that Archive takes and gives. Every layer and every face may import them."""

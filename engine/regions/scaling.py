@@ -1,0 +1,43 @@
+"""Embedding a query at the scale that suits the archive."""
+
+import math
+
+from engine.arrays import Array
+from engine.sets.kind import EmbeddedQuery
+from engine.sets.opened import OpenSet
+from engine.slides.query import Query
+
+_MOST_PIXELS = 560**2
+_FEWEST_PIXELS = 104**2
+
+
+def embed_to_fit(
+    searched: OpenSet, query: Query, query_mpp: float | None, allowed: Array
+) -> EmbeddedQuery:
+    """The query at its known scale, or else at the one that the archive's tissue resembles most."""
+    if query_mpp is not None and not searched.mostly_unscaled:
+        return searched.embed(query, shrink_for_scale(query, query_mpp, searched.finest_common_mpp))
+    tried = [searched.embed(query, shrink) for shrink in shrinks_for_unknown_scale(query)]
+    if len(tried) == 1:
+        return tried[0]
+    return max(
+        tried, key=lambda one: searched.nearest(one.vectors, 8, allowed).scores.clip(0).mean()
+    )
+
+
+def shrink_for_scale(query: Query, query_mpp: float, finest_mpp: float) -> float:
+    """The shrink that puts a query of known scale on the finest level that is quick to encode."""
+    area = math.prod(query.size)
+    shrink = finest_mpp / query_mpp
+    while area / shrink**2 > _MOST_PIXELS:
+        shrink *= 2
+    return shrink
+
+
+def shrinks_for_unknown_scale(query: Query) -> list[float]:
+    """Shrinks an octave apart, so that one of them is near some level of the archive."""
+    area = math.prod(query.size)
+    shrinks = [max(1.0, math.sqrt(area / _MOST_PIXELS))]
+    while area / (2 * shrinks[-1]) ** 2 >= _FEWEST_PIXELS:
+        shrinks.append(2 * shrinks[-1])
+    return shrinks

@@ -1,1 +1,0 @@
-"""The parts of `Archive`, each serving one subject over the store."""

@@ -1,1 +1,0 @@
-"""The part of `Archive` that finds similar cases, trains, and keeps the memory bank."""

@@ -1,0 +1,110 @@
+"""What a kind of set must say of itself: how it is encoded, stored, indexed and queried."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from engine.arrays import Array, Pixels
+from engine.notes import Remedy
+from engine.records.regions import Found
+from engine.records.sets import EmbeddingSet, Role
+from engine.records.slides import SlideRecord
+from engine.sets.encoding import Encoding, Section
+from engine.sets.projection import Projection
+from engine.slides.query import Query
+from engine.store.folder import Store
+from engine.store.vectors import ArrayName, VectorFiles
+
+if TYPE_CHECKING:
+    from engine.sets.opened import OpenSet
+
+
+class SlideVectors:
+    """One slide's unit vectors. `places` starts with each one's level-0 x, y and size."""
+
+    def __init__(self, places: Array, at: Callable[[Array | None], Array]) -> None:
+        self.places = places
+        self.at = at
+        """The vectors of some rows, without reading the others, or of all."""
+
+    @cached_property
+    def levels(self) -> Array:
+        """The downsamples at which the slide has vectors, finest first."""
+        return np.unique(self.places[:, 2])
+
+
+@dataclass(frozen=True)
+class EmbeddedQuery:
+    """The query at `shrink` of its pixels to one: `points` in its pixels, and their `vectors`."""
+
+    shrink: float
+    points: Array
+    vectors: Array
+
+
+class Kind:
+    """A kind overrides what its roles need. The rest of the engine asks it, and never which it is.
+
+    Every kind but an imported one needs `encoder`. The roles `locate` and `similar` need `read`,
+    `similar` needs `embed`, and `slide` needs the array `bag` and `embed_patch`.
+    """
+
+    method: str
+    """Its name in the catalog, at the start of a set's name, and for users."""
+    roles: tuple[Role, ...]
+    arrays: tuple[ArrayName, ...]
+    """What is stored of every slide."""
+    from_pixels = True
+    how_to_add = Remedy.INDEX_AGAIN
+    follows_indexing = True
+    """Whether a set that serves a role takes in each new slide unasked."""
+    learns = False
+    """Whether it has a projection, which `settle` fits to the slides so far."""
+    encodes_each_vector = False
+    """Whether the encoder runs for each vector, and not once over the tissue."""
+    paper_graph = False
+    """Whether it is indexed with URICA's HNSW at every size."""
+
+    @property
+    def indexed(self) -> bool:
+        """Whether its vectors go into a FAISS index."""
+        return "locate" in self.roles or "similar" in self.roles
+
+    def partner(self, chosen: EmbeddingSet) -> EmbeddingSet | None:
+        """The set that locates for this one, and is filled with it."""
+        return None
+
+    def load(self, chosen: EmbeddingSet) -> None:
+        """Load the network now, so that missing weights stop a run once and not at each slide."""
+
+    def encoder(
+        self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
+    ) -> Callable[[Section], Encoding]:
+        """What encodes that slide. Workers run it, so it must pickle and not use the store."""
+        raise NotImplementedError
+
+    def settle(self, store: Store, chosen: EmbeddingSet) -> None:
+        """Learn from the set's slides, after any were added or removed."""
+
+    def stored(self, files: VectorFiles, key: str) -> tuple[ArrayName, ...]:
+        """The arrays that one slide must have."""
+        return self.arrays
+
+    def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
+        """One slide's vectors as they are indexed."""
+        raise NotImplementedError
+
+    def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
+        """A query's vectors, made as the set's own were."""
+        raise NotImplementedError
+
+    def embed_patch(self, chosen: EmbeddingSet, image: Pixels) -> Array:
+        """One patch's features, made as those in the set's `bag` were."""
+        raise NotImplementedError
+
+    def search(self, opened: "OpenSet", query: Query, allowed: Array, k: int) -> Found:
+        """The whole answer, from a kind that serves both `locate` and `similar` in one step."""
+        raise NotImplementedError

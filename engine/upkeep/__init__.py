@@ -1,0 +1,1 @@
+"""Checking the installation and the archive, and repairing what can be derived."""
