@@ -114,22 +114,6 @@ def copy_to_card(rows: RowFile, centres: Array | None) -> GpuCopy | None:
     return CARD.attempt(copy)
 
 
-def build_cagra(rows: RowFile, walk: Callable[[Any, Array, int], Array]) -> Any | None:
-    """A graph built on the card and checked with `walk` as HNSW, where FAISS offers CAGRA."""
-    faiss = load_faiss()
-
-    def build(resources: Any) -> Any:
-        built = faiss.GpuIndexCagra(resources, rows.layout.width, faiss.METRIC_INNER_PRODUCT)
-        built.train(np.vstack(list(rows.blocks())))
-        graph = faiss.index_gpu_to_cpu(built)
-        queries = rows.sample_queries()
-        found = rows.rescore(queries, walk(graph, queries, CHECKED_K))
-        require_agreement(found, rows.scan(queries, CHECKED_K))
-        return graph
-
-    return CARD.attempt(build) if hasattr(faiss, "GpuIndexCagra") else None
-
-
 def _size_on_card(rows: RowFile) -> int:
     return len(rows) * (2 * rows.layout.width + 8)
 

@@ -1,12 +1,10 @@
 """HNSW segments, for small archives and for URICA's reference method."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from engine.arrays import Array
-from engine.index import gpu
 from engine.index.faiss_files import map_index, write_index
 from engine.index.filtering import fetch_count, filter_afterwards
 from engine.index.isolation import load_faiss
@@ -36,17 +34,11 @@ def build_graph(rows: RowFile, kind: Kind) -> None:
     """Write the graph beside the rows."""
     faiss = load_faiss()
     settings = SETTINGS[kind]
-    index = None
-    if kind is Kind.GRAPH:
-        index = gpu.build_cagra(
-            rows, lambda built, queries, k: _walk(built, settings.search_breadth, queries, k)
-        )
-    if index is None:
-        index = faiss.IndexHNSWFlat(rows.layout.width, settings.links, faiss.METRIC_INNER_PRODUCT)
-        index.hnsw.efConstruction = settings.build_breadth
-        index.hnsw.efSearch = settings.search_breadth
-        # One call, since FAISS shuffles what it is given, and rows come sorted by slide.
-        index.add(np.vstack(list(rows.blocks())))
+    index = faiss.IndexHNSWFlat(rows.layout.width, settings.links, faiss.METRIC_INNER_PRODUCT)
+    index.hnsw.efConstruction = settings.build_breadth
+    index.hnsw.efSearch = settings.search_breadth
+    # One call, since FAISS shuffles what it is given, and rows come sorted by slide.
+    index.add(np.vstack(list(rows.blocks())))
     write_index(index, rows.path.with_suffix(INDEX))
 
 
@@ -68,10 +60,7 @@ class GraphSearcher:
             return self._rows.scan(queries, k, allowed)
 
         def walk(queries: Array, k: int) -> Ranked:
-            return self._rows.rescore(queries, _walk(self._index, breadth, queries, k))
+            settings = load_faiss().SearchParametersHNSW(efSearch=breadth)
+            return self._rows.rescore(queries, self._index.search(queries, k, params=settings)[1])
 
         return filter_afterwards(walk, self._rows.scan, queries, k, allowed)
-
-
-def _walk(index: Any, breadth: int, queries: Array, k: int) -> Array:
-    return index.search(queries, k, params=load_faiss().SearchParametersHNSW(efSearch=breadth))[1]

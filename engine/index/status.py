@@ -37,11 +37,10 @@ def describe_faiss() -> str:
 
 @uses_faiss
 def _version_and_device() -> str:
-    faiss = load_faiss()
     if gpu.CARD.usable:
-        device = "the GPU, with CAGRA" if hasattr(faiss, "GpuIndexCagra") else "the GPU"
+        device = "the GPU"
     elif gpu.CARD.failure:
         device = f"the CPU (the GPU failed: {gpu.CARD.failure})"
     else:
         device = "the CPU"
-    return f"FAISS {faiss.__version__} on {device}"
+    return f"FAISS {load_faiss().__version__} on {device}"

@@ -36,14 +36,6 @@ class FakeCard:
         self.add(bank)
         return self.search(queries, k)
 
-    def cagra(self, resources, width, metric):
-        self.index = faiss.IndexHNSWCagra(width, 16, metric)
-        self.copied.append("CAGRA")
-        return self
-
-    def train(self, vectors):
-        self.add(-vectors if self.wrong else vectors)
-
 
 @pytest.fixture(autouse=True)
 def fresh_card(monkeypatch):
@@ -60,11 +52,9 @@ def card(monkeypatch):
         "StandardGpuResources": object,
         "GpuClonerOptions": type("Options", (), {}),
         "index_cpu_to_gpu": card.index_cpu_to_gpu,
-        "index_gpu_to_cpu": lambda built: built.index,
         "knn_gpu": card.knn_gpu,
     }.items():
         monkeypatch.setattr(faiss, name, value, raising=False)
-    monkeypatch.delattr(faiss, "GpuIndexCagra", raising=False)
     return card
 
 
@@ -123,17 +113,6 @@ def test_a_segment_stays_off_the_card(card, shelf, index, shards, monkeypatch, r
 def test_k_beyond_the_cards_limit_goes_to_the_cpu(card, shelf, index, shards):
     assert shelf.recall(index, shards, shelf.queries(2), gpu.MAX_K + 1) >= 0.95
     assert card.searches == 1
-
-
-@pytest.mark.parametrize(("wrong", "kind"), [(False, "IndexHNSWCagra"), (True, "IndexHNSWFlat")])
-def test_cagra_builds_the_graph_if_it_is_right(
-    card, tmp_path, shelf, index, monkeypatch, no_shortcut, wrong, kind
-):
-    monkeypatch.setattr(faiss, "GpuIndexCagra", card.cagra, raising=False)
-    monkeypatch.setattr(gpu, "MAX_BYTES", 0)
-    card.wrong = wrong
-    assert shelf.recall(index, shelf.add(20, 250), shelf.queries()) >= 0.95
-    assert type(faiss.read_index(str(next(tmp_path.glob("*.faiss"))))).__name__ == kind
 
 
 @pytest.mark.parametrize("wrong", [False, True])
