@@ -7,10 +7,8 @@ import numpy as np
 from engine.arrays import Array
 from engine.index import gpu
 from engine.index.isolation import load_faiss, uses_faiss
-from engine.index.ranking import Ranked
+from engine.index.ranking import Ranked, best_rows
 
-# Below this many query values FAISS scores pair by pair; its own limit is far too high.
-MATRIX_PRODUCT_FROM = 1024
 # For fewer scores than this, the trip to the card costs more than it saves.
 MIN_GPU_SCORES = 10_000
 CHECKED_QUERIES = 32
@@ -23,16 +21,13 @@ def nearest(
     best = Ranked.empty(len(queries), k)
     # Forbidden rows are taken out first, since a GPU search would ignore a filter.
     kept = np.arange(len(bank)) if allowed is None else np.flatnonzero(allowed)
-    count = min(k, len(kept))
-    if count and len(queries):
+    if k and len(kept) and len(queries):
         found = _search(
             np.ascontiguousarray(bank if allowed is None else bank[kept], np.float32),
             np.ascontiguousarray(queries, np.float32),
-            count,
+            min(k, len(kept)),
         )
-        missing = found.rows < 0
-        best.scores[:, :count] = np.where(missing, -np.inf, found.scores)
-        best.rows[:, :count] = np.where(missing, -1, kept[found.rows])
+        best = best.merged(found.renumbered(kept))
     return best.scores, best.rows
 
 
@@ -41,13 +36,7 @@ def _search(bank: Array, queries: Array, k: int) -> Ranked:
     found = None
     if k <= gpu.MAX_K and len(bank) * len(queries) >= MIN_GPU_SCORES:
         found = gpu.CARD.attempt(lambda resources: _on_gpu(resources, bank, queries, k))
-    return found or _on_cpu(bank, queries, k)
-
-
-def _on_cpu(bank: Array, queries: Array, k: int) -> Ranked:
-    faiss = load_faiss()
-    faiss.cvar.distance_compute_blas_threshold = MATRIX_PRODUCT_FROM
-    return Ranked(*faiss.knn(queries, bank, k, faiss.METRIC_INNER_PRODUCT))
+    return found or best_rows(bank, queries, k)
 
 
 def _on_gpu(resources: Any, bank: Array, queries: Array, k: int) -> Ranked:
@@ -56,6 +45,6 @@ def _on_gpu(resources: Any, bank: Array, queries: Array, k: int) -> Ranked:
     if not gpu.CARD.checked_exact_search:
         sample, rows = queries[:CHECKED_QUERIES], found.rows[:CHECKED_QUERIES]
         scores = np.einsum("qkd,qd->qk", bank.take(rows, axis=0, mode="clip"), sample)
-        gpu.require_agreement(Ranked(scores, rows), _on_cpu(bank, sample, k))
+        gpu.require_agreement(Ranked(scores, rows), best_rows(bank, sample, k))
         gpu.CARD.checked_exact_search = True
     return found

@@ -9,20 +9,8 @@ from engine.index.isolation import load_faiss
 
 def write_index(index: Any, path: Path) -> None:
     """Write through Python, so that any path works on Windows and a full disk is an OSError."""
-    faiss = load_faiss()
-    failures: list[OSError] = []
-    with replacing(path) as partial, partial.open("wb") as file:
-
-        def write(data: bytes) -> int:
-            try:
-                file.write(data)
-            except OSError as error:
-                failures.append(error)  # It cannot be raised through FAISS.
-            return len(data)
-
-        faiss.write_index(index, faiss.PyCallbackIOWriter(write))
-        if failures:
-            raise failures[0]
+    with replacing(path) as partial:
+        partial.write_bytes(load_faiss().serialize_index(index))
 
 
 def map_index(path: Path) -> Any:

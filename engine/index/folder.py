@@ -4,21 +4,18 @@ No file is ever overwritten, so a reader is not disturbed by a writer, even on W
 """
 
 import contextlib
-import dataclasses
-import json
 import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import msgspec
 from filelock import FileLock
 
 from engine.files import PARTIAL_SUFFIX, replacing
-from engine.index.rows import RowLayout
-from engine.index.segments import SUFFIXES, Kind, Listing, SealedFile, Segment, Stamp
+from engine.index.segments import SUFFIXES, Listing, SealedFile, Segment, Stamp
 
 # A manifest of another format fails its checksum, so the index is simply built again.
 FORMAT = 2
@@ -79,9 +76,9 @@ class IndexFolder:
         """Make these the current segments."""
         newest = _newest_manifest(self.listing())
         number = int(Path(newest).stem) + 1 if newest else 1
-        body = json.dumps([vars(segment) for segment in segments], default=dataclasses.asdict)
+        body = msgspec.json.encode(segments)
         with replacing(self.path / f"{number:012d}{MANIFEST}") as partial:
-            partial.write_bytes(b"%d\n%s" % (zlib.crc32(body.encode(), FORMAT), body.encode()))
+            partial.write_bytes(b"%d\n%s" % (zlib.crc32(body, FORMAT), body))
 
     def sweep(self, segments: Sequence[Segment]) -> None:
         """Delete the files of all other segments, and what a killed writer left."""
@@ -133,15 +130,4 @@ def _parse(manifest: bytes) -> list[Segment]:
     checksum, body = manifest.split(b"\n", 1)
     if int(checksum) != zlib.crc32(body, FORMAT):
         raise ValueError("wrong checksum")
-    return [_segment(fields) for fields in json.loads(body)]
-
-
-def _segment(fields: dict[str, Any]) -> Segment:
-    return Segment(
-        fields["name"],
-        Kind(fields["kind"]),
-        RowLayout(**fields["layout"]),
-        tuple(fields["keys"]),
-        tuple(fields["counts"]),
-        tuple(SealedFile(**file) for file in fields["files"]),
-    )
+    return msgspec.json.decode(body, type=list[Segment])

@@ -13,7 +13,7 @@ from engine.index.codes import attach_codes
 from engine.index.faiss_files import map_index
 from engine.index.isolation import load_faiss
 from engine.index.ivf_build import CELL_TYPE
-from engine.index.ranking import Ranked, best_columns
+from engine.index.ranking import Ranked
 from engine.index.rows import RowFile, scan_cost
 from engine.index.segments import CELLS, CODES, INDEX
 
@@ -100,6 +100,6 @@ class IvfSearcher:
 
 def _closest(closeness: Array, count: int) -> Ranked:
     """Each query's closest cells, in order."""
-    cells = best_columns(closeness, count)
+    cells = np.argpartition(closeness, -count, axis=1)[:, -count:]
     unordered = Ranked(np.take_along_axis(closeness, cells, 1), cells)
     return Ranked.empty(len(closeness), count).merged(unordered)

@@ -1,4 +1,4 @@
-"""Keeping the k best of many scores, in NumPy."""
+"""Keeping the k best of many scores."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.arrays import Array
+from engine.index.isolation import load_faiss, uses_faiss
 
-SCORES_AT_ONCE = 1 << 21
-GROUP = 16
+# Below this many query values FAISS scores pair by pair; its own limit is far too high.
+MATRIX_PRODUCT_FROM = 1024
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Ranked:
         rows = np.hstack([self.rows, other.rows])
         return Ranked(np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1))
 
+    def renumbered(self, numbers: Array) -> "Ranked":
+        """Answers from a search of some rows, under those rows' own `numbers`."""
+        missing = self.rows < 0
+        scores = np.where(missing, np.float32(-np.inf), self.scores)
+        return Ranked(scores, np.where(missing, -1, numbers[self.rows]))
+
     def first(self, k: int) -> "Ranked":
         """The k best for each query."""
         return Ranked(self.scores[:, :k], self.rows[:, :k])
@@ -43,34 +50,20 @@ class Ranked:
         self.scores[queries], self.rows[queries] = answers.scores, answers.rows
 
 
-def best_columns(scores: Array, k: int) -> Array:
-    """The columns of each row's k highest scores, in no order."""
-    count, width = scores.shape
-    if width <= k:
-        return np.broadcast_to(np.arange(width), scores.shape)
-    groups = width // GROUP
-    if groups < 4 * k:
-        return np.argpartition(scores, -k, axis=1)[:, -k:]
-    # The k best lie in the k groups with the highest maxima, and a maximum is cheap to find.
-    maxima = scores[:, : groups * GROUP].reshape(count, GROUP, groups).max(axis=1)
-    members = best_columns(maxima, k)[:, :, None] + groups * np.arange(GROUP)
-    ungrouped = np.broadcast_to(np.arange(groups * GROUP, width), (count, width % GROUP))
-    columns = np.hstack([members.reshape(count, k * GROUP), ungrouped])
-    kept = np.argpartition(np.take_along_axis(scores, columns, 1), -k, axis=1)[:, -k:]
-    return np.take_along_axis(columns, kept, 1)
+@uses_faiss
+def best_rows(bank: Array, queries: Array, k: int) -> Ranked:
+    """Exact search of a float32 matrix on the CPU."""
+    faiss = load_faiss()
+    faiss.cvar.distance_compute_blas_threshold = MATRIX_PRODUCT_FROM
+    return Ranked(*faiss.knn(queries, bank, k, faiss.METRIC_INNER_PRODUCT))
 
 
 def scan(blocks: Iterable[tuple[Array, Array]], queries: Array, k: int) -> Ranked:
     """Exact search of blocks of (row numbers, vectors), which need not fit in memory together."""
     best = Ranked.empty(len(queries), k)
     for rows, vectors in blocks:
-        step = max(1, SCORES_AT_ONCE // max(1, len(rows)))
-        for start in range(0, len(queries), step):
-            batch = np.arange(start, min(start + step, len(queries)))
-            scores = queries[batch] @ vectors.T
-            columns = best_columns(scores, k)
-            found = Ranked(np.take_along_axis(scores, columns, 1), rows[columns])
-            best.put(batch, best.of(batch).merged(found))
+        if len(rows):
+            best = best.merged(best_rows(vectors, queries, k).renumbered(rows))
     return best
 
 

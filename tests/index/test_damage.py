@@ -125,17 +125,8 @@ def test_a_full_disk_leaves_the_index_as_it_was(tmp_path, shelf, index, shards, 
     assert shelf.recall(index, grown, shelf.queries()) == 1
 
 
-def test_a_write_that_fails_inside_faiss_is_an_os_error(tmp_path, monkeypatch):
-    class Full:
-        write = full_disk
-
-        def __enter__(self):
-            return self
-
-        def __exit__(self, *_):
-            pass
-
-    monkeypatch.setattr(Path, "open", lambda *_: Full())
+def test_a_failed_write_of_an_index_is_an_os_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
         faiss_files.write_index(faiss_files.load_faiss().IndexFlatIP(4), tmp_path / "a.faiss")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from engine.index.exact import nearest
-from engine.index.ranking import Ranked, best_columns, recall
+from engine.index.ranking import Ranked, recall, scan
 
 
 @pytest.mark.parametrize("count", [1, 100])
@@ -23,11 +23,16 @@ def test_nearest_pads_when_too_few_rows_are_allowed():
     assert nearest(bank[:0], bank[:1], 2)[1].tolist() == [[-1, -1]]
 
 
-@pytest.mark.parametrize("width", [3, 100, 1003, 70_001])
-def test_best_columns_are_those_of_a_full_sort(width):
-    scores = np.random.default_rng(width).random((6, width))
-    scores[0, -1] = 2
-    assert np.array_equal(np.sort(best_columns(scores, 5)), np.sort(np.argsort(-scores)[:, :5]))
+def test_a_scan_joins_blocks_of_any_size():
+    bank = np.eye(3, dtype=np.float32)
+    blocks = [
+        (np.array([7, 9]), bank[:2]),
+        (np.array([], int), bank[:0]),
+        (np.array([4]), bank[2:]),
+    ]
+    found = scan(blocks, np.array([[-1, 3, 2]], np.float32), 4)
+    assert found.rows.tolist() == [[9, 4, 7, -1]]
+    assert found.scores.tolist() == [[3, 2, -1, -np.inf]]
 
 
 def test_recall_counts_ties_and_not_missing_rows():
