@@ -8,16 +8,22 @@ from engine.errors import SlideScoutError
 from engine.records import EmbeddingSet
 
 
-def weights_digest(path: Path) -> str:
-    """Eight hex digits of the file's SHA-256."""
+def weights_stamp(path: Path) -> tuple[int, int]:
+    """The size and date of a readable file, which show when another has taken its name."""
     try:
+        path.open("rb").close()
         status = path.stat()
-        return _digest(path, status.st_size, status.st_mtime_ns)
     except OSError as error:
         raise SlideScoutError(
             f"{path}: the weights cannot be read ({error.strerror}). Give the file to "
             "`slidescout index` with --weights."
         ) from error
+    return status.st_size, status.st_mtime_ns
+
+
+def weights_digest(path: Path) -> str:
+    """Eight hex digits of the file's SHA-256."""
+    return _digest(path, weights_stamp(path))
 
 
 def check_weights(embedding_set: EmbeddingSet) -> None:
@@ -31,6 +37,6 @@ def check_weights(embedding_set: EmbeddingSet) -> None:
 
 
 @cache
-def _digest(path: Path, size: int, modified: int) -> str:
+def _digest(path: Path, stamp: tuple[int, int]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:8]

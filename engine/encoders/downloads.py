@@ -2,7 +2,6 @@
 
 from http.client import HTTPException
 from pathlib import Path
-from shutil import copyfileobj
 from urllib.request import urlopen
 
 from huggingface_hub import (
@@ -65,10 +64,7 @@ def _from_web(name: str, url: str) -> Path:
         return path
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as reply, replacing(path) as partial:
-            with partial.open("wb") as file:
-                copyfileobj(reply, file)
-            if reply.length:
-                raise ConnectionError("the download was cut short")
+            partial.write_bytes(reply.read())  # Raises if the download is cut short.
     except (OSError, HTTPException) as error:
         raise unreachable(name, url) from error
     return path

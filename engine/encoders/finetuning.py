@@ -17,7 +17,7 @@ from engine.encoders.models import load_model
 from engine.encoders.networks import WindowNetwork
 from engine.encoders.resizing import resize_windows
 from engine.encoders.table import BASE_KEY, encoder_spec, fine_tuned_base
-from engine.encoders.torch_runtime import is_out_of_memory, too_big_for
+from engine.encoders.torch_runtime import fitting_in
 from engine.errors import SlideScoutError
 from engine.files import replacing
 from engine.progress import OnProgress, Progress, ignore_progress, portion, step_of
@@ -65,13 +65,9 @@ def finetune(
     spec = encoder_spec(base_name, weights)
     network = WindowNetwork(spec, load_model(spec, weights))
     device = choose_device()
-    try:
+    with fitting_in(device):
         data = _Patches(patches, labels, validation, network.layout.side, spec.centre_crop, device)
         report = _train(network.to(device), data, epochs, np.random.default_rng(seed), on_progress)
-    except RuntimeError as error:
-        if is_out_of_memory(error):
-            raise too_big_for(device) from error
-        raise
     base = (weights and fine_tuned_base(weights)) or base_name
     tensors = {name: t.cpu().contiguous() for name, t in network.model.state_dict().items()}
     try:

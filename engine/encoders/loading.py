@@ -9,12 +9,10 @@ import numpy as np
 
 from engine.arrays import Array, Pixels
 from engine.encoders.device import choose_device, uses_cuda
+from engine.encoders.digests import weights_stamp
 from engine.encoders.interfaces import DenseEncoder, Output, Runtime, WindowEncoder
 from engine.encoders.resizing import resize_windows
 from engine.encoders.table import EncoderSpec, encoder_spec
-from engine.errors import SlideScoutError
-
-__all__ = ["DenseEncoder", "WindowEncoder", "load_dense_encoder", "load_window_encoder"]
 
 _COSTLIEST_GRAPH = 30.0
 """Larger models gain nothing in ONNX Runtime, and soon pass its 2 GB limit on a file."""
@@ -84,22 +82,9 @@ class _Maps:
 
 
 def _runtime(name: str, weights: Path | None, output: Output, optimised: bool) -> Runtime:
+    stamp = weights_stamp(weights) if weights else None
     with _loading:
-        return _cached_runtime(name, weights, _stamp(weights), output, optimised)
-
-
-def _stamp(weights: Path | None) -> tuple[int, int] | None:
-    """Notice a weights file that has been replaced under the same name."""
-    if weights is None:
-        return None
-    try:
-        weights.open("rb").close()
-    except OSError as error:
-        raise SlideScoutError(
-            f"{weights}: the weights file cannot be read ({error.strerror}). Check the path."
-        ) from error
-    status = weights.stat()
-    return status.st_size, status.st_mtime_ns
+        return _cached_runtime(name, weights, stamp, output, optimised)
 
 
 @lru_cache(_MODELS_KEPT)
@@ -112,9 +97,11 @@ def _cached_runtime(
 
         if runtime := load_graph(spec, weights, output):
             return runtime
+    from engine.encoders.models import load_model
+    from engine.encoders.networks import build_network
     from engine.encoders.torch_runtime import TorchRuntime
 
-    return TorchRuntime.load(spec, weights, output)
+    return TorchRuntime(build_network(spec, load_model(spec, weights), output), choose_device())
 
 
 def _suits_a_graph(spec: EncoderSpec) -> bool:

@@ -1,17 +1,14 @@
 """Runs a network in PyTorch: the plain path on a CPU, and the only one on a GPU."""
 
 import threading
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from engine.arrays import Array
-from engine.encoders.device import choose_device
-from engine.encoders.interfaces import Output
-from engine.encoders.models import load_model
-from engine.encoders.networks import Network, build_network
-from engine.encoders.table import EncoderSpec
+from engine.encoders.networks import Network
 from engine.errors import SlideScoutError
 from engine.hardware import DEVICE_VARIABLE
 
@@ -27,31 +24,21 @@ class TorchRuntime:
         self._device = device
         self._half = device == "cuda"
         self._turn = threading.Lock()
-        try:
+        with fitting_in(device):
             self._network = network.to(device)
-        except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise too_big_for(device) from error
-            raise
-
-    @classmethod
-    def load(cls, spec: EncoderSpec, weights: Path | None, output: Output) -> "TorchRuntime":
-        return cls(build_network(spec, load_model(spec, weights), output), choose_device())
 
     def run(self, images: Array, *, alone: bool) -> Array:
         # Torch spreads each call over every core, so callers take turns, `alone` or not.
         results, done = [], 0
-        with self._turn:
+        with self._turn, fitting_in(self._device):
             while done < len(images):
                 batch = images[done : done + self.batch_size]
                 try:
                     results.append(self._run_batch(batch))
                     done += len(batch)
                 except RuntimeError as error:
-                    if not is_out_of_memory(error):
+                    if len(batch) == 1 or not _is_out_of_memory(error):
                         raise
-                    if len(batch) == 1:
-                        raise too_big_for(self._device) from error
                     self.batch_size = len(batch) // 2
         return np.concatenate(results)
 
@@ -65,15 +52,21 @@ class TorchRuntime:
         return values.contiguous().cpu().numpy()
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
+def _is_out_of_memory(error: RuntimeError) -> bool:
     """Recognise exhausted memory, for which only CUDA has an error class."""
     return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
 
 
-def too_big_for(device: str) -> SlideScoutError:
+@contextmanager
+def fitting_in(device: str) -> Iterator[None]:
     """Word a lack of memory that no smaller batch can mend."""
-    other_way = "" if device == "cpu" else f", or set {DEVICE_VARIABLE}=cpu"
-    return SlideScoutError(
-        f"The encoder ran out of {device.upper()} memory. "
-        f"Close other programs or choose a smaller encoder{other_way}."
-    )
+    try:
+        yield
+    except RuntimeError as error:
+        if not _is_out_of_memory(error):
+            raise
+        other_way = "" if device == "cpu" else f", or set {DEVICE_VARIABLE}=cpu"
+        raise SlideScoutError(
+            f"The encoder ran out of {device.upper()} memory. "
+            f"Close other programs or choose a smaller encoder{other_way}."
+        ) from error

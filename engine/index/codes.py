@@ -1,8 +1,8 @@
 """An IVF segment's codes, cell by cell, in a file that FAISS's fast scan reads in place.
 
-FAISS would copy such codes out of an index file into every process. This layout is that of its
-on-disk lists: each cell's codes, then its row numbers, padded to whole blocks. The size of each
-cell comes last.
+From a file of its own, FAISS copies such codes into every process, 44 MB a million rows, even when
+asked to map them (`benchmarks/ivf_layout.py`). This layout is that of its on-disk lists: each
+cell's codes, then its row numbers, padded to whole blocks. The size of each cell comes last.
 """
 
 from collections.abc import Iterable

@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from engine.arrays import Array
 from engine.hardware import accelerators_allowed
 from engine.index.isolation import load_faiss

@@ -8,8 +8,8 @@ import numpy as np
 from engine.arrays import Array
 from engine.index.isolation import load_faiss, uses_faiss
 
-# Below this many query values FAISS scores pair by pair; its own limit is far too high.
-MATRIX_PRODUCT_FROM = 1024
+# For fewer queries than this, scoring pair by pair is quicker. FAISS's own limit is far too high.
+MATRIX_PRODUCT_FROM = 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Ranked:
 def best_rows(bank: Array, queries: Array, k: int) -> Ranked:
     """Exact search of a float32 matrix on the CPU."""
     faiss = load_faiss()
-    faiss.cvar.distance_compute_blas_threshold = MATRIX_PRODUCT_FROM
+    faiss.cvar.distance_compute_blas_threshold = MATRIX_PRODUCT_FROM * bank.shape[1]
     return Ranked(*faiss.knn(queries, bank, k, faiss.METRIC_INNER_PRODUCT))
 
 

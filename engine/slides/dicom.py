@@ -24,8 +24,7 @@ def is_dicom(path: Path) -> bool:
     if path.suffix[1:].isalpha() or not path.is_file():
         return False
     try:
-        with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
+        return _read_bytes(path, 128, 4) == b"DICM"
     except OSError:
         return False
 

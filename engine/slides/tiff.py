@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
@@ -92,15 +92,10 @@ class TiffSource(Source):
         with self._cache_lock:
             self._cache.clear()
 
+    @cachedmethod(lambda self: self._cache, lock=lambda self: self._cache_lock)
     def _tile(self, level: int, index: int) -> Pixels:
-        with self._cache_lock:
-            pixels = self._cache.get((level, index))
-        if pixels is None:
-            tiles, shrink = self._decoders[level]
-            pixels = tiles.pixels(index, shrink, self._white)
-            with self._cache_lock:
-                self._cache[level, index] = pixels
-        return pixels
+        tiles, shrink = self._decoders[level]
+        return tiles.pixels(index, shrink, self._white)
 
     def _stored_levels(self, tiff: tifffile.TiffFile) -> list[TiffTiles]:
         stored = scan_levels(tiff, self.name)

@@ -87,7 +87,7 @@ def test_a_file_cut_short_is_named_even_after_it_once_loaded(weights, kept):
 
 
 def test_a_missing_file_and_an_unknown_name_are_explained(tmp_path):
-    with pytest.raises(SlideScoutError, match=r"absent\.pt: the weights file cannot be read"):
+    with pytest.raises(SlideScoutError, match=r"absent\.pt: the weights cannot be read"):
         load_window_encoder("resnet18", tmp_path / "absent.pt")
     with pytest.raises(SlideScoutError, match=r"'unii' is not an encoder\. Choose from resnet18"):
         load_window_encoder("unii")
@@ -146,3 +146,17 @@ def test_a_makers_file_is_downloaded_once(tmp_path, monkeypatch):
                 fetch_weights("kaiko", WebFile(f"{source.url}.absent"))
         finally:
             server.shutdown()
+
+
+def test_a_download_that_is_cut_short_is_not_kept(tmp_path, monkeypatch):
+    class CutsShort(SimpleHTTPRequestHandler):
+        def copyfile(self, source, output):
+            output.write(source.read(3))
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "vit.pth").write_bytes(b"tensors")
+    with HTTPServer(("127.0.0.1", 0), partial(CutsShort, directory=tmp_path)) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(SlideScoutError, match="--weights FILE"):
+            fetch_weights("kaiko", WebFile(f"http://127.0.0.1:{server.server_port}/vit.pth"))
+    assert not list((tmp_path / "cache").rglob("*.*"))
