@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from engine.arrays import Array
 from engine.hardware import accelerators_allowed
 from engine.index.isolation import load_faiss
@@ -112,22 +110,6 @@ def copy_to_card(rows: RowFile, centres: Array | None) -> GpuCopy | None:
         return made
 
     return CARD.attempt(copy)
-
-
-def build_cagra(rows: RowFile, walk: Callable[[Any, Array, int], Array]) -> Any | None:
-    """A graph built on the card and checked with `walk` as HNSW, where FAISS offers CAGRA."""
-    faiss = load_faiss()
-
-    def build(resources: Any) -> Any:
-        built = faiss.GpuIndexCagra(resources, rows.layout.width, faiss.METRIC_INNER_PRODUCT)
-        built.train(np.vstack(list(rows.blocks())))
-        graph = faiss.index_gpu_to_cpu(built)
-        queries = rows.sample_queries()
-        found = rows.rescore(queries, walk(graph, queries, CHECKED_K))
-        require_agreement(found, rows.scan(queries, CHECKED_K))
-        return graph
-
-    return CARD.attempt(build) if hasattr(faiss, "GpuIndexCagra") else None
 
 
 def _size_on_card(rows: RowFile) -> int:
