@@ -62,7 +62,7 @@ def assert_whole(folder, expected=None):
 
 
 def assert_tidy(folder):
-    assert len(list((folder / "vectors").iterdir())) == len(Archive.open(folder).slides())
+    assert len(list((folder / "vectors").iterdir())) == 2 * len(Archive.open(folder).slides())
     assert not list(folder.rglob("*.partial"))
 
 

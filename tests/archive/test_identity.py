@@ -92,7 +92,7 @@ def test_a_scan_that_is_only_saved_anew_stays_the_same_slide(tmp_path):
     Image.open(path).copy().save(path, quality=70)
     assert [(file.slide_id, file.status) for file in lab.add("in").files] == [("a", "indexed")]
     assert [(slide.path, slide.patient) for slide in lab.archive.slides()] == [(path, "P1")]
-    assert len(list((lab.archive.path / "vectors").iterdir())) == 1
+    assert len(list((lab.archive.path / "vectors").iterdir())) == 2
 
 
 def test_swapped_names_swap_no_patients(lab):

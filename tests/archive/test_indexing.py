@@ -12,6 +12,7 @@ from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideScoutError
 from engine.ingest import runners
+from engine.notes import Remedy
 from tests.support.archives import assert_found, cut, pixels_of, run_json, write_cohort, write_slide
 
 REGION = Region(250, 250, 280, 240, 50)
@@ -45,11 +46,11 @@ def search_for(archive, name):
 
 def test_adding_slides_never_encodes_the_others_again(archive, tmp_path, encoded):
     archive.index(write_slide(tmp_path / "in", "colon-1"))
-    first = archive.sets.all()[0].projection
+    first = archive._open_sets.similar().embedding_set.projection
     report = archive.index(write_cohort(tmp_path / "in"))
     assert sorted(encoded) == sorted({*encoded})
     assert dict(statuses(report))["colon-1"] == "unchanged"
-    assert archive.sets.all()[0].projection != first
+    assert archive._open_sets.similar().embedding_set.projection != first
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
 
 
@@ -146,7 +147,7 @@ def test_scale_comes_from_an_edit_then_the_table_then_the_file_then_the_option(a
 
     assert scales() == ([2, 1.5, 1], ["indexed"] * 3)
     assert archive.slide("node-1").columns == {"grade": "007"}
-    assert "Index again" in archive.edit("node-1", SlideLabels(mpp=0.5))[0]
+    assert "Index the slides again" in archive.edit("node-1", SlideLabels(mpp=0.5))[0]
     assert scales() == ([2, 0.5, 1], ["unchanged", "indexed", "unchanged"])
 
 
@@ -155,7 +156,7 @@ def test_removal_leaves_nothing_but_the_slide_file(archive, tmp_path):
     archive.index(paths)
     archive.remove("colon-1")
     assert {hit.slide_id for hit in search_for(archive, "colon-1").hits} == {"node-1"}
-    assert len(list((archive.path / "vectors").iterdir())) == 1
+    assert len(list((archive.path / "vectors").iterdir())) == 2  # Keypoints and anchors.
     assert len(list((archive.path / "previews").iterdir())) == 2
     assert paths[0].exists()
     with pytest.raises(SlideScoutError, match="no slide 'colon-1'"):
@@ -231,9 +232,12 @@ def test_a_second_set_is_announced_and_can_be_removed(archive, tmp_path):
     path = write_slide(tmp_path, "colon-1")
     archive.index(path)
     assert statuses(archive.index(path, encoder="ResNet18")) == [("colon-1", "unchanged")]
-    assert "--set dense-resnet18-stride90" in archive.index(path, stride=90).notes[0]
+    archive.index(path, stride=90)
+    (note, _) = archive.index(write_slide(tmp_path, "node-1"), stride=90).notes
+    assert (note.remedy, "lacks node-1" in note.cause) == (Remedy.SWITCH_SET, True)
+    archive.remove("node-1")
     archive.sets.remove("dense-resnet18")
-    assert len(list((archive.path / "vectors").iterdir())) == 1
+    assert len(list((archive.path / "vectors").iterdir())) == 2  # Keypoints and anchors.
     assert_found(search_for(archive, "colon-1"), "colon-1", REGION)
 
 
@@ -254,8 +258,7 @@ def test_after_a_new_stride_new_slides_still_reach_the_trained_model(tmp_path):
     archive.index(slides, labels=slides / "labels.csv")
     archive.train()
     archive.experiments.strides.apply(112)
-    (note,) = archive.index(late).notes
-    assert "encoded twice" in note
+    assert archive.index(late).notes == ()
     found = archive.similar("colon-1", k=10)
     assert found.predicted_label
     assert "breast-1" in [hit.slide_id for hit in found.hits]

@@ -38,7 +38,8 @@ def test_any_angle_zoom_and_mirror_is_found(cohort_archive, seed):
 
 @pytest.mark.parametrize("kind", QUERY_KINDS[2:])
 def test_hard_kinds_of_query_are_found(cohort_archive, kind):
-    for query in region_queries(cohort_archive._store, cohort_archive.slides(), kind, 3, seed=0):
+    searched = cohort_archive._open_sets.similar()
+    for query in region_queries(searched.store, searched.slides, kind, 3, seed=0):
         assert_found(cohort_archive.search(query.image, k=1), query.slide_id, query.region, 0.85)
 
 
@@ -119,7 +120,7 @@ def test_a_filter_that_nothing_passes_says_what_there_is(cohort_archive, strange
 
 
 def test_too_little_tissue_gets_advice(cohort_archive, stranger):
-    assert "zoom out" in cohort_archive.search(stranger, mpp=0.25).notes[0]
+    assert "Zoom out" in cohort_archive.search(stranger, mpp=0.25).notes[0]
 
 
 def test_the_heat_map_is_hot_where_the_query_was_cut(cohort_archive):
@@ -137,12 +138,12 @@ def test_the_heat_map_is_hot_where_the_query_was_cut(cohort_archive):
         ({"query": "no-such-file.png"}, "no-such-file.png"),
         ({"query": SlideRegion("node-1", Region(5, 5, 0, 10))}, "no rectangle"),
         ({"query": SlideRegion("node-1", Region(5, 9000, 99, 99))}, "lies outside"),
-        ({"query": "drawn.geojson"}, "--on"),
+        ({"query": "drawn.geojson"}, "were drawn on"),
         ({"k": 0}, "1 to 1,000"),
         ({"k": 1001}, "1 to 1,000"),
         ({"mpp": float("nan")}, "µm/px"),
         ({"in_slide": "nobody"}, "no slide 'nobody'"),
-        ({"embedding_set": "urica"}, "no region set"),
+        ({"embedding_set": "urica"}, "has no set"),
     ],
 )
 def test_a_bad_question_gets_a_one_line_cause(cohort_archive, stranger, arguments, cause):
