@@ -18,16 +18,16 @@ import numpy as np
 from benchmarks.support import data_parser, print_header, print_row
 from engine.arrays import Array, unit_rows
 from engine.encoders.loading import load_dense_encoder
-from engine.ingest.encoding import encode_slide
+from engine.ingest.encoding import open_section
+from engine.progress import ignore_progress
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
-from engine.sets.anchors import DenseVectors
+from engine.sets import encoding
+from engine.sets.anchors import AnchorEncoding
 from engine.sets.compaction import compact
 from engine.sets.pairs import sample_differences
 from engine.sets.projection import Projection, fit_projection
 from engine.sets.refitting import SAMPLED_ANCHORS
-from engine.slides.opening import open_slide
-from engine.slides.tissue import detect_tissue
 
 _SOURCES = {
     "ebhi": ("ebhi", None),
@@ -68,10 +68,13 @@ def encode(folder: Path, mpp: float | None, encoder: str, cache: Path) -> dict[s
         if not kept.exists():
             seed = hashlib.sha256(path.name.encode()).hexdigest()
             record = SlideRecord(path.stem, str(path), seed, mpp=mpp)
-            pairs = number % (len(paths) // _FIRST_SLIDES or 1) == 0
-            made = encode_slide(path, record, EmbeddingSet("order", "dense", encoder), pairs=pairs)
-            wanted = [name for name in made.arrays if name in ("pooled", "places", "pairs")]
-            np.savez(kept, allow_pickle=False, **{name: made.arrays[name] for name in wanted})
+            with open_section(path, record) as section:
+                anchors = AnchorEncoding(EmbeddingSet("order", "dense", encoder), section)
+                (made,) = encoding.encode(section, [anchors], ignore_progress)
+            arrays = {"pooled": anchors.pooled, "places": made.arrays["places"]}
+            if number % (len(paths) // _FIRST_SLIDES or 1) == 0:
+                arrays["pairs"] = made.arrays["pairs"]
+            np.savez(kept, allow_pickle=False, **arrays)
         with np.load(kept) as arrays:
             encoded[path.stem] = dict(arrays)
     return encoded
@@ -81,11 +84,11 @@ def with_more_pairs(path: Path, one: Encoded, draws: int, encoder: str, cache: P
     """A slide with the pairs of `draws` slides, or few pairs would be mistaken for the organ."""
     kept = cache / f"{path.stem}-pairs.npy"
     if not kept.exists():
-        dense = DenseVectors(one["pooled"], one["places"], np.empty(0), np.empty(0))
         seeds = [hashlib.sha256(f"{path.name}{n}".encode()).hexdigest() for n in range(draws)]
-        with open_slide(path) as slide:
-            given = slide, detect_tissue(slide), load_dense_encoder(encoder, None), dense
-            np.save(kept, np.concatenate([sample_differences(*given, seed) for seed in seeds]))
+        given = load_dense_encoder(encoder, None), one["places"], one["pooled"]
+        with open_section(path, SlideRecord(path.stem, str(path), "")) as section:
+            seeded = (replace(section, record=replace(section.record, content_id=s)) for s in seeds)
+            np.save(kept, np.concatenate([sample_differences(each, *given) for each in seeded]))
     return one | {"pairs": np.load(kept)}
 
 

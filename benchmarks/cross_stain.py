@@ -10,6 +10,7 @@ from benchmarks.support import (
     index_atlas,
     print_header,
     print_row,
+    records,
     scratch_archive,
     whole,
 )
@@ -49,7 +50,7 @@ def _landmarks(data: Path, count: int, seed: int) -> None:
         right, trusted = [], []
         with scratch_archive() as archive, open_slide(first) as source:
             whole(archive.index([first, second] if with_source else [second]))
-            target = archive.slide(second.stem)
+            target = archive._store.catalog.snapshot().slide(second.stem)
             for row in rng.permutation(min(len(starts), len(ends)))[:count]:
                 side = int(rng.integers(*_SIDES))
                 region = Region(starts[row, 0], starts[row, 1], side, side, rng.uniform(-180, 180))
@@ -67,7 +68,7 @@ def _landmarks(data: Path, count: int, seed: int) -> None:
 def _stain_pairs(archive: Archive, count: int, seed: int) -> None:
     """These have no landmarks, so a match is carried back, and should land where it began."""
     print_header("From", "To", "Trusted", "Back within 3%", "Trusted on another patient's slide")
-    slides = archive.slides()
+    slides = records(archive)
     for first, second in itertools.combinations(slides, 2):
         if first.patient != second.patient or first.columns["stain"] == second.columns["stain"]:
             continue

@@ -1,18 +1,18 @@
 """Generated slides whose vectors follow a real archive's distribution, to search among."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from engine.regions.set_vectors import Anchors, SetVectors
 from scipy.cluster.vq import kmeans2, vq
 
 from engine.arrays import Array, unit_rows
 from engine.index.shards import Loader, Shard, total_rows
 from engine.index.vector_index import VectorIndex
 from engine.records.sets import Member
-from engine.sets.opened import OpenSet
+from engine.sets.kind import SlideVectors
+from engine.sets.opened import Members, OpenSet, SetFiles
 from engine.store.vectors import VectorFiles
 
 COMPONENTS = 32
@@ -56,24 +56,22 @@ class Imitation:
         return unit_rows(vectors), payload[rows]
 
 
-class PaddedVectors(SetVectors):
+class PaddedFiles(SetFiles):
     """A set's real vectors and its distractors, indexed in a folder outside the archive."""
 
-    def __init__(
-        self, real: OpenSet, anchors: Imitation, keypoints: Imitation, folder: Path
-    ) -> None:
-        self._imitation = anchors
-        self._generated = VectorFiles(folder / "vectors")
+    def __init__(self, real: OpenSet, imitation: Imitation, folder: Path) -> None:
         super().__init__(real.store, real.embedding_set)
-        self.anchor_index = VectorIndex(folder / "anchors", self._generate_anchors)
-        self.keypoint_index = VectorIndex(folder / "keypoints", keypoints.load)
+        self._imitation, self._generated = imitation, VectorFiles(folder / "vectors")
+        load = self._generate if "similar" in real.kind.roles else imitation.load
+        self.index = VectorIndex(folder, load)
 
-    def _open_anchors(self, key: str) -> Anchors:
-        if key.startswith(PREFIX):
-            return Anchors(self._generated, key, None)
-        return super()._open_anchors(key)
+    def read(self, key: str) -> SlideVectors:
+        if not key.startswith(PREFIX):
+            return super().read(key)
+        read = self._generated.read
+        return SlideVectors(read(key, "places"), lambda rows: unit_rows(read(key, "anchors", rows)))
 
-    def _generate_anchors(self, key: str) -> tuple[Array, Array]:
+    def _generate(self, key: str) -> tuple[Array, Array]:
         """Leave files too, so that a search pays for a distractor what it does for a real slide."""
         vectors, places = self._imitation.load(key)
         folder = self._generated.folder / key
@@ -84,33 +82,38 @@ class PaddedVectors(SetVectors):
 
 
 class Padding:
-    """Makes open_sets of an archive's slides followed by distractors. The archive is only read."""
+    """Makes sets of an archive's slides followed by distractors. The archive is only read."""
 
-    def __init__(self, real: OpenSet) -> None:
+    def __init__(self, real: Mapping[str, OpenSet]) -> None:
         self.real = real
-        self.anchors = Imitation(real.shards, real.vectors.read_anchors)
-        self.keypoints = Imitation(real.keypoint_shards, real.vectors.read_keypoints)
+        self.imitations = {
+            name: Imitation(one.shards, one.files.read_whole) for name, one in real.items()
+        }
 
     def slides_for(self, anchors: int) -> int:
         """How many distractors bring the archive to that many anchors."""
-        have = total_rows(self.real.shards)
-        return max(0, int(np.ceil((anchors / have - 1) * len(self.real.slides))))
+        shards = self.real["anchors"].shards
+        return max(0, int(np.ceil((anchors / total_rows(shards) - 1) * len(shards))))
 
-    def searched(self, distractors: int, keypoint_share: float, folder: Path) -> OpenSet:
+    def padded(self, distractors: int, keypoint_share: float, folder: Path) -> dict[str, OpenSet]:
         """A distractor has as many anchors as its model, and that share of its keypoints."""
-        real, name = self.real, self.real.embedding_set.name
-        slides, members = dict(real.snapshot.slides), dict(real.snapshot.members[name])
+        shares = {"anchors": 1.0, "keypoints": keypoint_share}
+        return {name: self._pad(name, distractors, shares[name], folder / name) for name in shares}
+
+    def _pad(self, name: str, distractors: int, share: float, folder: Path) -> OpenSet:
+        real, imitation = self.real[name], self.imitations[name]
+        slides, members = dict(real.snapshot.slides), dict(real.members.source)
         for number in range(distractors):
             key, model = f"{PREFIX}{number}", number % len(real.slides)
-            anchors = self.anchors.counts[key] = real.shards[model].count
-            keypoints = round(keypoint_share * real.keypoint_shards[model].count)
-            self.keypoints.counts[key] = keypoints
+            imitation.counts[key] = round(share * real.shards[model].count)
             # It keeps its model's file, so a false match costs a real check against pixels.
             slides[key] = replace(real.slides[model], slide_id=key, patient=key, generated=True)
-            members[key] = Member(key, key, anchors, keypoints)
-        snapshot = replace(real.snapshot, slides=slides, members={name: members})
-        vectors = PaddedVectors(real, self.anchors, self.keypoints, folder)
-        return OpenSet(real.store, snapshot, name, vectors)
+            members[key] = Member(key, key, imitation.counts[key])
+        snapshot, files = (
+            replace(real.snapshot, slides=slides),
+            PaddedFiles(real, imitation, folder),
+        )
+        return OpenSet(real.store, snapshot, real.embedding_set.name, files, Members(members))
 
 
 def _spread(deviations: Array) -> Array:

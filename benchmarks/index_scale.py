@@ -28,7 +28,7 @@ from engine.index.shards import Loader, Shard, grouped, total_rows
 from engine.index.status import describe_faiss
 from engine.index.vector_index import VectorIndex
 from engine.regions.search import search_regions
-from engine.sets.opened import OpenSet, OpenSets
+from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.store.folder import Store
 
 K = 10
@@ -37,6 +37,8 @@ ADDED_SLIDES = 28
 EXACT_BLOCK_ROWS = 1 << 15
 
 Figures = dict[str, float]
+Sets = Mapping[str, OpenSet]
+"""The anchors, and then the keypoints."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class Subject:
     queries: Array
 
 
-def search_all(searched: OpenSet, queries: Sequence[RegionQuery]) -> Figures:
+def search_all(sets: Sets, queries: Sequence[RegionQuery]) -> Figures:
     """Whole searches, from pixels to hits."""
+    searched = RegionSets(sets["keypoints"], sets["anchors"])
     search_regions(searched, queries[0].image, k=K)
     overlaps, seconds = [], []
     for query in queries:
@@ -63,16 +66,14 @@ def search_all(searched: OpenSet, queries: Sequence[RegionQuery]) -> Figures:
     return {"mIoU@1": statistics.mean(overlaps), "mean query, s": statistics.mean(seconds)}
 
 
-def search_and_listen(
-    searched: OpenSet, queries: Sequence[RegionQuery]
-) -> tuple[Figures, list[Array]]:
+def search_and_listen(sets: Sets, queries: Sequence[RegionQuery]) -> tuple[Figures, list[Array]]:
     """Whole searches, and a sample of the vectors that they put to each of the two indexes."""
-    anchors, keypoints = searched.vectors.anchor_index, searched.vectors.keypoint_index
+    anchors, keypoints = (one.files.index for one in sets.values())
     with (
         mock.patch.object(anchors, "search", wraps=anchors.search) as anchor_calls,
         mock.patch.object(keypoints, "search", wraps=keypoints.search) as keypoint_calls,
     ):
-        figures = search_all(searched, queries)
+        figures = search_all(sets, queries)
     asked = [
         np.vstack([call.args[1] for call in calls.call_args_list])
         for calls in (anchor_calls, keypoint_calls)
@@ -160,12 +161,12 @@ def measure_index(subject: Subject, filters: Mapping[str, Array]) -> Figures:
     return {f"{subject.name}: {name}": value for name, value in figures.items()}
 
 
-def measure_adding(grown: OpenSet) -> Figures:
-    """Index the set's last slides one at a time, with the merges that they cause."""
+def measure_adding(grown: Sets) -> Figures:
+    """Index the sets' last slides one at a time, with the merges that they cause."""
     started = time.perf_counter()
-    for count in range(len(grown.slides) - ADDED_SLIDES + 1, len(grown.slides) + 1):
-        grown.vectors.anchor_index.update(grown.shards[:count])
-        grown.vectors.keypoint_index.update(grown.keypoint_shards[:count])
+    for later in reversed(range(ADDED_SLIDES)):
+        for one in grown.values():
+            one.files.index.update(one.shards[: len(one.shards) - later])
     return {"adding a slide, s": (time.perf_counter() - started) / ADDED_SLIDES}
 
 
@@ -179,21 +180,16 @@ def measure_size(
 ) -> Figures:
     """Every figure at one size."""
     distractors = padding.slides_for(size)
-    searched = padding.searched(distractors, keypoint_share, folder)
-    filters = slide_filters(len(searched.slides), len(padding.real.slides))
-    figures: Figures = {"slides": len(searched.slides)}
-    for name, index, shards, imitation, vectors in zip(
-        ("anchors", "keypoints"),
-        (searched.vectors.anchor_index, searched.vectors.keypoint_index),
-        (searched.shards, searched.keypoint_shards),
-        (padding.anchors, padding.keypoints),
-        asked,
-        strict=True,
-    ):
-        subject = Subject(name, folder / name, index, shards, imitation.load, vectors)
+    sets = padding.padded(distractors, keypoint_share, folder)
+    slides = len(sets["anchors"].slides)
+    filters = slide_filters(slides, slides - distractors)
+    figures: Figures = {"slides": slides}
+    for (name, one), vectors in zip(sets.items(), asked, strict=True):
+        load = padding.imitations[name].load
+        subject = Subject(name, folder / name, one.files.index, one.shards, load, vectors)
         figures |= measure_index(subject, filters)
-    figures |= search_all(searched, queries)
-    grown = padding.searched(distractors + ADDED_SLIDES, keypoint_share, folder)
+    figures |= search_all(sets, queries)
+    grown = padding.padded(distractors + ADDED_SLIDES, keypoint_share, folder)
     return figures | measure_adding(grown)
 
 
@@ -219,17 +215,20 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    real = OpenSets(Store(options.archive)).get("dense")
-    padding = Padding(real)
-    keypoint_share = total_rows(real.shards) / total_rows(real.keypoint_shards)
+    found = OpenSets(Store(options.archive)).for_search("dense")
+    real, keypoints = found.similar, found.locate
+    assert keypoints is not None
+    padding = Padding({"anchors": real, "keypoints": keypoints})
+    keypoint_share = total_rows(real.shards) / total_rows(keypoints.shards)
     if options.all_keypoints:
         keypoint_share = 1
     queries = list(region_queries(real.store, real.slides, "altered", options.queries, seed=0))
     print(f"{len(queries)} altered queries. {describe_faiss()}. Distractors are generated.\n")
     columns = {}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        alone = padding.searched(0, keypoint_share, Path(scratch))
-        alone.update_indexes()
+        alone = padding.padded(0, keypoint_share, Path(scratch))
+        for one in alone.values():
+            one.update_index()
         columns["real slides alone"], asked = search_and_listen(alone, queries)
     first: Figures = {}
     for size in options.sizes:

@@ -1,7 +1,6 @@
 """Indexing the atlas slides by the wall clock: `dense` beside `urica`, and beside LazySlide."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,7 @@ def main() -> None:
     with scratch_archive(args.archive) as archive:
         dense = run_slidescout(*command, archive.path)
         windows, pixels = _tissue(archive)
-        steady = _steady_seconds(archive, folder)
+        steady = _steady_seconds(folder)
         others = {
             "urica's encoder alone, plain PyTorch (sampled)": windows * _window_seconds(False),
             "urica's encoder alone, our runtime (sampled)": windows * _window_seconds(True),
@@ -75,13 +74,9 @@ def _tissue(archive: Archive) -> tuple[int, int]:
     return windows, int(searched.counts.sum()) * searched.embedding_set.stride**2
 
 
-def _steady_seconds(indexed: Archive, folder: Path) -> float:
-    """The same slides into a set whose projection is final, in a process that is running."""
+def _steady_seconds(folder: Path) -> float:
+    """The same slides, in a process that is running and has its encoder loaded."""
     with scratch_archive() as archive:
-        smallest = min(indexed.slides(), key=lambda slide: slide.width * slide.height)
-        whole(archive.index(smallest.path, mpp=1))
-        archive._store.catalog.save_set(replace(archive.sets.all()[0], frozen=True))
-        archive.remove(smallest.slide_id)
         started = time.perf_counter()
         whole(archive.index(folder, mpp=1))
         return time.perf_counter() - started

@@ -9,7 +9,14 @@ import cv2
 import numpy as np
 from shapely import Polygon, box
 
-from benchmarks.support import data_parser, index_atlas, print_header, print_row, scratch_archive
+from benchmarks.support import (
+    data_parser,
+    index_atlas,
+    print_header,
+    print_row,
+    records,
+    scratch_archive,
+)
 from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.evaluation.region_queries import RegionQuery, region_queries
@@ -48,7 +55,7 @@ def main() -> None:
     args = parser.parse_args()
     with scratch_archive(args.archive) as archive:
         index_atlas(archive, args.data)
-        slides = archive.slides()
+        slides = records(archive)
         slides = slides[:6] if args.tuning else slides[6:]
         columns = ("Figures", "All found", "Panels", "Found", "Same-tissue hits", "Too wide")
         print_header("Kind", *columns)

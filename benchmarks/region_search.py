@@ -14,6 +14,7 @@ from benchmarks.support import (
     index_atlas,
     print_header,
     print_row,
+    records,
     scratch_archive,
 )
 from engine.archive import Archive
@@ -61,7 +62,7 @@ def _accuracy(
     print_header("Queries", "Method", "n", "mIoU@1", "IoU over 0.8", "Median s", "Times dense's")
     for kind in QUERY_KINDS:
         ious, seconds = defaultdict(list), defaultdict(list)
-        queries = region_queries(archive._store, archive.slides(), kind, counts["dense"], seed)
+        queries = region_queries(archive._store, records(archive), kind, counts["dense"], seed)
         for number, query in enumerate(queries):
             for name, method in methods.items():
                 if number < counts[name]:
@@ -87,7 +88,7 @@ def _outsiders(archive: Archive, data: Path, count: int, seed: int) -> None:
     print_header("Queries from", "n", "Marked as the same tissue", f"With {_K} hits", "Median s")
     _report_outsiders("glas", archive, _crops(sorted(data.glob("glas/*.jpg")), count // 2, seed))
     # Every other slide is left out, which parts each case's sections: the hardest strangers.
-    left_out, each = archive.slides()[::2], (count - count // 2) // len(QUERY_KINDS)
+    left_out, each = records(archive)[::2], (count - count // 2) // len(QUERY_KINDS)
     with scratch_archive() as scratch:
         rest = Archive.open(shutil.copytree(archive.path, scratch.path / "copy"))
         rest.remove([slide.slide_id for slide in left_out])

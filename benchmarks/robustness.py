@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import tifffile
 
-from benchmarks.support import first_iou, print_header, print_row, run_slidescout
+from benchmarks.support import first_iou, print_header, print_row, records, run_slidescout
 from engine.archive import Archive
 from engine.demo.pyramids import write_pyramid
 from engine.demo.subtypes import SUBTYPES
@@ -84,7 +84,7 @@ def _write_giant(path: Path) -> Path:
 
 
 def _search_while_indexing(archive: Archive, paths: list[Path]) -> None:
-    queries = list(region_queries(archive._store, archive.slides(), "small", 40, seed=0))
+    queries = list(region_queries(archive._store, records(archive), "small", 40, seed=0))
     command = [sys.executable, "-m", "engine", "index", *paths, "--archive", archive.path]
     writer = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
 
@@ -100,7 +100,7 @@ def _search_while_indexing(archive: Archive, paths: list[Path]) -> None:
     with ThreadPoolExecutor(_CLIENTS) as pool:
         answers = [right for client in pool.map(client, range(_CLIENTS)) for right in client]
     print(
-        f"\n{_CLIENTS} clients while the archive grew to {len(archive.slides())} slides: "
+        f"\n{_CLIENTS} clients while the archive grew to {len(records(archive))} slides: "
         f"{len(answers)} searches, no error, {answers.count(False)} wrong."
     )
 

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.support import records
 from engine.archive import Archive
 from engine.cases.banks import Banks
 from engine.cases.ranking import Bank
@@ -66,10 +67,10 @@ def compare_on_features(archive: Archive, folder: Path, seeds: int) -> None:
 def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
     """Hold each fold's patients out of CLAM and of the slide model, and query with their images."""
     _require_all(archive.index(folder, labels=folder / "labels.csv"))
-    cases, slides = archive.cases, archive.slides()
-    anchors = next(s.name for s in cases.sets() if s.method == "dense")
+    cases, slides = archive.cases, records(archive)
+    anchors = archive.sets.able("similar")[0].name
     _require_all(cases.embed_patches(encoder, selection="off"))
-    unselected = cases.sets()[0].name
+    unselected = archive.sets.able("slide")[0].name
     right: defaultdict[str, list[list[bool]]] = defaultdict(list)
     patches: defaultdict[str, list[int]] = defaultdict(list)
     for fold in patient_folds(slides, np.arange(len(slides)), "label", seed=0):
@@ -82,7 +83,7 @@ def run_from_pixels(archive: Archive, folder: Path, encoder: str) -> None:
             }
         )
         _require_all(cases.embed_patches(encoder, selection="retrain"))
-        selected = cases.sets()[0].name
+        selected = archive.sets.able("slide")[0].name
         sets = {anchors: anchors, unselected: unselected, f"{unselected} with CLAM": selected}
         for title, name in sets.items():
             archive.train(embedding_set=name)

@@ -15,7 +15,7 @@ import psutil
 from engine.archive import Archive
 from engine.geometry import iou
 from engine.records.regions import Hit, SlideRegion
-from engine.records.slides import IndexReport
+from engine.records.slides import IndexReport, SlideRecord
 
 
 def data_parser(description: str | None) -> argparse.ArgumentParser:
@@ -31,6 +31,11 @@ def scratch_archive(kept: Path | None = None) -> Iterator[Archive]:
     """An archive in the `kept` folder, or in one that is deleted afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         yield Archive.open(kept or folder)
+
+
+def records(archive: Archive) -> list[SlideRecord]:
+    """The slides as the engine's own functions take them."""
+    return list(archive._store.catalog.snapshot().slides.values())
 
 
 def whole(report: IndexReport) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.arrays import Array
 from engine.cases.ranking import Bank
@@ -93,7 +93,12 @@ class Banks:
         self, snapshot: Snapshot, chosen: EmbeddingSet, old: OpenBank | None, report: OnProgress
     ) -> OpenBank:
         known: list[BankRows] = []
+        held, queried = snapshot.members[chosen.name], self.tables.queried()
+        slides = list(map(snapshot.slides.__getitem__, held))
         if old and old.version == model_version(snapshot, chosen.name):
+            if old.snapshot.members[chosen.name] is held:
+                edited = replace(old.bank, slides=slides, queried=queried, before=old.bank)
+                return replace(old, snapshot=snapshot, embedding_set=chosen, bank=edited)
             version, model, summary = old.version, old.model, old.summary
             known.append(BankRows([m.key for m in old.members], **vars(old.bank.descriptions)))
         else:
@@ -102,14 +107,13 @@ class Banks:
             model = unpack(SlideModel, stored.model.weights) if stored.model else None
             summary = summarise_model(chosen.name, stored.model) if stored.model else None
             known += [stored.rows] if stored.rows else []
-        members = list(snapshot.members[chosen.name].values())
+        members = list(held.values())
         described = {key for rows in known for key in rows.keys}
         if missing := [member for member in members if member.key not in described]:
             known.append(self.describe(model, missing, report))
             self.tables.add(chosen.name, version, missing, known[-1])
-        slides = [snapshot.slides[member.slide_id] for member in members]
         labels = model.labels if model else None
-        bank = Bank(slides, _in_order(known, members), labels, queried=self.tables.queried())
+        bank = Bank(slides, _in_order(known, members), labels, queried=queried)
         return OpenBank(snapshot, chosen, version, model, summary, members, bank)
 
 

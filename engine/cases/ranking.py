@@ -1,8 +1,7 @@
 """The memory bank in memory, and how it ranks its slides for a query."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,17 +10,19 @@ from engine.arrays import Array, unit_rows
 from engine.cases.novelty import FEWEST_PATIENTS, KnownCases
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
-from engine.learning.labels import DEFAULT_TARGET, LabelSpace, label_key
+from engine.learning.labels import DEFAULT_TARGET, LabelSpace
 from engine.learning.model import Descriptions
 from engine.naming import folded
 from engine.records.cases import Filter, Prediction
 from engine.records.slides import SlideRecord
+from engine.store.columns import PATIENT_KEY, Columns
 
 _LABEL_SHARE = 0.7
 """How much of `auto`'s score is the chance of sharing a label; the rest is the cosine."""
 _PLAUSIBLE = 0.2
 """A label as likely as this gets a place among `auto`'s hits."""
 _FEWEST_TO_CENTRE = 8
+_LASTING = ("rows", "_unit_pooled", "_shuffled")
 _FEWEST_CONFIRMED_PATIENTS = 12
 _MOST_VOUCHING = 4096
 """So that marking every slide of a bank costs no more for each as the bank grows."""
@@ -56,6 +57,13 @@ class Bank:
     labels: LabelSpace | None = None
     uses_confirmed: bool = True
     queried: frozenset[str] = frozenset()
+    before: InitVar["Bank | None"] = None
+    """The same slides and descriptions before an edit. What no edit can change is taken over."""
+    columns: Columns = field(init=False)
+
+    def __post_init__(self, before: "Bank | None") -> None:
+        kept = {name: vars(before)[name] for name in _LASTING if before and name in vars(before)}
+        vars(self).update(kept, columns=Columns(self.slides, before.columns if before else None))
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -65,7 +73,11 @@ class Bank:
     @cached_property
     def probabilities(self) -> Array:
         """Each slide's probability of each class; no columns without a model."""
-        return self._probabilities(self.descriptions, self.slides)
+        if self.labels is None:
+            return self.descriptions.logits
+        codes, sites = self.columns.codes("site")
+        allowed = self.labels.allowed_at(list(sites))[codes]
+        return self.labels.narrowed(self.descriptions.logits, allowed)
 
     @cached_property
     def appearance(self) -> Array:
@@ -112,13 +124,11 @@ class Bank:
 
     def sharing(self, column: str, value: str | None) -> Array:
         """Which slides have that value in a label column, whatever its case."""
-        if column not in self._columns:
-            self._columns[column] = np.array([label_key(one, column) for one in self.slides])
-        return self._columns[column] == folded(value)
+        return self.columns.among(column, [value])
 
     def other_patients(self, slide: SlideRecord) -> Array:
         """Which slides are not of that slide's patient."""
-        return self._patients != slide.patient_key
+        return ~self.columns.among(PATIENT_KEY, [slide.patient_key])
 
     def rank(
         self, query: Query, k: int, filter: Filter = "auto", allowed: Array | None = None
@@ -175,7 +185,7 @@ class Bank:
     def _beliefs(self) -> Array:
         if not (self.labels and self.uses_confirmed):
             return self.probabilities
-        codes = self.labels.codes(self.slides)
+        codes = self._confirmed
         certain = np.eye(len(self.labels.classes), dtype=np.float32)[codes]
         return np.where(codes[:, None] >= 0, certain, self.probabilities)
 
@@ -193,46 +203,42 @@ class Bank:
 
     @cached_property
     def _confirmed(self) -> Array:
-        """Each slide's confirmed label, folded. One that the model cannot give counts as none."""
-        target = self.labels.target if self.labels else DEFAULT_TARGET
-        keys = np.array([label_key(slide, target) for slide in self.slides], str)
-        return np.where(self.labels.codes(self.slides) >= 0, keys, "") if self.labels else keys
+        """Each slide's confirmed label as a number, or -1. With a model, that of its class."""
+        if self.labels is None:
+            return self.columns.codes(DEFAULT_TARGET)[0] - 1
+        codes, values = self.columns.codes(self.labels.target)
+        classes = {folded(name): code for code, name in enumerate(self.labels.classes)}
+        return np.array([classes.get(value, -1) for value in values])[codes]
 
     @cached_property
     def _settled(self) -> Array:
         """Which slides someone has indexed or confirmed, and not merely searched with."""
-        indexed = np.array([slide.slide_id not in self.queried for slide in self.slides], bool)
-        return indexed | (self._confirmed != "")
+        indexed = np.ones(len(self.slides), bool)
+        indexed[[self.rows[name] for name in self.queried if name in self.rows]] = False
+        return indexed | (self._confirmed >= 0)
 
     @cached_property
     def _known_cases(self) -> KnownCases:
         """The confirmed slides. In an archive with no model and next to no labels, indexed ones."""
-        rows = np.flatnonzero(self._confirmed != "")
-        if not self.labels and len(set(self._patients[rows])) < _FEWEST_CONFIRMED_PATIENTS:
+        rows, patients = np.flatnonzero(self._confirmed >= 0), self.columns.codes(PATIENT_KEY)[0]
+        if not self.labels and len(np.unique(patients[rows])) < _FEWEST_CONFIRMED_PATIENTS:
             rows = np.flatnonzero(self._settled)
         if len(rows) > _MOST_VOUCHING:
-            rows = self._evenly_by_label(rows)[:_MOST_VOUCHING]
-        return KnownCases(self.descriptions.pooled[rows], self._patients[rows].tolist())
+            # The labels take turns, so that the cut spares the rare ones.
+            rows = rows[np.lexsort((self._shuffled[rows], self._confirmed[rows]))]
+            labels = self._confirmed[rows]
+            turns = np.arange(len(rows)) - np.searchsorted(labels, labels)
+            rows = rows[np.argsort(turns, kind="stable")[:_MOST_VOUCHING]]
+        keys = [self.slides[row].patient_key for row in rows.tolist()]
+        return KnownCases(self.descriptions.pooled[rows], keys)
 
-    def _evenly_by_label(self, rows: Array) -> Array:
-        """The rows with the labels taking turns, so that a cut spares the rare ones."""
-        taken: Counter[str] = Counter()
-        turns = {}
-        # A content id is a digest: this order is random, and yet the same as slides come and go.
-        for row in sorted(rows.tolist(), key=lambda row: self.slides[row].content_id):
-            turns[row] = taken[self._confirmed[row]] = taken[self._confirmed[row]] + 1
-        return np.array(sorted(turns, key=turns.__getitem__))
+    @cached_property
+    def _shuffled(self) -> Array:
+        """A content id is a digest: this order is random, yet the same as slides come and go."""
+        return np.argsort(np.argsort([slide.content_id for slide in self.slides]))
 
     @cached_property
     def _unusual(self) -> dict[int, bool]:
-        return {}
-
-    @cached_property
-    def _patients(self) -> Array:
-        return np.array([slide.patient_key for slide in self.slides])
-
-    @cached_property
-    def _columns(self) -> dict[str, Array]:
         return {}
 
 

@@ -54,7 +54,7 @@ class StoredRegions:
         """The nearest stored regions. The query's scale plays no part."""
         query = unit_rows(self._encoder.embed(resized(image, (WINDOW, WINDOW))[None]))
         owners = [self._library.positions[slide_id] for slide_id, _ in self._regions]
-        allowed = only.allowed(self._library.slides)[owners]
+        allowed = self._library.passing(only)[owners]
         scores, rows = nearest(self._vectors, query, k, allowed)
         return [
             Hit(self._regions[row][0], self._regions[row][1], float(s))
@@ -75,7 +75,7 @@ def adjacent(
     found = searched.nearest(
         _tile_vectors(searched, image, mpp),
         _TILE_NEIGHBOURS,
-        only.allowed(searched.slides),
+        searched.passing(only),
     )
     valid = found.shards >= 0
     if not valid.any():

@@ -60,7 +60,7 @@ class SiftBaseline:
         shrink = self._library.embedding_set.mpp / mpp if mpp else 1
         size = shrunk_size(size, max(1, shrink, max(size) / _QUERY_SIDE))
         grey = cv2.cvtColor(resized(image, size), cv2.COLOR_RGB2GRAY)
-        allowed = only.allowed(self._library.slides)
+        allowed = self._library.passing(only)
         hits = self._fit(grey, np.eye(3), allowed)
         if max((hit.score for hit in hits), default=0) < _CONVINCING:
             flip = np.array([[-1, 0, size[0]], [0, 1, 0], [0, 0, 1]])

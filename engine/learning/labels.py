@@ -47,13 +47,21 @@ class LabelSpace:
 
     def allowed(self, slides: Sequence[SlideRecord]) -> Array:
         """Which classes each slide's site allows. An unknown site allows them all."""
+        return self.allowed_at([label_key(slide, "site") for slide in slides])
+
+    def allowed_at(self, sites: Sequence[str]) -> Array:
+        """The same for folded sites."""
         row = {site: position for position, site in enumerate(self.sites)}
         table = np.vstack([self.possible, np.ones(len(self.classes), bool)])
-        return table[[row.get(label_key(slide, "site"), -1) for slide in slides]]
+        return table[[row.get(site, -1) for site in sites]]
 
     def probabilities(self, logits: Array, slides: Sequence[SlideRecord]) -> Array:
         """Each slide's probability of each class, narrowed to its site."""
-        return softmax(np.where(self.allowed(slides), logits, -np.inf), axis=1).astype(np.float32)
+        return self.narrowed(logits, self.allowed(slides))
+
+    def narrowed(self, logits: Array, allowed: Array) -> Array:
+        """Each slide's probability of each class that it is `allowed`."""
+        return softmax(np.where(allowed, logits, -np.inf), axis=1).astype(np.float32)
 
     def likeliest(self, probabilities: Array) -> tuple[str, float]:
         """The likeliest class of one slide, and its probability."""

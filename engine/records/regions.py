@@ -1,11 +1,7 @@
 """What goes into a region search, and what comes out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from engine.arrays import Array
 from engine.geometry import Region
 from engine.naming import folded
 from engine.records.slides import Labelled
@@ -95,12 +91,6 @@ class SlideFilter:
         if self.excludes(slide):
             return self
         return replace(self, exclude_patient=(*self.left_out, slide.patient_or_id))
-
-    def allowed(self, slides: Sequence[Labelled]) -> Array:
-        """For each slide, whether it passes."""
-        if self == EVERY_SLIDE:
-            return np.ones(len(slides), bool)
-        return np.array([self.admits(slide) for slide in slides], bool)
 
     def excludes(self, slide: Labelled) -> bool:
         """Whether the slide is of a patient to leave out."""

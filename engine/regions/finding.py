@@ -30,7 +30,7 @@ def find(sets: RegionSets, query: Query, only: SlideFilter, k: int) -> Found:
 
     A slide that the user has named may be a neighbouring section, and is searched as one too.
     """
-    searched, allowed = sets.similar, only.allowed(sets.similar.slides)
+    searched, allowed = sets.similar, sets.similar.passing(only)
     with ExitStack() as open_slides:
         locator = Locator(sets.locate, query, only, open_slides)
         locator.look_among_allowed()
@@ -71,7 +71,7 @@ def _search_figure(
     def in_figure(panel: Panel, hits: Sequence[Hit]) -> list[Hit]:
         return [hit_of_part(hit, panel.box, locator.query) for hit in hits]
 
-    allowed = only.allowed(searched.slides)
+    allowed = searched.passing(only)
     found = [in_figure(panel, _admitted(searched, panel.hits, only)) for panel in panels]
     hits = sorted(_in_turn(found), key=lambda hit: hit.unchecked)
     notes = list(locator.notes)

@@ -71,14 +71,16 @@ class Locator:
         self.look()
         if self._set is None or self._only == EVERY_SLIDE:
             return
-        allowed = self._only.allowed(self._records)
+        allowed = self._set.passing(self._only)
         admitted = any(allowed[self._set.positions[hit.slide_id]] for hit in self.confirmed)
         if not admitted and 0 < allowed.mean() < 0.5:
             self.look(allowed)
 
     def look_in(self, slide_ids: Collection[str]) -> None:
         """Search just those slides."""
-        self.look(np.array([slide.slide_id in slide_ids for slide in self._records], bool))
+        if self._set:
+            wanted = [self._set.positions.get(slide_id, -1) for slide_id in slide_ids]
+            self.look(np.isin(np.arange(len(self._records)), wanted))
 
     def look(self, allowed: Array | None = None) -> None:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""

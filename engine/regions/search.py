@@ -12,7 +12,6 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.limits import check_hit_count, check_mpp
-from engine.naming import folded
 from engine.notes import Remedy
 from engine.pictures import Pictures
 from engine.records.regions import (
@@ -31,6 +30,7 @@ from engine.regions.stains import match_region
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.slides.images import load_image
 from engine.slides.query import prepare_query
+from engine.store.columns import PATIENT_OR_ID
 from engine.store.folder import Store
 from engine.wording import UNKNOWN_PATIENTS
 
@@ -152,10 +152,10 @@ def search_regions(
     check_weights(searched.embedding_set)
     query = prepare_query(image, name, mpp)
     notes = _filter_notes(searched, only)
-    if not any(map(only.admits, searched.slides)):
+    if not searched.passing(only).any():
         found = Found((), (_no_slide(searched, only),))
     elif sets.locate is searched:
-        found = searched.kind.search(searched, query, only.allowed(searched.slides), k)
+        found = searched.kind.search(searched, query, searched.passing(only), k)
     else:
         found = find(sets, query, only, k)
         if len(found.hits) < k:
@@ -182,13 +182,12 @@ def _filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
         _position(searched, only.in_slide)
     if not only.left_out:
         return ()
-    known = {folded(slide.patient_or_id) for slide in searched.slides}
     notes = [
         f"No slide belongs to patient {patient!r}, so none was left out."
         for patient in only.left_out
-        if folded(patient) not in known
+        if not searched.columns.among(PATIENT_OR_ID, [patient]).any()
     ]
-    if any(slide.patient is None for slide in searched.slides):
+    if searched.columns.among("patient", [None]).any():
         notes.append(UNKNOWN_PATIENTS)
     return tuple(notes)
 

@@ -17,6 +17,7 @@ from engine.regions.poses import Spot, fit_pose
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
 from engine.slides.query import Query
+from engine.store.columns import PATIENT_KEY
 
 _NEIGHBOURS = 48
 _SPARE_PLACES = 20
@@ -84,7 +85,7 @@ def similar_regions(
 
 def _of_the_same_patients(searched: OpenSet, hits: Sequence[Hit]) -> Array:
     patients = {searched.snapshot.slides[hit.slide_id].patient_key for hit in hits}
-    return np.array([bool(patients) and slide.patient_key in patients for slide in searched.slides])
+    return searched.columns.among(PATIENT_KEY, patients)
 
 
 def _vote(

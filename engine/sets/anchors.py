@@ -5,7 +5,7 @@ Each tissue pixel is encoded once a level. Some anchors double as slide search's
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import cv2
@@ -57,7 +57,7 @@ class Anchors(Kind):
     def encoder(
         self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
     ) -> Callable[[Section], Encoding]:
-        return partial(_AnchorEncoding, chosen)
+        return partial(AnchorEncoding, chosen)
 
     def settle(self, store: Store, chosen: EmbeddingSet) -> None:
         refit_if_due(store, chosen.name, chosen.fitted_on)
@@ -103,7 +103,7 @@ class Anchors(Kind):
         return pool_image(_network(chosen), image, everywhere, centre, alone=True)[0]
 
 
-class _AnchorEncoding(Encoding):
+class AnchorEncoding(Encoding):
     """Sums from neighbouring tiles add up, so no pixel is encoded twice for an anchor's sake."""
 
     def __init__(self, chosen: EmbeddingSet, section: Section) -> None:
@@ -147,9 +147,14 @@ class _AnchorEncoding(Encoding):
 
         return add
 
-    def finish(self, on_progress: OnProgress) -> Encoded:
+    @cached_property
+    def pooled(self) -> Array:
+        """The anchors, once every tile has been read."""
         self._sums /= np.maximum(self._weights, 1e-6)[:, None]
-        places, pooled, patches = self._places, self._sums.astype(np.float16), self._patch_rows()
+        return self._sums.astype(np.float16)
+
+    def finish(self, on_progress: OnProgress) -> Encoded:
+        places, pooled, patches = self._places, self.pooled, self._patch_rows()
         # Among very many small images, more pairs would cost more than the images and add nothing.
         few = self._set.fitted_on >= _LARGE_SET_ANCHORS and not saves_room(pooled)
         pairs = sample_differences(self._section, self._network, places, pooled, few=few)

@@ -10,6 +10,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.index.shards import Neighbours, Shard
 from engine.index.vector_index import VectorIndex
+from engine.records.regions import SlideFilter
 from engine.records.sets import EmbeddingSet, Member
 from engine.records.slides import SlideRecord
 from engine.sets.kind import EmbeddedQuery, SlideVectors
@@ -18,6 +19,7 @@ from engine.sets.refitting import load_projection
 from engine.sets.roles import region_sets, set_for
 from engine.sets.scales import levels_of, working_mpp
 from engine.slides.query import Query
+from engine.store.columns import PATIENT_OR_ID, Columns
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
@@ -51,6 +53,7 @@ class Members:
         self.positions = {slide_id: position for position, slide_id in enumerate(members)}
         self.shards = tuple(Shard(member.key, member.count) for member in members.values())
         self.counts = np.array([shard.count for shard in self.shards])
+        self.columns: Columns | None = None
 
 
 class OpenSet:
@@ -68,6 +71,24 @@ class OpenSet:
     def slides(self) -> tuple[SlideRecord, ...]:
         """The records of the set's slides."""
         return tuple(map(self.snapshot.slides.__getitem__, self.positions))
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Their label columns."""
+        self.members.columns = columns = Columns(self.slides, self.members.columns)
+        return columns
+
+    def passing(self, only: SlideFilter) -> Array:
+        """For each slide, whether it passes a filter."""
+        allowed = np.ones(len(self.shards), bool)
+        for column, value in (("site", only.site), ("label", only.label)):
+            if value is not None:
+                allowed &= self.columns.among(column, [value])
+        if only.left_out:
+            allowed &= ~self.columns.among(PATIENT_OR_ID, only.left_out)
+        if only.in_slide is not None:
+            allowed &= np.arange(len(allowed)) == self.positions.get(only.in_slide, -1)
+        return allowed
 
     @cached_property
     def finest_common_mpp(self) -> float:

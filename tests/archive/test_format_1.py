@@ -4,13 +4,16 @@ It holds two generated slides, twelve made-up feature bags, a model, a search an
 """
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from engine import Archive, Region, SlideRegion
 from engine.store import database, migrations
-from tests.support.archives import assert_found, run_json, write_slide
+from tests.support.archives import assert_found, cut, pixels_of, run_json, write_slide
+from tests.support.dying import KILLED
 
 REGION = Region(240, 260, 260, 200, -70)
 
@@ -68,3 +71,31 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(folder, monkeypa
         Archive.open(folder)
     monkeypatch.setitem(migrations.MIGRATIONS, current, (rename,))
     assert [Archive.open(folder).slide("colon-1").site for _ in range(2)] == ["large colon"] * 2
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, 5, 8, 12, 16])
+def test_a_killed_migration_is_finished_with_no_slide_file(folder, step):
+    shutil.rmtree(folder / "uploads")
+    vectors = {path: path.read_bytes() for path in folder.glob("vectors/*/*")}
+    command = ["-m", "tests.support.dying", str(step), "slides", "--archive", folder]
+    assert subprocess.call([sys.executable, *command], cwd=Path(__file__).parents[2]) == KILLED
+    archive = Archive.open(folder)
+    assert {path: path.read_bytes() for path in folder.glob("vectors/*/*")} == vectors
+    assert {one.name: (one.slides, one.serves) for one in archive.sets.all()} == {
+        "dense-resnet18": (2, ("similar",)),
+        "imported-made-up": (12, ("slide",)),
+        "keypoints": (2, ("locate",)),
+    }
+    assert archive.similar("case-3").predicted_label == "malignant"
+    (hit, *_) = archive.search(cut(pixels_of("colon-1", 500), REGION)).hits
+    assert (hit.slide_id, hit.unchecked) == ("colon-1", True)
+
+
+def test_the_migrated_catalog_has_the_tables_of_a_new_one(folder, tmp_path):
+    columns = "SELECT table_name, column_name, data_type, is_nullable FROM duckdb_columns()"
+    found = []
+    for archive in (Archive.open(folder), Archive.open(tmp_path / "new")):
+        with archive._store.database.read() as connection:
+            rows = connection.execute(f"{columns} WHERE NOT internal ORDER BY 1, column_index")
+            found.append(rows.fetchall())
+    assert found[0] == found[1]

@@ -62,7 +62,7 @@ def test_urica_finds_the_place_beside_dense(tmp_path):
 
 def test_anchor_votes_find_the_slide_of_the_same_kind(cohort_archive):
     searched = cohort_archive._open_sets.similar()
-    others = SlideFilter(exclude_patient="009").allowed(searched.slides)
+    others = searched.passing(SlideFilter(exclude_patient="009"))
     assert vote_slides(searched, "node-1", others, 3)[0][0] == "node-2"
 
 
