@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.support import data_parser, print_header, print_row
 from engine.arrays import Array, Pixels
-from engine.sets.scales import ASSUMED_MPP
+from engine.records.slides import ASSUMED_MPP
 from engine.slides.opening import open_slide
 from engine.slides.tissue import detect_tissue
 

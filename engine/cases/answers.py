@@ -7,9 +7,9 @@ from engine.arrays import Array
 from engine.cases.banks import OpenBank
 from engine.cases.queries import Subject, as_asked
 from engine.cases.ranking import Query
-from engine.learning.labels import spellings, stated
+from engine.learning.labels import stated
 from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, mark_fields
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideRecord, spellings
 from engine.sets.kinds import kind_of
 from engine.sets.scales import guessed_scale_notes
 from engine.store.catalog import outdated_setting

@@ -10,11 +10,11 @@ from engine.cases.mapping import flat_map
 from engine.errors import SlideScoutError
 from engine.exchange.table_export import write_table
 from engine.ingest.labels import with_labels
-from engine.learning.labels import spellings, stated
+from engine.learning.labels import stated
 from engine.naming import folded, is_missing
 from engine.progress import OnProgress, ignore_progress
 from engine.records.cases import BankEntry, BankSlide, MapPoint, mark_fields
-from engine.records.slides import labels_in
+from engine.records.slides import labels_in, spellings
 from engine.sets.roles import sets_for
 from engine.store.folder import Store
 

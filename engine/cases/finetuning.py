@@ -13,6 +13,7 @@ from engine.learning.bags import sample_rows
 from engine.learning.labels import label_key
 from engine.learning.leakage import tuned_weights_path
 from engine.learning.splits import split_slides
+from engine.notes import Remedy
 from engine.pictures import require_in_place
 from engine.progress import OnProgress, Progress, portion
 from engine.records.sets import EmbeddingSet
@@ -56,7 +57,7 @@ def finetune_encoder(
     weights = grid.weights_path
     slides = [slide for slide in snapshot.slides.values() if slide.has_pixels]
     if not slides:
-        raise SlideScoutError("Fine-tuning needs slides with pixels. Run `slidescout index`.")
+        raise SlideScoutError("Fine-tuning needs slides with pixels.", Remedy.ADD_SLIDES)
     fold = split_slides(slides, target, seed).folds[0]
     random = np.random.default_rng(seed)
     positions = sample_rows(np.union1d(fold.train, fold.validation), _MOST_PATCHES, random)

@@ -22,6 +22,7 @@ from engine.ingest.labels import with_labels, with_name_labels
 from engine.learning.labels import LabelSpace
 from engine.learning.model import describe_bags
 from engine.naming import folded
+from engine.notes import Note, Remedy
 from engine.pictures import is_in_place
 from engine.progress import OnProgress
 from engine.records.cases import CaseOptions
@@ -78,7 +79,7 @@ class CaseQueries:
         path = Path(source).expanduser().absolute()
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on too long a name)
             longer = [slide_id for slide_id in slides if slide_id.startswith(str(source))]
-            hint = f"Try {some_of(longer)}." if longer else "`slidescout slides` lists the ids."
+            hint = f"Try {some_of(longer)}." if longer else Remedy.LIST_SLIDES.value
             raise SlideScoutError(f"{source}: is neither a file nor a slide in the archive. {hint}")
         if path.is_dir():
             raise SlideScoutError(f"{source}: is a folder. Name one slide or feature file.")
@@ -132,7 +133,7 @@ class CaseQueries:
         features_alone = namesake if namesake and not namesake.has_pixels else None
         if rival := self._with_path(slide.path) or features_alone:
             outsider = self._from_pixels(slide, chosen, request.asking(remember=False))
-            return _kept_out(outsider, rival, "index")
+            return _kept_out(outsider, rival, Remedy.INDEX_FILE)
         sets = filled_with(snapshot, region_set(snapshot))
         sets += [] if chosen.name in (one.name for one in sets) else [chosen]
         mpp, report = request.options.mpp, request.on_progress
@@ -160,8 +161,8 @@ class CaseQueries:
                 return self._member(candidate, member)
         if len(fitting) > 1:
             raise SlideScoutError(
-                f"{path}: is as wide as the features of {some_of([s.name for s in fitting])}. "
-                "Name the set of its encoder with --set."
+                f"{path}: is as wide as the features of {some_of([s.name for s in fitting])}.",
+                Remedy.NAME_SET,
             )
         (chosen,) = fitting
         self._check(request, chosen, slide)
@@ -169,7 +170,7 @@ class CaseQueries:
             return self._outsider(chosen, slide, bag)
         rival = self._with_path(file.path) or known
         if rival and (rival != known or rival.slide_id in snapshot.members[chosen.name]):
-            return _kept_out(self._outsider(chosen, slide, bag), rival, "import-features")
+            return _kept_out(self._outsider(chosen, slide, bag), rival, Remedy.IMPORT_FEATURES)
         slide_id = _sole(import_feature_files(self._store, [path], chosen, by_name=False).files)
         if known:
             return self._member(chosen, slide_id)
@@ -231,10 +232,10 @@ class CaseQueries:
         return Subject(opened, Query(slide, describe_bags(opened.model, [bag])), None)
 
 
-def _kept_out(subject: Subject, rival: SlideRecord, command: str) -> Subject:
-    note = (
-        f"The file did not join the bank, where it would have taken the place of {rival.slide_id}. "
-        f"To add it all the same, run `slidescout {command}` on it."
+def _kept_out(subject: Subject, rival: SlideRecord, remedy: Remedy) -> Subject:
+    note = Note(
+        f"The file did not join the bank, where it would have taken the place of {rival.slide_id}.",
+        remedy,
     )
     return replace(subject, notes=(note,))
 
@@ -266,7 +267,8 @@ def _with_known_label(
     matches = [label for label in labels.classes if folded(label) == folded(wanted)]
     if not matches:
         raise SlideScoutError(
-            f"{name}: the ci filter needs the query's true label. "
-            f"Give --label, as one of: {', '.join(labels.classes)}."
+            f"{name}: the ci filter needs the query's true label, "
+            f"one of: {', '.join(labels.classes)}.",
+            Remedy.GIVE_LABEL,
         )
     return with_labels(slide, labels_in(labels.target, matches[0]))

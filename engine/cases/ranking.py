@@ -14,6 +14,7 @@ from engine.index.exact import nearest
 from engine.learning.labels import DEFAULT_TARGET, LabelSpace, label_key
 from engine.learning.model import Descriptions
 from engine.naming import folded
+from engine.notes import Remedy
 from engine.records.cases import Filter, Prediction
 from engine.records.slides import SlideRecord
 
@@ -156,8 +157,8 @@ class Bank:
         """The model's labels, which that filter cannot do without."""
         if self.labels is None:
             raise SlideScoutError(
-                f"The {filter} filter needs predicted labels. Run `slidescout train`, "
-                "or search with the filter auto or none."
+                f"The {filter} filter needs predicted labels, which auto and none do not.",
+                Remedy.TRAIN,
             )
         return self.labels
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from engine.cases.answers import answer
@@ -19,6 +20,7 @@ from engine.records.cases import CaseOptions, CaseResult, ModelSummary, Predicti
 from engine.records.slides import IndexReport
 from engine.sets.roles import set_for, sets_for
 from engine.store.bank import model_version
+from engine.store.catalog import outdated_setting
 from engine.store.folder import Store
 
 
@@ -81,7 +83,9 @@ class Cases:
         """The serving model's training run, or None if there is none."""
         if embedding_set is None and not sets_for(self._store.catalog.snapshot(), "slide"):
             return None
-        return self._banks.get(embedding_set).summary
+        opened = self._banks.get(embedding_set)
+        outdated = outdated_setting(opened.embedding_set.name) in opened.snapshot.settings
+        return opened.summary and replace(opened.summary, outdated=outdated)
 
     def similar(
         self, slide: str | Path, options: CaseOptions, on_progress: OnProgress

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from engine.errors import SlideScoutError
+from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet
 
 
@@ -15,8 +16,7 @@ def weights_stamp(path: Path) -> tuple[int, int]:
         status = path.stat()
     except OSError as error:
         raise SlideScoutError(
-            f"{path}: the weights cannot be read ({error.strerror}). Give the file to "
-            "`slidescout index` with --weights."
+            f"{path}: the weights cannot be read ({error.strerror}).", Remedy.GIVE_WEIGHTS
         ) from error
     return status.st_size, status.st_mtime_ns
 
@@ -32,7 +32,8 @@ def check_weights(embedding_set: EmbeddingSet) -> None:
     if path is not None and weights_digest(path) not in embedding_set.name:
         raise SlideScoutError(
             f"{path} is no longer the file that {embedding_set.name} was encoded with. Put that "
-            "file back, or give it to `slidescout index` with --weights."
+            "file back, or name its new place.",
+            Remedy.GIVE_WEIGHTS,
         )
 
 

@@ -17,6 +17,7 @@ from engine.encoders.cache import cache_folder
 from engine.encoders.table import HubFile, WebFile
 from engine.errors import SlideScoutError
 from engine.files import replacing
+from engine.notes import Remedy
 
 _TIMEOUT_SECONDS = 20
 
@@ -30,7 +31,8 @@ def fetch_weights(name: str, source: HubFile | WebFile) -> Path:
     except GatedRepoError as error:
         raise SlideScoutError(
             f"{name}: its weights are gated. Ask for access at {source.page}, then run "
-            "`hf auth login` or set HF_TOKEN; or give a copy with --weights FILE."
+            "`hf auth login` or set HF_TOKEN; or get a copy.",
+            Remedy.GIVE_WEIGHTS,
         ) from error
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
         raise unreachable(name, source.page) from error
@@ -40,8 +42,8 @@ def unreachable(name: str, place: str) -> SlideScoutError:
     """Word a failed download."""
     return SlideScoutError(
         f"{name}: its weights are not cached and could not be downloaded. Check the network, "
-        f"or fetch them from {place} on another machine and index with --weights FILE. "
-        "For slides that are indexed already, copy the model cache from a machine that has it."
+        f"copy the model cache from a machine that has it, or fetch them there from {place}.",
+        Remedy.GIVE_WEIGHTS,
     )
 
 

@@ -15,6 +15,7 @@ from engine.encoders.interfaces import Output
 from engine.encoders.onnx_runtime import OnnxRuntime
 from engine.encoders.table import EncoderSpec
 from engine.errors import SlideScoutError
+from engine.notes import Remedy
 from engine.processes import start_module
 
 _GRAPH_VERSION = 3
@@ -78,8 +79,7 @@ def _build(spec: EncoderSpec, weights: Path | None, output: Output, path: Path) 
     if builder.returncode:
         cause = _last_line(complaints) or f"exit status {builder.returncode}"
         raise SlideScoutError(
-            f"{spec.name}: preparing the encoder failed ({cause}). Free some memory and try "
-            "again, or run `slidescout doctor`."
+            f"{spec.name}: preparing the encoder failed ({cause}). Free some memory.", Remedy.REPAIR
         )
 
 

@@ -13,6 +13,7 @@ from engine.encoders.checkpoints import Tensors, read_checkpoint
 from engine.encoders.downloads import fetch_weights, unreachable
 from engine.encoders.table import ENCODERS, EncoderSpec, HubFile
 from engine.errors import SlideScoutError
+from engine.notes import Remedy
 
 Model = Any
 """A timm model: torch types a module's attributes too loosely to be of use."""
@@ -38,7 +39,8 @@ def build_model(spec: EncoderSpec, *, pretrained: bool = False) -> Model:
     if ":" not in spec.architecture and not timm.is_model(spec.architecture):
         raise SlideScoutError(
             f"{spec.architecture!r} is not an encoder. Choose from {', '.join(ENCODERS)}, or give "
-            "a timm model's name, or a fine-tuned file with --weights FILE."
+            "a timm model's name. A fine-tuned encoder goes by its file.",
+            Remedy.GIVE_WEIGHTS,
         )
     options = dict(spec.options)
     if options.pop("swiglu", False):
@@ -54,7 +56,8 @@ def build_model(spec: EncoderSpec, *, pretrained: bool = False) -> Model:
     except RuntimeError as error:
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise SlideScoutError(
-            f"{spec.name}: timm cannot load it ({cause}). Check the name, or give --weights FILE."
+            f"{spec.name}: timm cannot load it ({cause}). Check the name, or get a copy.",
+            Remedy.GIVE_WEIGHTS,
         ) from error
     except Exception as error:  # As for the table's downloads, the kinds are not listed anywhere.
         raise unreachable(spec.name, "the model's page") from error
@@ -85,8 +88,8 @@ def _fitting_tensors(spec: EncoderSpec, model: Model, path: Path) -> Tensors:
     for name in (*wanted, *tensors):
         if fault := _fault(tensors.get(name), wanted.get(name)):
             raise SlideScoutError(
-                f"{path}: these weights do not fit {spec.name} ({name!r} {fault}). "
-                "Name the encoder that they were made for with --encoder."
+                f"{path}: these weights do not fit {spec.name} ({name!r} {fault}).",
+                Remedy.NAME_ENCODER,
             )
     return tensors
 

@@ -9,6 +9,7 @@ from engine.encoders.interfaces import Layout, Output
 from engine.encoders.models import Model
 from engine.encoders.table import EncoderSpec, Normalisation
 from engine.errors import SlideScoutError
+from engine.notes import Remedy
 
 CELL = 16
 STAGE_STRIDES = (4, 8, CELL)
@@ -133,7 +134,8 @@ def build_network(spec: EncoderSpec, model: Model, output: Output) -> Network:
     except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise SlideScoutError(
             f"{spec.name}: this model gives no feature map for tiles of any size. Choose a "
-            "convolutional network or a plain vision transformer, or use --method urica."
+            "convolutional network or a plain vision transformer, or another method.",
+            Remedy.INDEX_URICA,
         ) from error
 
 

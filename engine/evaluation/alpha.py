@@ -19,9 +19,9 @@ from engine.geometry import Region
 from engine.limits import check_mpp, check_range, check_seed
 from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress
-from engine.records.slides import SlideRecord
+from engine.records.slides import ASSUMED_MPP, SlideRecord
 from engine.sets.opened import OpenSet
-from engine.sets.scales import ASSUMED_MPP, working_mpp
+from engine.sets.scales import working_mpp
 from engine.sets.windows import WINDOW
 from engine.store.runs import Figure
 

@@ -1,6 +1,7 @@
 """Going on with an experiment when some slides' files are offline, moved or changed."""
 
 from engine.errors import SlideScoutError
+from engine.notes import Note, Remedy
 from engine.pictures import is_in_place
 from engine.records.slides import SlideRecord
 from engine.sets.opened import OpenSet
@@ -15,8 +16,8 @@ def readable_slides(searched: OpenSet) -> tuple[list[SlideRecord], list[str]]:
             "drive, or index the folder that they have moved to."
         )
     away = len(searched.slides) - len(slides)
-    note = (
-        f"Missing or changed, so not read: {away:,} of {len(searched.slides):,} slides. "
-        "`slidescout doctor` names them."
+    note = Note(
+        f"Missing or changed, so not read: {away:,} of {len(searched.slides):,} slides.",
+        Remedy.REPAIR,
     )
     return slides, [note] if away else []

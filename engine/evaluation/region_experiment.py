@@ -19,6 +19,7 @@ from engine.evaluation.region_queries import (
 )
 from engine.evaluation.trials import Measurement, Trial, patient_notes
 from engine.limits import check_range, check_seed
+from engine.notes import Note, Remedy
 from engine.progress import OnProgress, Progress, portion, step_of
 from engine.records.sets import REGION_METHODS
 from engine.records.slides import SlideRecord
@@ -107,7 +108,7 @@ def measure_regions(
     trials = run_queries(searched, slides, methods, settings, portion(on_progress, 0.3, 1))
     asked = len(trials) // len(names)
     if "urica" not in usable:
-        notes.append("To compare with urica, index the same slides with `--method urica`.")
+        notes.append(Note("There is no urica set to compare with.", Remedy.INDEX_URICA))
     title, caveats = searched.embedding_set.name, [_MERGING_NOTE]
     if compares_indexes(names):
         title, caveats = (

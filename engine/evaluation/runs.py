@@ -10,6 +10,7 @@ from engine.errors import SlideScoutError
 from engine.evaluation.alpha import alpha_figures
 from engine.evaluation.figures import OVERALL, SPLITS, summarise
 from engine.evaluation.trials import Measurement, Trial, answered_by_all, patients_numbered
+from engine.notes import Remedy
 from engine.store.folder import Store
 from engine.store.runs import Figure, Run, RunKind, RunTables, Tally, TrialRow
 
@@ -65,7 +66,7 @@ class Runs:
         for run in self.latest(emptied=True):
             if run.run_id == run_id:
                 return run
-        raise SlideScoutError(f"The archive has no run {run_id!r}. `slidescout runs` lists them.")
+        raise SlideScoutError(f"The archive has no run {run_id!r}.", Remedy.LIST_RUNS)
 
     def figures(self, run: Run) -> list[Figure]:
         """A run's result table, which is empty if no query is left."""

@@ -23,13 +23,15 @@ from engine.evaluation.slide_methods import (
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
 from engine.evaluation.trials import Measurement, Trial, patient_notes, site_of
 from engine.learning.bags import LazyBags
-from engine.learning.labels import label_key, spellings, stated
+from engine.learning.labels import label_key, stated
 from engine.learning.leakage import leakage_notes
 from engine.learning.model import SlideModel
 from engine.learning.splits import Split, split_slides
 from engine.limits import check_seed
+from engine.notes import Remedy
 from engine.progress import OnProgress, portion, step_of
 from engine.records.sets import EmbeddingSet
+from engine.records.slides import spellings
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.roles import sets_for
@@ -129,12 +131,13 @@ def _labelled_cases(
     if len({case.label for case in cases}) < 2 or len({c.slide.patient_key for c in cases}) < 2:
         raise SlideScoutError(
             f"Evaluating slide search needs 2 or more patients and labels in the column "
-            f"{settings.target!r}. Add them with `slidescout label TABLE`."
+            f"{settings.target!r}.",
+            Remedy.ADD_LABELS,
         )
     if settings.other_hospitals and not any(case.slide.hospital for case in cases):
         raise SlideScoutError(
-            "No slide has a hospital, so none can be left out. Add a hospital column with "
-            "`slidescout label TABLE`."
+            "No slide has a hospital, so none can be left out. It takes a hospital column.",
+            Remedy.ADD_LABELS,
         )
     return cases
 

@@ -52,7 +52,7 @@ def as_bag(path: Path, source: Any) -> Array:
     _check_size(path, shape)
     if 0 in shape:
         raise SlideScoutError(
-            f"{path}: the bag is empty. Check that tissue was found on the slide."
+            f"{path}: holds no features. Check that tissue was found on the slide."
         )
     if source.dtype.kind not in "fiu":
         raise SlideScoutError(f"{path}: holds {source.dtype} values. Save features as floats.")

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from engine.errors import SlideScoutError
+from engine.notes import Remedy
 from engine.processes import start_module
 
 ISOLATE_VARIABLE = "SLIDESCOUT_ISOLATE_FAISS"
@@ -91,7 +92,7 @@ def _call_in_child(call: Callable[[], R]) -> R:
             return _call(_Child(), call)
         except ChildProcessError as error:
             raise SlideScoutError(
-                "The FAISS process stopped, perhaps for lack of memory. Run `slidescout doctor`."
+                "The FAISS process stopped, perhaps for lack of memory.", Remedy.REPAIR
             ) from error
 
 

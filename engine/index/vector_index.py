@@ -18,6 +18,7 @@ from engine.index.segments import ROWS
 from engine.index.shards import Loader, Neighbours, Shard, total_rows
 from engine.index.status import IndexSummary
 from engine.index.view import IndexView
+from engine.notes import Remedy
 
 log = logging.getLogger(__name__)
 
@@ -98,9 +99,7 @@ class VectorIndex:
                 # Nearly always, a writer replaced the segment a moment ago.
                 self._folder.condemn(name for name, _, _ in error.args[0].stamps)
                 self._view = None
-        raise SlideScoutError(
-            f"The index in {self._folder.path} cannot be opened. Run `slidescout doctor`."
-        )
+        raise SlideScoutError(f"The index in {self._folder.path} cannot be opened.", Remedy.REPAIR)
 
     def _current_view(self, shards: Sequence[Shard]) -> IndexView:
         with self._viewing:
@@ -164,5 +163,6 @@ class VectorIndex:
     def _unwritable(self, error: OSError) -> SlideScoutError:
         return SlideScoutError(
             f"The index in {self._folder.path} cannot be written ({error.strerror or error}). "
-            "Free some space or make it writable, then run `slidescout doctor`."
+            "Free some space or make it writable.",
+            Remedy.REPAIR,
         )

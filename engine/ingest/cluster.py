@@ -22,7 +22,7 @@ _LOOPBACK = "127.0.0.1"
 def choose_runner(scheduler: str | None, workers: int | None) -> Runner:
     """The runner for these options: this process alone if there are none."""
     if scheduler is not None and workers is not None:
-        raise SlideScoutError("A scheduler brings its own workers. Give --scheduler or --workers.")
+        raise SlideScoutError("A scheduler brings its own workers. Give one or the other.")
     if workers is not None and workers < 1:
         raise SlideScoutError(f"{workers} workers can do nothing. Ask for one or more.")
     if scheduler is None and workers is None:

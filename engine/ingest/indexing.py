@@ -22,10 +22,10 @@ from engine.notes import Note, Remedy
 from engine.pictures import require_in_place
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records.sets import EmbeddingSet
-from engine.records.slides import FileResult, IndexReport, SlideRecord
+from engine.records.slides import ASSUMED_MPP, FileResult, IndexReport, SlideRecord
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
-from engine.sets.scales import ASSUMED_MPP, is_stale
+from engine.sets.scales import is_stale
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import file_stamp
 from engine.slides.images import load_image

@@ -1,7 +1,6 @@
 """The labels that a model can predict, and which of them each anatomical site allows."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy.special import softmax
 
 from engine.arrays import Array
 from engine.naming import folded, is_missing
-from engine.records.slides import SlideRecord
+from engine.records.slides import SlideRecord, spellings
 
 DEFAULT_TARGET = "label"
 
@@ -23,12 +22,6 @@ def stated(slide: SlideRecord, column: str) -> str | None:
 def label_key(slide: SlideRecord, column: str) -> str:
     """That value in the form that is compared. It is empty where none is stated."""
     return folded(stated(slide, column))
-
-
-def spellings(values: Iterable[str | None]) -> dict[str, str]:
-    """The commonest spelling of each value, by its folded form."""
-    counts = Counter(sorted(value.strip() for value in values if value))
-    return {folded(value): value for value, _ in reversed(counts.most_common())}
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.learning.labels import label_key, spellings, stated
+from engine.learning.labels import label_key, stated
 from engine.limits import check_seed
 from engine.naming import folded
-from engine.records.slides import SlideRecord
+from engine.notes import Remedy
+from engine.records.slides import SlideRecord, spellings
 from engine.wording import some_of
 
 FOLDS = 5
@@ -142,7 +143,8 @@ def _require_enough(
         found = "no slide has one" + (f" (other columns: {', '.join(others)})" if others else "")
     raise SlideScoutError(
         f"Training needs at least 2 different labels in the column {target!r}, with 2 or more "
-        f"patients each, but {found}. Add labels with --labels TABLE; search works without them."
+        f"patients each, but {found}. Search works without labels.",
+        Remedy.ADD_LABELS,
     )
 
 

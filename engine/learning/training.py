@@ -14,12 +14,13 @@ from engine.learning.fitting import Jury, Lesson, fit_networks
 from engine.learning.labels import label_key
 from engine.learning.model import SlideModel, describe_bags
 from engine.learning.networks import AttentionMIL, Clam
+from engine.learning.scores import score_predictions
 from engine.learning.selection import PatchSelector
 from engine.learning.splits import Split
 from engine.learning.temperature import fit_head_weights
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.slides import SlideRecord
-from engine.records.training import HeldOut, TrainingReport, score_predictions
+from engine.records.training import HeldOut, TrainingReport
 
 _SITE_NOTE = (
     "The model is told each slide's site, and chooses among the labels seen there. Without a site "

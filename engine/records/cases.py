@@ -86,7 +86,7 @@ class CaseOptions:
                 f"There is no filter {self.filter!r}. Choose auto, none, sr or ci."
             )
         if self.label and self.filter != "ci":
-            raise SlideScoutError("Only the ci filter takes a label. Add --filter ci.")
+            raise SlideScoutError("Only the ci filter takes a label. Choose it, or give none.")
 
     @property
     def origin(self) -> SlideLabels:
@@ -255,6 +255,7 @@ class ModelSummary:
     """The serving model of a set: its run, and the ids of the slides that shaped it.
 
     `out_of_fold` has the label and confidence with which each of those was scored, if it was.
+    An `outdated` model learnt from a slide that has since been removed.
     """
 
     embedding_set: str
@@ -263,6 +264,7 @@ class ModelSummary:
     trained_on: frozenset[str]
     validated_on: frozenset[str]
     out_of_fold: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+    outdated: bool = False
 
     def outcome(self) -> TrainingResult:
         """The part of this that does not depend on how the model is made."""

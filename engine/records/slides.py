@@ -1,6 +1,7 @@
 """What the archive knows about slides and their vectors."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -13,6 +14,10 @@ DATABASE_FILE = "archive.duckdb"
 DATABASE_COPY = "archive-copy.duckdb"
 
 NAMED_COLUMNS = ("patient", "site", "hospital", "label")
+
+ASSUMED_MPP = 0.5
+"""A slide that states no scale is taken for a 20x scan."""
+
 
 ScaleSource = Literal["file", "table", "option", "edited", "unknown"]
 
@@ -192,3 +197,9 @@ class Failure:
 
     path: str
     error: str
+
+
+def spellings(values: Iterable[str | None]) -> dict[str, str]:
+    """The commonest spelling of each value, by its folded form."""
+    counts = Counter(sorted(value.strip() for value in values if value))
+    return {folded(value): value for value, _ in reversed(counts.most_common())}

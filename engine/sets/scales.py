@@ -4,11 +4,8 @@ import math
 from collections.abc import Iterable
 
 from engine.records.sets import Member
-from engine.records.slides import SlideRecord
+from engine.records.slides import ASSUMED_MPP, SlideRecord
 from engine.wording import some_of
-
-ASSUMED_MPP = 0.5
-"""A slide that states no scale is taken for a 20x scan."""
 
 # Levels finer than the set's own are added while they stay this small. A guessed scale may be far
 # too coarse, so it gets more room.

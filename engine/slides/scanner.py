@@ -30,7 +30,7 @@ class ScannerSource(Source):
         refusals.check_slide_size(name, *handle.dimensions)
         is_dicom = self._properties["openslide.vendor"] == "dicom"
         if is_dicom and (cut := next(filter(dicom.is_cut_short, slide_parts(path)), None)):
-            raise refusals.damaged(name, f"{cut.name} ends before its last frame")
+            raise refusals.damaged(name, f"{cut.name} ends before its last tile")
         self._hides_ycbcr = is_dicom and dicom.hides_ycbcr(path)
         self.mpp = self._number("mpp-x") or None
         self.origin = int(self._number("bounds-x")), int(self._number("bounds-y"))

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError, read_only
 from engine.files import replacing
+from engine.notes import Remedy
 from engine.records.slides import DATABASE_COPY, DATABASE_FILE
 from engine.store.migrations import FORMAT_VERSION, migrate
 from engine.store.rows import Connection, read_settings, set_setting
@@ -214,10 +215,10 @@ class ReadOnlyDatabase(Database):
 
 def lost_catalog(folder: Path) -> SlideScoutError:
     """The error for an archive whose catalog is gone."""
-    remedy = "Put it back from a backup, or index into another folder"
+    cause = f"{folder / DATABASE_FILE} is missing, and nothing was changed. Put it back"
     if (folder / DATABASE_COPY).exists():
-        remedy = "Put it back, or run `slidescout doctor --restore` to use the archive's own copy"
-    return SlideScoutError(f"{folder / DATABASE_FILE} is missing. {remedy}; nothing was changed.")
+        return SlideScoutError(f"{cause} if you can.", Remedy.RESTORE)
+    return SlideScoutError(f"{cause} from a backup, or index into another folder.")
 
 
 def _copy_into(connection: Connection, source: Path) -> None:
@@ -236,5 +237,6 @@ def _usable(path: Path) -> Iterator[None]:
         cause = str(error).splitlines()[0]
         raise SlideScoutError(
             f"{path} cannot be used ({cause}). Check that the disk has room and that no other "
-            "program has the file open. If it is damaged, run `slidescout doctor --restore`."
+            "program has the file open. If not, it is damaged.",
+            Remedy.RESTORE,
         ) from error

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError, read_only
 from engine.folders import is_archive
+from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import DATABASE_COPY, DATABASE_FILE, SlideRecord
 from engine.store.catalog import Catalog
@@ -33,8 +34,7 @@ class Store:
                 raise lost_catalog(folder)
             if not create:
                 raise SlideScoutError(
-                    f"{folder} holds no archive. Check the path, or make one with "
-                    "`slidescout index`."
+                    f"{folder} holds no archive. Check the path, or make one.", Remedy.ADD_SLIDES
                 )
         self.read_only = is_archive(folder) and not all(
             os.access(path, os.W_OK) for path in (folder, folder / DATABASE_FILE)

@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 from engine.errors import SlideScoutError
+from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet, Member, Role
 from engine.records.slides import SlideRecord
 from engine.store.rows import Connection, last_change, read_settings
@@ -31,9 +32,7 @@ class Snapshot:
     def slide(self, slide_id: str) -> SlideRecord:
         """The slide of that id, or an error for the user."""
         if slide_id not in self.slides:
-            raise SlideScoutError(
-                f"The archive has no slide {slide_id!r}. `slidescout slides` lists the ids."
-            )
+            raise SlideScoutError(f"The archive has no slide {slide_id!r}.", Remedy.LIST_SLIDES)
         return self.slides[slide_id]
 
     def chosen(self, role: Role) -> EmbeddingSet | None:

@@ -12,6 +12,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.files import PARTIAL_SUFFIX
+from engine.notes import Remedy
 
 ArrayName = Literal[
     "places",
@@ -95,4 +96,4 @@ def read_array(path: Path, rows: Array | None = None) -> Array:
         stored = np.load(path, mmap_mode=None if rows is None else "r", allow_pickle=False)
         return np.asarray(stored if rows is None else stored[rows])
     except (OSError, ValueError, EOFError) as error:
-        raise SlideScoutError(f"{path} is missing or damaged. Run `slidescout doctor`.") from error
+        raise SlideScoutError(f"{path} is missing or damaged.", Remedy.REPAIR) from error

@@ -10,6 +10,7 @@ from typing import Literal
 from engine.errors import SlideScoutError
 from engine.ingest.encoding import save_previews
 from engine.ingest.indexing import index_slides
+from engine.notes import Remedy
 from engine.pictures import is_in_place, open_indexed
 from engine.records.findings import Finding
 from engine.records.sets import EmbeddingSet
@@ -137,8 +138,8 @@ class Doctor:
             if embedding_set.frozen:
                 raise SlideScoutError(
                     f"The projection in {self._store.set_folder(name)} is lost, and this set is "
-                    "too large to keep what it was fitted on. Restore that folder from a copy, "
-                    f"or run `slidescout sets --remove {name}` and index again."
+                    "too large to keep what it was fitted on. Restore that folder from a copy.",
+                    Remedy.REMOVE_SET,
                 ) from None
             # A set with no projection gets one at its next use, which is later in this check.
             self._store.catalog.save_set(replace(embedding_set, projection=None, fitted_on=0))

@@ -98,5 +98,5 @@ def test_each_worker_gets_a_card_of_its_own():
 
 
 def test_workers_and_a_scheduler_exclude_each_other(slides, tmp_path):
-    with pytest.raises(SlideScoutError, match="--scheduler or --workers"):
+    with pytest.raises(SlideScoutError, match="one or the other"):
         Archive.open(tmp_path).index(slides, workers=2, scheduler="tcp://127.0.0.1:1")

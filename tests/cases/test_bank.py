@@ -22,7 +22,7 @@ def test_search_needs_no_training_but_its_filters_do(untrained):
     result = untrained.similar("glioma11")
     assert (result.predicted_label, result.confidence) == (None, None)
     assert [name.rstrip("0123456789") for name in ids(result)] == ["glioma"] * 5
-    with pytest.raises(SlideScoutError, match="slidescout train"):
+    with pytest.raises(SlideScoutError, match="Train the slide model"):
         untrained.similar("glioma11", filter="sr")
 
 
@@ -173,7 +173,7 @@ def test_a_query_names_its_set_if_several_fit_and_joins_no_namesake(archive, tmp
     np.save(tmp_path / "other.npy", bag("adenoma", 997))
     np.save(tmp_path / "glioma0.npy", bag("adenoma", 998))
     archive.import_features(tmp_path / "other.npy", encoder="second")
-    with pytest.raises(SlideScoutError, match=r"imported-second, imported-toy.*--set"):
+    with pytest.raises(SlideScoutError, match=r"imported-second, imported-toy.*Name the set"):
         archive.similar(tmp_path / "glioma0.npy")
     result = archive.similar(tmp_path / "glioma0.npy", embedding_set="imported-second")
     assert result.joined and archive.slide(result.slide_id).label is None

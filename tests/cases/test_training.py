@@ -8,10 +8,10 @@ from engine.learning.discriminant import fit_discriminant
 from engine.learning.model import SlideModel
 from engine.learning.networks import AttentionMIL, Clam, clustering_loss
 from engine.learning.packing import pack, unpack
+from engine.learning.scores import calibration_error
 from engine.learning.splits import Split, split_slides
 from engine.learning.temperature import fit_head_weights
 from engine.learning.training import train_model, train_selector
-from engine.records.training import calibration_error
 from tests.support.cases import LABELS, bag, needle_bag, record
 
 

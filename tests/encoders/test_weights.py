@@ -104,7 +104,9 @@ def test_a_damaged_graph_is_built_again(weights, tmp_path):
 def test_with_no_network_and_no_cache_the_builder_asks_for_a_file(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    with pytest.raises(SlideScoutError, match=r"^resnet18: .*resnet18.a1_in1k.*--weights FILE\."):
+    with pytest.raises(
+        SlideScoutError, match=r"^resnet18: .*resnet18.a1_in1k.*weights' file when you index\."
+    ):
         load_graph(ENCODERS["resnet18"], None, "dense")
 
 
@@ -142,7 +144,7 @@ def test_a_makers_file_is_downloaded_once(tmp_path, monkeypatch):
             fetch_weights("kaiko", source)
             (tmp_path / "vit.pth").unlink()
             assert fetch_weights("kaiko", source).read_bytes() == b"tensors"
-            with pytest.raises(SlideScoutError, match="--weights FILE"):
+            with pytest.raises(SlideScoutError, match="weights' file when you index"):
                 fetch_weights("kaiko", WebFile(f"{source.url}.absent"))
         finally:
             server.shutdown()
@@ -157,6 +159,6 @@ def test_a_download_that_is_cut_short_is_not_kept(tmp_path, monkeypatch):
     (tmp_path / "vit.pth").write_bytes(b"tensors")
     with HTTPServer(("127.0.0.1", 0), partial(CutsShort, directory=tmp_path)) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        with pytest.raises(SlideScoutError, match="--weights FILE"):
+        with pytest.raises(SlideScoutError, match="weights' file when you index"):
             fetch_weights("kaiko", WebFile(f"http://127.0.0.1:{server.server_port}/vit.pth"))
     assert not list((tmp_path / "cache").rglob("*.*"))

@@ -65,7 +65,7 @@ def test_bags_batches_of_one_and_slide_vectors(path, saved, read):
         (np.where(BAG == 3, np.nan, BAG), "row 1 holds NaN"),
         (np.where(BAG == 5, -np.inf, BAG), "row 2 holds infinity"),
         (np.where(BAG == 1, 1e5, BAG), "row 0 holds 100000, beyond"),
-        (BAG[:0], "bag is empty"),
+        (BAG[:0], "holds no features"),
         (BAG * 0, "every value is zero"),
         (BAG.reshape(2, 3, 4), r"shape \(2, 3, 4\)"),
         (BAG[:, :1], r"shape \(3, 1\)"),

@@ -11,9 +11,9 @@ from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
-from engine.learning.labels import spellings
 from engine.naming import folded
 from engine.records.cases import BankSlide, MapPoint, marks_text
+from engine.records.slides import spellings
 
 _MOST_POINTS = 5000
 _MOST_STEPS = 200

@@ -10,9 +10,9 @@ from engine.dashboard.cards import small_picture
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.search.asking import find_cases
-from engine.learning.labels import spellings
 from engine.naming import folded
 from engine.records.cases import BankSlide, CaseOptions, ModelSummary, Prediction
+from engine.records.slides import spellings
 
 _ROWS_A_PAGE = 8
 

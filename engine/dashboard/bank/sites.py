@@ -8,9 +8,9 @@ import streamlit as st
 
 from engine.dashboard import parts
 from engine.evaluation.trials import NO_SITE
-from engine.learning.labels import spellings
 from engine.naming import folded
 from engine.records.cases import BankSlide
+from engine.records.slides import spellings
 
 
 def show_sites(entries: Sequence[BankSlide]) -> None:

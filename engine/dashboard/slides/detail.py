@@ -9,8 +9,7 @@ from engine.dashboard.navigation import go
 from engine.dashboard.scales import scale_field
 from engine.dashboard.slides.removing import confirm_removal
 from engine.errors import SlideScoutError
-from engine.records.slides import SlideInfo, SlideLabels
-from engine.sets.scales import ASSUMED_MPP
+from engine.records.slides import ASSUMED_MPP, SlideInfo, SlideLabels
 
 _FIELDS = {"label": "Diagnosis", "site": "Site", "patient": "Patient", "hospital": "Hospital"}
 _SAVED = "labels_saved"
