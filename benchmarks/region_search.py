@@ -20,9 +20,10 @@ from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
 from engine.evaluation.region_methods import RegionMethod, region_method
-from engine.evaluation.region_queries import QUERY_KINDS, region_queries
+from engine.evaluation.region_queries import region_queries
 from engine.geometry import Region
 from engine.progress import ignore_progress
+from engine.records.experiments import QUERY_KINDS
 from engine.records.regions import Hit, SlideRegion
 from engine.slides.alterations import alter
 from engine.slides.opening import open_slide

@@ -9,6 +9,7 @@ from pathlib import Path
 from engine.cases.service import Cases
 from engine.evaluation.experiments import Experiments
 from engine.exchange.matching import match_labels
+from engine.exchange.service import Exchange
 from engine.exchange.tables import LabelTable, read_label_table
 from engine.folders import Paths
 from engine.history import History
@@ -34,6 +35,7 @@ from engine.sets.settings import region_set
 from engine.store.folder import Store
 from engine.store.sweep import sweep_uploads
 from engine.upkeep.doctor import Doctor
+from engine.upkeep.installation import Upkeep
 from engine.wording import some_of
 
 
@@ -44,6 +46,7 @@ class Archive:
     """
 
     path: Path
+    upkeep = Upkeep()
 
     def __init__(self, store: Store) -> None:
         finish_erasure(store)
@@ -56,6 +59,7 @@ class Archive:
         self.pictures = Pictures(store)
         self.history = History(store, self.regions, self.cases)
         self.experiments = Experiments(store, open_sets)
+        self.exchange = Exchange(store)
         self.jobs = Jobs(store)
         self.doctor = Doctor(store)
 
@@ -218,7 +222,7 @@ class Archive:
         """The files that could not be added, with the cause."""
         return self._store.catalog.failures()
 
-    def apply_labels(self, table: str | Path) -> tuple[str, ...]:
+    def apply_labels(self, table: str | Path) -> tuple[Note, ...]:
         """Label the archive's slides from a table, and return notes on what matched."""
         store, slides = self._store, list(self._store.catalog.snapshot().slides.values())
         read = read_label_table(Path(table).expanduser())
@@ -226,21 +230,22 @@ class Archive:
         changes = save_match(store, match, "table")
         store.database.keep_copy()
         summary = f"{Path(table).name} matched {len(match.labels):,} of {len(slides):,} slides."
-        return (summary, *match.notes, *changes, *self._rescale_notes())
+        return tuple(map(Note, (summary, *match.notes, *changes, *self._rescale_notes())))
 
-    def edit(self, slide_id: str, labels: SlideLabels) -> tuple[str, ...]:
+    def edit(self, slide_id: str, labels: SlideLabels) -> tuple[Note, ...]:
         """Change one slide's labels or scale, and return notes on what follows from it."""
         self.slide(slide_id)
         check_mpp(labels.mpp, f"The scale of {slide_id}")
         self._store.catalog.edit({slide_id: partial(with_labels, labels=labels)})
         return self._rescale_notes() if labels.mpp else ()
 
-    def remove(self, slide_ids: str | Sequence[str]) -> tuple[str, ...]:
+    def remove(self, slide_ids: str | Sequence[str]) -> tuple[Note, ...]:
         """Remove slides with all that derives from them, and return notes on what follows.
 
         Of their own files, only uploaded ones are deleted.
         """
-        return remove_slides(self._store, [slide_ids] if isinstance(slide_ids, str) else slide_ids)
+        named = [slide_ids] if isinstance(slide_ids, str) else slide_ids
+        return tuple(map(Note, remove_slides(self._store, named)))
 
     def check_table(self, table: str | Path) -> None:
         """Refuse a label table that cannot be read, and change nothing."""
@@ -268,7 +273,7 @@ class Archive:
             known = self._described[slide.slide_id] = slide, SlideInfo(**values)
         return known[1]
 
-    def _rescale_notes(self) -> tuple[str, ...]:
+    def _rescale_notes(self) -> tuple[Note, ...]:
         stale = self.sets.stale()
         return (
             (Note(f"The scale of {some_of(stale)} has changed.", Remedy.INDEX_AGAIN),)

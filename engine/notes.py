@@ -52,6 +52,15 @@ class Note(str):
         return self.removesuffix(self.remedy.value).rstrip() if self.remedy else str(self)
 
 
+class Noted:
+    """A frozen record whose `notes` are each a `Note`, however they were made or stored."""
+
+    notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", tuple(map(Note, self.notes)))
+
+
 def worded(message: str, wordings: Mapping[Remedy, str]) -> str:
     """A message, or several joined, with each remedy in one face's words."""
     for remedy, wording in wordings.items():

@@ -1,5 +1,6 @@
 """The process that runs one job: `python -m engine.worker ARCHIVE JOB_ID`."""
 
+import inspect
 import json
 import os
 import pkgutil
@@ -7,14 +8,19 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import is_dataclass
 from pathlib import Path
+from types import MethodType
+from typing import Any
 
 from engine.archive import Archive
 from engine.errors import SlideScoutError
+from engine.jobs.outcomes import outcome_of
 from engine.jobs.queue import Jobs
 from engine.progress import Progress
-from engine.records.jobs import Job, Outcome, has_turn
+from engine.records.jobs import Job, has_turn
 from engine.store.folder import Store
 from engine.store.jobs import JobTable
 from engine.store.sweep import sweep_uploads
@@ -78,10 +84,8 @@ def run_job(folder: Path, job_id: str) -> None:
         arguments = json.loads(job.arguments)
         store.asked_at = arguments["asked_at"]
         with closing(Reporter(store, job_id)) as report:
-            task = pkgutil.resolve_name(job.task)
-            outcome: Outcome = task(
-                Archive(store), report, *arguments["args"], **arguments["kwargs"]
-            )
+            task = _task(Archive(store), job)
+            outcome = outcome_of(_call(task, arguments, report))
     except Cancelled:
         table.end(job_id, "cancelled", _CANCELLED)
     except SlideScoutError as error:
@@ -94,6 +98,37 @@ def run_job(folder: Path, job_id: str) -> None:
         table.end(job_id, "done", outcome.summary, outcome.notes)
     finally:
         sweep_uploads(store)
+
+
+def _task(archive: Archive, job: Job) -> Callable[..., object]:
+    """The function that a job names, or the method on the part of the archive that has it."""
+    try:
+        task: Callable[..., object] = pkgutil.resolve_name(job.task)
+    except (ImportError, AttributeError) as error:
+        raise SlideScoutError("Another release began this job. Start it anew.") from error
+    for part in _parts(archive):
+        if getattr(type(part), task.__name__, None) is task:
+            return MethodType(task, part)
+    return task
+
+
+def _parts(whole: object) -> Iterator[object]:
+    yield whole
+    for name, part in getattr(whole, "__dict__", {}).items():
+        if not name.startswith("_"):
+            yield from _parts(part)
+
+
+def _call(task: Callable[..., object], stored: dict[str, Any], report: Reporter) -> object:
+    """Paths and records were stored as JSON, and the task's annotations say which they are."""
+    call = inspect.signature(task).bind(*stored["args"], **stored["kwargs"], on_progress=report)
+    for name, value in call.arguments.items():
+        kind = call.signature.parameters[name].annotation
+        if kind is Path:
+            call.arguments[name] = Path(value)
+        elif isinstance(kind, type) and is_dataclass(kind):
+            call.arguments[name] = kind(**value)
+    return task(*call.args, **call.kwargs)
 
 
 def _await_turn(jobs: Jobs, job_id: str) -> Job:

@@ -7,12 +7,15 @@ from engine.dashboard.choices import column_values
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.slides import adding, listing, status
 from engine.dashboard.slides.detail import show_detail
+from engine.dashboard.slides.removing import show_removal_notes
+from engine.dashboard.slides.sets import show_sets
 from engine.dashboard.slides.switching import switch_archive
 from engine.dashboard.welcome import require_slides
 
 archive = current_archive()
 with st.container(key="ss-rescale"):
     status.offer_to_rescale(archive)
+    show_removal_notes()
 if "slide" in st.query_params:
     show_detail(archive, archive.slide(st.query_params["slide"]))
     st.stop()
@@ -34,22 +37,21 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         adding.add_labels(archive)
     if st.button("Switch archive", icon=":material/swap_horiz:"):
         switch_archive(archive)
+if st.query_params.pop("view", None) == "Sets":
+    st.session_state["archive_view"] = "Sets"
 if not failures:
     require_slides(archive)
 
 with st.container(horizontal=True, vertical_alignment="center"):
-    view = st.segmented_control(
-        "View",
-        ["Gallery", "Table", "Failures", "Jobs"],
-        default="Gallery" if slides else "Failures",
-        format_func=lambda name: f"{name} ({len(failures)})" if name == "Failures" else name,
-        required=True,
-        label_visibility="collapsed",
-        key="archive_view",
-        persist_state="session",
+    view = parts.view_switch(
+        ["Gallery", "Table", "Sets", "Failures", "Jobs"],
+        "archive_view",
+        "Gallery" if slides else "Failures",
+        lambda name: f"{name} ({len(failures)})" if name == "Failures" else name,
     )
     words = st.text_input(
         "Find slides",
+        disabled=view in ("Sets", "Jobs"),
         placeholder="Find by name, diagnosis, site or patient",
         icon=":material/search:",
         label_visibility="collapsed",
@@ -59,6 +61,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
 
 if view == "Failures":
     status.show_failures([one for one in failures if words.casefold() in one.error.casefold()])
+elif view == "Sets":
+    show_sets(archive)
 elif view == "Jobs":
     status.show_past_jobs(archive)
 elif not (found := listing.matching(slides, words)):

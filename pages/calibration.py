@@ -23,15 +23,7 @@ if not runs:
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     title = st.container(width=200)
-    view = st.segmented_control(
-        "View",
-        list(VIEWS),
-        default="α",
-        required=True,
-        label_visibility="collapsed",
-        key="calibration_view",
-        persist_state="session",
-    )
+    view = parts.view_switch(list(VIEWS), "calibration_view")
     # A sweep is a run of its own, with its own list and menu.
     sweeping = VIEWS[view] is show_sweep
     run = runs[0] if sweeping else run_bar.choose_run(runs)

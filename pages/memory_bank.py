@@ -7,6 +7,7 @@ from engine.dashboard.bank import encoding, exports, overview, review, training
 from engine.dashboard.downloads import export_menu
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.welcome import require_slides
+from engine.wording import OUTDATED_MODEL
 
 archive = current_archive()
 require_slides(archive)
@@ -26,17 +27,11 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     model = archive.cases.model(set_name)
     training.offer_training(archive, set_name, model)
 
+if model and model.outdated:
+    parts.notice(OUTDATED_MODEL, "warning")
 entries = archive.cases.bank.slides(set_name)
 with st.container(horizontal=True, vertical_alignment="center"):
-    view = st.segmented_control(
-        "View",
-        ["Overview", "Review", "Model"],
-        default="Overview",
-        required=True,
-        label_visibility="collapsed",
-        key="bank_view",
-        persist_state="session",
-    )
+    view = parts.view_switch(["Overview", "Review", "Model"], "bank_view")
     st.space("stretch")
     if archive.sets.serving("similar") and st.button("Another encoder"):
         encoding.encode_patches(archive)

@@ -19,18 +19,8 @@ if "run" in st.query_params:
 
 with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)
-    by_region = (
-        st.segmented_control(
-            "Experiment",
-            ["Regions", "Slides"],
-            default="Regions" if archive.sets.serving("similar") else "Slides",
-            required=True,
-            label_visibility="collapsed",
-            key="metrics_experiment",
-            persist_state="session",
-        )
-        == "Regions"
-    )
+    usual = "Regions" if archive.sets.serving("similar") else "Slides"
+    by_region = parts.view_switch(["Regions", "Slides"], "metrics_experiment", usual) == "Regions"
     experiment = starting.REGIONS if by_region else starting.SLIDES
     runs = stored.latest("regions" if by_region else "slides", emptied=True)
     run = run_bar.choose_run(runs) if runs else None

@@ -14,7 +14,7 @@ from engine.dashboard.evaluation.study_choice import (
 )
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.welcome import require_slides
-from engine.evaluation.studies import NO_CASES_LEFT
+from engine.records.studies import NO_CASES_LEFT
 
 archive = current_archive()
 require_slides(archive)
@@ -52,7 +52,9 @@ with st.container(horizontal=True, vertical_alignment="center"):
     # A rater is offered neither: the export would unblind them.
     if view == "Results":
         with st.container(width="content"):
-            download_button(csv_download("Export ratings", f"study-{study.study_id}", state.rows))
+            download_button(
+                csv_download(archive, "Export ratings", f"study-{study.study_id}", state.rows)
+            )
         run_bar.delete_button("study", study.study_id, delete)
 
 newest = next(iter(known.values()))
@@ -69,4 +71,4 @@ if not state.cases:
 elif view == "Rate":
     show_rating(archive, state, rater)
 else:
-    show_study_results(state)
+    show_study_results(archive, state)

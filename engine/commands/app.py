@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from engine.commands.common import Commands, add_command
-from engine.commands.output import SUCCESS, emit, progress_bar
+from engine.commands.output import SUCCESS, emit, with_progress
 from engine.locations import default_archive, demo_archive
 
 
@@ -27,8 +27,7 @@ def demo(args: argparse.Namespace) -> int:
     from engine.demo.build import build_demo
 
     folder = args.archive or demo_archive()
-    with progress_bar() as on_progress:
-        build_demo(folder, download=args.download, on_progress=on_progress)
+    with_progress(build_demo, folder, download=args.download)
     fields = {"archive": str(folder.resolve()), "examples": str(folder.resolve() / "examples")}
     emit(args, fields, f"The demo is ready in {folder}. `slidescout demo` opens it.")
     return SUCCESS if args.no_serve or args.json else _serve(args, folder)

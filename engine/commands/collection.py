@@ -9,10 +9,10 @@ from engine.commands.output import (
     emit,
     exit_status,
     print_notes,
-    progress_bar,
     report_files,
     table_text,
     warn,
+    with_progress,
 )
 from engine.limits import read_mpp
 from engine.records.sets import REGION_METHODS, ROLES
@@ -51,20 +51,19 @@ def register(commands: Commands) -> None:
 def index(args: argparse.Namespace) -> int:
     """Add slides from files and folders."""
     archive = open_archive(args, create=True)
-    with progress_bar() as on_progress:
-        report = archive.index(
-            args.paths,
-            labels=args.labels,
-            mpp=read_mpp(args.mpp, "--mpp"),
-            encoder=args.encoder,
-            weights=args.weights,
-            method=args.method,
-            finest_mpp=read_mpp(args.finest_mpp, "--finest-mpp"),
-            stride=args.stride,
-            workers=args.workers,
-            scheduler=args.scheduler,
-            on_progress=on_progress,
-        )
+    report = with_progress(
+        archive.index,
+        args.paths,
+        labels=args.labels,
+        mpp=read_mpp(args.mpp, "--mpp"),
+        encoder=args.encoder,
+        weights=args.weights,
+        method=args.method,
+        finest_mpp=read_mpp(args.finest_mpp, "--finest-mpp"),
+        stride=args.stride,
+        workers=args.workers,
+        scheduler=args.scheduler,
+    )
     return report_files(args, report)
 
 
@@ -139,8 +138,7 @@ def sets(args: argparse.Namespace) -> int:
     # Last to first, since choosing for similar tissue also chooses what locates.
     for role in reversed(ROLES):
         if name := getattr(args, role):
-            with progress_bar() as on_progress:
-                print_notes(archive.sets.use(role, name, on_progress).notes)
+            print_notes(with_progress(archive.sets.use, role, name).notes)
     rows = []
     for one in archive.sets.all():
         fields = {name: getattr(one, name) for name in ("name", "method", "encoder", "slides")}

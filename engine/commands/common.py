@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from engine.locations import default_archive
 
@@ -14,15 +14,19 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler = Callable[[argparse.Namespace], int]
 
 
-def add_command(commands: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
+def add_command(
+    commands: Commands, name: str, handler: Handler, *, nested: bool = False
+) -> argparse.ArgumentParser:
     """Add a command that takes `--archive` and `--json`. The handler's docstring is its help."""
     # A shortened flag would stop working once a later release had another like it.
     parser = commands.add_parser(
         name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
     )
-    parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder")
-    parser.add_argument("--json", action="store_true", help="print JSON Lines")
-    parser.set_defaults(handler=handler)
+    # With a default, a nested command would undo the same flags given before its name.
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS} if nested else {}
+    parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder", **unset)
+    parser.add_argument("--json", action="store_true", help="print JSON Lines", **unset)
+    parser.set_defaults(**{"nested_handler" if nested else "handler": handler})
     return parser
 
 

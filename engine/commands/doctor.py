@@ -30,10 +30,9 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
-    from engine.upkeep.doctor import restore_catalog
-    from engine.upkeep.installation import check_installation
+    from engine.archive import Archive
 
-    yield from check_installation()
+    yield from Archive.upkeep.check_installation()
     if args.restore:
-        yield restore_catalog(args.archive or default_archive())
+        yield Archive.upkeep.restore_catalog(args.archive or default_archive())
     yield from open_archive(args).doctor.check_and_repair()

@@ -6,13 +6,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.commands.common import Commands, Handler, add_command, add_set_option, open_archive
-from engine.commands.output import SUCCESS, exit_status, progress_bar, table_text, warn
+from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.output import (
+    SUCCESS,
+    exit_status,
+    table_text,
+    warn,
+    with_progress,
+)
 from engine.commands.runs import report_run
+from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, SweepSettings
+from engine.records.strides import Advice, check_tolerance
 
 if TYPE_CHECKING:
     from engine.archive import Archive
-    from engine.evaluation.strides import Advice
 
 
 def register(commands: Commands) -> None:
@@ -20,7 +27,8 @@ def register(commands: Commands) -> None:
     experiments = add_command(commands, "evaluate", evaluate).add_subparsers(
         title="experiments", metavar="regions|slides", required=True
     )
-    parser = _add_experiment(experiments, "regions", evaluate_regions)
+    parser = add_command(experiments, "regions", evaluate_regions, nested=True)
+    _add_run_flags(parser)
     parser.add_argument(
         "--methods",
         nargs="+",
@@ -36,7 +44,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--quick", action="store_true", help="leave out the slow baselines")
     parser.add_argument("--anywhere", action="store_true", help="not only near the trisections")
 
-    parser = _add_experiment(experiments, "slides", evaluate_slides)
+    parser = add_command(experiments, "slides", evaluate_slides, nested=True)
+    _add_run_flags(parser)
     parser.add_argument(
         "--methods",
         nargs="+",
@@ -81,45 +90,38 @@ def register(commands: Commands) -> None:
 
 def evaluate(args: argparse.Namespace) -> int:
     """Compare region or slide search methods on this archive."""
-    return int(args.experiment(args))
+    return int(args.nested_handler(args))
 
 
 def evaluate_regions(args: argparse.Namespace) -> int:
     """Compare region methods on queries cut from the archive's slides."""
-    from engine.evaluation.region_experiment import RegionSettings
 
     archive, given = open_archive(args), _given(args, "methods", "queries", "count", "seed")
-    with progress_bar() as on_progress:
-        settings = RegionSettings(**given, trisections=not args.anywhere, quick=args.quick)
-        run = archive.experiments.regions(settings, on_progress)
+    settings = RegionSettings(**given, trisections=not args.anywhere, quick=args.quick)
+    run = with_progress(archive.experiments.regions, settings)
     return report_run(args, archive, run, args.csv)
 
 
 def evaluate_slides(args: argparse.Namespace) -> int:
     """Compare slide methods on the archive's labels."""
-    from engine.evaluation.slide_experiment import SlideSettings
 
     archive = open_archive(args)
     given = _given(
         args, "methods", "protocol", "other_hospitals", "target", "embedding_set", "seed"
     )
-    with progress_bar() as on_progress:
-        settings = SlideSettings(**given, same_site=not args.any_site, quick=args.quick)
-        run = archive.experiments.slides(settings, on_progress)
+    settings = SlideSettings(**given, same_site=not args.any_site, quick=args.quick)
+    run = with_progress(archive.experiments.slides, settings)
     return report_run(args, archive, run, args.csv)
 
 
 def calibrate(args: argparse.Namespace) -> int:
     """Estimate α on this archive, and recommend a stride."""
-    from engine.evaluation.alpha import AlphaSettings
-    from engine.evaluation.strides import check_tolerance
 
     archive = open_archive(args)
     strides = archive.experiments.strides
     check_tolerance(args.tolerance)
     settings = AlphaSettings(**_given(args, "encoder", "weights", "scales", "samples", "seed"))
-    with progress_bar() as on_progress:
-        run = strides.calibrate(settings, on_progress)
+    run = with_progress(strides.calibrate, settings)
     advice = strides.advise(run, args.tolerance)
     cost = asdict(advice.recommended)
     report_run(args, archive, run, args.csv, {f"recommended_{name}": cost[name] for name in cost})
@@ -128,19 +130,6 @@ def calibrate(args: argparse.Namespace) -> int:
     if args.sweep is not None:
         _sweep(args, archive, args.sweep or advice.strides_to_try)
     return _apply(archive, advice.recommended.stride) if args.apply else SUCCESS
-
-
-def _add_experiment(experiments: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
-    parser = experiments.add_parser(
-        name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
-    )
-    # With a default, these two would undo the same flags given before the experiment's name.
-    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
-    parser.add_argument("--archive", type=Path, metavar="DIR", help="the archive's folder", **unset)
-    parser.add_argument("--json", action="store_true", help="print JSON Lines", **unset)
-    _add_run_flags(parser)
-    parser.set_defaults(experiment=handler)
-    return parser
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
@@ -154,7 +143,6 @@ def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def _sweep(args: argparse.Namespace, archive: "Archive", strides: Sequence[int]) -> None:
-    from engine.evaluation.stride_sweep import SweepSettings
 
     sizes = _given(args, "sweep_slides", "sweep_queries")
     settings = SweepSettings(
@@ -163,14 +151,12 @@ def _sweep(args: argparse.Namespace, archive: "Archive", strides: Sequence[int])
         sizes.get("sweep_queries", SweepSettings.count),
         args.seed,
     )
-    with progress_bar() as on_progress:
-        run = archive.experiments.strides.sweep(settings, on_progress)
+    run = with_progress(archive.experiments.strides.sweep, settings)
     report_run(args, archive, run, None)
 
 
 def _apply(archive: "Archive", stride: int) -> int:
-    with progress_bar() as on_progress:
-        report = archive.experiments.strides.apply(stride, on_progress)
+    report = with_progress(archive.experiments.strides.apply, stride)
     errors = [result.error for result in report.files if result.error]
     for line in [*(f"error: {error}" for error in errors), *(f"note: {n}" for n in report.notes)]:
         warn(line)

@@ -6,16 +6,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ParamSpec, TextIO, TypeVar
 
 from tqdm import tqdm
 
+from engine.commands.remedies import REMEDIES
 from engine.errors import SlideScoutError
+from engine.notes import worded
 from engine.progress import OnProgress, Progress
 from engine.records.slides import IndexReport
 
 Answer = tuple[dict[str, Any], str]
 """A query's result, as JSON fields and as text."""
+
+Call = ParamSpec("Call")
+Result = TypeVar("Result")
 
 SUCCESS, PARTLY_FAILED, FAILED = 0, 1, 2
 _LOG_SECONDS = 5
@@ -23,12 +28,16 @@ _LOG_SECONDS = 5
 
 def emit(args: argparse.Namespace, fields: Mapping[str, Any], text: str) -> None:
     """Print one result: `fields` as a JSON line with `--json`, else `text`."""
-    tqdm.write(json.dumps(fields, allow_nan=False) if args.json else text, file=sys.stdout)
+    _write(json.dumps(fields, allow_nan=False) if args.json else text, sys.stdout)
 
 
 def warn(message: str) -> None:
     """Print a note or an error to standard error."""
-    tqdm.write(message, file=sys.stderr)
+    _write(message, sys.stderr)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    tqdm.write(worded(text, REMEDIES), file=stream)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -76,6 +85,13 @@ def progress_bar() -> Iterator[OnProgress]:
                 warn(f"{done:4.0%}  {left} left  {progress.message}")
 
         yield show
+
+
+def with_progress(task: Callable[Call, Result], *args: Call.args, **kwargs: Call.kwargs) -> Result:
+    """Make a call that takes `on_progress`, under a progress bar."""
+    with progress_bar() as on_progress:
+        kwargs["on_progress"] = on_progress
+        return task(*args, **kwargs)
 
 
 def answer_each(

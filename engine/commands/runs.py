@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from engine.commands.common import Commands, add_command, open_archive
 from engine.commands.output import SUCCESS, emit, print_notes, table_text, warn
 from engine.errors import SlideScoutError
+from engine.records.runs import Figure, Run, result_rows, run_rows, trial_rows
+from engine.records.studies import NO_CASES_LEFT
 
 if TYPE_CHECKING:
     from engine.archive import Archive
-    from engine.store.runs import Figure, Run
 
 
 _NOT_PRINTED = ("Acc_MV", "NDCG@1", "mSim@3", "mIoU@3", "precision@3")
@@ -36,8 +37,6 @@ def register(commands: Commands) -> None:
 
 def runs(args: argparse.Namespace) -> int:
     """List stored experiments, or show, export or delete one."""
-    from engine.evaluation.figures import trial_rows
-    from engine.exchange.table_export import write_table
 
     archive = open_archive(args)
     stored = archive.experiments.runs
@@ -49,7 +48,7 @@ def runs(args: argparse.Namespace) -> int:
         return SUCCESS
     run = stored.get(args.run_id)
     if args.queries_csv:
-        write_table(trial_rows(stored.trials(run)), args.queries_csv)
+        archive.exchange.write_table(trial_rows(stored.trials(run)), args.queries_csv)
     report_run(args, archive, run, args.csv)
     if args.delete:
         stored.delete(run)
@@ -59,11 +58,9 @@ def runs(args: argparse.Namespace) -> int:
 
 def studies(args: argparse.Namespace) -> int:
     """List reader studies, or show or export one. They are made and rated in the dashboard."""
-    from engine.evaluation.figures import result_rows
-    from engine.evaluation.studies import NO_CASES_LEFT
-    from engine.exchange.table_export import write_table
 
-    stored = open_archive(args).experiments.studies
+    archive = open_archive(args)
+    stored = archive.experiments.studies
     known = {study.study_id: study for study in stored.latest()}
     if args.study_id is None and args.csv is None:
         for study in known.values():
@@ -72,12 +69,12 @@ def studies(args: argparse.Namespace) -> int:
     if args.study_id not in known:
         raise SlideScoutError("Name one of the archive's studies. `slidescout studies` lists them.")
     state = stored.state(known[args.study_id])
-    figures = state.figures()
+    figures = stored.figures(state)
     _print_table(args, figures, result_rows(figures))
     counted = f"{len(state.ratings):,} ratings of {len(state.cases):,} cases."
     print_notes([counted if state.cases else NO_CASES_LEFT])
     if args.csv:
-        write_table(state.rows(), args.csv)
+        archive.exchange.write_table(state.rows(), args.csv)
     return SUCCESS
 
 
@@ -89,8 +86,6 @@ def report_run(
     extra: dict[str, Any] | None = None,
 ) -> int:
     """Print a run's result table, with `extra` in each JSON line, and its notes."""
-    from engine.evaluation.figures import run_rows
-    from engine.exchange.table_export import write_table
 
     figures = archive.experiments.runs.figures(run)
     rows = [row | (extra or {}) for row in run_rows(run, figures)]
@@ -99,7 +94,7 @@ def report_run(
     print_notes([*run.notes, *(generated if run.generated else ())])
     warn(f"note: This is run {run.run_id}: {run.title}.")
     if csv:
-        write_table(rows, csv)
+        archive.exchange.write_table(rows, csv)
     return SUCCESS
 
 

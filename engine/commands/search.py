@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from engine.records.regions import Hit, SearchResult, SlideRegion
 
 
+_TISSUE = {"same_tissue": "same", "unchecked": "likely", "weak": "weak"}
+
+
 def register(commands: Commands) -> None:
     """Add `search`."""
     parser = add_command(commands, "search", search)
@@ -90,13 +93,7 @@ def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
     header = ("tissue", "slide", "label", "score", "x", "y", "width", "height", "angle", "")
     rows = [
         (
-            "same"
-            if hit["same_tissue"]
-            else "likely"
-            if hit["unchecked"]
-            else "weak"
-            if hit["weak"]
-            else "similar",
+            next((word for field, word in _TISSUE.items() if hit[field]), "similar"),
             hit["slide_id"],
             hit["label"],
             f"{hit['score']:.2f}",

@@ -5,7 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
-from engine.commands.output import SUCCESS, emit, print_notes, progress_bar, report_files
+from engine.commands.output import (
+    SUCCESS,
+    emit,
+    print_notes,
+    report_files,
+    with_progress,
+)
 
 
 def register(commands: Commands) -> None:
@@ -35,41 +41,38 @@ def register(commands: Commands) -> None:
 
 
 def import_features(args: argparse.Namespace) -> int:
-    """Add slides as ready-made feature bags."""
+    """Add slides as ready-made feature files."""
     archive = open_archive(args, create=True)
-    with progress_bar() as on_progress:
-        report = archive.import_features(
-            args.paths, encoder=args.encoder, labels=args.labels, on_progress=on_progress
-        )
+    report = with_progress(
+        archive.import_features, args.paths, encoder=args.encoder, labels=args.labels
+    )
     return report_files(args, report)
 
 
 def embed_patches(args: argparse.Namespace) -> int:
     """Encode the slides' patches with an encoder of your choice, for slide search."""
-    with progress_bar() as on_progress:
-        report = open_archive(args).cases.embed_patches(
-            args.encoder,
-            weights=args.weights,
-            selection=args.selection,
-            selector_encoder=args.selector_encoder,
-            target=args.target,
-            seed=args.seed,
-            on_progress=on_progress,
-        )
+    report = with_progress(
+        open_archive(args).cases.embed_patches,
+        args.encoder,
+        weights=args.weights,
+        selection=args.selection,
+        selector_encoder=args.selector_encoder,
+        target=args.target,
+        seed=args.seed,
+    )
     return report_files(args, report)
 
 
 def finetune(args: argparse.Namespace) -> int:
     """Fine-tune an encoder on the archive's labels, as a new named encoder."""
-    with progress_bar() as on_progress:
-        tuned = open_archive(args).cases.finetune(
-            args.encoder,
-            args.name,
-            weights=args.weights,
-            target=args.target,
-            seed=args.seed,
-            on_progress=on_progress,
-        )
+    tuned = with_progress(
+        open_archive(args).cases.finetune,
+        args.encoder,
+        args.name,
+        weights=args.weights,
+        target=args.target,
+        seed=args.seed,
+    )
     print_notes(tuned.notes)
     text = (
         f"Fine-tuned on {tuned.patches:,} patches of {tuned.slides:,} slides. Balanced accuracy on "
@@ -82,13 +85,12 @@ def finetune(args: argparse.Namespace) -> int:
 
 def train(args: argparse.Namespace) -> int:
     """Train the slide model on the labelled slides, and predict for all."""
-    with progress_bar() as on_progress:
-        model = open_archive(args).train(
-            target=args.target,
-            seed=args.seed,
-            embedding_set=args.embedding_set,
-            on_progress=on_progress,
-        )
+    model = with_progress(
+        open_archive(args).train,
+        target=args.target,
+        seed=args.seed,
+        embedding_set=args.embedding_set,
+    )
     print_notes(model.notes)
     text = (
         f"Trained on {model.trained_slides:,} slides of {model.embedding_set}, with "

@@ -1,11 +1,13 @@
 """Offering files. Each is made only when its button is clicked."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import streamlit as st
 
-from engine.exchange.table_export import Row, to_csv
+from engine.archive import Archive
+
+Row = Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ def download_button(download: Download) -> None:
     )
 
 
-def csv_download(label: str, name: str, rows: Callable[[], Iterable[Row]]) -> Download:
+def csv_download(
+    archive: Archive, label: str, name: str, rows: Callable[[], Iterable[Row]]
+) -> Download:
     """Rows as a spreadsheet."""
-    return Download(label, f"{name}.csv", "text/csv", lambda: to_csv(rows()).encode())
+    return Download(
+        label, f"{name}.csv", "text/csv", lambda: archive.exchange.to_csv(rows()).encode()
+    )

@@ -9,7 +9,6 @@ from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.routes import SIGN_OUT, STATIC
-from engine.encoders.device import describe_device
 
 # A form, since a link could be followed for the visitor by another site. The sign-in page tells
 # the browser's other tabs, which reload and so stop showing the archive.
@@ -59,7 +58,7 @@ def _status(archive: Archive) -> str:
     return wording.joined(
         "For research and teaching, not for diagnosis",
         f"Archive: {archive.path.name}",
-        f"Device: {describe_device()}",
+        f"Device: {archive.upkeep.device()}",
         _index_status(archive),
     )
 

@@ -1,6 +1,8 @@
 """Starting long work from a page, and showing how it is going."""
 
 import time
+from collections.abc import Callable
+from typing import ParamSpec
 
 import streamlit as st
 
@@ -8,6 +10,13 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.records.jobs import Job, has_turn
 
+Call = ParamSpec("Call")
+
+BUILDING_DEMO, READING_SLIDE = "Building the demo", "Reading the slide"
+_WHAT_NEXT = {
+    BUILDING_DEMO: "Click an example to search.",
+    READING_SLIDE: "The similar cases are on the Results page.",
+}
 _POLL_SECONDS = 1.5
 _WATCHED = "watched_jobs"
 _SEEN_ON = "outcomes_seen_on"
@@ -18,6 +27,17 @@ def watch(job: Job) -> None:
     """Show a job that was just started at the top of every page, and then its outcome."""
     _watched().add(job.job_id)
     st.rerun()
+
+
+def start(
+    archive: Archive,
+    title: str,
+    task: Callable[Call, object],
+    *args: Call.args,
+    **kwargs: Call.kwargs,
+) -> None:
+    """Make a call in a worker, and watch it."""
+    watch(archive.jobs.start(title, task, *args, **kwargs))
 
 
 def show_jobs(archive: Archive, page: str) -> None:
@@ -51,7 +71,7 @@ def show_jobs(archive: Archive, page: str) -> None:
 def show_outcome(archive: Archive, job: Job, *, key: str) -> None:
     """How a job ended, with its notes a click away, and a way to go on if it did not finish."""
     lead = f"{job.title} is done." if job.state == "done" else f"{job.title}:"
-    parts.notice(f"{lead} {job.message}", _TONES[job.state])
+    parts.notice(f"{lead} {job.message or _WHAT_NEXT.get(job.title, '')}", _TONES[job.state])
     if job.notes:
         with st.popover(wording.count(len(job.notes), "note"), key=f"{key}-{job.job_id}"):
             parts.bullet_list(job.notes)

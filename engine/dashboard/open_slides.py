@@ -5,14 +5,23 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from engine.archive import Archive
-from engine.slides.slide import Slide
+from engine.arrays import Pixels
+from engine.geometry import Region
 
 # Short, because Windows can neither move nor delete a file that is open.
 _IDLE_SECONDS = 15
 
 _Key = tuple[str, str, str]
+
+
+class Slide(Protocol):
+    """What the pages need of an open slide."""
+
+    def read_region(self, region: Region, size: tuple[int, int]) -> Pixels: ...
+    def close(self) -> None: ...
 
 
 @dataclass

@@ -5,7 +5,7 @@ users' text, so they go through these functions, which keep it as it is.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import Literal
@@ -13,7 +13,9 @@ from typing import Literal
 import streamlit as st
 
 from engine.dashboard import wording
+from engine.dashboard.remedies import REMEDIES
 from engine.errors import SlideScoutError
+from engine.notes import worded
 from engine.records.slides import SlideInfo
 
 Tone = Literal["plain", "good", "warning", "error"]
@@ -39,6 +41,25 @@ def slide_heading(slide: SlideInfo, *details: str | None) -> None:
     """A slide's diagnosis, name and origin, for the top of a viewer."""
     detail = wording.joined(slide.slide_id, wording.origin_of(slide), *details)
     heading(slide.label or wording.NO_LABEL, detail, level=3, generated=slide.generated)
+
+
+def view_switch(
+    views: Sequence[str],
+    key: str,
+    default: str | None = None,
+    format_func: Callable[[str], str] = str,
+) -> str:
+    """The row of buttons that chooses what a page shows. The choice outlasts a change of page."""
+    return st.segmented_control(
+        "View",
+        views,
+        default=default or views[0],
+        format_func=format_func,
+        required=True,
+        label_visibility="collapsed",
+        key=key,
+        persist_state="session",
+    )
 
 
 def notice(text: str, tone: Tone = "plain") -> None:
@@ -93,4 +114,4 @@ def generated_mark(generated: bool) -> str:
 
 def _with_code(text: str) -> str:
     """Text as HTML, with the commands and column values that the engine quotes set as code."""
-    return _CODE.sub(r"<code>\1</code>", escape(text))
+    return _CODE.sub(r"<code>\1</code>", escape(worded(text, REMEDIES)))

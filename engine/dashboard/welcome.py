@@ -3,9 +3,11 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import archives, parts, tasks
+from engine.dashboard import archives, parts
+from engine.dashboard.job_status import BUILDING_DEMO
 from engine.dashboard.navigation import go
 from engine.dashboard.slides.adding import add_features, add_slides
+from engine.demo.build import build_demo
 from engine.locations import demo_archive
 
 
@@ -45,5 +47,5 @@ def require_slides(archive: Archive) -> None:
 def _build_demo() -> None:
     demo = archives.add(demo_archive())
     if not demo.jobs.latest(0):
-        demo.jobs.start("Building the demo", tasks.make_demo)
+        demo.jobs.start(BUILDING_DEMO, build_demo, demo.path)
     go(demo, "search")

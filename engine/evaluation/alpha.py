@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,37 +12,25 @@ from engine.encoders.interfaces import WindowEncoder
 from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
 from engine.evaluation.bounds import overlap
-from engine.evaluation.figures import OVERALL, ROUNDS, subsets
+from engine.evaluation.figures import subsets
 from engine.evaluation.readable import readable_slides
-from engine.evaluation.trials import Measurement, Place, Trial, site_of
+from engine.evaluation.trials import Measurement, site_of
 from engine.geometry import Region
 from engine.limits import check_mpp, check_range, check_seed
 from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress
+from engine.records.experiments import MOST_SAMPLES, AlphaSettings
+from engine.records.runs import OVERALL, ROUNDS, Figure, Place, Trial
 from engine.records.slides import ASSUMED_MPP, SlideRecord
 from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
 from engine.sets.windows import WINDOW
-from engine.store.runs import Figure
-
-MOST_SAMPLES = 100_000
 
 _EPSILON = 1e-6
 _LEAST_SHIFT = 8
 """Nearer than this, ln δ is so close to zero that noise passes for a huge α."""
 _FINEST_DOWNSAMPLE = 0.7
 _STATISTICS = {"alpha_q1": 25, "alpha_median": 50, "alpha_q3": 75, "alpha_max": 100}
-
-
-@dataclass(frozen=True)
-class AlphaSettings:
-    """`samples` quadruples at each of `scales`, in µm/px. The encoder defaults to the archive's."""
-
-    encoder: str | None = None
-    weights: str | None = None
-    scales: Sequence[float] = (0.5, 1.0, 2.0, 4.0)
-    samples: int = 100
-    seed: int = 0
 
 
 def alpha_of(first: float, second: float, delta: float) -> float:

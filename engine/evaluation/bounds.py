@@ -1,37 +1,17 @@
 """URICA's appendix E: how much can be said of the similarity between anchors, at a given stride."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from engine.arrays import Array
+from engine.records.strides import PAPER_ALPHA, PAPER_STRIDE, STRIDES, Bounds
 from engine.sets.windows import WINDOW
 
-PAPER_ALPHA, PAPER_STRIDE = 3.0, 60
-STRIDES = range(16, WINDOW // 2 + 1)
-"""From the least that can be indexed to the most for which the appendix holds."""
 LEAST_SIMILARITY = 0.5
 """The appendix's k: the analysis is of anchors that are at least this similar."""
 
 _DRAWS = 4000
 _LARGEST_POWER = 900
 """A float would overflow not far beyond."""
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """One stride's bounds on the similarity at a point between four anchors.
-
-    `lower` and `upper` are their means, where all four anchors have one similarity. `closed_form`
-    and `monte_carlo` are the interval's length summed over the square, in px², where the four
-    have independent similarities, as the appendix assumes.
-    """
-
-    stride: int
-    lower: float
-    upper: float
-    closed_form: float
-    monte_carlo: float
 
 
 def overlap(dx: Array | float, dy: Array | float) -> Array:

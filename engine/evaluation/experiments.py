@@ -2,21 +2,18 @@
 
 from dataclasses import replace
 
-from engine.evaluation.region_experiment import (
-    RegionSettings,
-    available_region_methods,
-    measure_regions,
-)
+from engine.evaluation.region_experiment import available_region_methods, measure_regions
 from engine.evaluation.runs import Runs
-from engine.evaluation.slide_experiment import SlideSettings, measure_slides
+from engine.evaluation.slide_experiment import measure_slides
 from engine.evaluation.strides import Strides
 from engine.evaluation.studies import Studies
 from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
+from engine.records.experiments import RegionSettings, SlideSettings
+from engine.records.runs import Run
 from engine.sets.opened import OpenSets
 from engine.sets.roles import set_for
 from engine.store.folder import Store
-from engine.store.runs import Run
 
 
 class Experiments:

@@ -1,20 +1,20 @@
 """From trials to a result table, with intervals from a bootstrap over patients."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from engine.arrays import Array
-from engine.evaluation.trials import Trial
-from engine.store.runs import Figure, Run
-
-ROUNDS = 1000
-OVERALL = "overall"
-SPLITS = (OVERALL, "site", "subtype")
+from engine.records.runs import (
+    OVERALL,
+    ROUNDS,
+    SPLITS,
+    Figure,
+    Trial,
+)
 
 
 def summarise(trials: Sequence[Trial], seed: int, splits: Sequence[str] = SPLITS) -> list[Figure]:
@@ -60,47 +60,6 @@ def paired_difference(
     return summarise(differences, seed, [OVERALL])[0] if differences else None
 
 
-def worst_first(trials: Iterable[Trial], metric: str) -> list[Trial]:
-    """The trials that have this metric. Of all the metrics, only time is worse when larger."""
-    scored = (trial for trial in trials if metric in trial.scores)
-    return sorted(scored, key=lambda trial: trial.scores[metric], reverse=metric == "mTPQ")
-
-
-def result_rows(figures: Iterable[Figure]) -> list[dict[str, Any]]:
-    """The result table for export: a row for each method and subset, a column for each metric."""
-    rows: dict[tuple[str, ...], dict[str, Any]] = {}
-    for figure in figures:
-        named = {"method": figure.method, "split_by": figure.split_by, "subset": figure.subset}
-        counted = {"queries": figure.queries, "patients": figure.patients}
-        row = rows.setdefault(tuple(named.values()), named | counted)
-        row[figure.metric] = figure.value
-        if figure.low is not None:
-            row |= {f"{figure.metric}_low": figure.low, f"{figure.metric}_high": figure.high}
-    return list(rows.values())
-
-
-def run_rows(run: Run, figures: Iterable[Figure]) -> list[dict[str, Any]]:
-    """A run's result table for export, with each row marked as that run's."""
-    return [
-        row | {"run_id": run.run_id, "generated": run.generated} for row in result_rows(figures)
-    ]
-
-
-def trial_rows(trials: Iterable[Trial]) -> list[dict[str, Any]]:
-    """Trials for export, one a row."""
-    rows = []
-    for trial in trials:
-        query = trial.query
-        row = {"method": trial.method, "slide_id": query.slide_id, "site": trial.site}
-        extras = {"mpp": trial.scale, "hits": [hit.slide_id for hit in trial.hits]}
-        rows.append(
-            {**row, "label": query.label, **(vars(query.region) if query.region else {})}
-            | dict(trial.scores)
-            | {name: value for name, value in extras.items() if value}
-        )
-    return rows
-
-
 @lru_cache(1)  # One subset's methods come in a row, and share their draws.
 def _times_drawn(patients: int, seed: int) -> Array:
     draws = np.random.default_rng(seed).multinomial(patients, [1 / patients] * patients, ROUNDS)
@@ -125,8 +84,3 @@ def _figures(
         least, most = (float(low[column]), float(high[column])) if people > 1 else (None, None)
         figures.append(Figure(method, split_by, subset, metric, mean, least, most, queries, people))
     return figures
-
-
-def figures_of(figures: Sequence[Figure], split_by: str, metric: str) -> list[Figure]:
-    """One metric's figures, over the subsets of one split."""
-    return [f for f in figures if (f.split_by, f.metric) == (split_by, metric)]

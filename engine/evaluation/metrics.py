@@ -1,25 +1,15 @@
 """The score of one query, by each of the papers' metrics. A missing hit scores nothing."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 
-CUTOFFS = (1, 3, 5)
-HITS = max(CUTOFFS)
-TOP_SCORE = 10
-"""A rater scores similarity from 0 to this."""
+from engine.records.runs import CUTOFFS, TOP_SCORE, majority
 
 
 def mean_at(values: Sequence[float], k: int) -> float:
     """The mean over the first `k` places of a list: Sim@k, IoU@k and precision@k."""
     return sum(values[:k]) / k
-
-
-def majority(labels: Sequence[str | None]) -> str | None:
-    """The commonest label of a ranked list. A tie goes to the one that is ranked first."""
-    counts = Counter(label for label in labels if label)
-    return counts.most_common(1)[0][0] if counts else None
 
 
 def ndcg(relevant: Sequence[bool], k: int) -> float:

@@ -1,37 +1,25 @@
 """URICA's appendix F.5: people score and rank a search's hits without knowing its order."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.metrics import HITS, TOP_SCORE, reader_scores
 from engine.evaluation.readable import readable_slides
-from engine.evaluation.region_experiment import RegionSettings, draw_queries, resolved
+from engine.evaluation.region_experiment import draw_queries, resolved
 from engine.evaluation.region_judge import other_patients, places_of
-from engine.evaluation.trials import Trial, site_of
+from engine.evaluation.trials import site_of
 from engine.progress import OnProgress, Progress
+from engine.records.experiments import RegionSettings, StudySettings
 from engine.records.regions import SlideFilter
+from engine.records.runs import HITS, TOP_SCORE, Trial
+from engine.records.studies import Rating, shown_order
 from engine.regions.search import search_regions
 from engine.sets.opened import RegionSets
-from engine.store.studies import Rating
 
 Answers = Sequence[int | None]
 """One answer for each hit, in the order shown. None is a question that was skipped."""
-
-
-@dataclass(frozen=True)
-class StudySettings:
-    """`cases_a_site` queries from each site, searched in the default region set or another."""
-
-    title: str = "Reader study"
-    cases_a_site: int = 5
-    other_patients: bool = True
-    embedding_set: str | None = None
-    seed: int = 0
 
 
 def draw_cases(
@@ -68,12 +56,6 @@ def draw_cases(
     return [cases[position] for position in order], notes
 
 
-def shown_order(seed: int, number: int, rater: str) -> list[int]:
-    """Which hit a rater sees in each place. It is the same when the study is resumed."""
-    rng = np.random.default_rng([seed, number, zlib.crc32(rater.encode())])
-    return list(rng.permutation(HITS).tolist())
-
-
 def unblinded(seed: int, number: int, rater: str, scores: Answers, ranks: Answers) -> Rating:
     """Check scores and ranks given in the order shown, and put them in the search's order."""
     given = [score for score in scores if score is not None and score in range(TOP_SCORE + 1)]
@@ -84,8 +66,3 @@ def unblinded(seed: int, number: int, rater: str, scores: Answers, ranks: Answer
         raise SlideScoutError(f"Use each rank from 1 to {HITS} once.")
     places = np.argsort(shown_order(seed, number, rater))
     return Rating(number, rater, [given[at] for at in places], [ranked[at] for at in places])
-
-
-def rated(case: Trial, rating: Rating) -> Trial:
-    """The case with the metrics of one rating."""
-    return replace(case, scores=reader_scores(rating.scores, rating.ranks))

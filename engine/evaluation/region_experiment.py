@@ -1,26 +1,34 @@
 """URICA's region experiment: does each method find where a query came from, and its like?"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.metrics import HITS
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_judge import Judge
-from engine.evaluation.region_methods import REGION_METHODS_COMPARED, RegionMethod, region_method
+from engine.evaluation.region_methods import RegionMethod, region_method
 from engine.evaluation.region_queries import (
-    QUERY_KINDS,
     RegionQuery,
     is_searchable,
     region_queries,
     whole_images,
 )
-from engine.evaluation.trials import Measurement, Trial, patient_notes
+from engine.evaluation.trials import Measurement, patient_notes
 from engine.limits import check_range, check_seed
 from engine.notes import Note, Remedy
 from engine.progress import OnProgress, Progress, portion, step_of
+from engine.records.experiments import (
+    MOST_QUERIES,
+    QUERY_CHOICES,
+    QUERY_KINDS,
+    REGION_METHODS_COMPARED,
+    WHOLE,
+    RegionSettings,
+    compares_indexes,
+)
+from engine.records.runs import HITS, Trial
 from engine.records.sets import REGION_METHODS
 from engine.records.slides import SlideRecord
 from engine.sets.opened import OpenSet, OpenSets
@@ -28,10 +36,6 @@ from engine.sets.roles import sets_for
 from engine.sets.scales import guessed_scale_notes, working_mpp
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
-
-WHOLE = "whole"
-QUERY_CHOICES = (*QUERY_KINDS, WHOLE)
-MOST_QUERIES = 100_000
 
 _SCALE_STATED = ("rotated", WHOLE)
 _SLOW_TO_PREPARE = ("sift", "sample")
@@ -53,21 +57,6 @@ _MERGING_NOTE = (
 )
 
 
-@dataclass(frozen=True)
-class RegionSettings:
-    """With no `methods`, every one that the archive allows; with no `queries`, the paper's.
-
-    A `quick` run leaves out of those the baselines that must first read all of every slide.
-    """
-
-    methods: Sequence[str] = ()
-    queries: str | None = None
-    count: int = 60
-    trisections: bool = True
-    seed: int = 0
-    quick: bool = False
-
-
 def available_region_methods(snapshot: Snapshot) -> list[str]:
     """The methods that need nothing more to be indexed."""
     indexed = {known.method for known in sets_for(snapshot, "similar")}
@@ -76,11 +65,6 @@ def available_region_methods(snapshot: Snapshot) -> list[str]:
     return [
         name for name in REGION_METHODS_COMPARED if name in indexed or name not in REGION_METHODS
     ]
-
-
-def compares_indexes(methods: Sequence[str]) -> bool:
-    """Whether the methods are several sets, and nothing else."""
-    return len(methods) > 1 and not set(methods) & set(REGION_METHODS_COMPARED)
 
 
 def keypoint_notes(compared: Iterable[OpenSet]) -> list[str]:

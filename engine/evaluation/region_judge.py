@@ -9,13 +9,14 @@ import numpy as np
 
 from engine.arrays import unit_rows
 from engine.encoders.loading import load_window_encoder
-from engine.evaluation.metrics import HITS, precision_scores, region_scores
+from engine.evaluation.metrics import precision_scores, region_scores
 from engine.evaluation.region_methods import RegionMethod
 from engine.evaluation.region_queries import RegionQuery
-from engine.evaluation.trials import Place, Trial, site_of
+from engine.evaluation.trials import site_of
 from engine.geometry import iou
 from engine.pictures import is_in_place, open_indexed
 from engine.records.regions import Hit, SlideFilter
+from engine.records.runs import HITS, Place, Trial
 from engine.records.slides import SlideRecord
 from engine.sets.opened import OpenSet
 from engine.sets.windows import WINDOW

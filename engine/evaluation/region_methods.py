@@ -9,12 +9,11 @@ from engine.errors import SlideScoutError
 from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
+from engine.records.experiments import REGION_METHODS_COMPARED
 from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
 from engine.records.sets import REGION_METHODS
 from engine.regions.search import search_regions
 from engine.sets.opened import OpenSets, RegionSets
-
-REGION_METHODS_COMPARED = ("dense", "urica", "sift", "adjacent", "sample", "slide")
 
 
 class RegionMethod(Protocol):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 import cv2
 import numpy as np
@@ -11,15 +10,13 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, placement, transform_points, whole_region
 from engine.pictures import open_indexed
+from engine.records.experiments import QUERY_KINDS, QueryKind
 from engine.records.slides import SlideRecord
 from engine.sets.scales import working_mpp
 from engine.slides.alterations import alter, compress
 from engine.slides.images import load_image
 from engine.slides.query import prepare_query, region_image
 from engine.store.folder import Store
-
-QueryKind = Literal["rotated", "altered", "small", "high-power", "photo"]
-QUERY_KINDS: tuple[QueryKind, ...] = get_args(QueryKind)
 
 _LEAST_TISSUE = 0.5
 _TRIES = 300

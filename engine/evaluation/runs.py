@@ -8,13 +8,12 @@ from functools import lru_cache
 
 from engine.errors import SlideScoutError
 from engine.evaluation.alpha import alpha_figures
-from engine.evaluation.figures import OVERALL, SPLITS, summarise
-from engine.evaluation.trials import Measurement, Trial, answered_by_all, patients_numbered
+from engine.evaluation.figures import paired_difference, summarise
+from engine.evaluation.trials import Measurement, answered_by_all, patients_numbered
 from engine.notes import Remedy
+from engine.records.runs import EMPTIED, OVERALL, SPLITS, Figure, Run, RunKind, Trial
 from engine.store.folder import Store
-from engine.store.runs import Figure, Run, RunKind, RunTables, Tally, TrialRow
-
-EMPTIED = "Every query of this run named a slide that has since been removed. Start a new run."
+from engine.store.runs import RunTables, Tally, TrialRow
 
 _RUNS_KEPT = 3
 
@@ -79,6 +78,11 @@ class Runs:
         """What the figures are computed from."""
         tally = self._tables.tallies().get(run.run_id)
         return self._trials_at(run.run_id, tally) if tally else ()
+
+    def difference(self, metric: str, *sides: tuple[Run, str]) -> Figure | None:
+        """One run and method less another, over the queries that both scored, if there are any."""
+        first, second = ([t for t in self.trials(run) if t.method == name] for run, name in sides)
+        return paired_difference(first, second, metric, sides[0][0].settings["seed"])
 
     def delete(self, run: Run) -> None:
         """Forget a run."""

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from engine.arrays import Array
-from engine.evaluation.metrics import HITS, slide_scores
+from engine.evaluation.metrics import slide_scores
 from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_methods import RankerMaker
-from engine.evaluation.trials import Place, Trial
 from engine.naming import folded
 from engine.progress import OnProgress, Progress
+from engine.records.runs import HITS, Place, Trial
 
 
 class Bench:

@@ -4,7 +4,7 @@ Models are trained afresh and kept in memory, so the archive's own model and ban
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from engine.arrays import Array
@@ -13,7 +13,6 @@ from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_bench import Bench
 from engine.evaluation.slide_methods import (
     BASELINES,
-    SLIDE_METHODS,
     TRAINED,
     VOTES,
     anchor_votes,
@@ -21,7 +20,7 @@ from engine.evaluation.slide_methods import (
     trained_makers,
 )
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
-from engine.evaluation.trials import Measurement, Trial, patient_notes, site_of
+from engine.evaluation.trials import Measurement, patient_notes, site_of
 from engine.learning.bags import LazyBags
 from engine.learning.labels import label_key, stated
 from engine.learning.leakage import leakage_notes
@@ -30,6 +29,8 @@ from engine.learning.splits import Split, split_slides
 from engine.limits import check_seed
 from engine.notes import Remedy
 from engine.progress import OnProgress, portion, step_of
+from engine.records.experiments import SLIDE_METHODS, SlideSettings
+from engine.records.runs import Trial
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import spellings
 from engine.sets.kinds import kind_of
@@ -44,24 +45,6 @@ _TOO_FEW_TEACHERS = (
     "With the queries' patients held out, training needs 2 or more labels with 2 or more patients "
     "each. Label more patients' slides."
 )
-
-
-@dataclass(frozen=True)
-class SlideSettings:
-    """By default, every method that the archive allows, on its own split if it has one.
-
-    A `quick` run samples the queries of a large archive, and trains one attention network for each
-    model, in place of the usual ensemble.
-    """
-
-    methods: Sequence[str] = ()
-    protocol: str | None = None
-    same_site: bool = True
-    other_hospitals: bool = False
-    target: str = "label"
-    embedding_set: str | None = None
-    seed: int = 0
-    quick: bool = False
 
 
 def measure_slides(

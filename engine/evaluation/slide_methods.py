@@ -30,7 +30,6 @@ VOTES = "urica"
 _VOTING_ANCHORS = 128
 ORACLE = "clear-ci-oracle"
 TRAINED: Mapping[str, Filter] = {"clear": "none", "clear-sr": "sr", ORACLE: "ci", "auto": "auto"}
-SLIDE_METHODS = (*BASELINES, VOTES, *TRAINED)
 
 _CAVEATS = {
     ("yottixel", "sish", "retccl", "hshr"): "the published ranking on this archive's features, "

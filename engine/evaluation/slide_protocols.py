@@ -8,9 +8,8 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.learning.splits import patient_folds, split_slides, testing_slides
+from engine.records.experiments import LEAVE_ONE_OUT, PAPER_SPLIT, PROTOCOLS
 from engine.records.slides import SlideRecord
-
-PAPER_SPLIT, LEAVE_ONE_OUT = PROTOCOLS = ("split", "leave-one-out")
 
 
 @dataclass(frozen=True)

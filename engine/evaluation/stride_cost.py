@@ -9,6 +9,7 @@ from engine.evaluation.readable import readable_slides
 from engine.ingest.encoding import load_networks
 from engine.pictures import open_indexed
 from engine.progress import ignore_progress
+from engine.records.strides import Cost
 from engine.sets.encoding import Section, encode
 from engine.sets.kinds import KINDS, kind_of
 from engine.sets.opened import OpenSet
@@ -17,16 +18,6 @@ from engine.slides.tissue import Tissue
 
 _SAMPLED_SLIDES = 50
 _TIMED_ANCHORS, _TIMED_WINDOWS = 1000, 64
-
-
-@dataclass(frozen=True)
-class Cost:
-    """A set's size, its vector files' size without the FAISS cache, and the time to encode it."""
-
-    stride: int
-    anchors: int
-    megabytes: float
-    seconds: float
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,15 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from engine.errors import SlideScoutError
-from engine.evaluation.figures import OVERALL
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import (
-    RegionSettings,
     blank_notes,
     keypoint_notes,
     query_notes,
@@ -27,30 +25,14 @@ from engine.evaluation.trials import Measurement
 from engine.ingest.encoding import load_networks, run_task, task_for
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion, step_of
+from engine.records.experiments import MOST_SLIDES, RegionSettings, SweepSettings, stride_name
+from engine.records.runs import OVERALL, Figure
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.settings import region_set
 from engine.store.folder import Store
-from engine.store.runs import Figure
-
-MOST_SLIDES = 1000
-
-
-@dataclass(frozen=True)
-class SweepSettings:
-    """Each of `strides` is tried on that many `slides`, with the same `count` queries."""
-
-    strides: Sequence[int]
-    slides: int = 8
-    count: int = 16
-    seed: int = 0
-
-
-def stride_name(stride: int) -> str:
-    """What a stride is called in a result table."""
-    return f"stride {stride}"
 
 
 def measure_strides(

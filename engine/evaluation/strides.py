@@ -1,51 +1,27 @@
 """Choosing the stride between anchors: estimate α, try some strides, and apply one."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
-from engine.evaluation.alpha import AlphaSettings, measure_alpha, median_alpha
-from engine.evaluation.bounds import PAPER_STRIDE, STRIDES, recommend_stride
+from engine.evaluation.alpha import measure_alpha, median_alpha
+from engine.evaluation.bounds import bounds_by_stride, eta, recommend_stride
 from engine.evaluation.runs import Runs
-from engine.evaluation.stride_cost import Cost, CostModel, measure_costs
-from engine.evaluation.stride_sweep import SweepSettings, measure_strides
+from engine.evaluation.stride_cost import CostModel, measure_costs
+from engine.evaluation.stride_sweep import measure_strides
 from engine.ingest.sets import Sets
-from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion
+from engine.records.experiments import AlphaSettings, SweepSettings
+from engine.records.runs import Run
 from engine.records.slides import IndexReport
+from engine.records.strides import Advice, check_tolerance
 from engine.sets.opened import OpenSets
 from engine.sets.settings import region_set
 from engine.store.folder import Store
-from engine.store.runs import Run
-
-_SWEEP_ENDS = (40, 160)
-
-
-@dataclass(frozen=True)
-class Advice:
-    """The `recommended` stride's estimated cost, beside that of the stride that was calibrated."""
-
-    alpha: float
-    tolerance: float
-    recommended: Cost
-    current: Cost
-
-    @property
-    def caveat(self) -> str:
-        """What the recommendation is worth."""
-        ends = {
-            STRIDES[0]: "This is the narrowest stride that can be indexed. ",
-            STRIDES[-1]: "This is the cap, half a window: the paper's analysis goes no wider. ",
-        }
-        loose = "The bounds are loose, so confirm a stride with a measured sweep."
-        return ends.get(self.recommended.stride, "") + loose
-
-    @property
-    def strides_to_try(self) -> list[int]:
-        """Both strides, the paper's, and one to either side."""
-        return sorted({self.recommended.stride, self.current.stride, PAPER_STRIDE, *_SWEEP_ENDS})
 
 
 class Strides:
     """All of this concerns the set that finds similar tissue."""
+
+    bounds = staticmethod(bounds_by_stride)
 
     def __init__(self, store: Store, open_sets: OpenSets, runs: Runs) -> None:
         self._store, self._open_sets, self._runs = store, open_sets, runs
@@ -66,7 +42,7 @@ class Strides:
             alpha = median_alpha(self._runs.figures(run))
         costs = CostModel(**run.settings["costs"])
         stride = recommend_stride(alpha, tolerance)
-        return Advice(alpha, tolerance, costs.at(stride), costs.at(costs.stride))
+        return Advice(alpha, tolerance, eta(tolerance), costs.at(stride), costs.at(costs.stride))
 
     def sweep(self, settings: SweepSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Measure search at each stride, on a few slides. The archive's own sets do not change."""
@@ -83,8 +59,3 @@ class Strides:
         if new.name != old.name:
             note += f" {old.name} is kept, to compare with or to go back to."
         return IndexReport(report.files, (note, *report.notes))
-
-
-def check_tolerance(tolerance: float) -> None:
-    """Refuse a tolerance that is out of range."""
-    check_range("tolerance", tolerance, 0.0001, 10_000)

@@ -3,78 +3,30 @@
 import re
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
 
 from engine.errors import SlideScoutError
-from engine.evaluation.figures import OVERALL, summarise, trial_rows
-from engine.evaluation.reader_study import (
-    Answers,
-    StudySettings,
-    draw_cases,
-    rated,
-    shown_order,
-    unblinded,
-)
-from engine.evaluation.trials import Place, Trial, patients_numbered
+from engine.evaluation.figures import summarise
+from engine.evaluation.metrics import reader_scores
+from engine.evaluation.reader_study import Answers, draw_cases, unblinded
+from engine.evaluation.trials import patients_numbered
 from engine.naming import folded
 from engine.progress import OnProgress, ignore_progress
+from engine.records.experiments import StudySettings
+from engine.records.runs import OVERALL, Figure, Trial
 from engine.records.slides import SlideRecord
+from engine.records.studies import (
+    Study,
+    StudyState,
+    rater_key,
+)
 from engine.sets.opened import OpenSets
 from engine.store.folder import Store
-from engine.store.runs import Figure
-from engine.store.studies import CaseRow, Rating, Study, StudyTables
-
-NO_CASES_LEFT = "Each case of this study named a slide that has been removed. Draw a new study."
+from engine.store.studies import CaseRow, StudyTables
 
 _SHORTEST_NAME = 3
 """A slide called 1 or A must not forbid "Study 1"."""
-
-
-@dataclass(frozen=True)
-class BlindedCase:
-    """A case as one rater sees it, with its `hits` shuffled."""
-
-    number: int
-    query: Place
-    hits: tuple[Place, ...]
-
-
-@dataclass(frozen=True)
-class StudyState:
-    """A study as it stands: its cases by number, and every rating."""
-
-    study: Study
-    cases: Mapping[int, Trial]
-    ratings: Sequence[Rating]
-
-    def remaining(self, rater: str) -> list[BlindedCase]:
-        """The cases that this rater has yet to rate."""
-        rater = rater_key(rater)
-        done = {rating.number for rating in self.ratings if rating.rater == rater}
-        return [
-            BlindedCase(
-                number,
-                case.query,
-                tuple(case.hits[at] for at in shown_order(self.study.seed, number, rater)),
-            )
-            for number, case in self.cases.items()
-            if number not in done
-        ]
-
-    def trials(self) -> list[Trial]:
-        """One trial for each rating."""
-        return [rated(self.cases[rating.number], rating) for rating in self.ratings]
-
-    def figures(self) -> list[Figure]:
-        """Order quality, mean similarity and consistency, overall and by site."""
-        return summarise(self.trials(), self.study.seed, (OVERALL, "site"))
-
-    def rows(self) -> list[dict[str, Any]]:
-        """The ratings for export. Scores and ranks follow the search's order of the hits."""
-        pairs = zip(self.ratings, trial_rows(self.trials()), strict=True)
-        return [vars(rating) | row for rating, row in pairs]
 
 
 class Studies:
@@ -112,7 +64,15 @@ class Studies:
         """A study's cases and ratings."""
         contents, ratings = self._tables.load(study.study_id)
         cases = {number: Trial.from_json(content) for number, content in contents.items()}
-        return StudyState(study, cases, ratings)
+        trials = [
+            replace(cases[one.number], scores=reader_scores(one.scores, one.ranks))
+            for one in ratings
+        ]
+        return StudyState(study, cases, ratings, trials)
+
+    def figures(self, state: StudyState) -> list[Figure]:
+        """Order quality, mean similarity and consistency, overall and by site."""
+        return summarise(state.trials, state.study.seed, (OVERALL, "site"))
 
     def unfinished(self, rater: str) -> list[Study]:
         """The studies that this rater has begun and has cases left in, newest first."""
@@ -131,13 +91,6 @@ class Studies:
     def delete(self, study: Study) -> None:
         """Forget a study and its ratings."""
         self._tables.delete(study.study_id)
-
-
-def rater_key(name: str) -> str:
-    """A rater's name as stored, so that case and spacing do not lose them their work."""
-    if not name.strip():
-        raise SlideScoutError("A rater needs a name or a code, to resume by. Type one.")
-    return " ".join(name.split()).casefold()
 
 
 def _check_title(title: str, slides: Iterable[SlideRecord]) -> None:

@@ -7,14 +7,14 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec
+from dataclasses import is_dataclass
+from typing import Any, ParamSpec
 
 import psutil
 
 from engine.errors import SlideScoutError, read_only
 from engine.processes import start_module
-from engine.progress import OnProgress
-from engine.records.jobs import Job, Outcome
+from engine.records.jobs import Job
 from engine.store.folder import Store
 from engine.store.jobs import JobTable
 from engine.store.sweep import sweep_uploads
@@ -39,21 +39,22 @@ class Jobs:
     def start(
         self,
         title: str,
-        task: Callable[Concatenate[Any, OnProgress, Arguments], Outcome],
+        task: Callable[Arguments, object],
         /,
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Job:
-        """Queue `task(archive, on_progress, *args, **kwargs)` in a process of its own.
+        """Queue a call, which is given `on_progress` too, in a process of its own.
 
-        The task is a module-level function, and its arguments must survive JSON.
+        The task is a method of this archive or of one of its parts, or a module's function. Its
+        arguments are plain values, paths, or records of plain values.
         """
         return self._queue(title, _name(task), _arguments(args, kwargs))
 
     def start_at_once(
         self,
         title: str,
-        task: Callable[Concatenate[Any, OnProgress, Arguments], Outcome],
+        task: Callable[Arguments, object],
         /,
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
@@ -116,11 +117,14 @@ class Jobs:
 
 
 def _arguments(args: object, kwargs: object, **marks: bool) -> str:
-    return json.dumps({"args": args, "kwargs": kwargs, "asked_at": time.time(), **marks})
+    call = {"args": args, "kwargs": kwargs, "asked_at": time.time(), **marks}
+    return json.dumps(
+        call, default=lambda value: vars(value) if is_dataclass(value) else str(value)
+    )
 
 
-def _name(task: Callable[..., Outcome]) -> str:
-    return f"{task.__module__}:{task.__name__}"
+def _name(task: Callable[..., object]) -> str:
+    return f"{task.__module__}:{task.__qualname__}"
 
 
 def _worker_lives(job: Job) -> bool:

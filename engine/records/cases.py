@@ -10,6 +10,7 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region
 from engine.limits import check_hit_count, check_mpp
 from engine.naming import folded
+from engine.notes import Noted
 from engine.records.slides import SlideLabels
 from engine.records.training import HeldOut, TrainingReport
 
@@ -114,7 +115,7 @@ class CaseHit:
 
 
 @dataclass(frozen=True)
-class CaseResult:
+class CaseResult(Noted):
     """The answer for one slide. Labels are of the column `target`.
 
     `slide_id` is None for a file that was kept out of the archive, and `joined` says that this
@@ -233,7 +234,7 @@ class MapPoint:
 
 
 @dataclass(frozen=True)
-class TrainingResult:
+class TrainingResult(Noted):
     """How well a new model predicts the `held_out` slides. `confusion` is true by predicted."""
 
     embedding_set: str

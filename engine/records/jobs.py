@@ -52,7 +52,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a task returns: one sentence on what it did, and any details."""
+    """What came of a job: one sentence on what it did, and any details."""
 
     summary: str
     notes: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.geometry import Region
 from engine.naming import folded
+from engine.notes import Noted
 from engine.records.slides import Labelled
 
 Box = tuple[int, int, int, int]
@@ -49,6 +50,13 @@ class Hit:
         return self.same_tissue or self.unchecked
 
 
+def hit_class(hit: Hit) -> str:
+    """What a hit is called in figures and in QuPath."""
+    if hit.unchecked:
+        return "Likely place"
+    return "Same tissue" if hit.same_tissue else "Similar tissue"
+
+
 @dataclass(frozen=True)
 class Found:
     """What a search found, as yet unmarked. `query_mpp` refers to the prepared query's pixels."""
@@ -59,7 +67,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class SearchResult:
+class SearchResult(Noted):
     """Hits, best first, with advice in `notes`. `query_mpp` is the query's scale, if known.
 
     `embedding_set` is the set in which similar tissue was sought.

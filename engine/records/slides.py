@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from engine.naming import digest, folded
+from engine.notes import Noted
 
 DATABASE_FILE = "archive.duckdb"
 """The file that holds these records. A folder that has it is an archive."""
@@ -184,7 +185,7 @@ class FileResult:
 
 
 @dataclass(frozen=True)
-class IndexReport:
+class IndexReport(Noted):
     """A result for each input file, and `notes` on the run, such as unmatched table rows."""
 
     files: tuple[FileResult, ...]

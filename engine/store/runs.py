@@ -4,49 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
 
+from engine.records.runs import Figure, Run
 from engine.records.slides import SlideRecord
 from engine.store.database import Database
 from engine.store.measured import still_here
 from engine.store.rows import insert_rows
-
-RunKind = Literal["regions", "slides", "calibration", "sweep"]
-
-
-@dataclass(frozen=True)
-class Run:
-    """One experiment. It is `generated` if any slide that it queried shows no real tissue.
-
-    `lost` counts the queries that have gone with removed slides.
-    """
-
-    run_id: str
-    kind: RunKind
-    finished_at: float
-    title: str
-    settings: Mapping[str, Any]
-    notes: Sequence[str]
-    generated: bool
-    lost: int = 0
-
-
-@dataclass(frozen=True)
-class Figure:
-    """One metric of one method over a `subset` of queries, with its 95% interval if it has one.
-
-    `split_by` says what kind of subset it is: overall, site, subtype or scale.
-    """
-
-    method: str
-    split_by: str
-    subset: str
-    metric: str
-    value: float
-    low: float | None = None
-    high: float | None = None
-    queries: int = 0
-    patients: int = 0
 
 
 @dataclass(frozen=True)

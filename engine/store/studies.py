@@ -4,21 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from engine.records.slides import SlideRecord
+from engine.records.studies import Rating, Study
 from engine.store.database import Database
 from engine.store.measured import still_here
 from engine.store.rows import insert_rows
-
-
-@dataclass(frozen=True)
-class Study:
-    """One study of the set `set_name`. `seed` drew its cases and shuffles their hits."""
-
-    study_id: str
-    created_at: float
-    title: str
-    set_name: str
-    other_patients: bool
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -28,16 +17,6 @@ class CaseRow:
     number: int
     slide_ids: list[str]
     content: str
-
-
-@dataclass(frozen=True)
-class Rating:
-    """One rater's scores and ranks of a case's hits, in the order that the search gave them."""
-
-    number: int
-    rater: str
-    scores: Sequence[int]
-    ranks: Sequence[int]
 
 
 class StudyTables:

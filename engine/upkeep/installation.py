@@ -6,10 +6,11 @@ from importlib import metadata
 
 from engine.encoders.device import describe_device
 from engine.encoders.loading import load_dense_encoder
-from engine.encoders.table import DEFAULT_ENCODER
+from engine.encoders.table import DEFAULT_ENCODER, ENCODERS
 from engine.errors import SlideScoutError
 from engine.index.status import describe_faiss
 from engine.records.findings import Finding
+from engine.upkeep.doctor import restore_catalog
 
 
 def check_installation() -> Iterator[Finding]:
@@ -43,3 +44,12 @@ def _faiss() -> str:
             f"{' and '.join(wheels)} overwrite each other. Uninstall both, then install one."
         )
     return describe_faiss()
+
+
+class Upkeep:
+    """`Archive.upkeep`: what needs no open archive, and so works when none will open."""
+
+    encoders = tuple(ENCODERS)
+    device = staticmethod(describe_device)
+    check_installation = staticmethod(check_installation)
+    restore_catalog = staticmethod(restore_catalog)

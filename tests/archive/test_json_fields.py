@@ -8,8 +8,7 @@ from PIL import Image
 
 from engine import Archive, Region
 from engine.cli import build_parser
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.slide_experiment import SlideSettings
+from engine.records.experiments import SlideSettings, StudySettings
 from tests.support.archives import cut, feature_archive, pixels_of, run_json
 
 FILE = "path slide_id status anchors error warnings"

@@ -18,9 +18,9 @@ from shapely import Polygon, distance, points
 
 from engine.archive import Archive
 from engine.dashboard import theme
-from engine.evaluation.slide_experiment import SlideSettings
 from engine.exchange.annotations import read_annotations
 from engine.geometry import iou, transform_points
+from engine.records.experiments import SlideSettings
 from engine.slides.images import load_image
 from tests.support.browser import (
     PATIENCE_MS,

@@ -4,9 +4,10 @@ from pytest import approx
 
 from engine.errors import SlideScoutError
 from engine.evaluation import bounds
-from engine.evaluation.alpha import AlphaSettings, alpha_of
+from engine.evaluation.alpha import alpha_of
 from engine.evaluation.stride_cost import CostModel
-from engine.evaluation.stride_sweep import SweepSettings, sample_slides
+from engine.evaluation.stride_sweep import sample_slides
+from engine.records.experiments import AlphaSettings, SweepSettings
 from engine.records.slides import SlideRecord
 from tests.support.evaluation import overall
 

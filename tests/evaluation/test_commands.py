@@ -4,7 +4,7 @@ import json
 import pytest
 
 from engine.cli import main
-from engine.evaluation.reader_study import StudySettings
+from engine.records.experiments import StudySettings
 from engine.records.slides import SlideLabels
 from tests.support.evaluation import AWKWARD_LABEL
 

@@ -5,10 +5,11 @@ import pytest
 from pytest import approx
 
 from engine.evaluation import metrics
-from engine.evaluation.figures import paired_difference, result_rows, summarise, worst_first
-from engine.evaluation.published import published
-from engine.evaluation.trials import Place, Trial, site_of
+from engine.evaluation.figures import paired_difference, summarise
+from engine.evaluation.trials import site_of
 from engine.geometry import Region, iou
+from engine.records.published import published
+from engine.records.runs import Place, Trial, result_rows, worst_first
 from engine.records.slides import SlideRecord
 from tests.support.evaluation import trial
 

@@ -4,13 +4,10 @@ from dataclasses import replace
 import pytest
 
 from engine.archive import Archive
-from engine.evaluation.alpha import AlphaSettings
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.region_experiment import RegionSettings
-from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.trials import Measurement
 from engine.exchange.tcga import site_of_project
 from engine.progress import ignore_progress
+from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
 from engine.records.jobs import Job
 from engine.records.slides import SlideLabels
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words

@@ -3,7 +3,8 @@ from pytest import approx
 
 from engine.archive import Archive
 from engine.errors import SlideScoutError
-from engine.evaluation.reader_study import StudySettings, shown_order
+from engine.records.experiments import StudySettings
+from engine.records.studies import shown_order
 from tests.support.evaluation import overall
 
 

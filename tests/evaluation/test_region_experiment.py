@@ -7,9 +7,9 @@ from pytest import approx
 from engine.archive import Archive
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
-from engine.evaluation.alpha import AlphaSettings
-from engine.evaluation.region_experiment import RegionSettings, draw_queries, run_queries
+from engine.evaluation.region_experiment import draw_queries, run_queries
 from engine.progress import ignore_progress
+from engine.records.experiments import AlphaSettings, RegionSettings
 from engine.records.regions import Hit
 from tests.support.evaluation import SUBTYPES, overall, write_table
 

@@ -11,9 +11,7 @@ from pytest import approx
 
 from engine.archive import Archive
 from engine.errors import SlideScoutError
-from engine.evaluation.alpha import AlphaSettings
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.slide_experiment import SlideSettings
+from engine.records.experiments import AlphaSettings, SlideSettings, StudySettings
 from engine.records.slides import SlideLabels
 from engine.store.runs import RunTables
 from engine.store.studies import StudyTables

@@ -4,9 +4,8 @@ import pytest
 
 from engine.cases import training
 from engine.errors import SlideScoutError
-from engine.evaluation.slide_experiment import SlideSettings
-from engine.evaluation.slide_methods import SLIDE_METHODS
 from engine.evaluation.slide_protocols import design
+from engine.records.experiments import SLIDE_METHODS, SlideSettings
 from engine.records.slides import SlideLabels
 from tests.support.evaluation import overall
 

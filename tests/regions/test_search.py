@@ -9,8 +9,9 @@ from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from engine.demo.tissue import draw_tissue
-from engine.evaluation.region_queries import QUERY_KINDS, region_queries
+from engine.evaluation.region_queries import region_queries
 from engine.geometry import iou, shared_area
+from engine.records.experiments import QUERY_KINDS
 from engine.slides.alterations import alter
 from tests.support.archives import COHORT, assert_found, cut, pixels_of
 

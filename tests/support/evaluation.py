@@ -7,7 +7,7 @@ import numpy as np
 from engine.demo.pyramids import write_pyramid
 from engine.demo.tissue import draw_tissue
 from engine.evaluation.slide_baselines.cohort import Case
-from engine.evaluation.trials import Place, Trial
+from engine.records.runs import Place, Trial
 from engine.records.slides import SlideRecord
 
 AWKWARD_LABEL = "=SUM(1) <b>*x*</b>"

@@ -3,8 +3,7 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import job_status, tasks
-from engine.encoders.table import ENCODERS
+from engine.dashboard import job_status
 from engine.records.cases import Selection
 
 _SELECTIONS: dict[Selection, str] = {
@@ -17,12 +16,12 @@ _SELECTIONS: dict[Selection, str] = {
 @st.dialog("Build the bank with another encoder", width="medium")
 def encode_patches(archive: Archive) -> None:
     """Start `embed-patches`."""
-    encoder = st.selectbox("Encoder", ENCODERS)
+    encoder = st.selectbox("Encoder", Archive.upkeep.encoders)
     selection = st.radio("Patches", list(_SELECTIONS), format_func=_SELECTIONS.__getitem__)
     st.caption(
         "Every slide is read again, which is slow without a GPU. Slide search then uses the new "
         "features, which need training of their own. The present ones are kept."
     )
     if st.button("Start encoding", type="primary"):
-        job = archive.jobs.start("Encoding patches", tasks.embed_patches, encoder, selection)
-        job_status.watch(job)
+        encode = archive.cases.embed_patches
+        job_status.start(archive, "Encoding patches", encode, encoder, selection=selection)

@@ -7,9 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from engine.dashboard import parts
-from engine.evaluation.trials import NO_SITE
 from engine.naming import folded
 from engine.records.cases import BankSlide
+from engine.records.runs import NO_SITE
 from engine.records.slides import spellings
 
 

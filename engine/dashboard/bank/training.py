@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import charts, job_status, parts, tasks, wording
+from engine.dashboard import charts, job_status, parts, wording
 from engine.dashboard.bank.sites import show_sites
 from engine.dashboard.theme import MANY_COLOURS
 from engine.records.cases import BankSlide, ModelSummary
@@ -36,7 +36,7 @@ def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) 
             width=200,
         )
     if st.button("Train again" if model else "Train", icon=":material/school:", type="primary"):
-        job_status.watch(archive.jobs.start("Training", tasks.train, target, set_name))
+        job_status.start(archive, "Training", archive.train, target=target, embedding_set=set_name)
 
 
 def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[BankSlide]) -> None:

@@ -8,9 +8,8 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
 from engine.dashboard.evaluation.run_bar import show_losses, show_notes
-from engine.evaluation.bounds import PAPER_ALPHA
-from engine.evaluation.figures import OVERALL, result_rows
-from engine.store.runs import Run
+from engine.records.runs import OVERALL, Run, result_rows
+from engine.records.strides import PAPER_ALPHA
 
 _HEIGHT = 340
 _COLUMNS = {

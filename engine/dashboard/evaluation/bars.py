@@ -6,9 +6,7 @@ import altair as alt
 import pandas as pd
 
 from engine.dashboard.charts import Chart
-from engine.evaluation.figures import OVERALL
-from engine.evaluation.metrics import TOP_SCORE
-from engine.store.runs import Figure
+from engine.records.runs import OVERALL, TOP_SCORE, Figure
 
 BAR = "bar"
 """The selection that a click makes. Its fields are `method`, `subset` and `run`."""

@@ -9,8 +9,7 @@ from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.evaluation.run_bar import run_name
-from engine.evaluation.figures import OVERALL, figures_of, paired_difference
-from engine.store.runs import Run
+from engine.records.runs import OVERALL, Run, figures_of
 
 
 def choose_other(run: Run, others: Sequence[Run]) -> Run | None:
@@ -37,8 +36,7 @@ def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> Non
         {f.method: f for f in figures_of(runs.figures(r), OVERALL, metric)} for r in (run, other)
     )
     for method in (method for method in ours if method in theirs):
-        first, second = ([t for t in runs.trials(r) if t.method == method] for r in (run, other))
-        change = paired_difference(first, second, metric, run.settings["seed"])
+        change = runs.difference(metric, (run, method), (other, method))
         rows.append(
             {
                 "Method": method,
@@ -58,10 +56,9 @@ def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> Non
 
 def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
     """Each index against the run's first, query for query."""
-    names, trials = run.settings["methods"], archive.experiments.runs.trials(run)
-    first, *others = ([trial for trial in trials if trial.method == name] for name in names)
-    for name, own in zip(names[1:], others, strict=True):
-        change = paired_difference(first, own, metric, run.settings["seed"])
+    names = run.settings["methods"]
+    for name in names[1:]:
+        change = archive.experiments.runs.difference(metric, (run, names[0]), (run, name))
         if change is None:
             continue
         clear = change.low is not None and change.high is not None and change.low * change.high > 0

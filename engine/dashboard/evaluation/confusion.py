@@ -7,8 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import charts, parts
 from engine.dashboard.evaluation import tables
-from engine.evaluation.metrics import majority
-from engine.store.runs import Run
+from engine.records.runs import Run, majority
 
 _NO_ANSWER = "No hit"
 

@@ -4,14 +4,18 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import wording
-from engine.encoders.table import ENCODERS
-from engine.evaluation.alpha import MOST_SAMPLES, AlphaSettings
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.region_experiment import MOST_QUERIES, QUERY_CHOICES, RegionSettings
-from engine.evaluation.slide_experiment import SlideSettings
-from engine.evaluation.slide_methods import SLIDE_METHODS
-from engine.evaluation.slide_protocols import PROTOCOLS
 from engine.limits import LARGEST_SEED
+from engine.records.experiments import (
+    MOST_QUERIES,
+    MOST_SAMPLES,
+    PROTOCOLS,
+    QUERY_CHOICES,
+    SLIDE_METHODS,
+    AlphaSettings,
+    RegionSettings,
+    SlideSettings,
+    StudySettings,
+)
 
 _SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
@@ -63,7 +67,9 @@ def slide_form(archive: Archive) -> SlideSettings:
 
 def alpha_form(archive: Archive) -> AlphaSettings:
     """Where α is sampled, and with which encoder."""
-    encoder = st.selectbox("Encoder", list(ENCODERS), index=None, placeholder="The archive's own")
+    encoder = st.selectbox(
+        "Encoder", Archive.upkeep.encoders, index=None, placeholder="The archive's own"
+    )
     scales = st.multiselect(
         "Magnifications",
         _SCALES,

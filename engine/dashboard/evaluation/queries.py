@@ -10,11 +10,8 @@ from engine.dashboard import parts, theme, urls, viewer, wording
 from engine.dashboard.cards import Card, show_card
 from engine.dashboard.navigation import go
 from engine.dashboard.search.asking import find_cases
-from engine.evaluation.figures import worst_first
-from engine.evaluation.metrics import HITS, majority
-from engine.evaluation.trials import Place, Trial
 from engine.records.cases import CaseOptions
-from engine.store.runs import Run
+from engine.records.runs import HITS, Place, Run, Trial, majority, worst_first
 
 _VIEWER_HEIGHT = "max(260px, calc(100vh - 470px))"
 

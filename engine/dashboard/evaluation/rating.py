@@ -7,9 +7,8 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, wording
 from engine.dashboard.evaluation import bars, tables
-from engine.evaluation.metrics import HITS, TOP_SCORE
-from engine.evaluation.studies import BlindedCase, StudyState
-from engine.evaluation.trials import Place
+from engine.records.runs import HITS, TOP_SCORE, Place
+from engine.records.studies import BlindedCase, StudyState
 
 _LETTERS = "ABCDE"
 _SIDE = 672
@@ -41,12 +40,12 @@ def show_rating(archive: Archive, state: StudyState, rater: str) -> None:
         parts.empty_state("Every case is rated", "Thank you. The charts are under Results.")
 
 
-def show_study_results(state: StudyState) -> None:
+def show_study_results(archive: Archive, state: StudyState) -> None:
     """The three metrics by site, and how order quality varies from case to case."""
     if not state.ratings:
         parts.empty_state("No ratings yet", "The charts appear with the first rated case.")
         return
-    figures, study = state.figures(), state.study
+    figures, study = archive.experiments.studies.figures(state), state.study
     raters = {rating.rater for rating in state.ratings}
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.remark(
@@ -70,7 +69,7 @@ def show_study_results(state: StudyState) -> None:
         for metric in _METRICS:
             tables.show_published(metric)
     parts.heading("Order quality, case by case", level=3)
-    cases = pd.DataFrame({"Site": t.site, **t.scores} for t in state.trials())
+    cases = pd.DataFrame({"Site": t.site, **t.scores} for t in state.trials)
     base = alt.Chart(cases, height=alt.Step(34)).encode(
         x=alt.X("order_quality:Q", title=None, scale=alt.Scale(domain=[0, 1])),
         y=alt.Y("Site:N", title=None),

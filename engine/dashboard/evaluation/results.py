@@ -19,10 +19,8 @@ from engine.dashboard.evaluation.comparing import (
 from engine.dashboard.evaluation.confusion import show_confusion
 from engine.dashboard.evaluation.run_bar import show_losses, show_notes
 from engine.dashboard.navigation import go
-from engine.evaluation.figures import OVERALL, ROUNDS, SPLITS, figures_of
-from engine.evaluation.region_experiment import compares_indexes
-from engine.evaluation.runs import EMPTIED
-from engine.store.runs import Figure, Run
+from engine.records.experiments import compares_indexes
+from engine.records.runs import EMPTIED, OVERALL, ROUNDS, SPLITS, Figure, Run, figures_of
 
 _HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
 _BARS_A_LINE, _MOST_LINES = 110, 8
@@ -41,15 +39,11 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     of_indexes = compares_indexes(run.settings["methods"])
     headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
-        view = st.segmented_control(
-            "View",
+        view = parts.view_switch(
             [*SPLITS, _CONFUSION],
-            default="site",
-            format_func=lambda name: f"By {name}" if name in SPLITS[1:] else name.capitalize(),
-            required=True,
-            label_visibility="collapsed",
-            key="metrics_view",
-            persist_state="session",
+            "metrics_view",
+            "site",
+            lambda name: f"By {name}" if name in SPLITS[1:] else name.capitalize(),
         )
         if view != _CONFUSION:
             metric = st.selectbox(

@@ -7,8 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.downloads import csv_download, export_menu
-from engine.evaluation.figures import run_rows, trial_rows
-from engine.store.runs import Run
+from engine.records.runs import Run, run_rows, trial_rows
 
 
 def run_name(run: Run) -> str:
@@ -35,8 +34,10 @@ def run_menu(archive: Archive, run: Run) -> None:
     runs = archive.experiments.runs
     name = f"{run.kind}-{run.run_id}"
     downloads = [
-        csv_download("Result table (CSV)", name, lambda: run_rows(run, runs.figures(run))),
-        csv_download("Every query (CSV)", f"{name}-queries", lambda: trial_rows(runs.trials(run))),
+        csv_download(archive, "Result table (CSV)", name, lambda: run_rows(run, runs.figures(run))),
+        csv_download(
+            archive, "Every query (CSV)", f"{name}-queries", lambda: trial_rows(runs.trials(run))
+        ),
     ]
     export_menu(downloads, key=f"export-{run.kind}")
     delete_button("run", run.run_id, lambda: runs.delete(run))

@@ -8,13 +8,8 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts
-from engine.dashboard.evaluation import forms, tasks
-from engine.evaluation.alpha import AlphaSettings
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.region_experiment import RegionSettings
-from engine.evaluation.slide_experiment import SlideSettings
-from engine.progress import OnProgress
-from engine.records.jobs import Outcome
+from engine.dashboard.evaluation import forms
+from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
 
 Settings = RegionSettings | SlideSettings | AlphaSettings | StudySettings
 
@@ -29,7 +24,7 @@ class Experiment:
     title: str
     purpose: str
     action: str
-    task: Callable[[Archive, OnProgress, dict[str, Any]], Outcome]
+    task: Callable[[Archive], Callable[[Any], object]]
     quick: Settings
     form: Callable[[Archive], Settings]
 
@@ -57,7 +52,7 @@ class Experiment:
 
     def start(self, archive: Archive, settings: Settings) -> None:
         """Run the experiment in a worker."""
-        job_status.watch(archive.jobs.start(self.title, self.task, vars(settings)))
+        job_status.start(archive, self.title, self.task(archive), settings)
 
 
 def has_pixels_or_says_so(archive: Archive) -> bool:
@@ -75,7 +70,7 @@ REGIONS = Experiment(
     "Regions are cut from this archive's slides at any angle. Each method must find where they "
     "came from, and tissue with the same diagnosis in other patients.",
     "Run the experiment",
-    tasks.regions,
+    lambda archive: archive.experiments.regions,
     RegionSettings(count=_QUICK_QUERIES, quick=True),
     forms.region_form,
 )
@@ -84,7 +79,7 @@ SLIDES = Experiment(
     "Each labelled slide asks for similar cases among other patients, and their diagnoses vote. "
     "The archive's own model and memory bank are left as they are.",
     "Run the experiment",
-    tasks.slides,
+    lambda archive: archive.experiments.slides,
     SlideSettings(quick=True),
     forms.slide_form,
 )
@@ -93,7 +88,7 @@ ALPHA = Experiment(
     "α says how fast similarity changes as a window moves over the tissue, and so how far apart "
     "anchors may lie. It is estimated from this archive's own slides.",
     "Estimate α",
-    tasks.calibrate,
+    lambda archive: archive.experiments.strides.calibrate,
     AlphaSettings(samples=_QUICK_SAMPLES),
     forms.alpha_form,
 )
@@ -102,7 +97,7 @@ STUDY = Experiment(
     "Raters see a query and five hits in shuffled order, score each from 0 to 10 and rank them. "
     "They may stop and resume at any case.",
     "Draw the cases",
-    tasks.draw_study,
+    lambda archive: archive.experiments.studies.create,
     StudySettings(),
     forms.study_form,
 )

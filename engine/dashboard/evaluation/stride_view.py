@@ -7,13 +7,12 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
 from engine.dashboard.charts import Chart
-from engine.dashboard.evaluation import starting, tasks
+from engine.dashboard.evaluation import starting
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import ACCENT
-from engine.evaluation import bounds
-from engine.evaluation.region_experiment import RegionSettings
-from engine.evaluation.strides import Advice
-from engine.store.runs import Run
+from engine.records.experiments import RegionSettings
+from engine.records.runs import Run
+from engine.records.strides import PAPER_ALPHA, PAPER_STRIDE, STRIDES, Advice
 
 _HEIGHT = 290
 _COMPARED_QUERIES = 40
@@ -22,7 +21,7 @@ _TOLERANCES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _STRIDE_AXIS = alt.X(
     "stride:Q",
     title="Stride, px",
-    scale=alt.Scale(domain=[bounds.STRIDES[0], bounds.STRIDES[-1]], nice=False),
+    scale=alt.Scale(domain=[STRIDES[0], STRIDES[-1]], nice=False),
 )
 
 
@@ -32,7 +31,7 @@ def show_strides(archive: Archive, run: Run) -> None:
     measured = strides.advise(run).alpha
     left, right = st.columns(2, gap="large")
     alpha = left.slider(
-        f"α (measured: {measured:.2f}; the paper's: {bounds.PAPER_ALPHA:g})",
+        f"α (measured: {measured:.2f}; the paper's: {PAPER_ALPHA:g})",
         0.01,
         _LARGEST_ALPHA,
         min(max(round(measured, 2), 0.01), _LARGEST_ALPHA),
@@ -45,10 +44,10 @@ def show_strides(archive: Archive, run: Run) -> None:
         1.0,
         format_func=lambda times: f"{times:g}×",
         help="The paper gives none. By convention, 1× is the η that yields its stride of "
-        f"{bounds.PAPER_STRIDE} at its α of {bounds.PAPER_ALPHA:g}",
+        f"{PAPER_STRIDE} at its α of {PAPER_ALPHA:g}",
     )
     advice = strides.advise(run, tolerance, alpha)
-    curves = pd.DataFrame(map(vars, bounds.bounds_by_stride(alpha)))
+    curves = pd.DataFrame(map(vars, strides.bounds(alpha)))
     marker = alt.Chart(pd.DataFrame({"stride": [advice.recommended.stride]}))
     chosen = marker.mark_rule(color="currentColor", strokeDash=[4, 4]).encode(_STRIDE_AXIS)
     with left:
@@ -56,7 +55,7 @@ def show_strides(archive: Archive, run: Run) -> None:
         st.altair_chart(alt.layer(_band_chart(curves), chosen), alt="Similarity bounds by stride")
     with right:
         parts.heading("Length of the interval", "summed over the square", level=3)
-        chart = alt.layer(_length_chart(curves, bounds.eta(tolerance)), chosen)
+        chart = alt.layer(_length_chart(curves, advice.eta), chosen)
         st.altair_chart(chart, alt="The closed form and a Monte Carlo estimate by stride")
     _show_advice(archive, advice)
 
@@ -71,7 +70,9 @@ def apply_button(archive: Archive, stride: int) -> None:
         disabled=in_use,
         help="Indexes every slide again and searches that index from now on. The old one is kept",
     ):
-        job = archive.jobs.start(f"Indexing at stride {stride}", tasks.apply_stride, stride)
+        job = archive.jobs.start(
+            f"Indexing at stride {stride}", archive.experiments.strides.apply, stride
+        )
         job_status.watch(job)
     _offer_indexes(archive)
 
@@ -85,11 +86,10 @@ def _offer_indexes(archive: Archive) -> None:
         if st.button("Compare the indexes", help="The same queries for each, shown in Metrics"):
             # Altered queries are closer to real screenshots than plain crops are.
             settings = RegionSettings(names, "altered", count=_COMPARED_QUERIES)
-            archive.jobs.start(starting.REGIONS.title, tasks.regions, vars(settings))
+            archive.jobs.start(starting.REGIONS.title, archive.experiments.regions, settings)
             go(archive, "metrics")
-        chosen = st.selectbox("Index", names)
-        if st.button("Search this index from now on", disabled=chosen == names[0]):
-            job_status.watch(archive.jobs.start("Switching index", tasks.use_index, chosen))
+        if st.button("Choose the set to search", help="On the Archive page, under Sets"):
+            go(archive, "archive", view="Sets")
 
 
 def _show_advice(archive: Archive, advice: Advice) -> None:

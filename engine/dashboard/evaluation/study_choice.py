@@ -6,7 +6,7 @@ import streamlit as st
 
 from engine.dashboard import parts, wording
 from engine.dashboard.navigation import current_archive
-from engine.store.studies import Study
+from engine.records.studies import Study
 
 _STUDY = "study"
 

@@ -9,14 +9,12 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts
 from engine.dashboard.charts import Chart
-from engine.dashboard.evaluation import tasks
 from engine.dashboard.evaluation.run_bar import choose_run, run_menu, show_losses, show_notes
 from engine.dashboard.evaluation.stride_view import apply_button
 from engine.dashboard.evaluation.tables import meaning
 from engine.dashboard.theme import ACCENT
-from engine.evaluation.region_experiment import MOST_QUERIES
-from engine.evaluation.stride_sweep import MOST_SLIDES, SweepSettings, stride_name
-from engine.store.runs import Figure, Run
+from engine.records.experiments import MOST_QUERIES, MOST_SLIDES, SweepSettings, stride_name
+from engine.records.runs import Figure, Run
 
 _STRIDES = (20, 30, 40, 60, 80, 112, 160, 224)
 _QUALITY = ("mIoU@1", "mSim@5", "precision@1")
@@ -37,8 +35,10 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
         slides = st.number_input("Slides", 1, MOST_SLIDES, SweepSettings.slides, width=130)
         count = st.number_input("Queries", 1, MOST_QUERIES, SweepSettings.count, width=130)
         if st.button("Measure", icon=":material/play_arrow:", disabled=not strides):
-            settings = vars(SweepSettings(strides, slides, count, calibration.settings["seed"]))
-            job_status.watch(archive.jobs.start("Sweeping strides", tasks.sweep, settings))
+            settings = SweepSettings(strides, slides, count, calibration.settings["seed"])
+            job_status.start(
+                archive, "Sweeping strides", archive.experiments.strides.sweep, settings
+            )
     sweeps = archive.experiments.runs.latest("sweep")
     if not sweeps:
         parts.empty_state(

@@ -7,9 +7,8 @@ import streamlit as st
 
 from engine.dashboard import parts
 from engine.dashboard.evaluation.bars import bar_rows, bars_chart, with_interval
-from engine.evaluation.metrics import TOP_SCORE
-from engine.evaluation.published import published
-from engine.store.runs import Figure
+from engine.records.published import published
+from engine.records.runs import TOP_SCORE, Figure
 
 OWN_METHODS = ("dense", "auto")
 """The methods that the Search page uses. The rest are there for comparison."""

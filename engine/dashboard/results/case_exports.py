@@ -31,8 +31,8 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
         for rank, hit in enumerate(result.hits, 1)
     ]
     return [
-        exports.table_download(search.title, rows),
-        exports.figure_download(search.title, lambda: _panels(archive, search)),
+        exports.table_download(archive, search.title, rows),
+        exports.figure_download(archive, search.title, lambda: _panels(archive, search)),
     ]
 
 

@@ -13,21 +13,20 @@ from engine.dashboard.results.figure import Panel, figure_png
 from engine.dashboard.results.grouping import Answer, RankedHit
 from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
-from engine.exchange.annotations import Annotation, SlideOutlines, outlines_zip
-from engine.exchange.names import without_extension
+from engine.records.regions import hit_class
 from engine.records.slides import NAMED_COLUMNS, SlideInfo
 
 _PANELS = 12
 
 
-def table_download(title: str, rows: Sequence[Mapping[str, Any]]) -> Download:
+def table_download(archive: Archive, title: str, rows: Sequence[Mapping[str, Any]]) -> Download:
     """Rows as a spreadsheet."""
-    return csv_download("Table (CSV)", _file_stem(title), lambda: rows)
+    return csv_download(archive, "Table (CSV)", _file_stem(archive, title), lambda: rows)
 
 
-def figure_download(title: str, panels: Callable[[], list[Panel]]) -> Download:
+def figure_download(archive: Archive, title: str, panels: Callable[[], list[Panel]]) -> Download:
     """Panels as a figure."""
-    name = f"{_file_stem(title)}.png"
+    name = f"{_file_stem(archive, title)}.png"
     return Download("Figure (PNG)", name, "image/png", lambda: figure_png(panels()))
 
 
@@ -48,20 +47,20 @@ def region_downloads(
         return [Panel(["Query"], query), *hits]
 
     return [
-        table_download(title, [_row(one) for one in answer.ranked]),
+        table_download(archive, title, [_row(one) for one in answer.ranked]),
         Download(
             "Outlines for QuPath (GeoJSON)",
-            f"{_file_stem(title)}-qupath.zip",
+            f"{_file_stem(archive, title)}-qupath.zip",
             "application/zip",
-            lambda: outlines_zip(_outlines(answer.ranked)),
+            lambda: archive.exchange.outlines((one.rank, one.hit) for one in answer.ranked),
             "A zip with one file for each slide. Open the slide in QuPath, and drag its file in.",
         ),
-        figure_download(title, panels),
+        figure_download(archive, title, panels),
     ]
 
 
-def _file_stem(title: str) -> str:
-    return safe_name(f"{without_extension(title)}-results")
+def _file_stem(archive: Archive, title: str) -> str:
+    return safe_name(f"{archive.exchange.stem(title)}-results")
 
 
 def _row(one: RankedHit) -> dict[str, Any]:
@@ -80,29 +79,12 @@ def _row(one: RankedHit) -> dict[str, Any]:
     }
 
 
-def _outlines(ranked: Sequence[RankedHit]) -> list[SlideOutlines]:
-    slides = {one.slide.slide_id: one.slide for one in ranked}
-    by_slide: dict[str, list[Annotation]] = {slide_id: [] for slide_id in slides}
-    for one in ranked:
-        outline = Annotation(
-            f"Hit {one.rank}", one.hit.region, _kind(one), {"Score": one.hit.score}
-        )
-        by_slide[one.slide.slide_id].append(outline)
-    return [SlideOutlines(name, by_slide[name], slide.origin) for name, slide in slides.items()]
-
-
-def _kind(one: RankedHit) -> str:
-    if one.hit.unchecked:
-        return "Likely place"
-    return "Same tissue" if one.hit.same_tissue else "Similar tissue"
-
-
 def _panel(archive: Archive, one: RankedHit) -> Panel:
     slide, region = one.slide, one.hit.region
     lines = [
         f"{one.rank}. {slide.label or wording.NO_LABEL}",
         wording.joined(slide.slide_id, "generated" if slide.generated else None),
-        wording.joined(_kind(one), one.measures),
+        wording.joined(hit_class(one.hit), one.measures),
     ]
     colour = theme.outline_colour(one.hit.same_tissue)
     try:

@@ -7,7 +7,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.arrays import Pixels
-from engine.dashboard import tasks
+from engine.dashboard.job_status import READING_SLIDE
 from engine.dashboard.navigation import go
 from engine.records.cases import CaseOptions
 from engine.records.regions import RegionOptions, SlideRegion
@@ -48,6 +48,6 @@ def find_in_worker(archive: Archive, slide: str, options: CaseOptions) -> NoRetu
     """Have a worker encode a slide, given by id or file, and open the page that waits for it."""
     search_id = archive.history.new_id()
     job = archive.jobs.start_at_once(
-        "Reading the slide", tasks.encode_and_search, slide, vars(options), search_id
+        READING_SLIDE, archive.history.search_cases, slide, options, search_id
     )
     go(archive, "results", search=search_id, job=job.job_id)

@@ -12,7 +12,6 @@ from engine.dashboard.cards import Card, card_button
 from engine.dashboard.search.asking import find_regions
 from engine.limits import MAX_QUERY_PIXELS
 from engine.records.regions import RegionOptions
-from engine.slides.images import load_image
 
 _NEW_UPLOAD = "query_upload_is_new"
 
@@ -31,7 +30,12 @@ def ask_with_image(archive: Archive, options: RegionOptions) -> None:
     # After a refusal, only a new file or a click searches again.
     if st.session_state.pop(_NEW_UPLOAD, False) or st.button("Search again", type="primary"):
         with parts.showing_errors():
-            find_regions(archive, upload.name, load_image(upload.getvalue(), upload.name), options)
+            find_regions(
+                archive,
+                upload.name,
+                archive.exchange.read_image(upload.getvalue(), upload.name),
+                options,
+            )
 
 
 def ask_with_example(archive: Archive, examples: list[Path], options: RegionOptions) -> None:
@@ -40,11 +44,11 @@ def ask_with_example(archive: Archive, examples: list[Path], options: RegionOpti
     chosen = None
     with st.grid(6, min_column_width=170):
         for number, path in enumerate(examples, 1):
-            card = Card(_title(path), picture=_preview(path), generated=True)
+            card = Card(_title(path), picture=_preview(archive, path), generated=True)
             if card_button(card, f"Search with example {number}", key=f"example-{number}"):
                 chosen = path
     if chosen:
-        find_regions(archive, _title(chosen), load_image(chosen), options)
+        find_regions(archive, _title(chosen), archive.exchange.read_image(chosen), options)
 
 
 def _title(path: Path) -> str:
@@ -52,7 +56,7 @@ def _title(path: Path) -> str:
 
 
 @lru_cache(maxsize=16)
-def _preview(path: Path) -> str:
-    picture = Image.fromarray(load_image(path))
+def _preview(archive: Archive, path: Path) -> str:
+    picture = Image.fromarray(archive.exchange.read_image(path))
     picture.thumbnail((400, 400))
     return drawing.data_url(drawing.encoded(picture, "JPEG"), "jpeg")

@@ -7,10 +7,9 @@ import streamlit as st
 from streamlit.typing import UploadedFile
 
 from engine.archive import Archive
-from engine.dashboard import job_status, parts, tasks, uploads
+from engine.dashboard import job_status, parts, uploads
 from engine.dashboard.choices import choose_folder
 from engine.dashboard.scales import scale_field
-from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
 from engine.records.sets import REGION_METHODS
 
@@ -38,9 +37,11 @@ def add_slides(archive: Archive) -> None:
         finest_mpp = scale_field(
             "Finest scale to index",
             placeholder="The archive's default: 2 (5×) at first",
-            help="Finer finds high-power views better. Each halving takes four times as long.",
+            help="Finer finds high-power fields better. Each halving takes four times as long.",
         )
-        encoder = st.selectbox("Encoder", ENCODERS, index=None, placeholder="The archive's default")
+        encoder = st.selectbox(
+            "Encoder", Archive.upkeep.encoders, index=None, placeholder="The archive's default"
+        )
         method = st.selectbox(
             "Method", REGION_METHODS, index=None, placeholder="The archive's default"
         )
@@ -50,23 +51,22 @@ def add_slides(archive: Archive) -> None:
                 raise SlideScoutError("Name a folder of slides, or upload some.")
             labels = _table_for_job(archive, inbox, table)
             paths = [*([folder] if folder else []), *(uploads.keep(inbox, f) for f in files)]
-            job_status.watch(
-                archive.jobs.start(
-                    "Indexing",
-                    tasks.index,
-                    [str(path) for path in paths],
-                    table=labels,
-                    finest_mpp=finest_mpp(),
-                    mpp=mpp(),
-                    encoder=encoder,
-                    method=method,
-                )
+            job_status.start(
+                archive,
+                "Indexing",
+                archive.index,
+                paths,
+                labels=labels,
+                finest_mpp=finest_mpp(),
+                mpp=mpp(),
+                encoder=encoder,
+                method=method,
             )
 
 
 @st.dialog("Add feature files", width="medium")
 def add_features(archive: Archive) -> None:
-    """Import ready-made feature bags."""
+    """Import ready-made feature files."""
     folder = choose_folder(
         "Folder of feature files",
         key="features_folder",
@@ -87,14 +87,13 @@ def add_features(archive: Archive) -> None:
             if not encoder:
                 raise SlideScoutError("Name the encoder that made the files. Any name will do.")
             labels = _table_for_job(archive, inbox, table)
-            job_status.watch(
-                archive.jobs.start(
-                    "Importing",
-                    tasks.import_features,
-                    str(folder),
-                    encoder,
-                    labels,
-                )
+            job_status.start(
+                archive,
+                "Importing",
+                archive.import_features,
+                folder,
+                encoder=encoder,
+                labels=labels,
             )
 
 

@@ -8,6 +8,14 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.navigation import go
 
+_NOTES = "removal_notes"
+
+
+def show_removal_notes() -> None:
+    """What follows from the removal that was just made."""
+    for note in st.session_state.pop(_NOTES, ()):
+        parts.notice(note, "warning")
+
 
 @st.dialog("Remove from the archive?")
 def confirm_removal(archive: Archive, slide_ids: Sequence[str]) -> None:
@@ -20,5 +28,5 @@ def confirm_removal(archive: Archive, slide_ids: Sequence[str]) -> None:
     )
     if st.button(f"Remove {wording.count(len(slide_ids), 'slide')}", type="primary"):
         with parts.showing_errors():
-            archive.remove(slide_ids)
+            st.session_state[_NOTES] = archive.remove(slide_ids)
             go(archive, "archive")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import job_status, parts, tasks, wording
+from engine.dashboard import job_status, parts, wording
 from engine.records.slides import Failure
 
 _JOBS_SHOWN = 30
@@ -46,4 +46,4 @@ def offer_to_rescale(archive: Archive) -> None:
             "warning",
         )
         if st.button("Index again"):
-            job_status.watch(archive.jobs.start("Indexing", tasks.index_again))
+            job_status.start(archive, "Indexing", archive.sets.encode_stale)

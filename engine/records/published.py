@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from engine.store.runs import Figure
+from engine.records.runs import Figure
 
 _SITES = (
     *("Pulmonary", "Urinary", "Melanocytic", "Brain", "Gastrointestinal"),
