@@ -36,10 +36,12 @@ FIELDS = {
     "slides": "slide_id path patient site hospital label predicted_label mpp anchors columns "
     "generated unusual unsure warnings content_id",
     "label {slides}/labels.csv": "notes",
-    "sets": "name method encoder slides default",
+    "sets": "name method encoder slides default roles serves",
     "search {query} absent.png": "query seconds mpp notes error hits "
     + under(
-        "hits", f"slide_id score same_tissue unchecked part {REGION} corners patient site label"
+        "hits",
+        f"slide_id score same_tissue unchecked part own_patient weak {REGION} corners "
+        "patient site label",
     ),
     "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "
     + at_cutoffs("mIoU mSim precision"),

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from engine import Archive, SlideScoutError
-from engine.dashboard import tasks
 from engine.index import planning
+from engine.records.cases import CaseOptions
 from engine.store.jobs import JobTable
 from tests.support.archives import feature_archive, run_json, write_slide
 from tests.support.cohorts import Features, write_table
@@ -36,8 +36,7 @@ def pristine(tmp_path_factory):
     others = [write_slide(root, name, 1100) for name in ("node-1", "breast-1")]
     table = write_table(root / "labels.csv", (NAME, PATIENT, "x"), (NAME, PATIENT, "y"))
     paths = [str(path) for path in (upload / f"{NAME}.tif", *others)]
-    options = dict.fromkeys(("finest_mpp", "mpp", "encoder", "method"))
-    job = archive.jobs.start("Indexing", tasks.index, paths, table=str(table), **options)
+    job = archive.jobs.start("Indexing", archive.index, paths, labels=table)
     assert NAME in " ".join(wait_until(archive.jobs, job).notes)
     return archive.path
 
@@ -127,8 +126,8 @@ def test_running_a_job_again_brings_back_no_slide_and_undoes_no_correction(tmp_p
     table, jobs = write_table(tmp_path / "t.csv", *rows[1:]), lab.archive.jobs
     lab.add("in", table)
     with lab.archive._store.lock("writers"):
-        arguments = str(tmp_path / "in"), "toy", str(table)
-        job = jobs.start("Importing", tasks.import_features, *arguments)
+        task = lab.archive.import_features
+        job = jobs.start("Importing", task, tmp_path / "in", encoder="toy", labels=table)
         jobs.cancel(job.job_id)
     assert wait_until(jobs, job).repeatable
     lab.write("in/third", 2)
@@ -147,8 +146,8 @@ def test_an_upload_that_became_no_slide_goes_when_its_job_ends(tmp_path, ending)
     with archive.receiving() as inbox:
         (inbox / ("b" * 16)).mkdir(parents=True)
         np.save(upload := inbox / ("b" * 16) / "query.npy", np.ones((2, 3)))
-        options = {"remember": False}
-        job = archive.jobs.start("Search", tasks.encode_and_search, str(upload), options, "id")
+        options = CaseOptions(remember=False)
+        job = archive.jobs.start("Search", archive.history.search_cases, str(upload), options, "id")
         if ending == "cancelled":
             JobTable(archive._store.database).ask_to_cancel(job.job_id)
         elif ending == "killed":

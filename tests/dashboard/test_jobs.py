@@ -21,8 +21,8 @@ def jobs(tmp_path):
 
 
 def test_jobs_run_in_order_and_report_progress_and_outcome(jobs, tmp_path):
-    first = jobs.start("First", wait_for_file, "go")
-    second = jobs.start("Second", write_note, "µ", times=2)
+    first = jobs.start("First", wait_for_file, tmp_path, "go")
+    second = jobs.start("Second", write_note, tmp_path, "µ", times=2)
     running = wait_until(jobs, first, lambda job: job.fraction == 0.25)
     assert (running.state, running.message) == ("running", "Waiting")
     assert jobs.get(second.job_id).state == "queued"
@@ -34,16 +34,16 @@ def test_jobs_run_in_order_and_report_progress_and_outcome(jobs, tmp_path):
     assert [job.title for job in jobs.latest()] == ["Second", "First"]
 
 
-def test_a_search_does_not_wait_for_the_queue(jobs):
-    long = jobs.start("Long", wait_for_file, "never")
-    search = jobs.start_at_once("Search", write_note, "x")
+def test_a_search_does_not_wait_for_the_queue(jobs, tmp_path):
+    long = jobs.start("Long", wait_for_file, tmp_path, "never")
+    search = jobs.start_at_once("Search", write_note, tmp_path, "x")
     assert wait_until(jobs, search).state == "done"
     assert jobs.get(long.job_id).active
 
 
 def test_running_and_queued_jobs_can_be_cancelled(jobs, tmp_path):
-    running = jobs.start("Running", wait_for_file, "never")
-    queued = jobs.start("Queued", write_note, "x")
+    running = jobs.start("Running", wait_for_file, tmp_path, "never")
+    queued = jobs.start("Queued", write_note, tmp_path, "x")
     wait_until(jobs, running, lambda job: job.state == "running")
     for job in (queued, running):
         jobs.cancel(job.job_id)
@@ -52,9 +52,9 @@ def test_running_and_queued_jobs_can_be_cancelled(jobs, tmp_path):
     assert wait_until(jobs, jobs.repeat(queued)).notes == ("x",)
 
 
-def test_a_killed_worker_is_noticed_and_the_queue_moves_on(jobs):
-    doomed = jobs.start("Doomed", wait_for_file, "never")
-    following = jobs.start("Following", write_note, "x")
+def test_a_killed_worker_is_noticed_and_the_queue_moves_on(jobs, tmp_path):
+    doomed = jobs.start("Doomed", wait_for_file, tmp_path, "never")
+    following = jobs.start("Following", write_note, tmp_path, "x")
     wait_until(jobs, doomed, lambda job: job.state == "running")
     psutil.Process(doomed.pid).kill()
     assert wait_until(jobs, following).state == "done"
@@ -84,3 +84,14 @@ def test_time_left_follows_the_pace_so_far():
     job = Job("id", "", "", "", "running", 1, queued_at=0, started_at=100, fraction=0.25)
     assert job.seconds_left(now=110) == 30
     assert Job("id", "", "", "", "queued", 1, queued_at=0).seconds_left(now=110) is None
+
+
+def test_a_job_of_another_release_says_so(tmp_path):
+    table, arguments = (
+        JobTable(Store(tmp_path).database),
+        '{"args": [], "kwargs": {}, "asked_at": 0}',
+    )
+    task, pid = "engine.dashboard.tasks:index", psutil.Process().pid
+    table.add(Job("id", "", task, arguments, "queued", pid, time.time()))
+    run_job(tmp_path, "id")
+    assert table.get("id").message == "Another release began this job. Start it anew."

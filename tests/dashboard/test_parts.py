@@ -5,18 +5,18 @@ import pytest
 from PIL import ImageColor
 
 from engine import Hit, SearchResult
-from engine.dashboard import parts, tasks, theme, wording
+from engine.dashboard import parts, theme, wording
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.layers import heat_picture
 from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
-from engine.progress import ignore_progress
+from engine.jobs.outcomes import outcome_of
 from engine.records.cases import CaseOptions
 from engine.records.regions import RegionOptions, SlideFilter, SlideRegion
 from engine.records.searches import RegionSearch
 from engine.records.slides import SlideLabels
-from tests.support.dashboard_archives import PLACE
+from tests.support.dashboard_archives import PLACE, keep
 
 
 def test_a_rounded_interval_still_holds_its_value():
@@ -65,7 +65,7 @@ def test_numbers_are_put_in_plain_words():
 def test_a_kept_search_comes_back_as_it_was(archive):
     source, options = SlideRegion("a", PLACE), RegionOptions(3, only=SlideFilter(site="colon"))
     search = RegionSearch("Title", options, archive.search(source, k=3), (480, 360), source)
-    search_id = archive.history.add(search, np.full((1000, 4096, 3), 200, np.uint8))
+    search_id = keep(archive, search, np.full((1000, 4096, 3), 200, np.uint8))
     assert archive.history.get(search_id) == search
     assert archive.history.query_image(search_id).shape == (500, 2048, 3)
     archive.history.forget(search_id)
@@ -74,17 +74,17 @@ def test_a_kept_search_comes_back_as_it_was(archive):
 
 def test_indexing_again_encodes_only_the_rescaled_slide(archive):
     archive.edit("a", SlideLabels(mpp=1.0))
-    assert tasks.index_again(archive.path, ignore_progress).summary == "1 slide indexed."
+    assert outcome_of(archive.sets.encode_stale()).summary == "1 slide indexed."
     assert archive.sets.stale() == []
-    assert len(archive.sets.all()) == 1
+    assert archive.embedding_sets() == ["dense-resnet18"]
 
 
 def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_archive, tmp_path):
     bag = np.random.default_rng(1).normal(size=(12, 8)) + 4 * np.eye(8)[0]
     np.save(tmp_path / "new.npy", bag)
     path = str(tmp_path / "new.npy")
-    options = vars(CaseOptions(3, "sr", patient="p99"))
-    tasks.encode_and_search(feature_archive.path, ignore_progress, path, options, "chosen")
+    options = CaseOptions(3, "sr", patient="p99")
+    feature_archive.history.search_cases(path, options, "chosen")
     assert feature_archive.slide("new").patient == "p99"
     result = feature_archive.history.get("chosen").filtered
     assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)
@@ -94,6 +94,6 @@ def test_hits_far_below_the_best_are_marked_weak(archive):
     name = archive.slides()[0].slide_id
     hits = tuple(Hit(name, Region(99, 99, 50, 50), score) for score in (0.7, 0.5, 0.3))
     search = RegionSearch("Query", RegionOptions(), SearchResult(hits, 0), (50, 50))
-    answer = sort_hits(archive, search)
-    assert [one.weak for one in answer.others.hits] == [False, False, True]
+    answer = sort_hits(archive, archive.history.get(keep(archive, search)))
+    assert [one.hit.weak for one in answer.others.hits] == [False, False, True]
     assert answer.ranked[2].measures.startswith("weak, 0.30")

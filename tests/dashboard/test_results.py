@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine.dashboard.search.case_search import search_cases
 
 from engine import Hit, SearchResult, SlideScoutError
 from engine.archive import Archive
@@ -26,6 +25,7 @@ from tests.support.dashboard_archives import (
     AWKWARD_NAME,
     PLACE,
     click,
+    keep,
     labelled,
     query_png,
     rerun,
@@ -98,12 +98,12 @@ def test_the_command_leaves_out_each_patient_named(archive, slides_folder, tmp_p
     ],
 )
 def test_a_search_is_listed_under_every_slide_that_it_names(archive, search, named):
-    row = SearchTable(archive._store.database).get(archive.history.add(search, None))
+    row = SearchTable(archive._store.database).get(keep(archive, search, None))
     assert row.slide_ids == named
 
 
 def test_a_search_is_not_kept_if_a_slide_was_removed_meanwhile(feature_archive, monkeypatch):
-    add, searched = SearchTable.add, feature_archive.slides()
+    add, searched = SearchTable.add, feature_archive._store.catalog.snapshot()
 
     def remove_then_add(*arguments):
         Archive.open(feature_archive.path).remove("s01")
@@ -111,18 +111,20 @@ def test_a_search_is_not_kept_if_a_slide_was_removed_meanwhile(feature_archive, 
 
     with monkeypatch.context() as patch, pytest.raises(SlideScoutError, match="meanwhile"):
         patch.setattr(SearchTable, "add", remove_then_add)
-        search_cases(feature_archive, "s01", CaseOptions())
+        feature_archive.history.search_cases("s01", CaseOptions())
     with pytest.raises(SlideScoutError, match="meanwhile"):
-        feature_archive.history.add(empty_search(exclude_patient="p1"), None, searched=searched)
-    replaced = [replace(slide, content_id="another scan") for slide in searched]
+        keep(feature_archive, empty_search(exclude_patient="p1"), before=searched)
+    replaced = replace(
+        searched, slides={"s02": replace(searched.slides["s02"], content_id="another scan")}
+    )
     with pytest.raises(SlideScoutError, match="meanwhile"):
-        feature_archive.history.add(empty_search(in_slide="s02"), None, searched=replaced)
+        keep(feature_archive, empty_search(in_slide="s02"), before=replaced)
     assert feature_archive.history.count() == 0
 
 
 def test_the_oldest_of_many_searches_can_be_opened(archive):
     table = SearchTable(archive._store.database)
-    oldest = archive.history.add(empty_search("Oldest"), None)
+    oldest = keep(archive, empty_search("Oldest"), None)
     with archive._store.database.write() as connection:
         connection.execute(
             "INSERT INTO searches SELECT s.* REPLACE (n::VARCHAR AS search_id, 'Later' AS title, "
@@ -170,7 +172,7 @@ def test_other_stains_names_the_section_that_cannot_be_read(archive, slides_fold
 
 
 def test_matching_patches_of_a_missing_slide_are_shown_by_place(archive, drive):
-    search_id = search_cases(archive, "a", CaseOptions())
+    search_id = archive.history.search_cases("a", CaseOptions())
     (drive / "a.tif").unlink()
     app = click(visit(archive, "results", search=search_id), "Open filtered case 1")
     assert "a cannot be read" in words(click(app, "Matching patches"))
@@ -178,7 +180,7 @@ def test_matching_patches_of_a_missing_slide_are_shown_by_place(archive, drive):
 
 
 def test_past_cases_show_corrected_labels(feature_archive):
-    search_id = search_cases(feature_archive, "s25", CaseOptions())
+    search_id = feature_archive.history.search_cases("s25", CaseOptions())
     first = feature_archive.history.get(search_id).filtered.hits[0]
     feature_archive.edit(first.slide_id, SlideLabels(label="corrected", patient="another"))
     assert "corrected" in words(visit(feature_archive, "results", search=search_id))
@@ -191,13 +193,11 @@ def test_past_cases_show_corrected_labels(feature_archive):
 
 @pytest.mark.parametrize(("mark", "other"), [("unusual", "unsure"), ("unsure", "unusual")])
 def test_the_page_and_each_export_carry_the_marks(feature_archive, monkeypatch, mark, other):
-    search = feature_archive.history.get(search_cases(feature_archive, "s25", CaseOptions()))
+    search = feature_archive.history.get(feature_archive.history.search_cases("s25", CaseOptions()))
     marks = {mark: True, other: False}
     hit = replace(search.filtered.hits[0], slide_id="s24", label=None, **marks)
     search = replace(search, filtered=replace(search.filtered, hits=(hit,), **marks))
-    text = words(
-        visit(feature_archive, "results", search=feature_archive.history.add(search, None))
-    )
+    text = words(visit(feature_archive, "results", search=keep(feature_archive, search, None)))
     assert f"{mark.capitalize()}:" in text
     assert f"{other.capitalize()}:" not in text
     assert f"1 · {mark}" in text
@@ -225,7 +225,7 @@ def test_the_exported_zip_of_outlines_can_be_dropped_back_in(archive, slides_fol
 def test_a_hit_for_one_panel_speaks_only_for_that_panel(archive):
     hit = Hit("a", PLACE, 0.9, True, part=(480, 0, 480, 360))
     search = RegionSearch("Figure", RegionOptions(), SearchResult((hit,), 0), (960, 360))
-    search_id = archive.history.add(search, np.zeros((360, 960, 3), np.uint8))
+    search_id = keep(archive, search, np.zeros((360, 960, 3), np.uint8))
     text = words(visit(archive, "results", search=search_id))
     assert "Same tissue: part of this picture is from a." in text
     assert "30° · 5×" in text

@@ -1,4 +1,7 @@
+import os
 import re
+import time
+import uuid
 from dataclasses import replace
 
 import pytest
@@ -6,20 +9,23 @@ import pytest
 from engine.archive import Archive
 from engine.evaluation.trials import Measurement
 from engine.exchange.tcga import site_of_project
-from engine.progress import ignore_progress
 from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
 from engine.records.jobs import Job
 from engine.records.slides import SlideLabels
+from engine.worker import run_job
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words
 
 
 @pytest.fixture(autouse=True)
 def jobs_run_at_once(monkeypatch):
-    def start(jobs, title, task, *args):
-        task(jobs._folder, ignore_progress, *args)
-        return Job("job", title, "", "", "done", 0, 0)
+    def queue(jobs, title, task, arguments):
+        job = Job(uuid.uuid4().hex, title, task, arguments, "queued", os.getpid(), time.time())
+        jobs._table.add(job)
+        run_job(jobs._store.folder, job.job_id)
+        assert jobs.get(job.job_id).state == "done", jobs.get(job.job_id).message
+        return job
 
-    monkeypatch.setattr("engine.jobs.queue.Jobs.start", start)
+    monkeypatch.setattr("engine.jobs.queue.Jobs._queue", queue)
 
 
 def choose(app, key, value):

@@ -23,7 +23,7 @@ def test_each_rater_and_case_has_its_own_lasting_order():
 def test_a_study_is_blinded_resumed_and_scored_in_the_searchs_order(archive, study):
     studies = archive.experiments.studies
     state = studies.state(study)
-    assert (state.ratings, state.figures()) == ([], [])
+    assert (state.ratings, studies.figures(state)) == ([], [])
     assert {case.site for case in state.cases.values()} == {"colon", "node"}
     first, second = state.remaining("Rater 1")
     searched = state.cases[first.number].hits
@@ -40,7 +40,7 @@ def test_a_study_is_blinded_resumed_and_scored_in_the_searchs_order(archive, stu
     (row,) = state.rows()
     assert (row["scores"], row["ranks"]) == ([10, 9, 8, 7, 6], [1, 2, 3, 4, 5])
     for metric, value in {"order_quality": 1, "mean_similarity": 8, "consistency": 0.8}.items():
-        assert overall(state.figures(), metric) == approx({"dense-resnet18": value})
+        assert overall(studies.figures(state), metric) == approx({"dense-resnet18": value})
 
 
 def test_bad_ratings_are_refused_and_a_removed_slide_takes_its_cases(archive, study):

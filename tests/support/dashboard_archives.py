@@ -103,3 +103,8 @@ def _write_table(path, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("slide_id", "patient", "label"), *rows])
     return path
+
+
+def keep(archive, search, image=None, before=None):
+    """Put a made-up search in the history."""
+    return archive.history._keep(search, image, before or archive._store.catalog.snapshot())

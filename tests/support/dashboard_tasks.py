@@ -1,30 +1,31 @@
 """Small tasks for workers to run, and a way to wait for them."""
 
 import time
+from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.progress import Progress
 from engine.records.jobs import Outcome
 
 
-def write_note(archive, on_progress, text, *, times=1):
-    with (archive.path / "notes.txt").open("a", encoding="utf-8") as notes:
+def write_note(folder: Path, text, *, on_progress, times=1):
+    with (folder / "notes.txt").open("a", encoding="utf-8") as notes:
         notes.write(text * times)
     return Outcome("Wrote it.", (text,))
 
 
-def wait_for_file(archive, on_progress, name):
-    while not (archive.path / name).exists():
+def wait_for_file(folder: Path, name, on_progress):
+    while not (folder / name).exists():
         on_progress(Progress(0.25, "Waiting"))
         time.sleep(0.02)
-    return write_note(archive, on_progress, name)
+    return write_note(folder, name, on_progress=on_progress)
 
 
-def refuse(archive, on_progress):
+def refuse(on_progress):
     raise SlideScoutError("a.svs is cut short. Copy it again.")
 
 
-def crash(archive, on_progress):
+def crash(on_progress):
     raise ValueError("first line\nsecond line")
 
 
