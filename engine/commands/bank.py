@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
-from engine.commands.output import SUCCESS, emit, predicted_text, table_text
+from engine.commands.output import SUCCESS, emit, emit_table, predicted_text
 from engine.errors import SlideScoutError
 from engine.records.cases import marks_text
 
@@ -33,10 +33,7 @@ def bank(args: argparse.Namespace) -> int:
     entries = open_archive(args).cases.bank.entries(
         args.embedding_set, unconfirmed=args.unconfirmed
     )
-    if args.json:
-        for entry in entries:
-            emit(args, asdict(entry) | {"joined_at": entry.joined_at.isoformat()}, "")
-        return SUCCESS
+    lines = (asdict(entry) | {"joined_at": entry.joined_at.isoformat()} for entry in entries)
     rows = [
         (
             entry.slide_id,
@@ -48,8 +45,7 @@ def bank(args: argparse.Namespace) -> int:
         )
         for entry in entries
     ]
-    emit(args, {}, table_text(("slide", "confirmed", "predicted", "marks", "joined"), rows))
-    return SUCCESS
+    return emit_table(args, lines, ("slide", "confirmed", "predicted", "marks", "joined"), rows)
 
 
 def confirm(args: argparse.Namespace) -> int:

@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.common import Commands, add_command, given_flags, open_archive
 from engine.commands.output import (
     SUCCESS,
     emit,
+    emit_table,
     exit_status,
     print_notes,
     report_files,
@@ -15,7 +16,20 @@ from engine.commands.output import (
     with_progress,
 )
 from engine.limits import read_mpp
+from engine.notes import Remedy
+from engine.records.cases import mark_fields
 from engine.records.sets import REGION_METHODS, ROLES
+from engine.records.slides import NAMED_COLUMNS
+
+_SLIDE_FIELDS = (
+    "slide_id",
+    *NAMED_COLUMNS,
+    "mpp",
+    "columns",
+    "generated",
+    "warnings",
+    "content_id",
+)
 
 
 def register(commands: Commands) -> None:
@@ -51,19 +65,11 @@ def register(commands: Commands) -> None:
 def index(args: argparse.Namespace) -> int:
     """Add slides from files and folders."""
     archive = open_archive(args, create=True)
-    report = with_progress(
-        archive.index,
-        args.paths,
-        labels=args.labels,
-        mpp=read_mpp(args.mpp, "--mpp"),
-        encoder=args.encoder,
-        weights=args.weights,
-        method=args.method,
-        finest_mpp=read_mpp(args.finest_mpp, "--finest-mpp"),
-        stride=args.stride,
-        workers=args.workers,
-        scheduler=args.scheduler,
+    given = given_flags(
+        args, "labels", "encoder", "weights", "method", "stride", "workers", "scheduler"
     )
+    mpp, finest = read_mpp(args.mpp, "--mpp"), read_mpp(args.finest_mpp, "--finest-mpp")
+    report = with_progress(archive.index, args.paths, **given, mpp=mpp, finest_mpp=finest)
     return report_files(args, report)
 
 
@@ -75,21 +81,11 @@ def slides(args: argparse.Namespace) -> int:
     predicted = archive.cases.predictions()
     rows = [
         {
-            "slide_id": slide.slide_id,
+            **{name: vars(slide)[name] for name in _SLIDE_FIELDS},
             "path": str(slide.path),
-            "patient": slide.patient,
-            "site": slide.site,
-            "hospital": slide.hospital,
-            "label": slide.label,
             "predicted_label": (guess := predicted.get(slide.slide_id)) and guess.label,
-            "unusual": bool(guess and guess.unusual),
-            "unsure": bool(guess and guess.unsure),
-            "mpp": slide.mpp,
+            **mark_fields(guess),
             "anchors": anchors.get(slide.slide_id, 0),
-            "columns": dict(slide.columns),
-            "generated": slide.generated,
-            "warnings": slide.warnings,
-            "content_id": slide.content_id,
         }
         for slide in archive.slides()
     ]
@@ -124,9 +120,7 @@ def remove(args: argparse.Namespace) -> int:
         status = "removed" if slide_id in known else "failed"
         emit(args, {"slide_id": slide_id, "status": status}, f"{status:7}  {slide_id}")
         if slide_id not in known:
-            warn(
-                f"error: The archive has no slide {slide_id!r}. `slidescout slides` lists the ids."
-            )
+            warn(f"error: The archive has no slide {slide_id!r}. {Remedy.LIST_SLIDES.value}")
     return exit_status(len(present), len(args.ids) - len(present))
 
 
@@ -139,15 +133,11 @@ def sets(args: argparse.Namespace) -> int:
     for role in reversed(ROLES):
         if name := getattr(args, role):
             print_notes(with_progress(archive.sets.use, role, name).notes)
-    rows = []
-    for one in archive.sets.all():
-        fields = {name: getattr(one, name) for name in ("name", "method", "encoder", "slides")}
-        fields |= {"default": "similar" in one.serves, "roles": one.roles, "serves": one.serves}
-        rows.append(
-            (one.name, f"{one.slides:,}", ", ".join(one.serves) or None, ", ".join(one.roles))
-        )
-        if args.json:
-            emit(args, fields, "")
-    if not args.json:
-        print(table_text(("set", "slides", "serves", "can serve"), rows))
-    return SUCCESS
+    every, named = archive.sets.all(), ("name", "method", "encoder", "slides", "roles", "serves")
+    lines = (
+        {name: vars(s)[name] for name in named} | {"default": "similar" in s.serves} for s in every
+    )
+    rows = [
+        (s.name, f"{s.slides:,}", ", ".join(s.serves) or None, ", ".join(s.roles)) for s in every
+    ]
+    return emit_table(args, lines, ("set", "slides", "serves", "can serve"), rows)

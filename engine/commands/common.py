@@ -42,3 +42,8 @@ def open_archive(args: argparse.Namespace, *, create: bool = False) -> "Archive"
 def add_set_option(parser: argparse.ArgumentParser) -> None:
     """Let a command work on a set other than the default."""
     parser.add_argument("--set", dest="embedding_set", metavar="NAME", help="the embedding set")
+
+
+def given_flags(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The flags that were given, so that the rest keep the call's own defaults."""
+    return {name: vars(args)[name] for name in names if vars(args)[name] is not None}

@@ -2,14 +2,11 @@
 
 import argparse
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from engine.commands.common import Commands, add_command, open_archive
 from engine.commands.output import PARTLY_FAILED, SUCCESS, emit
 from engine.locations import default_archive
-
-if TYPE_CHECKING:
-    from engine.records.findings import Finding
+from engine.records.findings import Finding
 
 
 def register(commands: Commands) -> None:
@@ -29,7 +26,7 @@ def doctor(args: argparse.Namespace) -> int:
     return status
 
 
-def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
+def _findings(args: argparse.Namespace) -> Iterator[Finding]:
     from engine.archive import Archive
 
     yield from Archive.upkeep.check_installation()

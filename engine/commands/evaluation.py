@@ -4,14 +4,13 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.common import Commands, add_command, add_set_option, given_flags, open_archive
 from engine.commands.output import (
     SUCCESS,
-    exit_status,
+    print_notes,
     table_text,
-    warn,
     with_progress,
 )
 from engine.commands.runs import report_run
@@ -96,7 +95,7 @@ def evaluate(args: argparse.Namespace) -> int:
 def evaluate_regions(args: argparse.Namespace) -> int:
     """Compare region methods on queries cut from the archive's slides."""
 
-    archive, given = open_archive(args), _given(args, "methods", "queries", "count", "seed")
+    archive, given = open_archive(args), given_flags(args, "methods", "queries", "count", "seed")
     settings = RegionSettings(**given, trisections=not args.anywhere, quick=args.quick)
     run = with_progress(archive.experiments.regions, settings)
     return report_run(args, archive, run, args.csv)
@@ -106,7 +105,7 @@ def evaluate_slides(args: argparse.Namespace) -> int:
     """Compare slide methods on the archive's labels."""
 
     archive = open_archive(args)
-    given = _given(
+    given = given_flags(
         args, "methods", "protocol", "other_hospitals", "target", "embedding_set", "seed"
     )
     settings = SlideSettings(**given, same_site=not args.any_site, quick=args.quick)
@@ -120,7 +119,7 @@ def calibrate(args: argparse.Namespace) -> int:
     archive = open_archive(args)
     strides = archive.experiments.strides
     check_tolerance(args.tolerance)
-    settings = AlphaSettings(**_given(args, "encoder", "weights", "scales", "samples", "seed"))
+    settings = AlphaSettings(**given_flags(args, "encoder", "weights", "scales", "samples", "seed"))
     run = with_progress(strides.calibrate, settings)
     advice = strides.advise(run, args.tolerance)
     cost = asdict(advice.recommended)
@@ -129,7 +128,9 @@ def calibrate(args: argparse.Namespace) -> int:
         print(_advice_text(advice))
     if args.sweep is not None:
         _sweep(args, archive, args.sweep or advice.strides_to_try)
-    return _apply(archive, advice.recommended.stride) if args.apply else SUCCESS
+    if args.apply:
+        print_notes(with_progress(strides.apply, advice.recommended.stride).notes)
+    return SUCCESS
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
@@ -137,14 +138,9 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write the result table")
 
 
-def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The flags that were given, so that the rest keep the experiment's own defaults."""
-    return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
-
-
 def _sweep(args: argparse.Namespace, archive: "Archive", strides: Sequence[int]) -> None:
 
-    sizes = _given(args, "sweep_slides", "sweep_queries")
+    sizes = given_flags(args, "sweep_slides", "sweep_queries")
     settings = SweepSettings(
         strides,
         sizes.get("sweep_slides", SweepSettings.slides),
@@ -155,15 +151,7 @@ def _sweep(args: argparse.Namespace, archive: "Archive", strides: Sequence[int])
     report_run(args, archive, run, None)
 
 
-def _apply(archive: "Archive", stride: int) -> int:
-    report = with_progress(archive.experiments.strides.apply, stride)
-    errors = [result.error for result in report.files if result.error]
-    for line in [*(f"error: {error}" for error in errors), *(f"note: {n}" for n in report.notes)]:
-        warn(line)
-    return exit_status(len(report.files) - len(errors), len(errors))
-
-
-def _advice_text(advice: "Advice") -> str:
+def _advice_text(advice: Advice) -> str:
     rows = [
         [name, cost.stride, f"{cost.anchors:,}", f"{cost.megabytes:,.1f}", f"{cost.seconds:,.0f}"]
         for name, cost in (("now", advice.current), ("recommended", advice.recommended))

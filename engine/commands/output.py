@@ -31,6 +31,18 @@ def emit(args: argparse.Namespace, fields: Mapping[str, Any], text: str) -> None
     _write(json.dumps(fields, allow_nan=False) if args.json else text, sys.stdout)
 
 
+def emit_table(
+    args: argparse.Namespace,
+    lines: Iterable[Mapping[str, Any]],
+    header: Sequence[str],
+    rows: Sequence[Sequence[object]],
+) -> int:
+    """Print a list: its `lines` with `--json`, else its `rows` as a table."""
+    for fields in lines if args.json else [{}]:
+        emit(args, fields, "" if args.json else table_text(header, rows))
+    return SUCCESS
+
+
 def warn(message: str) -> None:
     """Print a note or an error to standard error."""
     _write(message, sys.stderr)

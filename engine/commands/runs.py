@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.commands.common import Commands, add_command, open_archive
-from engine.commands.output import SUCCESS, emit, print_notes, table_text, warn
+from engine.commands.output import SUCCESS, emit, emit_table, print_notes, warn
 from engine.errors import SlideScoutError
 from engine.records.runs import Figure, Run, result_rows, run_rows, trial_rows
 from engine.records.studies import NO_CASES_LEFT
@@ -81,7 +81,7 @@ def studies(args: argparse.Namespace) -> int:
 def report_run(
     args: argparse.Namespace,
     archive: "Archive",
-    run: "Run",
+    run: Run,
     csv: Path | None,
     extra: dict[str, Any] | None = None,
 ) -> int:
@@ -99,16 +99,13 @@ def report_run(
 
 
 def _print_table(
-    args: argparse.Namespace, figures: Sequence["Figure"], rows: Sequence[dict[str, Any]]
+    args: argparse.Namespace, figures: Sequence[Figure], rows: Sequence[dict[str, Any]]
 ) -> None:
-    if args.json:
-        for row in rows:
-            emit(args, row, "")
-    elif rows:
-        metrics = dict.fromkeys(f.metric for f in figures if not f.metric.startswith(_NOT_PRINTED))
-        names = ("split_by", "subset", "method", "queries")
-        cells = [[*map(row.get, names), *(_cell(row, name) for name in metrics)] for row in rows]
-        print(table_text([*names, *metrics], cells))
+    metrics = dict.fromkeys(f.metric for f in figures if not f.metric.startswith(_NOT_PRINTED))
+    names = ("split_by", "subset", "method", "queries")
+    cells = [[*map(row.get, names), *(_cell(row, name) for name in metrics)] for row in rows]
+    if rows:
+        emit_table(args, rows, [*names, *metrics], cells)
 
 
 def _cell(row: dict[str, Any], metric: str) -> str | None:

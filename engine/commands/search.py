@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.common import Commands, add_command, given_flags, open_archive
 from engine.commands.output import Answer, answer_each, table_text, warn
 from engine.errors import SlideScoutError
 from engine.limits import read_mpp
@@ -51,16 +51,9 @@ def search(args: argparse.Namespace) -> int:
     archive.regions.require(args.embedding_set)  # An empty archive is told of once.
 
     def ask(name: str, query: "str | SlideRegion", _: OnProgress) -> Answer:
-        result = archive.search(
-            query,
-            k=args.k,
-            mpp=mpp,
-            site=args.site,
-            label=args.label,
-            exclude_patient=tuple(args.exclude_patient),
-            in_slide=args.in_slide,
-            embedding_set=args.embedding_set,
-        )
+        given = given_flags(args, "k", "site", "label", "in_slide", "embedding_set")
+        left_out = tuple(args.exclude_patient)
+        result = archive.search(query, **given, mpp=mpp, exclude_patient=left_out)
         for note in result.notes:
             warn(f"note: {name}: {note}")
         return _answer(archive, name, result)

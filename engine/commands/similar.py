@@ -4,16 +4,14 @@ import argparse
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.common import Commands, add_command, add_set_option, given_flags, open_archive
 from engine.commands.output import Answer, answer_each, predicted_text, table_text, warn
 from engine.limits import read_mpp
 from engine.progress import OnProgress
-from engine.records.cases import marks_text
+from engine.records.cases import CaseResult, marks_text
 
-if TYPE_CHECKING:
-    from engine.records.cases import CaseResult
+_SEARCH_FLAGS = ("k", "site", "include_own_patient", "embedding_set")
 
 
 def register(commands: Commands) -> None:
@@ -42,22 +40,12 @@ def similar(args: argparse.Namespace) -> int:
     """Find the cases that resemble a slide, and predict its label."""
     archive = open_archive(args)
     mpp = read_mpp(args.mpp, "--mpp")
+    given = given_flags(args, *_SEARCH_FLAGS, "filter", "same_site", "patient", "label")
     noted: set[str] = set()
 
     def ask(slide: str, on_progress: OnProgress) -> Answer:
         result = archive.similar(
-            slide,
-            k=args.k,
-            filter=args.filter,
-            same_site=args.same_site,
-            site=args.site,
-            patient=args.patient,
-            label=args.label,
-            include_own_patient=args.include_own_patient,
-            remember=not args.no_remember,
-            mpp=mpp,
-            embedding_set=args.embedding_set,
-            on_progress=on_progress,
+            slide, **given, remember=not args.no_remember, mpp=mpp, on_progress=on_progress
         )
         for note in result.notes:
             if note not in noted:
@@ -77,10 +65,7 @@ def similar_patches(args: argparse.Namespace) -> int:
         slide_id, _, index = patch.rpartition(":")
         hits = patches.similar(
             (slide_id, int(index)) if slide_id and index.isdecimal() else Path(patch),
-            k=args.k,
-            site=args.site,
-            include_own_patient=args.include_own_patient,
-            embedding_set=args.embedding_set,
+            **given_flags(args, *_SEARCH_FLAGS),
             on_progress=on_progress,
         )
         rows = [(h.patch.slide_id, h.patch.index, f"{h.score:.3f}", h.label) for h in hits]
@@ -90,7 +75,7 @@ def similar_patches(args: argparse.Namespace) -> int:
     return answer_each(args, [(patch, partial(ask, patch)) for patch in args.patches])
 
 
-def _result_text(result: "CaseResult") -> str:
+def _result_text(result: CaseResult) -> str:
     marks = {
         "unsure": result.unsure,
         "unlike anything in the bank": result.unusual,

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.common import Commands, add_command, add_set_option, given_flags, open_archive
 from engine.commands.output import (
     SUCCESS,
     emit,
@@ -51,28 +51,15 @@ def import_features(args: argparse.Namespace) -> int:
 
 def embed_patches(args: argparse.Namespace) -> int:
     """Encode the slides' patches with an encoder of your choice, for slide search."""
-    report = with_progress(
-        open_archive(args).cases.embed_patches,
-        args.encoder,
-        weights=args.weights,
-        selection=args.selection,
-        selector_encoder=args.selector_encoder,
-        target=args.target,
-        seed=args.seed,
-    )
+    given = given_flags(args, "weights", "selection", "selector_encoder", "target", "seed")
+    report = with_progress(open_archive(args).cases.embed_patches, args.encoder, **given)
     return report_files(args, report)
 
 
 def finetune(args: argparse.Namespace) -> int:
     """Fine-tune an encoder on the archive's labels, as a new named encoder."""
-    tuned = with_progress(
-        open_archive(args).cases.finetune,
-        args.encoder,
-        args.name,
-        weights=args.weights,
-        target=args.target,
-        seed=args.seed,
-    )
+    given = given_flags(args, "weights", "target", "seed")
+    tuned = with_progress(open_archive(args).cases.finetune, args.encoder, args.name, **given)
     print_notes(tuned.notes)
     text = (
         f"Fine-tuned on {tuned.patches:,} patches of {tuned.slides:,} slides. Balanced accuracy on "
@@ -85,12 +72,8 @@ def finetune(args: argparse.Namespace) -> int:
 
 def train(args: argparse.Namespace) -> int:
     """Train the slide model on the labelled slides, and predict for all."""
-    model = with_progress(
-        open_archive(args).train,
-        target=args.target,
-        seed=args.seed,
-        embedding_set=args.embedding_set,
-    )
+    given = given_flags(args, "target", "seed", "embedding_set")
+    model = with_progress(open_archive(args).train, **given)
     print_notes(model.notes)
     text = (
         f"Trained on {model.trained_slides:,} slides of {model.embedding_set}, with "

@@ -9,21 +9,33 @@ import streamlit as st
 
 from engine.dashboard import wording
 from engine.folders import is_hidden
-from engine.naming import folded
-from engine.records.slides import SlideInfo
+from engine.records.slides import SlideInfo, spellings
 
 _SUBFOLDERS_SHOWN = 2000
 
 
 def column_values(slides: Iterable[SlideInfo], column: str) -> list[str]:
     """The different values of a label column, in order."""
-    return distinct(value for slide in slides if (value := slide.value(column)))
+    return distinct(slide.value(column) for slide in slides)
 
 
-def distinct(names: Iterable[str]) -> list[str]:
+def distinct(names: Iterable[str | None]) -> list[str]:
     """Names in order, with one spelling of each."""
-    spellings = {folded(name): name for name in sorted(set(names), reverse=True)}
-    return [spellings[key] for key in sorted(spellings)]
+    return [name for _, name in sorted(spellings(names).items())]
+
+
+def choose_site(sites: Iterable[str | None], key: str) -> str | None:
+    """A short list that narrows a view to one site, or leaves it at all of them."""
+    return st.selectbox(
+        "Site",
+        distinct(sites),
+        index=None,
+        placeholder="Every site",
+        label_visibility="collapsed",
+        width=200,
+        key=key,
+        persist_state="session",
+    )
 
 
 def choose_slide(slides: Sequence[SlideInfo], *, key: str) -> SlideInfo:

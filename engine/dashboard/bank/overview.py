@@ -9,6 +9,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
+from engine.dashboard.choices import choose_site
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
 from engine.naming import folded
@@ -45,15 +46,7 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankSlide])
         points = _map_points(archive, str(archive.path), set_name, revision)
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             parts.heading("Map", "similar slides lie close; click one to open it", level=3)
-            sites = sorted(set(points["Site"]) - {""})
-            site = st.selectbox(
-                "Site",
-                sites,
-                None,
-                placeholder="Every site",
-                label_visibility="collapsed",
-                width=190,
-            )
+            site = choose_site(points["Site"], "map_site")
         if site:
             points = points[points["Site"] == site]
         sampled = len(points) > _MOST_POINTS

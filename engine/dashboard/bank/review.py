@@ -7,12 +7,12 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.cards import small_picture
+from engine.dashboard.choices import choose_site
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.search.asking import find_cases
 from engine.naming import folded
 from engine.records.cases import BankSlide, CaseOptions, ModelSummary, Prediction
-from engine.records.slides import spellings
 
 _ROWS_A_PAGE = 8
 
@@ -50,16 +50,7 @@ def _confidence(entry: BankSlide) -> float:
 
 def _narrowed(entries: Sequence[BankSlide]) -> Sequence[BankSlide]:
     with st.container(horizontal=True, vertical_alignment="center"):
-        site = st.selectbox(
-            "Site",
-            sorted(spellings(entry.site for entry in entries).values()),
-            None,
-            placeholder="Every site",
-            label_visibility="collapsed",
-            width=220,
-            key="review_site",
-            persist_state="session",
-        )
+        site = choose_site((entry.site for entry in entries), "review_site")
         if st.checkbox(
             "Only held-out predictions",
             help="Those made by a model that never saw the patient",

@@ -6,7 +6,9 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import charts, parts
+from engine.dashboard.choices import choose_site
 from engine.dashboard.evaluation import tables
+from engine.naming import folded
 from engine.records.runs import Run, majority
 
 _NO_ANSWER = "No hit"
@@ -32,21 +34,14 @@ def show_confusion(archive: Archive, run: Run) -> None:
             label_visibility="collapsed",
             width=220,
         )
-        site = st.selectbox(
-            "Site",
-            sorted({trial.site for trial in trials}),
-            index=None,
-            placeholder="Every site",
-            label_visibility="collapsed",
-            width=220,
-        )
+        site = choose_site((trial.site for trial in trials), f"site-{run.run_id}")
     pairs = Counter(
         (
             str(t.query.label),
             majority([h.label for h in (t.hits if by_slide else t.others)]) or _NO_ANSWER,
         )
         for t in trials
-        if t.method == method and site in (None, t.site)
+        if t.method == method and (site is None or folded(site) == folded(t.site))
     )
     # By site, so that the labels that are confused lie together.
     known = [str(t.query.label) for t in sorted(trials, key=lambda t: (t.site, t.query.label))]
