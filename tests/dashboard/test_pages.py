@@ -248,7 +248,7 @@ def test_an_upload_can_stay_out_of_the_archive(feature_archive):
     assert "Cases like guest.npy" in text
     assert "Predicted: even" in text
     assert len(feature_archive.slides()) == 26
-    assert list(feature_archive.collection.uploads.iterdir()) == []
+    assert list(feature_archive._store.uploads.iterdir()) == []
 
 
 def test_predictions_are_listed_and_exported_and_other_columns_edited(feature_archive):

@@ -17,7 +17,7 @@ from engine.dashboard.results.grouping import sort_hits
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import iou
 from engine.records.cases import CaseOptions
-from engine.records.regions import RegionOptions, SlideFilter
+from engine.records.regions import RegionOptions, SlideFilter, SlideRegion
 from engine.records.searches import RegionSearch
 from engine.records.slides import SlideLabels
 from engine.store.history import SearchTable
@@ -57,10 +57,11 @@ def rows_of(download):
 def drive(archive, slides_folder, tmp_path):
     """The archive's slides in a folder of this test's own, from which they may go missing."""
     folder = shutil.copytree(slides_folder, tmp_path / "drive")
-    with archive._store.database.write() as connection:
-        connection.execute(
-            "UPDATE slides SET path = replace(path, ?, ?)", [str(slides_folder), str(folder)]
-        )
+
+    def moved(slide):
+        return replace(slide, path=slide.path.replace(str(slides_folder), str(folder)))
+
+    archive._store.catalog.edit({slide.slide_id: moved for slide in archive.slides()})
     return folder
 
 
@@ -97,9 +98,12 @@ def test_the_command_leaves_out_each_patient_named(archive, slides_folder, tmp_p
         (empty_search("p12 and p21.png"), []),
     ],
 )
-def test_a_search_is_listed_under_every_slide_that_it_names(archive, search, named):
-    row = SearchTable(archive._store.database).get(keep(archive, search, None))
-    assert row.slide_ids == named
+def test_a_search_goes_with_any_slide_that_it_names(archive, search, named):
+    keep(archive, search)
+    archive.remove([slide.slide_id for slide in archive.slides() if slide.slide_id not in named])
+    assert archive.history.count() == 1
+    archive.remove(named[-1:])
+    assert archive.history.count() == (0 if named else 1)
 
 
 def test_a_search_is_not_kept_if_a_slide_was_removed_meanwhile(feature_archive, monkeypatch):
@@ -118,7 +122,11 @@ def test_a_search_is_not_kept_if_a_slide_was_removed_meanwhile(feature_archive, 
         searched, slides={"s02": replace(searched.slides["s02"], content_id="another scan")}
     )
     with pytest.raises(SlideScoutError, match="meanwhile"):
-        keep(feature_archive, empty_search(in_slide="s02"), before=replaced)
+        keep(
+            feature_archive,
+            replace(empty_search(), source=SlideRegion("s02", PLACE)),
+            before=replaced,
+        )
     assert feature_archive.history.count() == 0
 
 
