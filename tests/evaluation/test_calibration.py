@@ -72,7 +72,7 @@ def test_calibration_is_seeded_and_says_which_scales_it_could_not_use(archive):
 
 def test_no_usable_scale_is_an_error(archive):
     with pytest.raises(SlideScoutError, match="No slide has room"):
-        archive.experiments.strides.calibrate(AlphaSettings(scales=[50]))
+        archive.experiments.strides.calibrate(AlphaSettings(scales=[0.25]))
 
 
 def test_a_sweep_measures_each_stride_and_leaves_the_archive_alone(archive):
@@ -101,10 +101,10 @@ def test_applying_a_stride_switches_search_only_if_every_slide_is_there(archive,
     path, away = archive.slide("s1").path, tmp_path / "away"
     path.rename(away)
     try:
-        report = archive.experiments.strides.apply(112)
+        with pytest.raises(SlideScoutError, match="would lose 1 of the slides"):
+            archive.experiments.strides.apply(112)
     finally:
         away.rename(path)
-    assert report.notes[0].startswith("Search still uses dense-resnet18.")
     assert archive.sets.serving("similar").name == "dense-resnet18"
     archive.experiments.strides.apply(112)
     assert archive.sets.serving("similar").name == "dense-resnet18-stride112"

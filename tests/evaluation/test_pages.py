@@ -157,7 +157,7 @@ def test_the_models_weakest_site_leads_to_its_wrong_answers(cohort, tmp_path):
     app = choose(visit(cohort, "memory_bank"), "bank_view", "Model")
     sites = app.dataframe[0].value
     assert (sites["Site"].iloc[0], sites["Wrong"].tolist()) == ("Brain", [3, 0])
-    assert sites["Unseen slides"].sum() == len(tested)
+    assert sites["Held-out slides"].sum() == len(tested)
     assert "The model is told each slide" in words(app)
 
     app = choose(choose(app, "bank_view", "Review"), "review_site", "Brain")
@@ -172,7 +172,7 @@ def test_metrics_names_the_weakest_site_of_the_products_own_method(cohort):
         replace(t, method="auto", scores={"mMV@5": 0.6 if t.site == "Brain" else 1})
         for t in runs.trials(run)
     ]
-    slides = cohort.store.catalog.snapshot().slides
+    slides = cohort._store.catalog.snapshot().slides
     runs.save("slides", Measurement("Renamed", run.settings, trials, [], slides))
     assert "the Search page uses, is Brain: 0.600" in words(visit(cohort, "metrics"))
 

@@ -54,7 +54,7 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
 
 def test_a_blank_query_is_dropped_and_does_not_end_the_run(archive, monkeypatch):
     settings = RegionSettings(["dense"], "rotated", count=2)
-    query, _ = draw_queries(archive._store, archive.slides(), settings)
+    query, _ = draw_queries(archive._store, archive._open_sets.similar().slides, settings)
     drawn = [replace(query, image=query.image * 0 + 255), query]
     monkeypatch.setattr("engine.evaluation.region_experiment.draw_queries", lambda *_: drawn)
     run = archive.experiments.regions(settings)
@@ -68,7 +68,10 @@ def test_a_blank_query_is_dropped_and_does_not_end_the_run(archive, monkeypatch)
 def test_the_seed_decides_the_queries(archive):
     def places(seed):
         settings = RegionSettings(queries="altered", count=2, seed=seed)
-        return [query.region for query in draw_queries(archive._store, archive.slides(), settings)]
+        return [
+            query.region
+            for query in draw_queries(archive._store, archive._open_sets.similar().slides, settings)
+        ]
 
     assert places(1) == places(1) != places(2)
 
@@ -90,7 +93,7 @@ def test_small_images_are_asked_whole_and_once_each(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (RegionSettings(["urica"]), "no region set 'urica'"),
+        (RegionSettings(["urica"]), "no set 'urica'"),
         (RegionSettings(["magic"]), "no region method 'magic'"),
         (RegionSettings(queries="odd"), "no 'odd' queries"),
         (RegionSettings(count=0), "number of queries cannot be 0"),
@@ -102,7 +105,7 @@ def test_bad_settings_are_refused(archive, settings, message):
 
 
 def test_feature_files_cannot_be_searched_for_regions(cohort):
-    with pytest.raises(SlideScoutError, match="no slides with pixels"):
+    with pytest.raises(SlideScoutError, match="no slides with which to find similar tissue"):
         cohort.experiments.regions(RegionSettings())
 
 

@@ -66,7 +66,7 @@ def test_a_removed_patient_is_in_no_row_even_as_a_label_or_under_a_correction(co
 def test_a_slide_that_goes_as_a_run_is_saved_is_not_written_back(cohort, monkeypatch, replaced):
     def act():
         if replaced:
-            cohort.store.catalog.edit({"b05": lambda slide: replace(slide, content_id="other")})
+            cohort._store.catalog.edit({"b05": lambda slide: replace(slide, content_id="other")})
         else:
             cohort.remove("b05")
 

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from engine.cases import training
 from engine.errors import SlideScoutError
 from engine.evaluation.slide_protocols import design
+from engine.learning import training
 from engine.records.experiments import SLIDE_METHODS, SlideSettings
 from engine.records.slides import SlideLabels
 from tests.support.evaluation import overall
@@ -24,7 +24,7 @@ def pairs(archive, trials):
 
 
 def test_the_papers_split_runs_every_method_and_leaves_the_bank_alone(cohort):
-    before = cohort.store.database.revision()
+    before = cohort._store.database.revision()
     run, figures, trials = measure(cohort, SlideSettings(quick=True))
     assert run.settings["protocol"] == "split"
     assert overall(figures, "mMV@1") == {name: 1.0 for name in SLIDE_METHODS if name != "urica"}
@@ -34,7 +34,7 @@ def test_the_papers_split_runs_every_method_and_leaves_the_bank_alone(cohort):
     assert {f.subset for f in figures if f.split_by == "site"} == {"Brain", "Pulmonary"}
     notes = " ".join(run.notes)
     assert "Left out: urica" in notes and "clear-ci-oracle: it is told" in notes
-    assert cohort.store.database.revision() == before
+    assert cohort._store.database.revision() == before
     assert cohort.cases.model() is None
 
 
@@ -125,7 +125,7 @@ def test_a_quick_run_samples_its_queries(cohort, monkeypatch):
 
 
 def test_features_that_saw_the_labels_are_owned_up_to(cohort):
-    (features,) = cohort.sets.all()
+    (features,) = cohort._store.catalog.snapshot().sets.values()
     assert not any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)
-    cohort.store.catalog.save_set(replace(features, selector="clam-0"))
+    cohort._store.catalog.save_set(replace(features, selector="clam-0"))
     assert any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)

@@ -36,7 +36,7 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
         return
     show_losses(run)
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
-    of_indexes = compares_indexes(run.settings["methods"])
+    of_indexes = run.kind == "regions" and compares_indexes(run.settings["methods"])
     headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = parts.view_switch(
