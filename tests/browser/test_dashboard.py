@@ -5,12 +5,14 @@ import io
 import os
 import time
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import url2pathname
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
@@ -73,6 +75,8 @@ def site(browser, tmp_path_factory):
         archive = Archive.open(root / "archive")
         job = wait_until(archive.jobs, archive.jobs.latest()[0])
         assert job.message == "3 slides indexed, 1 failed."
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(job.pid).wait(60)  # The worker tidies up after its job has ended.
         assert list(archive._store.uploads.iterdir()) == []
         page.close()
         yield Site(server, archive, root / "slides")
