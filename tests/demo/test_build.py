@@ -62,7 +62,7 @@ def small_slide(tmp_path):
 def test_every_slide_is_labelled_marked_and_kept_inside(demo):
     assert {
         (slide.slide_id, slide.patient, slide.label, slide.path) for slide in demo.slides()
-    } == {(s.name, s.patient, s.subtype, f"demo-slides/{s.name}.tif") for s in FEW}
+    } == {(s.name, s.patient, s.subtype, demo.path / f"demo-slides/{s.name}.tif") for s in FEW}
     assert {(s.generated, s.mpp, s.columns["stain"]) for s in demo.slides()} == {(True, 2.0, "H&E")}
     assert set(demo.cases.predictions()) == {slide.name for slide in FEW}
 
