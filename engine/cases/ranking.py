@@ -13,6 +13,7 @@ from engine.index.exact import nearest
 from engine.learning.labels import DEFAULT_TARGET, LabelSpace
 from engine.learning.model import Descriptions
 from engine.naming import folded
+from engine.notes import Remedy
 from engine.records.cases import Filter, Prediction
 from engine.records.slides import SlideRecord
 from engine.store.columns import PATIENT_KEY, Columns
@@ -166,8 +167,8 @@ class Bank:
         """The model's labels, which that filter cannot do without."""
         if self.labels is None:
             raise SlideScoutError(
-                f"The {filter} filter needs predicted labels. Run `slidescout train`, "
-                "or search with the filter auto or none."
+                f"The {filter} filter needs predicted labels, which auto and none do not.",
+                Remedy.TRAIN,
             )
         return self.labels
 

@@ -2,14 +2,11 @@
 
 import argparse
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from engine.commands.common import Commands, add_command, open_archive
 from engine.commands.output import PARTLY_FAILED, SUCCESS, emit
 from engine.locations import default_archive
-
-if TYPE_CHECKING:
-    from engine.records.findings import Finding
+from engine.records.findings import Finding
 
 
 def register(commands: Commands) -> None:
@@ -29,11 +26,10 @@ def doctor(args: argparse.Namespace) -> int:
     return status
 
 
-def _findings(args: argparse.Namespace) -> Iterator["Finding"]:
-    from engine.upkeep.doctor import restore_catalog
-    from engine.upkeep.installation import check_installation
+def _findings(args: argparse.Namespace) -> Iterator[Finding]:
+    from engine.archive import Archive
 
-    yield from check_installation()
+    yield from Archive.upkeep.check_installation()
     if args.restore:
-        yield restore_catalog(args.archive or default_archive())
+        yield Archive.upkeep.restore_catalog(args.archive or default_archive())
     yield from open_archive(args).doctor.check_and_repair()

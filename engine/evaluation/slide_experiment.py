@@ -4,7 +4,7 @@ Models are trained afresh and kept in memory, so the archive's own model and ban
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from engine.arrays import Array
@@ -13,7 +13,6 @@ from engine.evaluation.slide_baselines.cohort import Case
 from engine.evaluation.slide_bench import Bench
 from engine.evaluation.slide_methods import (
     BASELINES,
-    SLIDE_METHODS,
     TRAINED,
     VOTES,
     anchor_votes,
@@ -21,15 +20,19 @@ from engine.evaluation.slide_methods import (
     trained_makers,
 )
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
-from engine.evaluation.trials import Measurement, Trial, patient_notes, site_of
+from engine.evaluation.trials import Measurement, patient_notes, site_of
 from engine.learning.bags import LazyBags
-from engine.learning.labels import label_key, spellings, stated
+from engine.learning.labels import label_key, stated
 from engine.learning.leakage import leakage_notes
 from engine.learning.model import SlideModel
 from engine.learning.splits import Split, split_slides
 from engine.limits import check_seed
+from engine.notes import Remedy
 from engine.progress import OnProgress, portion, step_of
+from engine.records.experiments import SLIDE_METHODS, SlideSettings
+from engine.records.runs import Trial
 from engine.records.sets import EmbeddingSet
+from engine.records.slides import spellings
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.roles import sets_for
@@ -42,24 +45,6 @@ _TOO_FEW_TEACHERS = (
     "With the queries' patients held out, training needs 2 or more labels with 2 or more patients "
     "each. Label more patients' slides."
 )
-
-
-@dataclass(frozen=True)
-class SlideSettings:
-    """By default, every method that the archive allows, on its own split if it has one.
-
-    A `quick` run samples the queries of a large archive, and trains one attention network for each
-    model, in place of the usual ensemble.
-    """
-
-    methods: Sequence[str] = ()
-    protocol: str | None = None
-    same_site: bool = True
-    other_hospitals: bool = False
-    target: str = "label"
-    embedding_set: str | None = None
-    seed: int = 0
-    quick: bool = False
 
 
 def measure_slides(
@@ -129,12 +114,13 @@ def _labelled_cases(
     if len({case.label for case in cases}) < 2 or len({c.slide.patient_key for c in cases}) < 2:
         raise SlideScoutError(
             f"Evaluating slide search needs 2 or more patients and labels in the column "
-            f"{settings.target!r}. Add them with `slidescout label TABLE`."
+            f"{settings.target!r}.",
+            Remedy.ADD_LABELS,
         )
     if settings.other_hospitals and not any(case.slide.hospital for case in cases):
         raise SlideScoutError(
-            "No slide has a hospital, so none can be left out. Add a hospital column with "
-            "`slidescout label TABLE`."
+            "No slide has a hospital, so none can be left out. It takes a hospital column.",
+            Remedy.ADD_LABELS,
         )
     return cases
 

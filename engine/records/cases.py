@@ -10,6 +10,7 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region
 from engine.limits import check_hit_count, check_mpp
 from engine.naming import folded
+from engine.notes import Noted
 from engine.records.slides import SlideLabels
 from engine.records.training import HeldOut, TrainingReport
 
@@ -86,7 +87,7 @@ class CaseOptions:
                 f"There is no filter {self.filter!r}. Choose auto, none, sr or ci."
             )
         if self.label and self.filter != "ci":
-            raise SlideScoutError("Only the ci filter takes a label. Add --filter ci.")
+            raise SlideScoutError("Only the ci filter takes a label. Choose it, or give none.")
 
     @property
     def origin(self) -> SlideLabels:
@@ -114,7 +115,7 @@ class CaseHit:
 
 
 @dataclass(frozen=True)
-class CaseResult:
+class CaseResult(Noted):
     """The answer for one slide. Labels are of the column `target`.
 
     `slide_id` is None for a file that was kept out of the archive, and `joined` says that this
@@ -233,7 +234,7 @@ class MapPoint:
 
 
 @dataclass(frozen=True)
-class TrainingResult:
+class TrainingResult(Noted):
     """How well a new model predicts the `held_out` slides. `confusion` is true by predicted."""
 
     embedding_set: str
@@ -255,6 +256,7 @@ class ModelSummary:
     """The serving model of a set: its run, and the ids of the slides that shaped it.
 
     `out_of_fold` has the label and confidence with which each of those was scored, if it was.
+    An `outdated` model learnt from a slide that has since been removed.
     """
 
     embedding_set: str
@@ -263,6 +265,7 @@ class ModelSummary:
     trained_on: frozenset[str]
     validated_on: frozenset[str]
     out_of_fold: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+    outdated: bool = False
 
     def outcome(self) -> TrainingResult:
         """The part of this that does not depend on how the model is made."""

@@ -1,18 +1,24 @@
 """What the archive knows about slides and their vectors."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from engine.naming import digest, folded
+from engine.notes import Noted
 
 DATABASE_FILE = "archive.duckdb"
 """The file that holds these records. A folder that has it is an archive."""
 DATABASE_COPY = "archive-copy.duckdb"
 
 NAMED_COLUMNS = ("patient", "site", "hospital", "label")
+
+ASSUMED_MPP = 0.5
+"""A slide that states no scale is taken for a 20x scan."""
+
 
 ScaleSource = Literal["file", "table", "option", "edited", "unknown"]
 
@@ -179,7 +185,7 @@ class FileResult:
 
 
 @dataclass(frozen=True)
-class IndexReport:
+class IndexReport(Noted):
     """A result for each input file, and `notes` on the run, such as unmatched table rows."""
 
     files: tuple[FileResult, ...]
@@ -192,3 +198,9 @@ class Failure:
 
     path: str
     error: str
+
+
+def spellings(values: Iterable[str | None]) -> dict[str, str]:
+    """The commonest spelling of each value, by its folded form."""
+    counts = Counter(sorted(value.strip() for value in values if value))
+    return {folded(value): value for value, _ in reversed(counts.most_common())}

@@ -8,8 +8,7 @@ from PIL import Image
 
 from engine import Archive, Region
 from engine.cli import build_parser
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.slide_experiment import SlideSettings
+from engine.records.experiments import SlideSettings, StudySettings
 from tests.support.archives import cut, feature_archive, pixels_of, run_json
 
 FILE = "path slide_id status anchors error warnings"
@@ -37,10 +36,12 @@ FIELDS = {
     "slides": "slide_id path patient site hospital label predicted_label mpp anchors columns "
     "generated unusual unsure warnings content_id",
     "label {slides}/labels.csv": "notes",
-    "sets": "name method encoder slides default",
+    "sets": "name method encoder slides default roles serves",
     "search {query} absent.png": "query seconds mpp notes error hits "
     + under(
-        "hits", f"slide_id score same_tissue unchecked part {REGION} corners patient site label"
+        "hits",
+        f"slide_id score same_tissue unchecked part own_patient weak {REGION} corners "
+        "patient site label",
     ),
     "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "
     + at_cutoffs("mIoU mSim precision"),

@@ -1,28 +1,31 @@
+import os
 import re
+import time
+import uuid
 from dataclasses import replace
 
 import pytest
 
 from engine.archive import Archive
-from engine.evaluation.alpha import AlphaSettings
-from engine.evaluation.reader_study import StudySettings
-from engine.evaluation.region_experiment import RegionSettings
-from engine.evaluation.slide_experiment import SlideSettings
 from engine.evaluation.trials import Measurement
 from engine.exchange.tcga import site_of_project
-from engine.progress import ignore_progress
+from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
 from engine.records.jobs import Job
 from engine.records.slides import SlideLabels
+from engine.worker import run_job
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words
 
 
 @pytest.fixture(autouse=True)
 def jobs_run_at_once(monkeypatch):
-    def start(jobs, title, task, *args):
-        task(jobs._folder, ignore_progress, *args)
-        return Job("job", title, "", "", "done", 0, 0)
+    def queue(jobs, title, task, arguments):
+        job = Job(uuid.uuid4().hex, title, task, arguments, "queued", os.getpid(), time.time())
+        jobs._table.add(job)
+        run_job(jobs._store.folder, job.job_id)
+        assert jobs.get(job.job_id).state == "done", jobs.get(job.job_id).message
+        return job
 
-    monkeypatch.setattr("engine.jobs.queue.Jobs.start", start)
+    monkeypatch.setattr("engine.jobs.queue.Jobs._queue", queue)
 
 
 def choose(app, key, value):
@@ -154,7 +157,7 @@ def test_the_models_weakest_site_leads_to_its_wrong_answers(cohort, tmp_path):
     app = choose(visit(cohort, "memory_bank"), "bank_view", "Model")
     sites = app.dataframe[0].value
     assert (sites["Site"].iloc[0], sites["Wrong"].tolist()) == ("Brain", [3, 0])
-    assert sites["Unseen slides"].sum() == len(tested)
+    assert sites["Held-out slides"].sum() == len(tested)
     assert "The model is told each slide" in words(app)
 
     app = choose(choose(app, "bank_view", "Review"), "review_site", "Brain")
@@ -169,7 +172,7 @@ def test_metrics_names_the_weakest_site_of_the_products_own_method(cohort):
         replace(t, method="auto", scores={"mMV@5": 0.6 if t.site == "Brain" else 1})
         for t in runs.trials(run)
     ]
-    slides = cohort.store.catalog.snapshot().slides
+    slides = cohort._store.catalog.snapshot().slides
     runs.save("slides", Measurement("Renamed", run.settings, trials, [], slides))
     assert "the Search page uses, is Brain: 0.600" in words(visit(cohort, "metrics"))
 
