@@ -55,7 +55,7 @@ def set_for(
         raise SlideScoutError(cause, Remedy.ADD_SLIDES)
     if name is None:
         return next(filter(suits, able), able[0])
-    if named := next((one for one in able if name in (one.name, one.method)), None):
+    if named := _named(able, name):
         return named
     raise SlideScoutError(
         f"The archive has no set {name!r} that can {ROLES[role]}. "
@@ -65,9 +65,9 @@ def set_for(
 
 def region_sets(snapshot: Snapshot, name: str | None) -> tuple[EmbeddingSet | None, EmbeddingSet]:
     """The sets with which a search locates and finds similar tissue. `name` may be of either."""
-    locating = [one for one in sets_for(snapshot, "locate") if name in (one.name, one.method)]
-    if locating and "similar" not in kind_of(locating[0]).roles:
-        return locating[0], set_for(snapshot, "similar")
+    locating = _named(sets_for(snapshot, "locate"), name)
+    if locating and "similar" not in kind_of(locating).roles:
+        return locating, set_for(snapshot, "similar")
     similar = set_for(snapshot, "similar", name)
     return next(iter(sets_for(snapshot, "locate", similar if name else None)), None), similar
 
@@ -82,3 +82,9 @@ def filled_with(snapshot: Snapshot, chosen: EmbeddingSet) -> list[EmbeddingSet]:
     if partner := kind_of(chosen).partner(chosen):
         sets.append(partner)
     return [one for at, one in enumerate(sets) if one.name not in (s.name for s in sets[:at])]
+
+
+def _named(sets: list[EmbeddingSet], name: str | None) -> EmbeddingSet | None:
+    """One set may be named just as its method is, and a name comes first."""
+    by_method = next((one for one in sets if one.method == name), None)
+    return next((one for one in sets if one.name == name), by_method)
