@@ -9,7 +9,7 @@ import pytest
 from engine import Archive, Region
 from engine.records.sets import EmbeddingSet, Member
 from engine.records.slides import SlideRecord
-from engine.regions import refitting
+from engine.sets import refitting
 from engine.sets.compaction import CodeProjection, compact, read_pooled, saves_room
 from engine.sets.projection import fit_projection
 from engine.sets.refitting import load_projection, refit_if_due

@@ -7,9 +7,11 @@ import pytest
 from engine.arrays import unit_rows
 from engine.encoders.loading import load_dense_encoder
 from engine.progress import ignore_progress
+from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.regions.voting import _fit, _Matches
-from engine.sets.anchors import encode_dense
+from engine.sets.anchors import AnchorEncoding
+from engine.sets.encoding import Section, encode
 from engine.sets.keypoints import detect_keypoints, index_vectors, mirror_descriptors
 from engine.sets.pooling import pool_image
 from engine.sets.projection import fit_projection
@@ -52,13 +54,14 @@ def test_tiles_cover_each_tissue_cell_once_and_little_glass(seed):
 def test_tiled_optimised_anchors_equal_one_plain_pass(tmp_path):
     everything = Tissue(np.ones((110, 110), bool), np.zeros((110, 110, 3), np.uint8), 10.0)
     with open_slide(write_slide(tmp_path, "colon-1", 1100)) as slide:
-        tiled = encode_dense(
-            slide, everything, load_dense_encoder("resnet18"), [1.0], 60, ignore_progress
-        )
-        pixels = slide.read(0, 0, (1100, 1100), 1)
-    inner = np.all(np.abs(tiled.places[:, :2] - 550) < 400, axis=1)
+        record = SlideRecord("colon-1", "", "", width=1100, height=1100, mpp=2.0)
+        section = Section(slide, record, everything)
+        tiled = AnchorEncoding(EmbeddingSet("dense", "dense", "resnet18"), section)
+        places = encode(section, [tiled], ignore_progress)[0].arrays["places"]
+        pixels = pixels = slide.read(0, 0, (1100, 1100), 1)
+    inner = np.all(np.abs(places[:, :2] - 550) < 400, axis=1) & (places[:, 2] == 1)
     plain = load_dense_encoder("resnet18", optimised=False)
-    whole = pool_image(plain, pixels, np.ones((1100, 1100)), tiled.places[inner, :2], alone=True)
+    whole = pool_image(plain, pixels, np.ones((1100, 1100)), places[inner, :2], alone=True)
     # The mean is removed, or any two anchors would agree.
     first, second = (
         unit_rows(v - v.mean(axis=0)) for v in (whole, tiled.pooled[inner].astype("f4"))
