@@ -111,7 +111,7 @@ class Archive:
         added = sorted({result.slide_id for result in report.files if result.slide_id})
         notes = (
             *report.notes,
-            *self.sets.lacking_notes("similar", added),
+            *(self.sets.lacking_notes("similar", added) or self.sets.idle_notes(chosen.name)),
             *self.sets.lacking_notes("slide", added),
             *self.cases.bank.refresh(portion(on_progress, 0.98, 1)),
         )

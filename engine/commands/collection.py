@@ -127,12 +127,14 @@ def remove(args: argparse.Namespace) -> int:
 def sets(args: argparse.Namespace) -> int:
     """List the sets and their roles, give a role to another set, or remove one."""
     archive = open_archive(args)
+    chosen = {role: name for role in ROLES if (name := getattr(args, role))}
+    for role, name in chosen.items():
+        archive.sets.check(role, name)
     if args.remove:
         archive.sets.remove(args.remove)
     # Last to first, since choosing for similar tissue also chooses what locates.
-    for role in reversed(ROLES):
-        if name := getattr(args, role):
-            print_notes(with_progress(archive.sets.use, role, name).notes)
+    for role, name in reversed(chosen.items()):
+        print_notes(with_progress(archive.sets.use, role, name).notes)
     every, named = archive.sets.all(), ("name", "method", "encoder", "slides", "roles", "serves")
     lines = (
         {name: vars(s)[name] for name in named} | {"default": "similar" in s.serves} for s in every

@@ -65,11 +65,22 @@ class Sets:
         opened = self._open_sets.open(chosen)
         return str(opened.files.index.describe(opened.shards))
 
+    def check(self, role: Role, name: str) -> None:
+        """Refuse a set that cannot serve a role."""
+        if role not in ROLES:
+            raise SlideScoutError(f"There is no role {role!r}. Choose one of {', '.join(ROLES)}.")
+        set_for(self._store.catalog.snapshot(), role, name)
+
     def use(self, role: Role, name: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
         """Have a set serve a role, once it holds every slide that the role finds now."""
+        self.check(role, name)
         snapshot = self._store.catalog.snapshot()
         if role == "locate" and name in (one.name for one in sets_for(snapshot, "similar")):
-            role = "similar" if "locate" in kind_of(snapshot.sets[name]).roles else role
+            report = self.switch("similar", snapshot.sets[name], on_progress)
+            both = Note(
+                f"{name} locates and ranks in one step, so it now finds similar tissue too."
+            )
+            return IndexReport(report.files, (both, *report.notes))
         return self.switch(role, set_for(snapshot, role, name), on_progress)
 
     def switch(self, role: Role, chosen: EmbeddingSet, on_progress: OnProgress) -> IndexReport:
@@ -90,6 +101,14 @@ class Sets:
         store.catalog.choose({role: chosen.name} | ({"locate": None} if role == "similar" else {}))
         return IndexReport(report.files, self.lacking_notes(role, [s.slide_id for s in found]))
 
+    def idle_notes(self, name: str) -> tuple[Note, ...]:
+        """A note if slides went into that set, while another finds similar tissue."""
+        snapshot = self._store.catalog.snapshot()
+        if not snapshot.members.get(name) or (used := set_for(snapshot, "similar").name) == name:
+            return ()
+        cause = f"These slides are in the set {name}, and search uses {used}."
+        return (Note(cause, Remedy.SWITCH_SET),)
+
     def lacking_notes(self, role: Role, slide_ids: Collection[str]) -> tuple[Note, ...]:
         """A note if the set that serves a role lacks any of those slides."""
         snapshot = self._store.catalog.snapshot()
@@ -98,10 +117,10 @@ class Sets:
                 cause = (
                     f"The set {serving.name} is used to {ROLES[role]}, and lacks {some_of(absent)}."
                 )
-                switchable = role == "similar"
-                return (
-                    Note(cause, Remedy.SWITCH_SET if switchable else kind_of(serving).how_to_add),
-                )
+                kind = kind_of(serving)
+                if kind.from_pixels and not any(snapshot.slides[one].has_pixels for one in absent):
+                    return (Note(f"{cause} Those have only features.", Remedy.NAME_SET),)
+                return (Note(cause, Remedy.SWITCH_SET if role == "similar" else kind.how_to_add),)
         return ()
 
     def remove(self, name: str) -> None:

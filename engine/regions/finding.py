@@ -18,8 +18,10 @@ from engine.regions.scaling import embed_to_fit, shrink_for_scale
 from engine.regions.similar import similar_regions
 from engine.regions.stains import match_image, match_region
 from engine.sets.opened import OpenSet, RegionSets
+from engine.sets.roles import NO_KEYPOINTS
 from engine.sets.scales import working_mpp
 from engine.slides.query import Query
+from engine.wording import some_of
 
 _SURE_SIDE = 128
 _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
@@ -48,9 +50,10 @@ def find(sets: RegionSets, query: Query, only: SlideFilter, k: int) -> Found:
     query_mpp = _query_mpp(searched, query, locator.confirmed)
     notes = locator.notes + _advice(searched, query, query_mpp, locator)
     if sets.locate is None:
-        notes = [
-            Note("The archive has no keypoints to find the same tissue by.", Remedy.INDEX_AGAIN)
-        ]
+        notes = [Note(NO_KEYPOINTS, Remedy.INDEX_AGAIN)]
+    elif not locator.places and (lacking := searched.positions.keys() - sets.locate.positions):
+        cause = f"This very tissue was not found, but keypoints lack {some_of(sorted(lacking))}."
+        notes = [Note(cause, Remedy.INDEX_AGAIN)]
     if only.in_slide and not same and not locator.notes:
         record = searched.snapshot.slide(only.in_slide)
         section, note = _on_section(searched, query, record, locator.confirmed)

@@ -9,6 +9,8 @@ from engine.sets.kinds import KINDS, kind_of
 from engine.store.bank import model_version
 from engine.store.snapshot import Snapshot
 
+NO_KEYPOINTS = "The archive has no keypoints to find the same tissue by."
+
 
 def sets_for(
     snapshot: Snapshot, role: Role, named: EmbeddingSet | None = None
@@ -50,6 +52,8 @@ def set_for(
     """The set of that name or method. With none, the first that `suits`, or else the first."""
     able = sets_for(snapshot, role)
     if not able:
+        if role == "locate" and sets_for(snapshot, "similar"):
+            raise SlideScoutError(NO_KEYPOINTS, Remedy.INDEX_AGAIN)
         features = " or feature files" if role == "slide" else ""
         cause = f"The archive has no slides{features} with which to {ROLES[role]}."
         raise SlideScoutError(cause, Remedy.ADD_SLIDES)

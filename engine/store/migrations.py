@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from engine.naming import folded, is_missing
 from engine.records.slides import NAMED_COLUMNS
-from engine.store.rows import Connection, insert_rows, set_setting
+from engine.store.rows import Connection, insert_rows, read_settings, set_setting
 
 FORMAT_VERSION = 2
 
@@ -96,6 +96,16 @@ def _share_keypoints(connection: Connection) -> None:
     connection.execute("DROP TABLE old_members")
 
 
+def _name_searched_sets(connection: Connection) -> None:
+    """A past search says which set it was made in, so that its heat map stays of that one."""
+    default = read_settings(connection).get("role:similar")
+    for search_id, text in connection.execute("SELECT search_id, content FROM searches").fetchall():
+        if "result" in (search := json.loads(text)):
+            search["result"]["embedding_set"] = search["options"].get("embedding_set") or default
+            query = "UPDATE searches SET content = ? WHERE search_id = ?"
+            connection.execute(query, [json.dumps(search), search_id])
+
+
 def _hold_out(connection: Connection) -> None:
     connection.execute("""
         ALTER TABLE model_slides ADD COLUMN held_out_label VARCHAR;
@@ -113,6 +123,13 @@ def _unname_runs(connection: Connection) -> None:
 
 
 MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
-    1: (_trace_slides, _share_keypoints, _hold_out, _unname_runs, _finish_removals),
+    1: (
+        _trace_slides,
+        _share_keypoints,
+        _name_searched_sets,
+        _hold_out,
+        _unname_runs,
+        _finish_removals,
+    ),
 }
 """For each older format, the steps that raise it by one."""

@@ -31,6 +31,7 @@ def test_labels_history_and_runs_are_kept(folder):
     assert (slide.patient, slide.mpp, slide.columns) == ("007", 2, {"stain": "H&E"})
     (search,) = archive.history.latest(5)
     assert archive.history.get(search.search_id).result.hits[0].slide_id == "colon-1"
+    assert archive.history.get(search.search_id).result.embedding_set == "dense-resnet18"
     (run,) = archive.experiments.runs.latest()
     assert archive.experiments.runs.figures(run)
 

@@ -74,13 +74,18 @@ def test_keypoints_are_found_again_without_the_encoder(archive, tmp_path):
     assert not any(hit.same_tissue for hit in result.hits)
     assert result.notes[0].remedy is Remedy.INDEX_AGAIN
     anchors = archive._open_sets.similar().shards
+    with pytest.raises(SlideScoutError, match="no keypoints"):
+        archive.sets.use("locate", "keypoints")
+    archive.index(tmp_path / "in" / "node-1.tif")
+    assert "keypoints lack colon-1" in archive.search(SPOT).notes[0]
     archive.index(tmp_path / "in")
     assert archive._open_sets.similar().shards == anchors
     assert_found(archive.search(SPOT), "colon-1", REGION)
 
 
 def test_what_locates_follows_the_similar_set_until_it_is_chosen(archive, tmp_path):
-    archive.index(tmp_path / "in", finest_mpp=4)
+    [idle] = archive.index(tmp_path / "in", finest_mpp=4).notes
+    assert ("search uses dense-resnet18." in idle, idle.remedy) == (True, Remedy.SWITCH_SET)
     archive.sets.use("similar", "dense-resnet18-4mpp")
     assert serving(archive)["locate"] == "keypoints-4mpp"
     archive.sets.use("locate", "keypoints")
