@@ -2,19 +2,26 @@
 
 import base64
 import io
-from typing import Literal
+import threading
+from collections import defaultdict
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from engine.archive import Archive
-from engine.dashboard import open_slides
 from engine.geometry import Region, whole_region
 from engine.records.slides import SlideInfo
 
 _SMOOTHING = 3
 """Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""
 _SMALLEST_OUTLINE = 0.05
+# Short, because Windows can neither move nor delete a file that is open.
+_IDLE_SECONDS = 15
+
+_open: dict[tuple[object, ...], tuple[Any, threading.Timer]] = {}
+# A lock for each slide: a slow network drive must not hold up the others.
+_opening: defaultdict[tuple[object, ...], threading.Lock] = defaultdict(threading.Lock)
 
 
 def whole_slide(slide: SlideInfo) -> Region:
@@ -36,9 +43,8 @@ def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
 
 def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Image:
     """A region, turned upright and `side` pixels long, from a slide that is kept open."""
-    with open_slides.reading(archive, slide_id) as slide:
-        size = _fitted(region.width, region.height, side)
-        return Image.fromarray(slide.read_region(region, size))
+    size = _fitted(region.width, region.height, side)
+    return Image.fromarray(_kept_open(archive, archive.slide(slide_id)).read_region(region, size))
 
 
 def locator(archive: Archive, slide_id: str, region: Region, colour: str, side: int) -> Image.Image:
@@ -75,3 +81,17 @@ def data_url(content: bytes, kind: Literal["jpeg", "png"]) -> str:
 def _fitted(width: float, height: float, side: int) -> tuple[int, int]:
     zoom = side / max(width, height)
     return max(1, round(width * zoom)), max(1, round(height * zoom))
+
+
+def _kept_open(archive: Archive, slide: SlideInfo) -> Any:
+    """Opening costs more than a tile. An idle slide is dropped, and closes with its last reader."""
+    key = archive.path, slide.path, slide.content_id
+    with _opening[key]:
+        opened, earlier = _open.get(key) or (archive.pictures.open(slide.slide_id), None)
+        if earlier:
+            earlier.cancel()
+        dropping = threading.Timer(_IDLE_SECONDS, _open.pop, [key, None])
+        dropping.daemon = True
+        _open[key] = opened, dropping
+        dropping.start()
+    return opened

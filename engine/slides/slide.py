@@ -1,5 +1,6 @@
 """An open slide, read in level-0 pixels whatever its format and pyramid."""
 
+import weakref
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,8 @@ class Slide:
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path
-        self._source = source
+        self._close = weakref.finalize(self, source.close)
+        self._close.atexit = False  # Another thread may still be reading then.
         self._pyramid = Pyramid(source)
         self.width, self.height = source.levels[0].width, source.levels[0].height
         self.origin = source.origin
@@ -43,8 +45,8 @@ class Slide:
         self.close()
 
     def close(self) -> None:
-        """Release the file."""
-        self._source.close()
+        """Release the file now, and not when the last user lets go of the slide."""
+        self._close()
 
     def read(self, x: float, y: float, size: tuple[int, int], downsample: float) -> Pixels:
         """The upright `size` (width, height) image whose top-left corner is level 0's `x`, `y`."""
