@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
@@ -93,25 +94,21 @@ def _labelled(graph: onnx.ModelProto, network: Network) -> bytes:
     return graph.SerializeToString()
 
 
-def _write_graph(name: str, output: Output, path: Path, weights: Path | None) -> None:
+def _write_graph(name: str, output: str, path: str, file: str | None = None) -> None:
+    weights = Path(file) if file else None
     spec = encoder_spec(name, weights)
-    graph = build_graph(spec, build_network(spec, load_model(spec, weights), output))
+    network = build_network(spec, load_model(spec, weights), cast(Output, output))
+    graph = build_graph(spec, network)
     try:
-        with replacing(path) as partial:
+        with replacing(Path(path)) as partial:
             partial.write_bytes(graph)
     except OSError as error:
         raise unwritable_cache(error) from error
 
 
-def _main(name: str, output: str, path: str, weights: str | None = None) -> int:
-    try:
-        kind: Output = "window" if output == "window" else "dense"
-        _write_graph(name, kind, Path(path), Path(weights) if weights else None)
-    except SlideScoutError as error:
-        print(error)
-        return REFUSED
-    return 0
-
-
 if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))
+    try:
+        _write_graph(*sys.argv[1:])
+    except SlideScoutError as refusal:
+        print(refusal)
+        sys.exit(REFUSED)
