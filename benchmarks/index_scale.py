@@ -24,6 +24,7 @@ from engine.arrays import Array
 from engine.evaluation.region_queries import RegionQuery, region_queries
 from engine.geometry import iou
 from engine.index.ranking import Ranked, scan
+from engine.index.segments import ROWS
 from engine.index.shards import Loader, Shard, grouped, total_rows
 from engine.index.status import describe_faiss
 from engine.index.vector_index import VectorIndex
@@ -144,7 +145,11 @@ def measure_index(subject: Subject, filters: Mapping[str, Array]) -> Figures:
     started = time.perf_counter()
     subject.index.search(subject.shards, subject.queries, K)
     search_seconds = time.perf_counter() - started
-    summary = subject.index.describe(subject.shards)
+    disk_bytes = subject.index.describe(subject.shards).disk_bytes
+    # Every search goes through the other files, so they should fit in memory.
+    scanned_bytes = disk_bytes - sum(
+        file.stat().st_size for file in subject.folder.glob(f"*{ROWS}")
+    )
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         own, resident = fresh.submit(
             memory_of_searching, subject.folder, subject.shards, subject.queries
@@ -153,9 +158,9 @@ def measure_index(subject: Subject, filters: Mapping[str, Array]) -> Figures:
         "vectors": rows,
         **figures,
         "search, ms a vector": 1e3 * search_seconds / len(subject.queries),
-        "memory needed, bytes a vector": (own + summary.scanned_bytes) / rows,
+        "memory needed, bytes a vector": (own + scanned_bytes) / rows,
         "resident with cached pages, bytes a vector": resident / rows,
-        "disk, bytes a vector": summary.disk_bytes / rows,
+        "disk, bytes a vector": disk_bytes / rows,
         "build, µs a vector": 1e6 * build_seconds / rows,
     }
     return {f"{subject.name}: {name}": value for name, value in figures.items()}

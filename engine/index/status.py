@@ -16,11 +16,7 @@ class IndexSummary:
     indexed_rows: int
     loose_rows: int
     """Rows in no segment, which are searched exactly."""
-    removed_rows: int
-    """Rows of removed shards that are still in the files, though never returned."""
     disk_bytes: int
-    scanned_bytes: int
-    """The part of the files that every search goes through, which should fit in memory."""
 
     def __str__(self) -> str:
         rows = f"{self.indexed_rows + self.loose_rows:,} vectors"

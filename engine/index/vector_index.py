@@ -12,9 +12,8 @@ from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.index.building import build_segment
 from engine.index.folder import Contents, IndexFolder
-from engine.index.planning import MergePlan, plan
+from engine.index.planning import plan
 from engine.index.searching import UnreadableSegmentError, close_segments
-from engine.index.segments import ROWS
 from engine.index.shards import Loader, Neighbours, Shard, total_rows
 from engine.index.status import IndexSummary
 from engine.index.view import IndexView
@@ -42,17 +41,23 @@ class VectorIndex:
         self._viewing = threading.Lock()
         weakref.finalize(self, close_segments, self._folder.path)
 
-    def update(self, shards: Sequence[Shard]) -> None:
+    def update(
+        self, shards: Sequence[Shard], *, purge: bool = False, thorough: bool = False
+    ) -> None:
         """Index new shards, merge segments and replace damaged ones, as far as is due."""
-        self._write(shards)
+        try:
+            with self._folder.locked(wait=True):
+                self._build_what_is_due(shards, purge, thorough)
+        except OSError as error:
+            raise self._unwritable(error) from error
 
     def purge(self, shards: Sequence[Shard]) -> None:
         """Update, and leave no removed shard in the files."""
-        self._write(shards, purge=True)
+        self.update(shards, purge=True)
 
     def repair(self, shards: Sequence[Shard]) -> None:
         """Update, after reading every byte, and leave no removed shard in the files."""
-        self._write(shards, purge=True, thorough=True)
+        self.update(shards, purge=True, thorough=True)
 
     def verify(self) -> tuple[str, ...]:
         """Read every byte, and return one line for each file that is missing or damaged."""
@@ -64,15 +69,12 @@ class VectorIndex:
         segments = self._folder.read().segments
         covered = {key for segment in segments for key in segment.keys}
         indexed = total_rows(shard for shard in shards if shard.key in covered)
-        files = [file for segment in segments for file in segment.files]
         return IndexSummary(
             kinds=tuple(sorted({segment.kind.value for segment in segments})),
             segments=len(segments),
             indexed_rows=indexed,
             loose_rows=total_rows(shards) - indexed,
-            removed_rows=sum(segment.rows for segment in segments) - indexed,
-            disk_bytes=sum(file.size for file in files),
-            scanned_bytes=sum(file.size for file in files if not file.name.endswith(ROWS)),
+            disk_bytes=sum(file.size for segment in segments for file in segment.files),
         )
 
     def search(
@@ -116,7 +118,7 @@ class VectorIndex:
 
     def _needs_mending(self, contents: Contents, view: IndexView) -> bool:
         if contents.manifest is None:
-            return bool(self._plan(contents, view.shards, purge=False).build)
+            return bool(plan((), view.shards, paper_graph=self._paper_graph).build)
         return bool(contents.damaged) or view.loose_rows > MAX_LOOSE_ROWS
 
     def _mend(self, shards: Sequence[Shard]) -> None:
@@ -129,20 +131,11 @@ class VectorIndex:
         except OSError as error:
             log.warning("%s Until then, search is slower.", self._unwritable(error))
 
-    def _write(
-        self, shards: Sequence[Shard], *, purge: bool = False, thorough: bool = False
-    ) -> None:
-        try:
-            with self._folder.locked(wait=True):
-                self._build_what_is_due(shards, purge, thorough)
-        except OSError as error:
-            raise self._unwritable(error) from error
-
     def _build_what_is_due(self, shards: Sequence[Shard], purge: bool, thorough: bool) -> None:
         contents = self._folder.read(thorough=thorough)
         for name in contents.damaged:
             log.warning("%s is missing or damaged, and is being rebuilt.", self._folder.path / name)
-        due = self._plan(contents, shards, purge=purge)
+        due = plan(contents.segments, shards, paper_graph=self._paper_graph, purge=purge)
         current = contents.segments
         try:
             if due.build or contents.damaged or len(due.keep) < len(current):
@@ -156,9 +149,6 @@ class VectorIndex:
                 close_segments(self._folder.path)
         finally:
             self._folder.sweep(current)
-
-    def _plan(self, contents: Contents, shards: Sequence[Shard], *, purge: bool) -> MergePlan:
-        return plan(contents.segments, shards, paper_graph=self._paper_graph, purge=purge)
 
     def _unwritable(self, error: OSError) -> SlideScoutError:
         return SlideScoutError(

@@ -73,9 +73,9 @@ def test_an_update_with_nothing_due_reads_and_writes_nothing(tmp_path, shelf, in
 def test_removed_shards_leave_the_files(tmp_path, shelf, index, early_ivf):
     shards = shelf.add(10, 500)
     index.update(shards)
-    assert index.describe(shards[1:]).removed_rows == 500
+    assert index.describe(shards).indexed_rows == 5000
     index.update(shards[1:])
-    assert index.describe(shards[1:]).removed_rows == 0
+    assert index.describe(shards).indexed_rows == 4500
     index.update(())
     assert {path.suffix for path in tmp_path.iterdir()} <= {".manifest", ".lock"}
 
