@@ -13,9 +13,9 @@ from torch.nn import functional as F
 
 from engine.arrays import Array
 from engine.encoders.device import choose_device
-from engine.encoders.interfaces import resize_windows
 from engine.encoders.models import load_model
 from engine.encoders.networks import WindowNetwork
+from engine.encoders.resizing import resize_windows
 from engine.encoders.table import BASE_KEY, encoder_spec, fine_tuned_base
 from engine.encoders.torch_runtime import fitting_in
 from engine.errors import SlideScoutError

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal, Protocol
 
-import cv2
 import numpy as np
 
 from engine.arrays import Array, Pixels
+from engine.encoders.resizing import resize_windows
 
 Output = Literal["window", "dense"]
 
@@ -90,14 +90,3 @@ class DenseEncoder:
             piece = self.feature_map(tile, alone=alone)[row - top :, column - left :]
             features[row : row + core, column : column + core] = piece[:core, :core]
         return features
-
-
-def resize_windows(images: Array, side: int, centre_crop: float) -> Array:
-    """Resize uint8 (n, h, w, 3) so that the middle `centre_crop` of each fills `side` squared."""
-    full = round(side / centre_crop)
-    if images.shape[1:3] != (full, full):
-        shrinking = min(images.shape[1:3]) >= full
-        method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-        images = np.stack([cv2.resize(i, (full, full), interpolation=method) for i in images])
-    middle = slice((full - side) // 2, (full + side) // 2)
-    return np.ascontiguousarray(images[:, middle, middle])

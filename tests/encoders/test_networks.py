@@ -5,8 +5,8 @@ import torch
 
 from engine.encoders.export import agreement, build_graph
 from engine.encoders.graphs import NO_GRAPH
-from engine.encoders.interfaces import resize_windows
 from engine.encoders.networks import build_network
+from engine.encoders.resizing import resize_windows
 from engine.encoders.table import encoder_spec
 from engine.encoders.textures import stained_textures
 from engine.errors import SlideScoutError
