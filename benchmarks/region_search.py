@@ -25,7 +25,7 @@ from engine.evaluation.region_queries import region_queries
 from engine.geometry import Region
 from engine.progress import ignore_progress
 from engine.records.experiments import QUERY_KINDS
-from engine.records.regions import Hit, SlideRegion
+from engine.records.regions import EVERY_SLIDE, Hit, SlideRegion
 from engine.slides.alterations import alter
 from engine.slides.opening import open_slide
 
@@ -80,7 +80,7 @@ def _accuracy(
 
 def _answer(method: RegionMethod, image: Pixels) -> Sequence[Hit]:
     try:
-        return method(image, None, _K)
+        return method(image, None, _K, EVERY_SLIDE)
     except SlideScoutError:  # A refused query is a miss.
         return ()
 

@@ -12,7 +12,7 @@ from engine.geometry import Region
 from engine.index.exact import nearest
 from engine.pictures import is_in_place, open_indexed
 from engine.progress import OnProgress, Progress
-from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.records.regions import Hit, SlideFilter
 from engine.sets.opened import OpenSet
 from engine.sets.windows import WINDOW
 from engine.slides.query import prepare_query, resized
@@ -31,7 +31,7 @@ class StoredRegions:
         self._encoder = load_window_encoder(
             embedding_set.encoder, embedding_set.weights_path, optimised=True
         )
-        self._library = searched
+        self._searched = searched
         self._regions: list[tuple[str, Region]] = []
         vectors = []
         for position, record in enumerate(searched.slides):
@@ -49,12 +49,12 @@ class StoredRegions:
         self._vectors = np.concatenate(vectors)
 
     def __call__(
-        self, image: Pixels, mpp: float | None, k: int, only: SlideFilter = EVERY_SLIDE
+        self, image: Pixels, mpp: float | None, k: int, only: SlideFilter
     ) -> Sequence[Hit]:
         """The nearest stored regions. The query's scale plays no part."""
         query = unit_rows(self._encoder.embed(resized(image, (WINDOW, WINDOW))[None]))
-        owners = [self._library.positions[slide_id] for slide_id, _ in self._regions]
-        allowed = self._library.passing(only)[owners]
+        owners = [self._searched.positions[slide_id] for slide_id, _ in self._regions]
+        allowed = self._searched.passing(only)[owners]
         scores, rows = nearest(self._vectors, query, k, allowed)
         return [
             Hit(self._regions[row][0], self._regions[row][1], float(s))
@@ -64,11 +64,7 @@ class StoredRegions:
 
 
 def adjacent(
-    searched: OpenSet,
-    image: Pixels,
-    mpp: float | None,
-    k: int,
-    only: SlideFilter = EVERY_SLIDE,
+    searched: OpenSet, image: Pixels, mpp: float | None, k: int, only: SlideFilter
 ) -> Sequence[Hit]:
     """Match the query's tiles, and join those that touch on the best slide into upright boxes."""
     height, width = image.shape[:2]

@@ -28,6 +28,7 @@ from engine.records.experiments import (
     RegionSettings,
     compares_indexes,
 )
+from engine.records.regions import EVERY_SLIDE
 from engine.records.runs import HITS, Trial
 from engine.records.sets import REGION_METHODS
 from engine.records.slides import SlideRecord
@@ -89,7 +90,8 @@ def measure_regions(
     for number, name in enumerate(names):
         stage = step_of(portion(on_progress, 0, 0.3), number, len(names))
         methods[name] = region_method(open_sets, name, stage)
-    trials = run_queries(searched, slides, methods, settings, portion(on_progress, 0.3, 1))
+    asking = portion(on_progress, 0.3, 1)
+    trials, query_notes = run_queries(searched, slides, methods, settings, asking)
     asked = len(trials) // len(names)
     if "urica" not in usable:
         notes.append(Note("There is no urica set to compare with.", Remedy.INDEX_URICA))
@@ -103,13 +105,7 @@ def measure_regions(
         f"{asked:,} {settings.queries} queries, {title}",
         asdict(settings) | {"embedding_set": searched.embedding_set.name},
         trials,
-        [
-            *caveats,
-            *notes,
-            *guessed_scale_notes(slides),
-            *blank_notes(settings, slides, trials),
-            *query_notes(searched.slides, trials),
-        ],
+        [*caveats, *notes, *guessed_scale_notes(slides), *query_notes],
         searched.snapshot.slides,
     )
 
@@ -132,12 +128,10 @@ def draw_queries(
     store: Store, slides: Sequence[SlideRecord], settings: RegionSettings
 ) -> Iterator[RegionQuery]:
     """The queries that resolved settings ask for. Each whole image is asked at most once."""
-    for kind in QUERY_KINDS:
-        if kind == settings.queries:
-            return region_queries(
-                store, slides, kind, settings.count, settings.seed, trisections=settings.trisections
-            )
-    return whole_images(store, slides, settings.count, settings.seed)
+    kind, count, seed = settings.queries, settings.count, settings.seed
+    if kind in QUERY_KINDS:
+        return region_queries(store, slides, kind, count, seed, trisections=settings.trisections)
+    return whole_images(store, slides, count, seed)
 
 
 def run_queries(
@@ -146,9 +140,9 @@ def run_queries(
     methods: Mapping[str, RegionMethod],
     settings: RegionSettings,
     on_progress: OnProgress,
-) -> list[Trial]:
-    """A trial for each query and method. Methods take turns, so that load slows them alike."""
-    count = _query_count(settings, slides)
+) -> tuple[list[Trial], list[str]]:
+    """A trial for each query and method, and notes. Taking turns, all methods meet one load."""
+    count = min(settings.count, len(slides)) if settings.queries == WHOLE else settings.count
     judge, trials = Judge(searched), []
     queries = filter(is_searchable, draw_queries(searched.store, slides, settings))
     for number, query in enumerate(queries):
@@ -156,24 +150,18 @@ def run_queries(
         for name, method in methods.items():
             on_progress(Progress(number / count, f"Query {number + 1} of {count}: {name}"))
             if number == 0:
-                method(query.image, mpp, HITS)  # Loading a model is not searching.
+                method(query.image, mpp, HITS, EVERY_SLIDE)  # Loading a model is not searching.
             trials.append(judge.trial(name, method, query, mpp))
     if not trials:
         raise SlideScoutError("Every query was blank. Check the slides' tissue masks.")
-    return trials
+    notes = _precision_notes(searched.slides, trials)
+    if blank := count - len(trials) // len(methods):
+        note = f"{blank:,} of {count:,} queries came out blank, and count in no method's figures."
+        notes.insert(0, note)
+    return trials, notes
 
 
-def blank_notes(
-    settings: RegionSettings, slides: Sequence[SlideRecord], trials: Sequence[Trial]
-) -> list[str]:
-    """How many of the queries that `run_queries` drew were put to no method."""
-    drawn = _query_count(settings, slides)
-    blank = drawn - sum(trial.method == trials[0].method for trial in trials)
-    note = f"{blank:,} of {drawn:,} queries came out blank, and count in no method's figures."
-    return [note] if blank else []
-
-
-def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[str]:
+def _precision_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[str]:
     """What label precision rests on, and what guessing would score."""
     by_id = {slide.slide_id: slide for slide in slides}
     queries = [trial for trial in trials if trial.method == trials[0].method]
@@ -196,10 +184,6 @@ def query_notes(slides: Sequence[SlideRecord], trials: Sequence[Trial]) -> list[
         f"another patient has. Slides picked at random would score {chance:.2f}.",
         *patient_notes(slides),
     ]
-
-
-def _query_count(settings: RegionSettings, slides: Sequence[SlideRecord]) -> int:
-    return min(settings.count, len(slides)) if settings.queries == WHOLE else settings.count
 
 
 def _common_slides(

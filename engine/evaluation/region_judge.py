@@ -15,7 +15,7 @@ from engine.evaluation.region_queries import RegionQuery
 from engine.evaluation.trials import site_of
 from engine.geometry import iou
 from engine.pictures import is_in_place, open_indexed
-from engine.records.regions import Hit, SlideFilter
+from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
 from engine.records.runs import HITS, Place, Trial
 from engine.records.slides import SlideRecord
 from engine.sets.opened import OpenSet
@@ -39,7 +39,7 @@ class Judge:
     """Scores every method's hits alike: by geometry, and by the set's encoder."""
 
     def __init__(self, searched: OpenSet) -> None:
-        self._library = searched
+        self._searched = searched
         chosen = searched.embedding_set
         self._encoder = load_window_encoder(chosen.encoder, chosen.weights_path, optimised=True)
         labelled = {(slide.label, slide.patient_key) for slide in searched.slides if slide.label}
@@ -48,10 +48,10 @@ class Judge:
     def trial(
         self, name: str, method: RegionMethod, query: RegionQuery, mpp: float | None
     ) -> Trial:
-        snapshot = self._library.snapshot
+        snapshot = self._searched.snapshot
         slide = snapshot.slide(query.slide_id)
         started = time.perf_counter()
-        hits = method(query.image, mpp, HITS)
+        hits = method(query.image, mpp, HITS, EVERY_SLIDE)
         seconds = time.perf_counter() - started
         overlaps = [
             iou(hit.region, query.region) if hit.slide_id == query.slide_id else 0.0 for hit in hits
@@ -66,7 +66,7 @@ class Judge:
 
     def _similarities(self, query: RegionQuery, hits: Sequence[Hit]) -> list[float]:
         """Each hit's cosine to the true region, as the slide has it and not as it was altered."""
-        searched, crops = self._library, []
+        searched, crops = self._searched, []
         readable = [is_in_place(searched.store, searched.snapshot.slide(h.slide_id)) for h in hits]
         regions: list[Hit | RegionQuery] = [query, *compress(hits, readable)]
         for one in regions:

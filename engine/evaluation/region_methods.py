@@ -1,8 +1,7 @@
 """Every region method that can be compared, behind one signature."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
 
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
@@ -10,24 +9,20 @@ from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
 from engine.records.experiments import REGION_METHODS_COMPARED
-from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.records.regions import Hit, SlideFilter
 from engine.records.sets import REGION_METHODS
 from engine.regions.search import search_regions
-from engine.sets.opened import OpenSets, RegionSets
+from engine.sets.opened import OpenSets
 
-
-class RegionMethod(Protocol):
-    """Answers an image, whose µm/px may be stated, with `k` hits on the slides that pass."""
-
-    def __call__(
-        self, image: Pixels, mpp: float | None, k: int, only: SlideFilter = ...
-    ) -> Sequence[Hit]: ...
+RegionMethod = Callable[[Pixels, float | None, int, SlideFilter], Sequence[Hit]]
+"""Answers an image, whose µm/px may be stated, with so many hits on the slides that pass."""
 
 
 def region_method(open_sets: OpenSets, name: str, on_progress: OnProgress) -> RegionMethod:
     """Make a method, or a set of that name, ready. Baselines may have to read every slide."""
     if name in REGION_METHODS or name in open_sets.similar().snapshot.sets:
-        return partial(_search, open_sets.for_search(name))
+        sets = open_sets.for_search(name)
+        return lambda image, mpp, k, only: search_regions(sets, image, k, mpp, only).hits
     if name == "sift":
         return SiftBaseline(open_sets.similar(), on_progress)
     if name == "adjacent":
@@ -37,13 +32,3 @@ def region_method(open_sets: OpenSets, name: str, on_progress: OnProgress) -> Re
     raise SlideScoutError(
         f"There is no region method {name!r}. Choose from {', '.join(REGION_METHODS_COMPARED)}."
     )
-
-
-def _search(
-    sets: RegionSets,
-    image: Pixels,
-    mpp: float | None,
-    k: int,
-    only: SlideFilter = EVERY_SLIDE,
-) -> Sequence[Hit]:
-    return search_regions(sets, image, k, mpp, only).hits

@@ -10,7 +10,7 @@ from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, placement, transform_points, whole_region
 from engine.pictures import open_indexed
-from engine.records.experiments import QUERY_KINDS, QueryKind
+from engine.records.experiments import QUERY_KINDS
 from engine.records.slides import SlideRecord
 from engine.sets.scales import working_mpp
 from engine.slides.alterations import alter, compress
@@ -29,7 +29,7 @@ class _Recipe:
     altered: bool = True
 
 
-_RECIPES: dict[QueryKind, _Recipe] = {
+_RECIPES = {
     "rotated": _Recipe((448, 768), (2, 2), altered=False),
     "altered": _Recipe((448, 768), (1, 4)),
     "small": _Recipe((128, 256), (2, 2)),
@@ -51,7 +51,7 @@ class RegionQuery:
 def region_queries(
     store: Store,
     slides: Sequence[SlideRecord],
-    kind: QueryKind,
+    kind: str,
     count: int,
     seed: int,
     *,

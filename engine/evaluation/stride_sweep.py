@@ -12,13 +12,7 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.evaluation.readable import readable_slides
-from engine.evaluation.region_experiment import (
-    blank_notes,
-    keypoint_notes,
-    query_notes,
-    resolved,
-    run_queries,
-)
+from engine.evaluation.region_experiment import keypoint_notes, resolved, run_queries
 from engine.evaluation.region_methods import region_method
 from engine.evaluation.stride_cost import stored_bytes
 from engine.evaluation.trials import Measurement
@@ -67,16 +61,15 @@ def measure_strides(
                 "index_seconds": seconds,
             }
             costs += [Figure(name, OVERALL, "All", *cost) for cost in measured.items()]
-        trials = run_queries(
+        trials, query_notes = run_queries(
             open_sets.similar(), slides, methods, asking, portion(on_progress, 0.6, 1)
         )
-    notes += keypoint_notes([searched])
     return Measurement(
         f"Strides {', '.join(map(str, strides))} on {len(slides)} slides",
         asdict(replace(settings, strides=strides, slides=len(slides)))
         | {"queries": asking.queries, "embedding_set": searched.embedding_set.name},
         trials,
-        notes + blank_notes(asking, slides, trials) + query_notes(slides, trials),
+        notes + keypoint_notes([searched]) + query_notes,
         searched.snapshot.slides,
         costs,
     )

@@ -2,12 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-QueryKind = Literal["rotated", "altered", "small", "high-power", "photo"]
-
-
-QUERY_KINDS: tuple[QueryKind, ...] = get_args(QueryKind)
+QUERY_KINDS = ("rotated", "altered", "small", "high-power", "photo")
 
 
 REGION_METHODS_COMPARED = ("dense", "urica", "sift", "adjacent", "sample", "slide")

@@ -46,7 +46,7 @@ def test_a_hit_is_scored_by_its_place_its_pixels_and_the_clock(archive, monkeypa
 
     monkeypatch.setattr("engine.evaluation.region_judge.time.perf_counter", lambda: clock[0])
     methods = {"known": search}
-    (trial,) = run_queries(searched, searched.slides, methods, settings, ignore_progress)
+    (trial,), _ = run_queries(searched, searched.slides, methods, settings, ignore_progress)
     assert [trial.scores[f"mIoU@{k}"] for k in (1, 3, 5)] == approx([1, 1.5 / 3, 1.5 / 5])
     assert trial.scores["mSim@1"] == approx(1, abs=1e-5) and trial.scores["mSim@3"] < 0.99
     assert trial.scores["mTPQ"] == 2.5

@@ -10,7 +10,7 @@ from engine.evaluation.region_methods import region_method
 from engine.evaluation.slide_methods import vote_slides
 from engine.geometry import iou
 from engine.progress import ignore_progress
-from engine.records.regions import SlideFilter
+from engine.records.regions import EVERY_SLIDE, SlideFilter
 from engine.records.slides import SlideRecord
 from engine.sets.affine_identifiers import consistent_gain, pair_gains
 from engine.sets.windows import clipped, tessellation_similarity
@@ -73,7 +73,7 @@ def test_each_baseline_finds_the_slide_and_honours_a_filter(cohort_archive, name
     method = region_method(cohort_archive._open_sets, name, ignore_progress)
     region = Region(550, 550, 700, 700, 20, mirrored=name == "sift")
     image = cut(pixels_of("breast-1"), region)
-    hit = method(image, 2.0, 3)[0]
+    hit = method(image, 2.0, 3, EVERY_SLIDE)[0]
     assert hit.slide_id == "breast-1"
     assert iou(hit.region, region) > least
     assert "breast-1" not in {h.slide_id for h in method(image, 2.0, 3, SlideFilter(site="colon"))}
