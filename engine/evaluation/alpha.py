@@ -12,7 +12,7 @@ from engine.encoders.interfaces import WindowEncoder
 from engine.encoders.loading import load_window_encoder
 from engine.errors import SlideScoutError
 from engine.evaluation.bounds import overlap
-from engine.evaluation.figures import subsets
+from engine.evaluation.figures import subsets, times_drawn
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.trials import Measurement, site_of
 from engine.geometry import Region
@@ -20,7 +20,7 @@ from engine.limits import check_mpp, check_range, check_seed
 from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress
 from engine.records.experiments import MOST_SAMPLES, AlphaSettings
-from engine.records.runs import OVERALL, ROUNDS, Figure, Place, Trial
+from engine.records.runs import OVERALL, Figure, Place, Trial
 from engine.records.slides import ASSUMED_MPP, SlideRecord
 from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
@@ -96,7 +96,9 @@ def alpha_figures(trials: Sequence[Trial], seed: int) -> list[Figure]:
             value = float(np.percentile(alphas, percent))
             figure = Figure(*names, metric, value, queries=len(members), patients=len(patients))
             if metric == "alpha_median" and len(patients) > 1:
-                low, high = _median_interval(alphas, owners, seed)
+                rounds = times_drawn(len(patients), seed).astype(int)
+                medians = [np.median(np.repeat(alphas, times[owners])) for times in rounds]
+                low, high = np.percentile(medians, [2.5, 97.5]).tolist()
                 figure = replace(figure, low=low, high=high)
             figures.append(figure)
     return figures
@@ -107,13 +109,6 @@ def median_alpha(figures: Sequence[Figure]) -> float:
     if not figures:
         raise SlideScoutError("Every slide of this calibration has been removed. Calibrate again.")
     return next(f.value for f in figures if (f.split_by, f.metric) == (OVERALL, "alpha_median"))
-
-
-def _median_interval(values: Array, owners: Array, seed: int) -> list[float]:
-    rng, patients = np.random.default_rng(seed), owners.max() + 1
-    draws = rng.multinomial(patients, [1 / patients] * patients, ROUNDS)
-    medians = [np.median(np.repeat(values, times[owners])) for times in draws]
-    return list(np.percentile(medians, [2.5, 97.5]).tolist())
 
 
 def _turns(

@@ -37,16 +37,6 @@ def subsets(
     return grouped
 
 
-def bootstrap_interval(sums: Array, counts: Array, seed: int) -> tuple[Array, Array]:
-    """The 95% interval of each column's mean, from each patient's sums and counts (rows)."""
-    weights = _times_drawn(len(sums), seed)
-    drawn = weights @ counts
-    # A round may draw no patient for whom a metric is defined.
-    means = weights @ sums / np.where(drawn > 0, drawn, np.nan)
-    low, high = np.nanpercentile(means, [2.5, 97.5], axis=0)
-    return low, high
-
-
 def paired_difference(
     first: Sequence[Trial], second: Sequence[Trial], metric: str, seed: int
 ) -> Figure | None:
@@ -61,7 +51,8 @@ def paired_difference(
 
 
 @lru_cache(1)  # One subset's methods come in a row, and share their draws.
-def _times_drawn(patients: int, seed: int) -> Array:
+def times_drawn(patients: int, seed: int) -> Array:
+    """How often each round of a bootstrap (rows) draws each patient."""
     draws = np.random.default_rng(seed).multinomial(patients, [1 / patients] * patients, ROUNDS)
     return draws.astype(float)
 
@@ -75,7 +66,11 @@ def _figures(
     sums, counts = np.zeros((2, len(patients), len(metrics)))
     np.add.at(sums, owners, np.nan_to_num(values))
     np.add.at(counts, owners, ~np.isnan(values))
-    low, high = bootstrap_interval(sums, counts, seed)
+    weights = times_drawn(len(patients), seed)
+    drawn = weights @ counts
+    # A round may draw no patient for whom a metric is defined.
+    means = weights @ sums / np.where(drawn > 0, drawn, np.nan)
+    low, high = np.nanpercentile(means, [2.5, 97.5], axis=0)
     figures = []
     for column, metric in enumerate(metrics):
         queries, people = int(counts[:, column].sum()), int(np.count_nonzero(counts[:, column]))
