@@ -1,7 +1,6 @@
 """The papers' own figures. They come from other data and other encoders, and are never ours."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from engine.records.runs import Figure
 
@@ -77,24 +76,15 @@ _TABLES: Mapping[str, tuple[Sequence[str], str]] = {
 }
 
 
-@dataclass(frozen=True)
-class Published:
-    """One paper's figures for one metric. `source` names the table and its data."""
-
-    source: str
-    figures: tuple[Figure, ...]
-
-
-def published(metric: str) -> list[Published]:
-    """Every table that reports the metric."""
-    found = []
-    for source, (subsets, table) in _TABLES.items():
-        figures = tuple(
+def published(metric: str) -> dict[str, list[Figure]]:
+    """The figures of every table that reports the metric, by the table's name and data."""
+    return {
+        source: [
             Figure(method, "site", subset, metric, float(value))
             for name, method, *values in map(str.split, table.strip().splitlines())
             if name == metric
             for subset, value in zip(subsets, values, strict=True)
-        )
-        if figures:
-            found.append(Published(source, figures))
-    return found
+        ]
+        for source, (subsets, table) in _TABLES.items()
+        if metric in (line.partition(" ")[0] for line in table.splitlines())
+    }

@@ -124,8 +124,8 @@ def test_project_codes_give_the_papers_sites(fields, site):
 
 
 def test_published_figures_name_their_source():
-    urica, clear = published("mMV@5")
-    values = {(f.method, f.subset): f.value for f in urica.figures + clear.figures}
+    (source, urica), (_, clear) = published("mMV@5").items()
+    values = {(f.method, f.subset): f.value for f in urica + clear}
     assert (values["URICA", "Pulmonary"], values["SR", "BRACS-2"]) == (0.9926, 0.5172)
-    assert "Table 2" in urica.source
-    assert published("mTPQ") == []
+    assert "Table 2" in source
+    assert published("mTPQ") == {}

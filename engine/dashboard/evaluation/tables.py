@@ -48,10 +48,10 @@ def show_published(metric: str) -> None:
     tables = published(metric)
     if not tables:
         parts.remark(f"Neither paper reports {metric} by site.")
-    for table in tables:
+    for source, figures in tables.items():
         with st.container(border=True):
-            parts.notice(f"Published on other data, not measured here. {table.source}.", "warning")
-            methods = list(dict.fromkeys(figure.method for figure in table.figures))
+            parts.notice(f"Published on other data, not measured here. {source}.", "warning")
+            methods = list(dict.fromkeys(figure.method for figure in figures))
             greys = _GREYS[:: (len(_GREYS) - 1) // max(1, len(methods) - 1)]
-            chart = bars_chart(bar_rows(table.figures), methods, 310, colours=greys)
+            chart = bars_chart(bar_rows(figures), methods, 310, colours=greys)
             st.altair_chart(chart, alt=f"Published figures for {metric}")
