@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from engine.evaluation.reader_study import Studies
 from engine.evaluation.region_experiment import available_region_methods, measure_regions
 from engine.evaluation.runs import Runs
 from engine.evaluation.slide_experiment import measure_slides
 from engine.evaluation.strides import Strides
-from engine.evaluation.studies import Studies
 from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
 from engine.records.experiments import RegionSettings, SlideSettings
