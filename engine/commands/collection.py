@@ -11,7 +11,6 @@ from engine.commands.output import (
     exit_status,
     print_notes,
     report_files,
-    table_text,
     warn,
     with_progress,
 )
@@ -89,18 +88,14 @@ def slides(args: argparse.Namespace) -> int:
         }
         for slide in archive.slides()
     ]
-    shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
     if not rows:
         warn(f"{archive.path} has no slides yet. Add some with `slidescout index`.")
-    elif args.json:
-        for row in rows:
-            emit(args, row, "")
-    else:
-        for row, guess in ((row, predicted.get(str(row["slide_id"]))) for row in rows):
-            if guess and guess.marks:
-                row["predicted_label"] = f"{guess.label} ({guess.marks})"
-        print(table_text(shown, [[row[name] for name in shown] for row in rows]))
-    return SUCCESS
+        return SUCCESS
+    for row in () if args.json else rows:
+        if (guess := predicted.get(str(row["slide_id"]))) and guess.marks:
+            row["predicted_label"] = f"{guess.label} ({guess.marks})"
+    shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
+    return emit_table(args, rows, shown, [[row[name] for name in shown] for row in rows])
 
 
 def label(args: argparse.Namespace) -> int:

@@ -1,10 +1,8 @@
 """Commands that run the papers' experiments."""
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from engine.commands.common import Commands, add_command, add_set_option, given_flags, open_archive
 from engine.commands.output import (
@@ -16,9 +14,6 @@ from engine.commands.output import (
 from engine.commands.runs import report_run
 from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, SweepSettings
 from engine.records.strides import Advice, check_tolerance
-
-if TYPE_CHECKING:
-    from engine.archive import Archive
 
 
 def register(commands: Commands) -> None:
@@ -84,6 +79,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--sweep-slides", type=int, metavar="N", help="8 by default")
     parser.add_argument("--sweep-queries", type=int, metavar="N", help="16 by default")
+    parser.set_defaults(sweep_slides=SweepSettings.slides, sweep_queries=SweepSettings.count)
     parser.add_argument("--apply", action="store_true", help="index at the recommended stride")
 
 
@@ -127,7 +123,9 @@ def calibrate(args: argparse.Namespace) -> int:
     if not args.json:
         print(_advice_text(advice))
     if args.sweep is not None:
-        _sweep(args, archive, args.sweep or advice.strides_to_try)
+        tried = args.sweep or advice.strides_to_try
+        sweep = SweepSettings(tried, args.sweep_slides, args.sweep_queries, args.seed)
+        report_run(args, archive, with_progress(strides.sweep, sweep), None)
     if args.apply:
         print_notes(with_progress(strides.apply, advice.recommended.stride).notes)
     return SUCCESS
@@ -136,19 +134,6 @@ def calibrate(args: argparse.Namespace) -> int:
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 by default")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write the result table")
-
-
-def _sweep(args: argparse.Namespace, archive: "Archive", strides: Sequence[int]) -> None:
-
-    sizes = given_flags(args, "sweep_slides", "sweep_queries")
-    settings = SweepSettings(
-        strides,
-        sizes.get("sweep_slides", SweepSettings.slides),
-        sizes.get("sweep_queries", SweepSettings.count),
-        args.seed,
-    )
-    run = with_progress(archive.experiments.strides.sweep, settings)
-    report_run(args, archive, run, None)
 
 
 def _advice_text(advice: Advice) -> str:
