@@ -70,10 +70,8 @@ def apply_button(archive: Archive, stride: int) -> None:
         disabled=in_use,
         help="Indexes every slide again and searches that index from now on. The old one is kept",
     ):
-        job = archive.jobs.start(
-            f"Indexing at stride {stride}", archive.experiments.strides.apply, stride
-        )
-        job_status.watch(job)
+        title = f"Indexing at stride {stride}"
+        job_status.start(archive, title, archive.experiments.strides.apply, stride)
     _offer_indexes(archive)
 
 

@@ -103,10 +103,7 @@ def _save(
         )
     changed = {name: text for name, text in named.items() if text != (slide.value(name) or "")}
     labels = SlideLabels(
-        patient=changed.get("patient"),
-        site=changed.get("site"),
-        hospital=changed.get("hospital"),
-        label=changed.get("label"),
+        **changed,
         mpp=None if mpp == slide.mpp else mpp,
         columns={name: text for name, text in columns.items() if text != slide.columns[name]},
     )
