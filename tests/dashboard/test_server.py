@@ -12,7 +12,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from engine.dashboard import urls
+from engine.dashboard import drawing, urls
 from engine.dashboard.routes import VIEWER_FILES
 from engine.errors import SlideScoutError
 from engine.server import credentials, serving
@@ -255,3 +255,22 @@ def test_a_slide_whose_file_is_away_keeps_its_thumbnail_and_says_why(archive):
     slide = archive.slide("a")
     assert pixels(client().get(urls.thumbnail(archive, slide, 140))).shape == (110, 140, 3)
     assert "is missing" in client().get(urls.crop(archive, slide, PLACE)).text
+
+
+def test_a_slide_stays_open_between_pictures_and_closes_when_idle(archive, monkeypatch):
+    sources, really_open = [], archive.pictures.open
+
+    def watched(slide_id):
+        slide = really_open(slide_id)
+        sources.append(slide._pyramid._source)
+        return slide
+
+    monkeypatch.setattr(archive.pictures, "open", watched)
+    monkeypatch.setattr(drawing, "_open", {})
+    slide_id = next(slide.slide_id for slide in archive.slides() if slide.path.suffix == ".tif")
+    for _ in range(2):
+        drawing.crop(archive, slide_id, PLACE, 64)
+    ((source,), (idle,)) = sources, [timer for _, timer in drawing._open.values()]
+    assert not source._file.closed
+    idle.function(*idle.args)
+    assert source._file.closed
