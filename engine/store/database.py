@@ -34,7 +34,8 @@ _CONFIG: dict[str, Any] = {
 class Database:
     """DuckDB admits one process at a time, so each use opens the file under a lock and closes it.
 
-    Uses must not nest.
+    Uses must not nest. Commits are counted in the catalog and in a file's name, which putting older
+    files back does not undo. An old catalog would take all that is newer for leftovers.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -74,7 +75,9 @@ class Database:
                     self._revise(anew=deletes)
                 connection.begin()
                 yield connection
+                set_setting(connection, "commits", str(commits := _commits(connection) + 1))
                 connection.commit()
+            self._mark(commits)
             if self._copy_age() * _COPIED_BYTES_A_SECOND > 8 * self.path.stat().st_size:
                 self.keep_copy()
 
@@ -93,30 +96,36 @@ class Database:
         # On a full disk the old copy stays, and the work that is committed has not failed.
         with self._locked(), suppress(OSError):
             if self.path.stat().st_size <= largest:
+                # Reading refuses a catalog that is older than its copy.
+                with self.read():
+                    pass
                 with replacing(self.copy_path) as partial:
                     shutil.copyfile(self.path, partial)
 
     def is_sound(self) -> bool:
-        """Whether the catalog is there and every row of it can be read."""
+        """Whether the catalog is there, is the latest, and every row of it can be read."""
         if not self.path.exists():
             return False
-        with self._locked(), duckdb.connect(config=_CONFIG) as memory:
-            try:
-                _copy_into(memory, self.path)
-            except duckdb.Error as error:
-                # A catalog that another program holds open is not damaged.
-                return "lock" in str(error).lower().replace("block", "")
-        return True
-
-    def restore(self) -> None:
-        """Put the copy in the catalog's place."""
         with self._locked():
-            with self._connect(self.copy_path, read_only=True) as connection:
-                self._version(connection)
+            return self._commits_if_whole(self.path) >= max(0, self._latest())
+
+    def restore(self) -> float:
+        """Go on from the later of the catalog and its copy, and return when that was written."""
+        with self._locked():
+            commits = {path: self._commits_if_whole(path) for path in (self.path, self.copy_path)}
+            later = max(commits, key=commits.__getitem__)
+            if commits[later] < 0:
+                raise SlideScoutError(
+                    f"{self.path.parent} has no sound copy of its catalog. "
+                    "Put one back from a backup."
+                )
             self._revise(anew=True)
-            self.path.with_name(f"{DATABASE_FILE}.wal").unlink(missing_ok=True)
-            with replacing(self.path) as partial:
-                shutil.copyfile(self.copy_path, partial)
+            if later != self.path:
+                self.path.with_name(f"{DATABASE_FILE}.wal").unlink(missing_ok=True)
+                with replacing(self.path) as partial:
+                    shutil.copyfile(later, partial)
+            self._mark(commits[later])
+            return later.stat().st_mtime
 
     def rewrite(self) -> None:
         """Write the catalog afresh: DuckDB leaves deleted rows in the file's free blocks."""
@@ -132,6 +141,36 @@ class Database:
     def _revise(self, *, anew: bool) -> None:
         era = "" if anew else self.revision().partition("/")[0]
         self._revision_path.write_text(f"{era or uuid.uuid4().hex}/{uuid.uuid4().hex}")
+
+    def _mark(self, commits: int) -> None:
+        mark = self._revision_path.with_name(f"commits-{commits}")
+        with suppress(OSError):  # On a full disk, the commit has not failed.
+            mark.touch()
+            for other in set(mark.parent.glob("commits-*")) - {mark}:
+                other.unlink()
+
+    def _latest(self) -> int:
+        """How many commits the archive is known to have had."""
+        names = (path.name.partition("-")[2] for path in self.path.parent.glob("locks/commits-*"))
+        if marks := [int(name) for name in names if name.isdecimal()]:
+            return max(marks)
+        if (copied := self._commits_if_whole(self.copy_path)) >= 0:
+            self._mark(copied)
+        return copied
+
+    def _commits_if_whole(self, path: Path) -> int:
+        """-1 for a catalog that is missing or damaged."""
+        if not path.exists():
+            return -1
+        with _usable(path), duckdb.connect(config=_CONFIG) as memory:
+            try:
+                _copy_into(memory, path)
+                return _commits(memory)
+            except duckdb.Error as error:
+                # A catalog that another program holds open is not damaged.
+                if "lock" in str(error).lower().replace("block", ""):
+                    raise
+                return -1
 
     def _copy_age(self) -> float:
         return time.time() - (self.copy_path.stat().st_mtime if self.copy_path.exists() else 0)
@@ -153,6 +192,12 @@ class Database:
             # DuckDB would make an empty one.
             raise lost_catalog(path.parent)
         with _usable(path), duckdb.connect(path, read_only=read_only, config=_CONFIG) as connection:
+            if path == self.path and _commits(connection) < self._latest():
+                raise SlideScoutError(
+                    f"{path} is older than the rest of the archive, and nothing was changed. "
+                    "Put the latest one back if you can.",
+                    Remedy.RESTORE,
+                )
             yield connection
 
     def _create(self) -> None:
@@ -219,6 +264,12 @@ def lost_catalog(folder: Path) -> SlideScoutError:
     if (folder / DATABASE_COPY).exists():
         return SlideScoutError(f"{cause} if you can.", Remedy.RESTORE)
     return SlideScoutError(f"{cause} from a backup, or index into another folder.")
+
+
+def _commits(connection: Connection) -> int:
+    with suppress(duckdb.CatalogException, duckdb.BinderException):  # `open` names that fault.
+        return int(read_settings(connection).get("commits", 0))
+    return 0
 
 
 def _copy_into(connection: Connection, source: Path) -> None:

@@ -28,14 +28,11 @@ from engine.wording import OUTDATED_MODEL, some_of
 
 
 def restore_catalog(folder: Path) -> Finding:
-    """Replace a catalog that is missing or cannot be read with the archive's own copy."""
+    """Replace a catalog that is missing, damaged or out of date with the archive's own copy."""
     database = Database(folder.expanduser().resolve())
     if database.is_sound():
         return Finding("Catalog", "ok", "It is sound, so it was not replaced.")
-    if not database.copy_path.exists():
-        raise SlideScoutError(f"{folder} has no copy of its catalog. Put one back from a backup.")
-    made = datetime.fromtimestamp(database.copy_path.stat().st_mtime)
-    database.restore()
+    made = datetime.fromtimestamp(database.restore())
     store, detail = Store(folder), f"Restored as it was on {made:%Y-%m-%d at %H:%M}."
     # Uploads that came after the copy would be taken for leftovers.
     if later := unused_uploads(store):

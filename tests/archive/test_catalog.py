@@ -8,6 +8,7 @@ import pytest
 
 from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from tests.support.archives import assert_found, run_json, write_slide
+from tests.support.cohorts import Features
 
 REGION = Region(240, 260, 260, 200, -70)
 
@@ -50,6 +51,29 @@ def test_doctor_restores_the_catalog_with_the_latest_correction(folder, capsys, 
     assert (len(archive.slides()), archive.slide("colon-1").label) == (14, "corrected")
     assert_found(archive.search(SlideRegion("colon-1", REGION)), "colon-1", REGION)
     assert [path.read_bytes() for path in folder.rglob("later.tif")] == [b"pixels"]
+
+
+@pytest.mark.parametrize("also", ["nothing", "copy put back", "locks deleted"])
+def test_an_older_catalog_put_back_costs_nothing(tmp_path, capsys, also):
+    lab = Features(tmp_path)
+    folder, _ = lab.archive.path, lab.write("in/a", 0)
+    lab.add("in")
+    old = {path: path.read_bytes() for path in folder.glob("*.duckdb")}
+    lab.add(lab.write(f"archive/uploads/{'c' * 16}/later", 1))
+    for path in old if also == "copy put back" else [folder / "archive.duckdb"]:
+        path.write_bytes(old[path])
+    if also == "locks deleted":
+        shutil.rmtree(folder / "locks")
+    before = contents(folder)
+    for command in (["doctor"], ["remove", "a"]):
+        status, _, errors = run_json(capsys, *command, "--archive", folder)
+        assert (status, "is older than" in errors, "--restore" in errors) == (2, True, True)
+    with pytest.raises(SlideScoutError, match="is older than"):
+        lab.add("in")
+    assert before.items() <= contents(folder).items()
+    run_json(capsys, "doctor", "--restore", "--archive", folder)
+    assert len(Archive.open(folder).slides()) == (1 if also == "copy put back" else 2)
+    assert len(list(folder.rglob("later.npy"))) == 1
 
 
 def test_doctor_does_not_replace_a_sound_catalog(folder, capsys):
