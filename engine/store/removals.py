@@ -23,16 +23,19 @@ def delete_slides(connection: Connection, slides: Sequence[SlideRecord], root: P
         "slide_id": "slide_id IN (SELECT unnest(?::VARCHAR[]))",
         "slide_ids": "list_has_any(slide_ids, ?::VARCHAR[])",
     }
-    mentions = connection.execute(
+    naming = connection.execute(
         "SELECT table_name, column_name FROM duckdb_columns() "
         "WHERE NOT internal AND column_name IN ('slide_id', 'slide_ids')"
     ).fetchall()
-    for table, column in mentions:
+    for table, column in naming:
         ids = [slide.slide_id for slide in slides]
         connection.execute(f"DELETE FROM {table} WHERE {conditions[column]}", [ids])
     paths = [path for slide in slides for path in (slide.path, *slide.provenance.other_paths)]
     absolute = [str(root / path) for path in paths]
-    connection.execute("DELETE FROM failures WHERE path IN (SELECT unnest(?))", [absolute])
+    twins = {Path(path).with_suffix("") for path in absolute}
+    for path, error in connection.execute("SELECT path, error FROM failures").fetchall():
+        if Path(path).with_suffix("") in twins or mentions(f"{path} {error}", slides):
+            connection.execute("DELETE FROM failures WHERE path = ?", [path])
     _scrub_jobs(connection, slides, absolute)
     # A search also names the patient whom it left out, and perhaps a file that was indexed later.
     names = [(slide.slide_id, slide.patient) for slide in slides]

@@ -74,6 +74,17 @@ def test_no_file_holds_a_removed_slide_even_while_another_process_writes(archive
     assert [slide.slide_id for slide in archive.slides()] == ["breast-1", "node-1"]
 
 
+def test_failed_files_that_name_a_removed_slide_are_forgotten(tmp_path):
+    lab = Features(tmp_path)
+    lab.write(f"in/{NAME}", 0)
+    for name in (f"{NAME}.v2.npy", f"{NAME} (2).npy", f"{PATIENT}.npy", "other.npy"):
+        (tmp_path / "in" / name).write_bytes(b"junk")
+    lab.add("in", write_table(tmp_path / "t.csv", (NAME, PATIENT, "x")))
+    lab.archive.remove(NAME)
+    assert holders(lab.archive, NAME.encode(), PATIENT.encode()) == []
+    assert [Path(failure.path).name for failure in lab.archive.failures()] == ["other.npy"]
+
+
 @pytest.mark.parametrize("step", [2, 4, 9])
 def test_a_killed_removal_is_finished_by_the_next_use(archive, step):
     needles = traces(archive)
