@@ -89,7 +89,7 @@ def _with_value(slide: SlideRecord, column: str, value: str | None, source: Sour
         slide = _tracing(slide, settled={**trace.settled, column: source})
     if source != "index" or not same:
         slide = _tracing(slide, conflicts=_without(trace.conflicts, column))
-    if same and source == "index":
+    if same and source != "edit":
         return slide
     if old and not same:
         slide = _remembering(slide, column, old)

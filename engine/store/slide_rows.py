@@ -37,7 +37,8 @@ def slides_among(connection: Connection, column: str, values: Collection[str]) -
 
 def write_slides(connection: Connection, slides: Sequence[SlideRecord]) -> None:
     """Store slides, with each patient, site, hospital and label spelt as the others have it."""
-    ids = [slide.slide_id for slide in slides]
+    # An edit may respell a value that only its own slide has.
+    ids = [slides[0].slide_id] if len(slides) == 1 else []
     for column in NAMED_COLUMNS:
         if not (values := list(filter(None, (slide.value(column) for slide in slides)))):
             continue
