@@ -6,27 +6,37 @@ neither.
 
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from engine.errors import SlideScoutError
 from engine.exchange import tcga
 from engine.exchange.directory import MOST_NAMESAKES, Alias, Directory, Fit, Run
+from engine.exchange.names import FEATURE_SUFFIXES, parse_name
 from engine.exchange.tables import LabelRow, LabelTable
 from engine.naming import folded
 from engine.records.slides import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
-from engine.slides.identity import content_id
+from engine.slides.identity import content_id, file_stamp
 from engine.wording import tally
 
 CONTENT_COLUMN = "content_id"
 """SlideScout's own tables have it, so that they mean the same slides whatever is renamed."""
 
-_DOUBTFUL = "Rows skipped as they could mean another slide; give the file's whole path"
-_OUTSIDE = "Rows skipped as their slides are not among these files; apply the table on its own"
+_SKIPPED = "Rows skipped as they could mean another slide"
+_DOUBTFUL = f"{_SKIPPED}; give each one file's whole path"
+_NOT_ADDED = f"{_SKIPPED}, whose file is new or has changed; add that file with the table"
+_REPLACED = f"{_SKIPPED}, which had that path before; edit the slide, or an exported table"
+_OTHER_PATIENT = f"{_SKIPPED}, of another patient; to correct a patient, give the file's whole path"
+_JOINED = (
+    f"{_SKIPPED}, as pixels and features were joined by name; to correct the patient, edit the "
+    "slide, and to part them, remove it and add each with its own table"
+)
+_OUTSIDE = "Rows skipped as their slides are not among these files; if meant, apply the table alone"
 _UNMATCHED = "Rows that match no slide"
 _ELSEWHERE = "Rows matched by name, though the slide is in another folder"
 _EXACT = 1000
@@ -105,9 +115,7 @@ class _Matcher:
         self, table: LabelTable, slides: Sequence[SlideRecord], root: Path, run: Run | None
     ) -> None:
         self.claims: dict[str, list[_Claim]] = defaultdict(list)
-        self.remarks: dict[str, list[LabelRow]] = {
-            why: [] for why in (_UNMATCHED, _DOUBTFUL, _OUTSIDE, _ELSEWHERE)
-        }
+        self.remarks: dict[str, list[LabelRow]] = defaultdict(list, {_UNMATCHED: []})
         self._table, self._run = table, run
         self._directory = Directory(slides, root, run or {})
         self._by_content = {slide.content_id: slide for slide in slides}
@@ -117,6 +125,22 @@ class _Matcher:
         self._folders: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         for fit in every_fit:
             self._folders[fit.name.route[-1]].add(fit.name.route[:-1])
+        self._names_recur = any(
+            len({one.slide.slide_id for one in f.aliases}) > 1 for f in every_fit
+        )
+        named = [
+            (row, one)
+            for row, own in zip(table.rows, fits, strict=True)
+            for fit in own
+            for one in fit.aliases[:MOST_NAMESAKES]
+            if one.path and one.kind == "file"
+        ]
+        self._lies_with_slides = any(self._distance(one) == 0 for _, one in named)
+        # Folders in which the table gives some slide the patient that it has.
+        self._vouched = {
+            o.path.parent for row, o in named if o.path and _same_patient(row, o.slide)
+        }
+        self._files_below = cache(partial(_files_below, table.path.parent))
         undecided = [pair for pair in zip(table.rows, fits, strict=True) if not self._place(*pair)]
         for row, own in undecided:
             self._place_by_elimination(row, own[0])
@@ -133,21 +157,23 @@ class _Matcher:
         if not chosen:
             return False
         fit, alias = max(chosen, key=lambda pair: pair[0].depth)
-        slide_id = alias.slide.slide_id
-        if not all(any(one.slide is alias.slide for one in other.aliases) for other in fits):
-            self.remarks[_DOUBTFUL].append(row)
-        elif self._run is not None and slide_id not in self._run and fit.depth == 1:
-            stated = stated_values(row.labels).items()
-            if any(folded(alias.slide.value(name)) != folded(text) for name, text in stated):
-                self.remarks[_OUTSIDE].append(row)
-        elif self._names_another(row, fit, alias):
-            self.remarks[_DOUBTFUL].append(row)
-        else:
+        if all(any(one.slide is alias.slide for one in other.aliases) for other in fits):
             depth = _EXACT if fit.depth == len(fit.name.route) else fit.depth
-            closeness = depth, fit.name.extension in ("", alias.name.extension)
-            self.claims[slide_id].append(_Claim(row, closeness, alias.kind == "copy"))
-            self.remarks[_ELSEWHERE] += [row] * fit.elsewhere
+            self._claim(row, fit, alias, depth)
+        else:
+            self.remarks[_DOUBTFUL].append(row)
         return True
+
+    def _claim(self, row: LabelRow, fit: Fit, alias: Alias, depth: int) -> None:
+        slide, objection = alias.slide, self._objection(row, fit, alias)
+        if self._run is not None and slide.slide_id not in self._run and fit.depth == 1:
+            self.remarks[objection or _OUTSIDE] += [row] * _changes(row, slide)
+        elif objection:
+            self.remarks[objection].append(row)
+        else:
+            closeness = depth, fit.name.extension in ("", alias.name.extension)
+            self.claims[slide.slide_id].append(_Claim(row, closeness, alias.kind == "copy"))
+            self.remarks[_ELSEWHERE] += [row] * fit.elsewhere
 
     def _claim_all(self, row: LabelRow, slides: Sequence[SlideRecord], closeness: int) -> bool:
         for slide in slides:
@@ -164,6 +190,7 @@ class _Matcher:
         candidates = (
             [one for one in fit.aliases if one.path in given.get(one.slide.slide_id, ())]
             or [one for one in present if self._distance(one) == 0]
+            or [one for one in present if _same_patient(row, one.slide)]
             or present
             or fit.aliases
         )
@@ -182,8 +209,10 @@ class _Matcher:
         if far == 0 < near or is_given_for(row, likeliest.slide) is False:
             return True
         for_rival = is_given_for(row, rival.slide)
-        in_run = likeliest.slide.slide_id in (self._run or ())
-        return bool(for_rival) or (for_rival is None and not in_run)
+        told = likeliest.slide.slide_id in (self._run or ()) or (
+            near <= far and _same_patient(row, likeliest.slide)
+        )
+        return bool(for_rival) or (for_rival is None and not told)
 
     def _distance(self, alias: Alias) -> float:
         """0 for a file beside the table, 1 for one in a folder beside it, and else infinity."""
@@ -191,36 +220,87 @@ class _Matcher:
         folder = self._table.path.parent
         return above.index(folder) if folder in above else math.inf
 
-    def _names_another(self, row: LabelRow, fit: Fit, alias: Alias) -> bool:
-        """Whether a row that fits one slide of the archive was written for a file outside it."""
+    def _objection(self, row: LabelRow, fit: Fit, alias: Alias) -> str | None:
+        """Why a row that fits one slide of the archive may have been written for another file."""
+        slide, folder = alias.slide, self._table.path.parent
         if fit.elsewhere and (
             self._knows_folders
             or len(self._folders[fit.name.route[-1]]) > 1
-            or (self._run is None and is_given_for(row, alias.slide) is False)
+            or (self._run is None and is_given_for(row, slide) is False)
         ):
-            return True
+            return _DOUBTFUL
+        if alias.path is None:
+            return None
+        given = (self._run or {}).get(slide.slide_id, ())
+        disowns = bool(row.labels.patient and slide.patient) and not is_given_for(row, slide)
+        joined = slide.has_pixels and any(map(_is_features, slide.provenance.former_paths))
+        if disowns and joined:
+            return _JOINED
         # Features share their slide's name, but not its content.
-        if fit.name.extension not in ("", alias.name.extension) or alias.path is None:
-            return False
-        named = self._table.path.parent / fit.name.folder / alias.path.name
-        known = {alias.path, *(self._run or {}).get(alias.slide.slide_id, ())}
-        if named in known or not os.path.isfile(named):  # noqa: PTH113 (Path's raises on bad names)
-            return False
-        with suppress(SlideScoutError):
-            return content_id(named) != alias.slide.content_id
-        return True
+        if fit.name.extension in ("", alias.name.extension):
+            paths = {folder / fit.name.folder / alias.path.name}
+            paths |= {alias.path} if _changes(row, slide) else set()
+            is_own_kind = not (slide.has_pixels and _is_features(alias.path.name))
+            if is_own_kind and any(_holds_another(path, slide) for path in paths - {*given}):
+                return _NOT_ADDED
+        elif disowns and slide.has_pixels and not given:
+            return _OTHER_PATIENT
+        if (
+            given
+            or fit.depth > 1
+            or self._distance(alias) == 0
+            or alias.path.parent in self._vouched
+        ):
+            return None
+        if folder not in alias.path.parents:
+            for_its_neighbours = self._names_recur and self._lies_with_slides
+            return _OTHER_PATIENT if disowns else _DOUBTFUL if for_its_neighbours else None
+        # A table above the slide speaks for it, unless it may be another batch's.
+        depth = alias.path.parents.index(folder)
+        if disowns and (self._names_recur or self._files_below(depth)[alias.name.route[-1]] > 1):
+            return _OTHER_PATIENT
+        return None
 
     def _place_by_elimination(self, row: LabelRow, fit: Fit) -> None:
         """The id `x` means one slide once its namesakes, such as `x-2`, have rows of their own."""
         free = [one for one in fit.aliases[: MOST_NAMESAKES + 1] if not self._has_own_row(one)]
         if len(free) == 1 and free[0].slide.slide_id in row.names and free[0].kind == "file":
-            self.claims[free[0].slide.slide_id].append(_Claim(row, (_EXACT, True)))
+            self._claim(row, fit, free[0], _EXACT)
         else:
-            self.remarks[_DOUBTFUL].append(row)
+            paths = [one.path for one in fit.aliases]
+            self.remarks[_REPLACED if len(set(paths)) == 1 else _DOUBTFUL].append(row)
 
     def _has_own_row(self, alias: Alias) -> bool:
         slide_id = alias.slide.slide_id
         return any(slide_id in claim.row.names for claim in self.claims.get(slide_id, ()))
+
+
+def _same_patient(row: LabelRow, slide: SlideRecord) -> bool:
+    return bool(slide.patient) and folded(row.labels.patient) == folded(slide.patient)
+
+
+def _changes(row: LabelRow, slide: SlideRecord) -> bool:
+    stated = stated_values(row.labels).items()
+    rescales = row.labels.mpp not in (None, slide.mpp)
+    return rescales or any(folded(slide.value(name)) != folded(text) for name, text in stated)
+
+
+def _is_features(name: str) -> bool:
+    return name.lower().endswith(FEATURE_SUFFIXES)
+
+
+def _holds_another(path: Path, slide: SlideRecord) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on bad names)
+        return False
+    with suppress(SlideScoutError):
+        return file_stamp(path) != slide.file_stamp and content_id(path) != slide.content_id
+    return True
+
+
+def _files_below(folder: Path, depth: int) -> Counter[str]:
+    """How many slide and feature files have each name, that many folders down."""
+    names = (parse_name(path.name) for path in folder.glob("*/" * depth + "*"))
+    return Counter(name.route[-1] for name in names if name.extension)
 
 
 def _merge(
