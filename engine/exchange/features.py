@@ -42,6 +42,11 @@ def read_features(path: Path) -> FeatureBag:
     return FeatureBag(vectors, boxes.astype(np.float32))
 
 
+def lie_within(boxes: Array | None, width: int, height: int) -> bool:
+    """Whether patches, if their places are known, could be those of a slide of that size."""
+    return boxes is None or bool((boxes[:, :2] - boxes[:, 2:] / 2 < (width, height)).all())
+
+
 def _places_nearby(path: Path, known: Places | None, count: int) -> Places | None:
     """CLAM keeps the patch size only in `patches/`, and no coordinates in its `.pt` files."""
     for listed in _patch_lists(path.absolute()):

@@ -11,7 +11,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.exchange.feature_discovery import find_feature_files
-from engine.exchange.features import FeatureBag, read_features
+from engine.exchange.features import FeatureBag, lie_within, read_features
 from engine.exchange.names import feature_stem
 from engine.exchange.tables import LabelTable
 from engine.folders import Paths
@@ -102,7 +102,11 @@ class _Import:
         return False
 
     def may_join(self, slide: SlideRecord, path: Path) -> bool:
-        """A namesake that has other features of this encoder is another slide."""
+        """A namesake is another slide if it is too small, or has other features of this encoder."""
+        with suppress(SlideScoutError):  # A bad file is reported when it is added.
+            size = slide.width, slide.height
+            if slide.has_pixels and not lie_within(read_features(path).boxes, *size):
+                return False
         return self._member(slide) is None or self.is_resaved(slide, path)
 
     def add(self, arrivals: Sequence[Arrival], on_progress: OnProgress) -> None:

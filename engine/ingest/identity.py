@@ -1,5 +1,6 @@
 """Whose slide is this file? Identity is content, and labels stay with the content they were for."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,9 +20,16 @@ from engine.records.slides import FileResult, Provenance, SlideRecord
 from engine.slides.identity import content_id, file_stamp
 from engine.store.folder import Store
 from engine.store.slide_rows import claim_id
-from engine.wording import some_of
+from engine.wording import some_of, tally
 
 Likeness = Callable[[SlideRecord, Path], bool]
+
+_JOINED = "Joined by name to the archive's slide; to part them, remove it and add each with a table"
+_APART = (
+    "Not joined to the archive's slide of their name, as it may be another; "
+    "to join them, remove the new slide and add it with a table that gives that patient"
+)
+_RUNNING_NUMBER = re.compile(r"[1-9]\d{0,3}")
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,9 @@ def identify(
     resaved = _follow_files(store, files, kind, found.notes)
 
     archived = list(store.catalog.snapshot().slides.values())
-    found.arrivals = _Namer(archived, kind, table, resaved).arrivals(files)
+    namer = _Namer(store, archived, kind, table, resaved)
+    found.arrivals = namer.arrivals(files)
+    found.notes += [note for why, names in namer.joins.items() for note in tally(names, why)]
     if table is not None:
         match = _match(store, table, archived, found.arrivals)
         found.notes += [*match.notes, *save_match(store, match, "index")]
@@ -176,12 +186,14 @@ class _Namer:
 
     def __init__(
         self,
+        store: Store,
         archived: Sequence[SlideRecord],
         kind: FileKind,
         table: LabelTable | None,
         resaved: Mapping[str, str],
     ) -> None:
-        self._kind = kind
+        self.joins: dict[str, list[str]] = {_JOINED: [], _APART: []}
+        self._store, self._kind = store, kind
         by_id = {slide.slide_id: slide for slide in archived}
         self._known = {slide.content_id: slide for slide in archived}
         self._resaved = {content: by_id[slide_id] for content, slide_id in resaved.items()}
@@ -230,13 +242,24 @@ class _Namer:
         return Arrival(path, replace(slide, slide_id=claim_id(file.slide_id, self._taken)))
 
     def _to_join(self, path: Path, file: SlideRecord) -> SlideRecord | None:
-        """The one slide of the file's name, unless the table says that this is someone else."""
+        """The one slide of the file's name, unless there is reason to take it for another."""
         namesakes = self._namesakes.get(file.slide_id, ())
         if len(namesakes) != 1 or file.path in self._used_paths:
             return None
-        rows = self._rows.get(folded(file.slide_id), ())
-        disowned = any(is_given_for(row, namesakes[0]) is False for row in rows)
-        return namesakes[0] if not disowned and self._kind.may_join(namesakes[0], path) else None
+        slide, rows = namesakes[0], self._rows.get(folded(file.slide_id), ())
+        said = {is_given_for(row, slide) for row in rows}
+        # Every batch has a slide 1, so such a name alone must not pass labels on.
+        unproven = (
+            _RUNNING_NUMBER.fullmatch(file.slide_id)
+            and (slide.patient or slide.label)
+            and self._store.path_of(slide).parent != path.resolve().parent
+            and True not in said
+        )
+        fits = self._kind.may_join(slide, path)
+        joins = fits and False not in said and not unproven
+        if fits or slide.has_pixels != file.has_pixels:
+            self.joins[_JOINED if joins else _APART].append(file.slide_id)
+        return slide if joins else None
 
 
 def _match(

@@ -3,13 +3,14 @@
 import errno
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
+from engine.exchange.features import lie_within
 from engine.exchange.tables import LabelTable
 from engine.folders import Paths
 from engine.ingest.encoding import task_for
@@ -61,7 +62,7 @@ def index_files(
     check_mpp(mpp)
     run, files = _Run(store, sets, runner), find_slides(paths)
     run.results += [failed(Path(bad.path), SlideScoutError(bad.error)) for bad in files.refused]
-    kind = FileKind(True, slide_stem, partial(_is_resaved, store), lambda s, _: not s.has_pixels)
+    kind = FileKind(True, slide_stem, partial(_is_resaved, store), partial(_may_join, store))
     with taking_in(store):
         checking = portion(on_progress, 0, 0.01)
         found = identify(store, files.files, kind, table, run.asked_at, checking)
@@ -104,6 +105,16 @@ def _is_resaved(store: Store, slide: SlideRecord, path: Path) -> bool:
             )
     except SlideScoutError:
         return False
+
+
+def _may_join(store: Store, slide: SlideRecord, path: Path) -> bool:
+    if slide.has_pixels:
+        return False
+    members = store.catalog.snapshot().members.values()
+    keys = [held[slide.slide_id].key for held in members if slide.slide_id in held]
+    with suppress(SlideScoutError), open_slide(path) as opened:
+        return all(lie_within(store.vectors.boxes(k), opened.width, opened.height) for k in keys)
+    return False
 
 
 def _as_stated(slide: SlideRecord, mpp: float | None, generated: bool) -> SlideRecord:

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -194,3 +195,112 @@ def test_a_copy_serves_once_the_original_has_gone(features):
     first.unlink()
     features.add("in")
     assert np.load(features.archive.slide("a").path).shape == (6, 8)
+
+
+FIRST = {0: ("PA", "benign"), 1: ("PB", "benign")}
+
+
+@pytest.fixture
+def batch(features):
+    features.write("b1/1", 0), features.write("b1/2", 1)
+    rows = ("1", *FIRST[0]), ("2", *FIRST[1])
+    features.add("b1", write_table(features.root / "b1/labels.csv", *rows))
+    return features
+
+
+def label(lab, table, *rows):
+    return " ".join(lab.archive.apply_labels(write_table(lab.root / table, *rows)))
+
+
+@pytest.mark.parametrize(
+    ("table", "patient"), [("b2/t.csv", "PD"), ("b2/t.csv", ""), ("t.csv", "PD"), ("t/t.csv", "PD")]
+)
+def test_the_row_of_a_file_that_a_batch_lacks_changes_no_other_batch(batch, table, patient):
+    rows = ("1", "PC", "malignant"), ("2", patient, "malignant")
+    batch.write("b2/1", 2)
+    notes = batch.add("b2", write_table(batch.root / table, *rows)).notes
+    assert "could mean another slide" in " ".join(notes)
+    assert "2 in row 3" in label(batch, table, *rows)
+    assert batch.owners() == FIRST | {2: ("PC", "malignant")}
+
+
+@pytest.mark.parametrize(("file", "table"), [("b2/slides/1", "b2/t.csv"), ("b2/1", "t.csv")])
+def test_a_table_applied_before_its_batch_changes_no_patient(batch, file, table):
+    batch.write(file, 2)
+    assert "to correct a patient" in label(batch, table, ("1", "PC", "malignant"))
+    assert batch.owners() == FIRST
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "others"),
+    [
+        ("b1/fix.csv", "1", []),
+        ("fix.csv", "1", []),
+        ("far/fix.csv", "b1/1.npy", []),
+        ("far/fix.csv", "1", [("2", "PB", "")]),
+    ],
+)
+def test_a_table_that_can_mean_no_other_slide_corrects_a_patient(batch, table, name, others):
+    label(batch, table, (name, "PZ", ""), *others)
+    assert batch.owners() == FIRST | {0: ("PZ", "benign")}
+
+
+@pytest.mark.parametrize("patient", ["PA", "PZ"])
+def test_the_row_of_a_changed_file_does_not_label_its_earlier_content(batch, patient):
+    batch.write("b1/1", 2)
+    assert "has changed" in label(batch, "b1/labels.csv", ("1", patient, "malignant"))
+    assert batch.owners() == FIRST
+
+
+def test_a_row_for_another_format_and_patient_is_for_another_slide(tmp_path):
+    lab = Scans(tmp_path)
+    lab.write("b1/1", 0)
+    lab.add("b1", write_table(tmp_path / "b1/t.csv", ("1.svs", "PA", "benign")))
+    label(lab, "b1/t.csv", ("1.svs", "PX", "malignant"))
+    assert lab.owners() == {0: ("PA", "benign")}
+
+
+def test_a_whole_path_that_two_slides_have_had_is_skipped_for_that_reason(batch):
+    path = batch.write("b1/1", 2)
+    batch.add("b1")
+    assert "had that path before" in label(batch, "t.csv", (path, "PA", "adenoma"))
+
+
+@pytest.mark.parametrize("other", ["PC", ""])
+def test_the_patient_tells_namesakes_apart(batch, other):
+    batch.write("b2/1", 2)
+    batch.add("b2", write_table(batch.root / "b2/t.csv", ("1", other, "")))
+    label(batch, "fix.csv", ("1", "PA", "adenoma"))
+    assert batch.owners() == FIRST | {0: ("PA", "adenoma"), 2: (other or None, None)}
+
+
+def test_a_table_respells_nothing(batch):
+    (batch.root / "t.csv").write_text("patient,label\npa,foo\n")
+    batch.archive.apply_labels(batch.root / "t.csv")
+    assert batch.owners()[0] == ("PA", "foo")
+    label(batch, "b1/t.csv", ("1", "pb", ""), ("2", "", "FOO"))
+    assert batch.owners() == {0: ("PB", "foo"), 1: ("PB", "foo")}
+
+
+@pytest.mark.parametrize(("name", "patient"), [("1", None), ("1", "PA"), ("S24-17", None)])
+@pytest.mark.parametrize("kinds", [(Scans, Features), (Features, Scans)])
+def test_pixels_and_features_join_on_more_than_a_running_number(tmp_path, kinds, name, patient):
+    first, second = (kind(tmp_path) for kind in kinds)
+    first.write(f"b1/{name}", 0), second.write(f"b2/{name}", 1)
+    first.add("b1", write_table(tmp_path / "b1/t.csv", (name, "PA", "benign")))
+    report = second.add("b2", patient and write_table(tmp_path / "b2/t.csv", (name, patient, "")))
+    joins = bool(patient) or name != "1"
+    assert report.notes[0].startswith("Joined" if joins else "Not joined")
+    label(second, "b2/t.csv", (name, "PB", "malignant"))
+    apart = {} if joins else {"1-2": ("PB", "malignant")}
+    assert owners(second.archive) == {name: ("PA", "benign"), **apart}
+
+
+@pytest.mark.parametrize("kinds", [(Scans, Features), (Features, Scans)])
+def test_features_join_no_slide_that_is_too_small_for_their_patches(tmp_path, kinds):
+    Scans(tmp_path).write("in/a", 0)
+    with h5py.File(tmp_path / "in/a.h5", "w") as file:
+        file["features"], file["coords"] = np.eye(2), [[0, 0], [512, 0]]
+    for kind in kinds:
+        kind(tmp_path).add("in")
+    assert list(owners(Archive.open(tmp_path / "archive"))) == ["a", "a-2"]
