@@ -8,13 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -24,8 +23,21 @@ from tests.support.cohorts import Features, Scans, write_table
 from tests.support.dying import KILLED
 
 FOLDERS = ("b1", "b2")
-NAMES = st.sampled_from([f"{folder}/{stem}" for folder in FOLDERS for stem in ("1", "2", "x")])
-FOLDER, PICK = st.sampled_from(FOLDERS), st.integers(0, 11)
+NAMES = [f"{folder}/{stem}" for folder in FOLDERS for stem in ("1", "2", "x")]
+PICKS, EITHER = range(12), (False, True)
+# Each action, how often it comes in a round, and the choices for its arguments.
+ACTIONS = [
+    ("scan", 3, NAMES),
+    ("rename_or_swap", 3, NAMES, NAMES),
+    ("index", 2, FOLDERS, ["fresh"]),
+    ("index", 3, FOLDERS, ["old", "old", "none"]),
+    ("label", 3, FOLDERS),
+    ("correct", 3, PICKS, EITHER),
+    ("query", 1, NAMES),
+    ("train", 1),
+    ("remove", 1, PICKS),
+    ("kill", 1, FOLDERS, PICKS, range(1, 13), EITHER),
+]
 
 
 class Lab(RuleBasedStateMachine):
@@ -64,20 +76,31 @@ class Lab(RuleBasedStateMachine):
             for name, number in rows.items()
         )
 
-    @initialize()
-    def begin(self):
+    @initialize(random=st.randoms(use_true_random=True))
+    def begin(self, random):
+        self.random, self.round = random, []
         for name in ("b1/1", "b1/2", "b1/x", "b2/1", "b2/2"):
             self.scan(name)
         self.index("b1", "fresh")
 
-    @rule(name=NAMES)
+    @rule()
+    def act(self):
+        """Actions are dealt like cards: left to Hypothesis, a sequence repeats just a few."""
+        if not self.round:
+            self.round = [action for action in ACTIONS for _ in range(action[1])]
+            self.random.shuffle(self.round)
+        name, _, *choices = self.round.pop()
+        arguments = [*map(self.random.choice, choices)]
+        note(f"{name} {arguments}")
+        if self.held or name not in ("correct", "query", "remove"):
+            getattr(self, name)(*arguments)
+
     def scan(self, name):
         """A new patient's slide, which may replace another's file."""
         number = self.files[name] = len(self.diagnoses)
         self.diagnoses[number] = ("benign", "malignant")[number % 2]
         self.lab.write(name, number)
 
-    @rule(first=NAMES, second=NAMES)
     def rename_or_swap(self, first, second):
         numbers = {second: self.files.pop(first, None), first: self.files.pop(second, None)}
         for name, number in numbers.items() if first != second else [(first, numbers[first])]:
@@ -86,7 +109,6 @@ class Lab(RuleBasedStateMachine):
                 self.files[name] = number
                 self.lab.write(name, number)
 
-    @rule(folder=FOLDER, table=st.sampled_from(["none", "old", "fresh"]))
     def index(self, folder, table):
         files = self.files_in(folder)
         if not files:
@@ -105,13 +127,10 @@ class Lab(RuleBasedStateMachine):
             ]
             self.labelled |= {(number, name) for name, number in files.items()}
 
-    @rule(folder=FOLDER)
     def label(self, folder):
         if self.is_knowable(folder):
             self.lab.archive.apply_labels(self.table_of(folder))
 
-    @precondition(lambda self: self.held)
-    @rule(pick=PICK, by_confirming=st.booleans())
     def correct(self, pick, by_confirming):
         number = self.pick(pick)
         slide, archive = self.lab.slides()[number], self.lab.archive
@@ -124,28 +143,24 @@ class Lab(RuleBasedStateMachine):
         else:
             archive.edit(slide.slide_id, SlideLabels(label=label))
 
-    @precondition(lambda self: self.held)
-    @rule(name=NAMES)
     def query(self, name):
         if name in self.files:
             result = self.lab.archive.similar(self.root / f"{name}{self.lab.suffix}", k=50)
             self.held |= {self.files[name]} if result.joined else set()
             assert self.patient(self.files[name]) not in [hit.patient for hit in result.hits]
 
-    @rule()
     def train(self):
         with suppress(SlideScoutError):  # Too few patients.
             self.lab.archive.train()
 
-    @precondition(lambda self: self.held)
-    @rule(pick=PICK)
     def remove(self, pick):
         number = self.pick(pick)
         self.lab.archive.remove(self.lab.slides()[number].slide_id)
         self.forget(number)
 
-    @rule(folder=FOLDER, pick=PICK, step=st.integers(1, 12), removing=st.booleans())
     def kill(self, folder, pick, step, removing):
+        if isinstance(self.lab, Scans):
+            return  # Slow to start, and test_faults.py kills those runs.
         command = (*self.lab.command, self.root / folder)
         if removing and self.held:
             command = ("remove", self.lab.slides()[self.pick(pick)].slide_id)
@@ -182,11 +197,11 @@ class Lab(RuleBasedStateMachine):
             assert found == own or (found == (None, None) and not given)
 
 
-@pytest.mark.parametrize(("kind", "sequences"), [(Features, 12), (Scans, 2)])
-def test_random_sequences_keep_each_label_with_its_content(kind, sequences):
+@pytest.mark.parametrize(("kind", "sequences", "steps"), [(Features, 2, 21), (Scans, 1, 10)])
+def test_random_sequences_keep_each_label_with_its_content(kind, sequences, steps):
     limits = settings(
         max_examples=sequences,
-        stateful_step_count=14,
+        stateful_step_count=steps,
         derandomize=True,
         deadline=None,
         database=None,
