@@ -12,6 +12,7 @@ from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, m
 from engine.records.slides import SlideRecord, spellings
 from engine.sets.kinds import kind_of
 from engine.sets.scales import guessed_scale_notes
+from engine.sets.teachers import why_make_again
 from engine.store.catalog import outdated_setting
 from engine.wording import OUTDATED_MODEL
 
@@ -95,7 +96,9 @@ def _notes(
         yield "No model is trained, so slides are compared by the mean of their patches."
     elif labels.allowed([slide]).sum() == 1:
         yield f"The model knows one label at the site {slide.site!r}, so the site alone decided."
-    if outdated_setting(opened.embedding_set.name) in opened.snapshot.settings:
+    if reason := why_make_again(opened.snapshot, opened.embedding_set):
+        yield reason
+    elif outdated_setting(opened.embedding_set.name) in opened.snapshot.settings:
         yield OUTDATED_MODEL
     if unusual:
         yield "This slide is unlike the bank's known cases: trust neither its label nor its hits."

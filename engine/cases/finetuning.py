@@ -1,5 +1,6 @@
 """Fine-tuning an encoder on the archive's labels, which yields a new named encoder."""
 
+import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,14 +12,15 @@ from engine.errors import SlideScoutError
 from engine.ingest.encoding import open_section
 from engine.learning.bags import sample_rows
 from engine.learning.labels import label_key
-from engine.learning.leakage import tuned_weights_path
-from engine.learning.splits import split_slides
+from engine.learning.splits import inner_fold, split_slides, unseen
 from engine.notes import Remedy
 from engine.pictures import require_in_place
 from engine.progress import OnProgress, Progress, portion
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.patches import patch_boxes, patch_set, read_patches
+from engine.sets.teachers import seen_slides
+from engine.store.bank import BankTables
 from engine.store.folder import Store
 
 _MOST_PATCHES = 4000
@@ -28,7 +30,7 @@ _MOST_PATCHES_A_SLIDE = 64
 
 @dataclass(frozen=True)
 class FineTuned:
-    """The new encoder, with balanced accuracies on the patches that also chose its epoch."""
+    """The new encoder, with balanced accuracies on patients who neither taught nor stopped it."""
 
     name: str
     weights: str
@@ -59,8 +61,11 @@ def finetune_encoder(
     if not slides:
         raise SlideScoutError("Fine-tuning needs slides with pixels.", Remedy.ADD_SLIDES)
     fold = split_slides(slides, target, seed).folds[0]
+    inherited = seen_slides(store, snapshot, grid)
+    scored, unscored = unseen(slides, fold.validation, inherited)
+    inner = inner_fold(slides, fold.train, target, seed)
     random = np.random.default_rng(seed)
-    positions = sample_rows(np.union1d(fold.train, fold.validation), _MOST_PATCHES, random)
+    positions = sample_rows(np.union1d(fold.train, scored), _MOST_PATCHES, random)
     patches, owners, notes = _sample_patches(
         store,
         [slides[position] for position in positions],
@@ -69,18 +74,22 @@ def finetune_encoder(
         portion(on_progress, 0, 0.1),
     )
 
-    from engine.encoders.finetuning import finetune  # Imports torch.
+    from engine.encoders.finetuning import Parts, finetune  # Imports torch.
 
     labels = np.array([label_key(slides[position], target) for position in positions[owners]])
-    validation = np.isin(positions[owners], fold.validation)
-    path = tuned_weights_path(store.folder)
+    parts = (inner.train, inner.validation, scored)
+    rows = Parts(*(np.flatnonzero(np.isin(positions[owners], part)) for part in parts))
+    path = store.folder / "encoders" / f"{uuid.uuid4().hex}.safetensors"
     report = finetune(
-        encoder, weights, patches, labels, validation, path, seed, portion(on_progress, 0.1, 1)
+        encoder, weights, patches, labels, rows, path, seed, portion(on_progress, 0.1, 1)
     )
+    teachers = {slides[at].slide_id for at in np.setdiff1d(positions[owners], scored)}
+    BankTables(store.database).save_teachers(path.name, teachers | inherited)
     # An empty set is how the archive remembers which weights go by this name.
     store.catalog.save_set(patch_set(snapshot, name, path))
     accuracies = report.accuracy_before, report.accuracy
-    return FineTuned(name, str(path), len(set(owners)), len(patches), *accuracies, notes)
+    counts = len(teachers), len(patches) - len(rows.scored)
+    return FineTuned(name, str(path), *counts, *accuracies, (*notes, *unscored))
 
 
 def _sample_patches(

@@ -4,13 +4,15 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from engine.encoders.table import encoder_spec
 from engine.errors import SlideScoutError
 from engine.ingest.encoding import load_networks
 from engine.ingest.indexing import index_slides
 from engine.learning.bags import LazyBags
 from engine.learning.packing import pack
-from engine.learning.splits import split_slides
+from engine.learning.splits import inner_fold, split_slides
 from engine.limits import check_seed
 from engine.notes import Remedy
 from engine.progress import OnProgress, portion
@@ -19,6 +21,7 @@ from engine.records.sets import EmbeddingSet
 from engine.records.slides import IndexReport, SlideRecord
 from engine.sets.patches import Selector, patch_set, selector_of
 from engine.sets.roles import sets_for
+from engine.sets.teachers import seen_slides, why_make_again
 from engine.store.bank import BankTables
 from engine.store.folder import Store
 
@@ -42,6 +45,8 @@ def build_patch_set(
     if not slides:
         raise SlideScoutError("The archive has no slides with pixels.", Remedy.ADD_SLIDES)
     wanted = patch_set(snapshot, encoder, weights)
+    if reason := why_make_again(snapshot, wanted):
+        raise SlideScoutError(reason)
     load_networks([wanted])
 
     earlier = [
@@ -50,6 +55,7 @@ def build_patch_set(
         if known.selector
         and known.name == f"{wanted.name}-{known.selector}"
         and selector_of(store, known.selector).source in snapshot.sets
+        and not why_make_again(snapshot, known)
     ]
     if earlier and selection in ("auto", "on"):
         wanted, note = earlier[0], "CLAM, as trained before, chose the patches."
@@ -79,19 +85,27 @@ def _train_selector(
 ) -> str:
     from engine.learning.training import train_selector  # Imports torch.
 
+    inherited = seen_slides(store, store.catalog.snapshot(), source)
     index_slides(store, slides, [source], portion(on_progress, 0, 0.9))
     members = store.catalog.snapshot().members.get(source.name, {})
     encoded = [slide for slide in slides if slide.slide_id in members]
+    split = split_slides(encoded, target, seed)
+    fold = split.folds[0]
+    if not len(split.test):  # Or no patient would be left to score the set on.
+        fold = inner_fold(encoded, fold.train, target, seed)
     clam = train_selector(
         encoded,
         LazyBags(store.vectors.bag, [members[slide.slide_id].key for slide in encoded]),
-        split_slides(encoded, target, seed),
+        replace(split, folds=(fold,)),
         seed=seed,
         on_progress=portion(on_progress, 0.9, 1),
     )
     weights = pack(Selector(source.name, clam))
     name = f"clam-{hashlib.sha256(weights).hexdigest()[:8]}"
-    BankTables(store.database).save_selector(name, weights)
+    teachers = {encoded[at].slide_id for at in np.union1d(fold.train, fold.validation)}
+    tables = BankTables(store.database)
+    tables.save_teachers(name, teachers | inherited)
+    tables.save_selector(name, weights)
     return name
 
 

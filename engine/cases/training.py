@@ -1,17 +1,16 @@
 """Training one set's slide model, and putting it into service."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from engine.cases.banks import Banks, summarise_model
 from engine.errors import SlideScoutError
 from engine.learning.bags import LazyBags
-from engine.learning.leakage import leakage_notes
 from engine.learning.packing import pack
-from engine.learning.splits import split_slides
+from engine.learning.splits import scoring_unseen, split_slides
 from engine.progress import OnProgress, portion
 from engine.records.cases import ModelSummary
 from engine.records.sets import EmbeddingSet
+from engine.sets.teachers import seen_slides
 from engine.store.bank import StoredModel
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
@@ -51,13 +50,14 @@ def _train(
 ) -> ModelSummary | None:
     members = list(snapshot.members[features.name].values())
     slides = [snapshot.slides[member.slide_id] for member in members]
-    split = split_slides(slides, target, seed)
-    split = replace(split, notes=(*split.notes, *leakage_notes(features)))
+    seen = seen_slides(store, snapshot, features)
+    split = scoring_unseen(split_slides(slides, target, seed), slides, seen)
 
     from engine.learning.training import train_model  # Imports torch.
 
     bags = LazyBags(store.vectors.bag, [member.key for member in members])
-    parts = {slides[position].slide_id: "val" for position in split.validation}
+    parts = {slide.slide_id: "val" for slide in slides if slide.slide_id in seen}
+    parts |= {slides[position].slide_id: "val" for position in split.validation}
     parts |= {slides[position].slide_id: "train" for position in split.train}
     with store.writing():  # Or encoding a slide again meanwhile would delete its bag.
         training = portion(on_progress, 0, 0.9)

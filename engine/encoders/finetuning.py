@@ -31,8 +31,17 @@ _COLOUR_GAIN, _COLOUR_SHIFT = 0.08, 10.0
 
 
 @dataclass(frozen=True)
+class Parts:
+    """Rows of the patches that teach, that choose the epoch, and that are only scored."""
+
+    training: Array
+    tuning: Array
+    scored: Array
+
+
+@dataclass(frozen=True)
 class FineTuningReport:
-    """Balanced accuracies on the validation patches, which also chose `best_epoch`.
+    """Balanced accuracies on the scored patches.
 
     `accuracy_before` is that of a linear classifier on the encoder as it was.
     """
@@ -48,16 +57,15 @@ def finetune(
     weights: Path | None,
     patches: Array,
     labels: Array,
-    validation: Array,
+    parts: Parts,
     out_path: Path,
     seed: int = 0,
     on_progress: OnProgress = ignore_progress,
     *,
     epochs: int = 5,
 ) -> FineTuningReport:
-    """Train on uint8 (n, h, w, 3) outside the `validation` mask, and write the best weights."""
-    validation = np.asarray(validation, dtype=bool)
-    if len(np.unique(labels[~validation])) < 2 or not validation.any():
+    """Train on uint8 (n, h, w, 3), and write the best weights."""
+    if len(np.unique(labels[parts.training])) < 2 or not (len(parts.tuning) and len(parts.scored)):
         raise SlideScoutError(
             "Fine-tuning needs training patches of two labels or more, and validation patches "
             "from other patients. Label more slides."
@@ -66,7 +74,7 @@ def finetune(
     network = WindowNetwork(spec, load_model(spec, weights))
     device = choose_device()
     with fitting_in(device):
-        data = _Patches(patches, labels, validation, network.layout.side, spec.centre_crop, device)
+        data = _Patches(patches, labels, parts, network.layout.side, spec.centre_crop, device)
         report = _train(network.to(device), data, epochs, np.random.default_rng(seed), on_progress)
     base = (weights and fine_tuned_base(weights)) or base_name
     tensors = {name: t.cpu().contiguous() for name, t in network.model.state_dict().items()}
@@ -84,16 +92,16 @@ class _Patches:
     """The labelled patches, handed out in batches on the device."""
 
     def __init__(
-        self, pixels: Array, labels: Array, validation: Array, side: int, crop: float, device: str
+        self, pixels: Array, labels: Array, parts: Parts, side: int, crop: float, device: str
     ) -> None:
         self._pixels, self._side, self._crop, self._device = pixels, side, crop, device
-        self.training, self.validation = np.flatnonzero(~validation), np.flatnonzero(validation)
+        self.training, self.tuning, self.scored = parts.training, parts.tuning, parts.scored
         names, classes = np.unique(labels, return_inverse=True)
         self.class_count = len(names)
         self.classes = torch.tensor(classes, device=device)
-        # Each class counts equally, in training and in validation.
+        # Each class counts equally, in every part.
         shares = np.zeros(len(classes), np.float32)
-        for rows in (self.training, self.validation):
+        for rows in (self.training, self.tuning, self.scored):
             counts = np.bincount(classes[rows])
             shares[rows] = 1 / (counts[classes[rows]] * np.count_nonzero(counts))
         self._shares = torch.tensor(shares, device=device)
@@ -141,19 +149,17 @@ def _train(
     report: OnProgress,
 ) -> FineTuningReport:
     """Leave `network` at its best epoch. It stays in eval mode: batch statistics are kept."""
-    steps = [step_of(report, i, epochs + 1) for i in range(epochs + 1)]
+    steps = [step_of(report, i, epochs + 2) for i in range(epochs + 2)]
     head = _Head(_features(network, data, data.training, portion(steps[0], 0, 0.8)), data)
 
-    def validate(on_progress: OnProgress) -> tuple[float, float]:
-        features = _features(network, data, data.validation, portion(on_progress, 0.8, 1))
-        logits = head(features).detach()
-        return float(data.loss(logits, data.validation)), data.accuracy(logits, data.validation)
+    def logits_of(rows: Array, on_progress: OnProgress) -> Tensor:
+        return head(_features(network, data, rows, on_progress)).detach()
 
-    _, before = validate(steps[0])
+    before = data.accuracy(logits_of(data.scored, portion(steps[0], 0.8, 1)), data.scored)
     network.requires_grad_(True)
     optimiser = torch.optim.AdamW(network.parameters(), lr=_ENCODER_RATE)
     optimiser.add_param_group({"params": head.parameters(), "lr": _HEAD_RATE})
-    best_loss, best_epoch, accuracy, best_state = math.inf, 0, 0.0, None
+    best_loss, best_epoch, best_state = math.inf, 0, None
     for epoch in range(1, epochs + 1):
         batches = _batches(random.permutation(data.training))
         for done, rows in enumerate(batches):
@@ -163,15 +169,17 @@ def _train(
             (data.loss(logits, rows) * len(batches)).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
-        loss, score = validate(steps[epoch])
+        loss = float(data.loss(logits_of(data.tuning, portion(steps[epoch], 0.8, 1)), data.tuning))
         if loss < best_loss:
-            best_loss, best_epoch, accuracy = loss, epoch, score
-            best_state = copy.deepcopy(network.state_dict())
+            best_loss, best_epoch = loss, epoch
+            best_state = copy.deepcopy((network.state_dict(), head.state_dict()))
         elif epoch - best_epoch >= _PATIENCE:
             break
     if best_state is None:
         raise SlideScoutError("Fine-tuning diverged. Keep the encoder as it is, or try another.")
-    network.load_state_dict(best_state)
+    network.load_state_dict(best_state[0])
+    head.load_state_dict(best_state[1])
+    accuracy = data.accuracy(logits_of(data.scored, steps[-1]), data.scored)
     return FineTuningReport(epoch, best_epoch, before, accuracy)
 
 

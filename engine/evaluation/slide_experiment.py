@@ -23,7 +23,6 @@ from engine.evaluation.slide_protocols import Design, design, usual_protocol
 from engine.evaluation.trials import Measurement, patient_notes, site_of
 from engine.learning.bags import LazyBags
 from engine.learning.labels import label_key, stated
-from engine.learning.leakage import leakage_notes
 from engine.learning.model import SlideModel
 from engine.learning.splits import Split, split_slides
 from engine.limits import check_seed
@@ -36,6 +35,7 @@ from engine.records.slides import spellings
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.roles import sets_for
+from engine.sets.teachers import seen_slides
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
@@ -61,11 +61,9 @@ def measure_slides(
     slides = [case.slide for case in cases]
     protocol = settings.protocol or usual_protocol(slides)
     plan = design(protocol, slides, settings.target, settings.seed)
-    if settings.quick:
-        plan = plan.sampled(_MOST_QUICK_QUERIES, settings.seed)
     names, notes = _usable_methods(snapshot, cases, plan, settings)
     settings = replace(settings, methods=names, protocol=protocol, embedding_set=features.name)
-    notes += leakage_notes(features)
+    seen = seen_slides(store, snapshot, features)
     sites = {name: site_of(slide) for name, slide in snapshot.slides.items()}
     bench = Bench([cases[position] for position in plan.bank], sites, settings.other_hospitals)
 
@@ -74,6 +72,10 @@ def measure_slides(
         searched = _voting_set(open_sets, snapshot, cases)
         makers[VOTES] = partial(anchor_votes, searched)
         notes.append(f"urica votes with the anchors of {searched.embedding_set.name}.")
+        seen |= seen_slides(store, snapshot, searched.embedding_set)
+    plan = plan.without(seen, slides)
+    if settings.quick:
+        plan = plan.sampled(_MOST_QUICK_QUERIES, settings.seed)
     queries = [cases[position] for position in plan.queries]
     share = 1.0 if TRAINED.keys().isdisjoint(names) else 0.3
     trials = list(bench.ask(queries, makers, portion(on_progress, 0, share)))

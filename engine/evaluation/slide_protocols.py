@@ -1,13 +1,13 @@
 """Who is asked, who may answer, and whom a model may learn from. No patient is asked and taught."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.learning.splits import patient_folds, split_slides, testing_slides
+from engine.learning.splits import patient_folds, split_slides, testing_slides, unseen
 from engine.records.experiments import LEAVE_ONE_OUT, PAPER_SPLIT, PROTOCOLS
 from engine.records.slides import SlideRecord
 
@@ -48,8 +48,16 @@ class Design:
         if len(self.queries) <= most:
             return self
         kept = np.random.default_rng(seed).choice(self.queries, most, replace=False)
+        note = f"Only {most:,} of the {len(self.queries):,} queries were drawn."
+        return self._asking(kept, [note])
+
+    def without(self, seen: Collection[str], slides: Sequence[SlideRecord]) -> "Design":
+        """The design with no query of a patient who taught the features."""
+        return self._asking(*unseen(slides, self.queries, seen))
+
+    def _asking(self, kept: Array, notes: Sequence[str]) -> "Design":
         rounds = [replace(one, queries=np.intersect1d(one.queries, kept)) for one in self.rounds]
-        note = f"{self.note} Only {most:,} of the {len(self.queries):,} queries were drawn."
+        note = " ".join([self.note, *notes])
         return replace(self, rounds=tuple(one for one in rounds if len(one.queries)), note=note)
 
 

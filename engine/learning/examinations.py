@@ -7,7 +7,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.learning.examples import Examples
 from engine.learning.fitting import Jury, Lesson
-from engine.learning.splits import patient_folds, tuning_slides
+from engine.learning.splits import inner_fold, patient_folds
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,13 @@ def plan_examinations(examples: Examples, seed: int) -> tuple[list[Lesson], list
         tried = first.validation if len(parts) > 1 else np.union1d(first.train, first.validation)
         lessons = [Lesson(first.train, tried)] * len(examples.folds)
         for part in parts:
-            jury = dict.fromkeys(range(len(lessons)), _or(part.train, first.train))
+            tuning = part.train if len(part.train) else first.train
+            jury = dict.fromkeys(range(len(lessons)), tuning)
             examinations.append(Examination(first.train, first.train, jury, part.validation))
         return lessons, examinations
     for number, fold in enumerate(examples.folds):
-        tuning = tuning_slides(slides, fold.train, target, seed)
-        train = np.setdiff1d(fold.train, tuning)
-        tuning = _or(tuning, train)
+        inner = inner_fold(slides, fold.train, target, seed)
+        train, tuning = inner.train, inner.validation
         lessons.append(Lesson(train, np.union1d(tuning, fold.validation)))
         examinations.append(Examination(train, fold.train, {number: tuning}, fold.validation))
     return lessons, examinations
-
-
-def _or(tuning: Array, train: Array) -> Array:
-    """Where no patient can be spared for tuning, those who teach must tune too."""
-    return tuning if len(tuning) else train

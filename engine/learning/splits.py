@@ -1,8 +1,8 @@
 """Which slides a model learns from, is tuned on and is scored on. No patient plays two parts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,12 +30,16 @@ class Fold:
 
 @dataclass(frozen=True)
 class Split:
-    """One fold for each network of the ensemble, and the `test` slides, which none of them sees."""
+    """One fold for each network of the ensemble, and the `test` slides, which none of them sees.
+
+    The `unscored` slides, by id, count in no figure.
+    """
 
     target: str
     folds: tuple[Fold, ...]
     test: Array
     notes: tuple[str, ...] = ()
+    unscored: Collection[str] = ()
 
     @property
     def train(self) -> Array:
@@ -63,6 +67,39 @@ def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split
         return Split(target, (Fold(train, validation),) * FOLDS, test, notes)
     folds = patient_folds(slides, np.union1d(train, validation), target, seed)
     return Split(target, folds, test, notes)
+
+
+def unseen(
+    slides: Sequence[SlideRecord], positions: Array, seen: Collection[str]
+) -> tuple[Array, list[str]]:
+    """Those positions, less the slides whose patients taught the features, and a note on them."""
+    kept = positions[[slides[position].slide_id not in seen for position in positions]]
+    if len(kept) == len(positions):
+        return kept, []
+    if not len(kept):
+        raise SlideScoutError(
+            "No patient is left to score: the fine-tuned encoder or CLAM behind these features "
+            "learnt from them all. Add new patients to the split `test`, or make the set again."
+        )
+    return kept, [
+        f"{len(positions) - len(kept):,} slides are not scored, because the fine-tuned encoder or "
+        "CLAM behind these features learnt from their patients."
+    ]
+
+
+def scoring_unseen(split: Split, slides: Sequence[SlideRecord], seen: Collection[str]) -> Split:
+    """The same split, scored only on patients who did not teach the features."""
+    tested = any(slides[position].slide_id not in seen for position in split.test)
+    asked = split.test if tested else np.union1d(split.test, split.validation)
+    kept, notes = unseen(slides, asked, seen)
+    test = np.intersect1d(split.test, kept)
+    return replace(split, test=test, notes=(*split.notes, *notes), unscored=seen)
+
+
+def inner_fold(slides: Sequence[SlideRecord], train: Array, target: str, seed: int) -> Fold:
+    """Teachers who stop their own training. Where none can be spared for it, all do both."""
+    tuning = tuning_slides(slides, train, target, seed)
+    return Fold(np.setdiff1d(train, tuning), tuning if len(tuning) else train)
 
 
 def patient_folds(

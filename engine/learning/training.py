@@ -70,6 +70,8 @@ def train_model(
                 for one, verdict in zip(examinations, examined, strict=True)
             ]
         )
+        probabilities = probabilities[[slide.slide_id not in split.unscored for slide in scored]]
+        scored = [slide for slide in scored if slide.slide_id not in split.unscored]
         ids = [slide.slide_id for slide in scored]
         out_of_fold = dict(zip(ids, map(labels.likeliest, probabilities), strict=True))
     else:

@@ -1,7 +1,7 @@
 """The memory bank's tables: each set's serving model, and what it makes of each slide."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -151,6 +151,25 @@ class BankTables:
         with self._database.write(revises=False) as connection:
             row = {"name": name, "weights": weights}
             insert_rows(connection, "patch_selectors", [row], replace=True)
+
+    def teachers(self, learners: Sequence[str]) -> set[str]:
+        """Ids of the slides that those selectors or fine-tuned weights files learnt from."""
+        query = "SELECT slide_id FROM model_slides WHERE set_name IN (SELECT unnest(?::VARCHAR[]))"
+        with self._database.read() as connection:
+            return {name for (name,) in connection.execute(query, [learners]).fetchall()}
+
+    def save_teachers(self, learner: str, slide_ids: Collection[str]) -> None:
+        """Record them. If one was removed meanwhile, the learner is outdated from the start."""
+        with self._database.write() as connection:
+            connection.execute("DELETE FROM model_slides WHERE set_name = ?", [learner])
+            connection.execute("DELETE FROM settings WHERE name = ?", [outdated_setting(learner)])
+            ((written,),) = connection.execute(
+                "INSERT INTO model_slides (set_name, slide_id, part) SELECT ?, slide_id, 'train' "
+                "FROM slides WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
+                [learner, list(slide_ids)],
+            ).fetchall()
+            if written < len(slide_ids):
+                set_setting(connection, outdated_setting(learner), "true")
 
 
 def _naive(moment: datetime) -> datetime:

@@ -101,6 +101,18 @@ def _hold_out(connection: Connection) -> None:
         ALTER TABLE model_slides ADD COLUMN held_out_label VARCHAR;
         ALTER TABLE model_slides ADD COLUMN held_out_confidence DOUBLE;
     """)
+    # Of who taught CLAM or a fine-tuned encoder, format 1 knows only that `test` patients did not.
+    connection.execute("""
+        INSERT INTO model_slides (set_name, slide_id, part)
+        SELECT learner, slide_id, 'train' FROM slides, (
+            SELECT selector AS learner FROM embedding_sets
+            UNION SELECT regexp_extract(weights, '[0-9a-f]{32}[.]safetensors$') FROM embedding_sets
+        )
+        WHERE learner <> '' AND has_pixels AND coalesce(patient, content_id) NOT IN (
+            SELECT coalesce(patient, content_id) FROM slides
+            WHERE regexp_matches(columns, '"split": *" *(test|holdout|held)', 'i')
+        )
+    """)
 
 
 def _unname_runs(connection: Connection) -> None:

@@ -1,18 +1,22 @@
 """Slide search from pixels, with the real ResNet-18 as both encoders."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine.services.slide_search import finetuning
 from PIL import Image
 
 from engine import Archive
+from engine.cases import finetuning
 from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
-from engine.learning.leakage import leakage_notes
+from engine.ingest.encoding import open_section
+from engine.notes import Remedy
+from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideLabels
-from engine.sets.patches import PatchGrid
+from engine.sets.patches import patch_boxes
+from engine.sets.teachers import seen_slides
 
 SUBTYPES = {"gland": "adenocarcinoma", "node": "diffuse lymphoma"}
 
@@ -47,7 +51,9 @@ def crop(archive, patch):
 
 
 def test_patches_lie_edge_to_edge_on_tissue_at_the_encoders_scale(indexed):
-    boxes = PatchGrid(0.5, 100).boxes(indexed.slide("node0").path, mpp=0.25)
+    slide = replace(indexed._store.catalog.snapshot().slide("node0"), mpp=0.25)
+    with open_section(indexed._store.path_of(slide), slide) as section:
+        boxes = patch_boxes(section, EmbeddingSet("grid", "patches", "any", mpp=0.5, stride=100))
     assert set(boxes[:, 2]) == {200}
     assert set(boxes[:, :2].ravel()) == {100, 300, 500, 700}
 
@@ -72,7 +78,6 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
 
     report = archive.train()
     assert (report.trained_slides, report.accuracy) == (4, 1.0)
-    assert any("CLAM, which chose the patches" in note for note in report.notes)
     result = archive.similar(draw(tmp_path / "new.png", "gland", 9), mpp=0.5)
     assert (result.predicted_label, result.joined) == ("gland", True)
     assert "clam" in result.embedding_set
@@ -84,7 +89,7 @@ def test_clam_chooses_patches_and_a_new_slide_takes_the_same_road(archive, tmp_p
     assert (best.patch, best.score) == (patch, pytest.approx(1, abs=1e-3))
 
     late = archive.index(draw(tmp_path / "late.png", "node", 8), mpp=0.5)
-    assert "lacks late. Run `slidescout embed-patches" in late.notes[-1]
+    assert f"lacks late. {Remedy.EMBED_PATCHES.value}" in late.notes[-1]
     archive.sets.remove("patches-resnet18")
     with pytest.raises(SlideScoutError, match="the removed set 'patches-resnet18'"):
         archive.similar("late")
@@ -98,12 +103,34 @@ def test_an_image_is_a_patch_query_among_the_anchors_too(indexed):
 def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
     monkeypatch.setattr(finetuning, "_MOST_PATCHES_A_SLIDE", 2)
     tuned = archive.cases.finetune("resnet18", "ours")
-    assert (tuned.slides, tuned.patches) == (4, 8)
-    (known,) = (s for s in archive.sets.all() if s.encoder == "ours")
+    assert (tuned.slides, tuned.patches) == (3, 6)
+    snapshot = archive._store.catalog.snapshot()
+    (known,) = (s for s in snapshot.sets.values() if s.encoder == "ours")
     assert known.weights_path.is_file()
-    assert "fine-tuned" in leakage_notes(known)[0]
+    seen = seen_slides(archive._store, snapshot, known)
+    assert len(seen) == 3 and seen.isdisjoint({"gland2", "node2"})
     with pytest.raises(SlideScoutError, match="unused name"):
         archive.cases.finetune("resnet18", "ours")
+    archive.remove(min(seen))
+    with pytest.raises(SlideScoutError, match="Fine-tune a new one"):
+        archive.cases.embed_patches("ours")
+
+
+def test_without_a_test_split_clam_spares_patients_and_forgets_a_removed_one(archive):
+    for slide in archive.slides():
+        archive.edit(slide.slide_id, SlideLabels(columns={"split": "train"}))
+
+    def embed():
+        archive.cases.embed_patches("resnet18", selection="on", selector_encoder="resnet18")
+        snapshot = archive._store.catalog.snapshot()
+        return seen_slides(archive._store, snapshot, snapshot.chosen("slide"))
+
+    seen, result = embed(), archive.train()
+    scored = {slide.slide_id for slide in archive.cases.bank.slides() if slide.held_out_label}
+    assert (len(seen), result.held_out_slides, len(scored - seen)) == (4, 2, 2)
+    archive.remove(min(seen))
+    assert "Embed the patches again" in " ".join(archive.similar(max(seen)).notes)
+    assert embed() and "removed" not in " ".join(archive.similar(max(seen)).notes)
 
 
 def test_features_named_after_a_slide_join_it(archive, tmp_path):

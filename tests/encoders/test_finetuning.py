@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from engine.encoders.finetuning import finetune
+from engine.encoders.finetuning import Parts, finetune
 from engine.encoders.loading import load_dense_encoder, load_window_encoder
 from engine.encoders.table import encoder_spec
 from engine.encoders.textures import stained_textures
@@ -9,7 +11,7 @@ from engine.errors import SlideScoutError
 from tests.support.encoders import random_weights
 
 LABELS = np.array([3, 7, 7] * 12)
-VALIDATION = np.arange(36) >= 24
+PARTS = Parts(*np.split(np.arange(36), [24, 30]))
 PATCHES = stained_textures(36, 64, 64, seed=6)
 PATCHES[LABELS == 3, :, :, 0] //= 3
 
@@ -27,7 +29,7 @@ def test_a_fine_tuned_file_is_an_encoder_under_any_name(base, tmp_path):
     def note(step):
         fractions.append(step.fraction)
 
-    report = finetune("test_vit", base, PATCHES, LABELS, VALIDATION, tuned, 0, note, epochs=3)
+    report = finetune("test_vit", base, PATCHES, LABELS, PARTS, tuned, 0, note, epochs=3)
     assert report.accuracy == pytest.approx(1)
     assert 1 <= report.best_epoch <= report.epochs <= 3
     assert fractions == sorted(fractions)
@@ -41,15 +43,25 @@ def test_a_fine_tuned_file_is_an_encoder_under_any_name(base, tmp_path):
     )
 
     again = tmp_path / "again.safetensors"
-    finetune("colon", tuned, PATCHES, LABELS, VALIDATION, again, epochs=1)
+    finetune("colon", tuned, PATCHES, LABELS, PARTS, again, epochs=1)
     assert encoder_spec("colon-2", again).architecture == "test_vit"
 
 
 def test_the_seed_fixes_the_weights(base, tmp_path):
     files = [tmp_path / name for name in "abc"]
     for path, seed in zip(files, (1, 1, 2), strict=True):
-        finetune("test_vit", base, PATCHES, LABELS, VALIDATION, path, seed, epochs=1)
+        finetune("test_vit", base, PATCHES, LABELS, PARTS, path, seed, epochs=1)
     assert files[0].read_bytes() == files[1].read_bytes() != files[2].read_bytes()
+
+
+def test_the_scored_patches_give_the_accuracy_and_shape_nothing(base, tmp_path):
+    swapped = np.where(np.arange(36) < 30, LABELS, 10 - LABELS)
+    right, wrong = (
+        finetune("test_vit", base, PATCHES, labels, PARTS, tmp_path / name, epochs=2)
+        for name, labels in (("a", LABELS), ("b", swapped))
+    )
+    assert (right.accuracy, wrong.accuracy, wrong.accuracy_before) == pytest.approx((1, 0, 0))
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
 def test_cancelling_leaves_no_file(base, tmp_path):
@@ -58,11 +70,11 @@ def test_cancelling_leaves_no_file(base, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        finetune("test_vit", base, PATCHES, LABELS, VALIDATION, tmp_path / "out", 0, cancel)
+        finetune("test_vit", base, PATCHES, LABELS, PARTS, tmp_path / "out", 0, cancel)
     assert list(tmp_path.iterdir()) == [base]
 
 
-@pytest.mark.parametrize("validation", [np.zeros(36, bool), LABELS == 3])
-def test_too_few_labels_say_what_is_needed(base, tmp_path, validation):
+@pytest.mark.parametrize("part", [{"scored": []}, {"tuning": []}, {"training": [1, 2]}])
+def test_too_few_labels_say_what_is_needed(base, tmp_path, part):
     with pytest.raises(SlideScoutError, match="two labels or more"):
-        finetune("test_vit", base, PATCHES, LABELS, validation, tmp_path / "out")
+        finetune("test_vit", base, PATCHES, LABELS, replace(PARTS, **part), tmp_path / "out")

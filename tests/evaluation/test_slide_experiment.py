@@ -122,10 +122,3 @@ def test_a_quick_run_samples_its_queries(cohort, monkeypatch):
     monkeypatch.setattr("engine.evaluation.slide_experiment._MOST_QUICK_QUERIES", 10)
     run, _, trials = measure(cohort, replace(MEAN, quick=True))
     assert len(trials) == 10 and "Only 10 of the 64" in run.notes[0]
-
-
-def test_features_that_saw_the_labels_are_owned_up_to(cohort):
-    (features,) = cohort._store.catalog.snapshot().sets.values()
-    assert not any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)
-    cohort._store.catalog.save_set(replace(features, selector="clam-0"))
-    assert any("may flatter" in note for note in measure(cohort, MEAN)[0].notes)

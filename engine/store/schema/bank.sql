@@ -6,6 +6,7 @@ CREATE TABLE slide_models (
 );
 
 -- Slides whose labels shaped a set's model: its weights ('train') or its calibration ('val').
+-- `set_name` may also name a patch selector, or the weights file of a fine-tuned encoder.
 CREATE TABLE model_slides (
     set_name VARCHAR NOT NULL,
     slide_id VARCHAR NOT NULL,
