@@ -1,6 +1,5 @@
-"""A linear discriminant on each bag's mean and spread, which discounts the hospital."""
+"""A linear discriminant on each bag's mean and spread: the space in which slides are compared."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 from engine.arrays import Array
 
 _SHRINKAGE = 0.3
-_HOSPITAL_WEIGHT = 2.0
-_FEWEST_HOSPITAL_SLIDES = 3
 
 
 @dataclass(frozen=True)
@@ -40,26 +37,13 @@ def class_means(values: Array, codes: Array, classes: int) -> Array:
     return members.T @ values / np.maximum(members.sum(axis=0), 1)[:, None]
 
 
-def fit_discriminant(
-    summaries: Array, codes: Array, classes: int, hospitals: Sequence[str | None]
-) -> Discriminant:
-    """Fit in closed form. Directions in which hospitals differ count as extra noise."""
+def fit_discriminant(summaries: Array, codes: Array, classes: int) -> Discriminant:
+    """Fit in closed form."""
     centre = summaries.mean(axis=0)
     means = class_means(summaries - centre, codes, classes)
     residuals = (summaries - centre - means[codes]).astype(np.float64)
     noise = residuals.T @ residuals / len(residuals)
-    offsets = _hospital_offsets(residuals, hospitals)
-    if len(offsets):
-        noise += _HOSPITAL_WEIGHT * offsets.T @ offsets / len(offsets)
     variances, directions = np.linalg.eigh(noise)
     floor = max(_SHRINKAGE * float(variances.mean()), 1e-6)
     whitening = (directions / np.sqrt(np.maximum(variances, 0) + floor)).astype(np.float32)
     return Discriminant(centre, whitening, means @ whitening)
-
-
-def _hospital_offsets(residuals: Array, hospitals: Sequence[str | None]) -> Array:
-    names, codes, sizes = np.unique(
-        [hospital or "" for hospital in hospitals], return_inverse=True, return_counts=True
-    )
-    usable = (names != "") & (sizes >= _FEWEST_HOSPITAL_SLIDES)
-    return class_means(residuals, codes, len(names))[usable]

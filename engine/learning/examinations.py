@@ -14,7 +14,7 @@ from engine.learning.splits import inner_fold, patient_folds
 class Examination:
     """Networks that learn from `train`, are stopped and calibrated by `jury`, and then scored.
 
-    `known` are the slides whose labels the discriminant and the table of sites are made from.
+    `known` are the slides whose labels the ridge and the table of sites are made from.
     """
 
     train: Array

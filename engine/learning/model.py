@@ -10,6 +10,7 @@ from engine.learning.attention import AttentionNetwork
 from engine.learning.bags import Standardiser, weighted_sum
 from engine.learning.discriminant import Discriminant, summarise
 from engine.learning.labels import LabelSpace
+from engine.learning.ridge import Ridge
 
 
 @dataclass(frozen=True)
@@ -32,23 +33,28 @@ class Descriptions:
 
 @dataclass(frozen=True)
 class SlideModel:
-    """An ensemble of AttentionMIL networks and a discriminant, mixed by `head_weights`."""
+    """An ensemble of AttentionMIL networks and a ridge regression, mixed by `head_weights`.
+
+    A model stored by release 1 has no `ridge`: its discriminant votes in that place.
+    """
 
     labels: LabelSpace
     standardiser: Standardiser
     networks: tuple[AttentionNetwork, ...]
     discriminant: Discriminant
     head_weights: Array
+    ridge: Ridge | None
 
     def describe(self, bag: Array) -> Descriptions:
         """One slide's vectors and calibrated logits."""
         patches = self.standardiser.apply(bag)
         attended = [network.attend(patches) for network in self.networks]
         attention = np.mean([one.attention[0] for one in attended], axis=0)
-        embedding = self.discriminant.embed(summarise(patches))
+        summary = summarise(patches)
+        embedding = self.discriminant.embed(summary)
         heads = [
             np.mean([one.logits for one in attended], axis=0),
-            self.discriminant.logits(embedding),
+            self.ridge.logits(summary) if self.ridge else self.discriminant.logits(embedding),
         ]
         logits = self.head_weights @ np.array(heads)
         return Descriptions(weighted_sum(bag, attention)[None], embedding[None], logits[None])

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -34,11 +35,14 @@ def _flatten(value: Any, name: str) -> Iterator[tuple[str, Array]]:
         yield name, np.asarray(len(value))
         for position, part in enumerate(value):
             yield from _flatten(part, f"{name}.{position}")
-    else:
+    elif value is not None:
         yield name, np.asarray(value)
 
 
 def _build(kind: Any, name: str, arrays: Mapping[str, Array]) -> Any:
+    if isinstance(kind, UnionType):  # An optional part.
+        stored = any(key.startswith(f"{name}.") for key in arrays)
+        return _build(get_args(kind)[0], name, arrays) if stored else None
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind).items()
         return kind(**{field: _build(hint, f"{name}.{field}", arrays) for field, hint in hints})

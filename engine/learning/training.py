@@ -7,13 +7,13 @@ import numpy as np
 from engine.arrays import Array
 from engine.learning.attention import AttentionNetwork
 from engine.learning.bags import Bags
-from engine.learning.discriminant import Discriminant, fit_discriminant
+from engine.learning.discriminant import fit_discriminant
 from engine.learning.examinations import Examination, plan_examinations
 from engine.learning.examples import Examples, gather_examples
 from engine.learning.fitting import Jury, Lesson, fit_networks
-from engine.learning.labels import label_key
 from engine.learning.model import SlideModel, describe_bags
 from engine.learning.networks import AttentionMIL, Clam
+from engine.learning.ridge import Ridge, fit_ridge
 from engine.learning.scores import score_predictions
 from engine.learning.selection import PatchSelector
 from engine.learning.splits import Split
@@ -51,13 +51,14 @@ def train_model(
         AttentionMIL, examples, lessons, juries, seed, portion(on_progress, 0.15, 1)
     )
     labels, networks = examples.labels, tuple(fitted.networks.values())
-    discriminants = [_discriminant(examples, fold.train) for fold in examples.folds]
-    validated, heads = _head_logits(examples, jury, fitted.networks, discriminants)
+    ridges = [_ridge(examples, fold.train) for fold in examples.folds]
+    validated, heads = _head_logits(examples, jury, fitted.networks, ridges)
     allowed = labels.allowed(examples.slides)
     weights = fit_head_weights(heads, examples.codes[validated], allowed[validated])
     trained = np.unique(np.concatenate([fold.train for fold in examples.folds]))
-    discriminant = _discriminant(examples, trained)
-    model = SlideModel(labels, examples.standardiser, networks, discriminant, weights)
+    taught = examples.summaries[trained], examples.codes[trained], len(labels.classes)
+    discriminant, ridge = fit_discriminant(*taught), fit_ridge(*taught)
+    model = SlideModel(labels, examples.standardiser, networks, discriminant, weights, ridge)
 
     held_out: HeldOut = "test"
     out_of_fold = {}
@@ -66,7 +67,7 @@ def train_model(
         scored = [examples.slides[at] for one in examinations for at in one.scored]
         probabilities = np.concatenate(
             [
-                _examine(examples, one, verdict.networks, discriminants)
+                _examine(examples, one, verdict.networks, ridges)
                 for one, verdict in zip(examinations, examined, strict=True)
             ]
         )
@@ -108,30 +109,26 @@ def train_selector(
     return PatchSelector(examples.standardiser, fitted.networks[0])
 
 
-def _discriminant(examples: Examples, positions: Array) -> Discriminant:
-    return fit_discriminant(
-        examples.summaries[positions],
-        examples.codes[positions],
-        len(examples.labels.classes),
-        [label_key(examples.slides[position], "hospital") for position in positions],
-    )
+def _ridge(examples: Examples, positions: Array) -> Ridge:
+    classes = len(examples.labels.classes)
+    return fit_ridge(examples.summaries[positions], examples.codes[positions], classes)
 
 
 def _examine(
     examples: Examples,
     examination: Examination,
     networks: Mapping[int, AttentionNetwork],
-    discriminants: Sequence[Discriminant],
+    ridges: Sequence[Ridge],
 ) -> Array:
     """The scored slides' probabilities. Even the labels that a site allows come from others."""
     taught = examples.labels.taught_by([examples.slides[at] for at in examination.known])
-    apart = [_discriminant(examples, examination.train)] * len(discriminants)
+    apart = [_ridge(examples, examination.train)] * len(ridges)
     tuning, heads = _head_logits(examples, examination.jury, networks, apart)
     weights = fit_head_weights(
         heads, examples.codes[tuning], taught.allowed(examples.slides)[tuning]
     )
     asked = dict.fromkeys(networks, examination.scored)
-    logits = _head_logits(examples, asked, networks, discriminants)[1] @ weights
+    logits = _head_logits(examples, asked, networks, ridges)[1] @ weights
     return taught.probabilities(logits, [examples.slides[at] for at in examination.scored])
 
 
@@ -139,15 +136,15 @@ def _head_logits(
     examples: Examples,
     jury: Jury,
     networks: Mapping[int, AttentionNetwork],
-    discriminants: Sequence[Discriminant],
+    ridges: Sequence[Ridge],
 ) -> tuple[Array, Array]:
     """The jury's slides in order, and each head's mean logits for them."""
     totals = np.zeros((len(examples.slides), len(examples.labels.classes), 2), np.float32)
     votes = np.zeros(len(examples.slides))
     for number, held in jury.items():
-        network, discriminant = networks[number], discriminants[number]
+        network = networks[number]
         totals[held, :, 0] += [network.attend(examples.bag(position)).logits for position in held]
-        totals[held, :, 1] += discriminant.logits(discriminant.embed(examples.summaries[held]))
+        totals[held, :, 1] += ridges[number].logits(examples.summaries[held])
         votes[held] += 1
     validated = np.flatnonzero(votes)
     return validated, totals[validated] / votes[validated, None, None]

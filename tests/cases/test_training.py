@@ -1,13 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
 
 from engine.learning.bags import REDUCED_WIDTH, fit_standardiser
-from engine.learning.discriminant import fit_discriminant
 from engine.learning.model import SlideModel
 from engine.learning.networks import AttentionMIL, Clam, clustering_loss
 from engine.learning.packing import pack, unpack
+from engine.learning.ridge import fit_ridge
 from engine.learning.scores import calibration_error
 from engine.learning.splits import Split, split_slides
 from engine.learning.temperature import fit_head_weights
@@ -102,16 +104,20 @@ def test_calibration_undoes_overconfidence_and_ignores_a_useless_head():
     assert calibration_error(softmax(4 * true, axis=1).max(axis=1), right) > 0.1
 
 
-def test_the_discriminant_discounts_what_tells_hospitals_apart():
-    random = np.random.default_rng(0)
-    codes, hospitals = np.arange(120) % 2, np.arange(120) // 20
-    summaries = random.normal(size=(120, 4)).astype(np.float32)
-    summaries[:, 0] += 2 * hospitals
+@pytest.mark.parametrize("count", [60, 300])
+def test_the_ridge_learns_a_rare_class_that_no_line_parts(count, monkeypatch):
+    monkeypatch.setattr("engine.learning.ridge._FREQUENCIES", 64)
+    codes = (np.arange(2 * count) % 10 == 0).astype(int)
+    summaries = np.random.default_rng(0).normal(size=(2 * count, 2))
+    summaries *= (np.where(codes, 1, 3) / np.linalg.norm(summaries, axis=1))[:, None]
+    ridge = fit_ridge(summaries[:count], codes[:count], 2)
+    assert (ridge.logits(summaries[count:]).argmax(axis=1) == codes[count:]).mean() > 0.95
 
-    def stain_weight(names):
-        return np.linalg.norm(fit_discriminant(summaries, codes, 2, names).whitening[0])
 
-    assert stain_weight(list(map(str, hospitals))) < 0.7 * stain_weight([None] * 120)
+def test_a_model_stored_with_no_ridge_votes_with_its_discriminant(needle_training):
+    old = replace(needle_training[0], ridge=None, head_weights=np.array([0, 1]))
+    described = unpack(SlideModel, pack(old)).describe(needle_bag(True, 0))
+    assert described.logits == pytest.approx(old.discriminant.logits(described.embedding), abs=1e-4)
 
 
 def test_wide_features_are_reduced_and_constant_ones_do_no_harm():
