@@ -27,7 +27,9 @@ from engine.index.ranking import Ranked, scan
 from engine.index.shards import Loader, Shard, grouped, total_rows
 from engine.index.status import describe_faiss
 from engine.index.vector_index import VectorIndex
+from engine.records.regions import RegionOptions
 from engine.regions.search import search_regions
+from engine.regions.similar import Question
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.store.folder import Store
 
@@ -56,10 +58,10 @@ class Subject:
 def search_all(sets: Sets, queries: Sequence[RegionQuery]) -> Figures:
     """Whole searches, from pixels to hits."""
     searched = RegionSets(sets["keypoints"], sets["anchors"])
-    search_regions(searched, queries[0].image, k=K)
+    search_regions(searched, queries[0].image, Question(RegionOptions(K)))
     overlaps, seconds = [], []
     for query in queries:
-        result = search_regions(searched, query.image, k=K)
+        result = search_regions(searched, query.image, Question(RegionOptions(K)))
         right = [hit for hit in result.hits[:1] if hit.slide_id == query.slide_id]
         overlaps.append(iou(right[0].region, query.region) if right else 0.0)
         seconds.append(result.seconds)

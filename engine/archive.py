@@ -1,10 +1,11 @@
 """`Archive`: the only way in, for pages, commands and scripts alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from typing import TypeVar, cast
 
 from engine.cases.service import Cases
 from engine.evaluation.experiments import Experiments
@@ -37,6 +38,8 @@ from engine.store.sweep import sweep_uploads
 from engine.upkeep.doctor import Doctor
 from engine.upkeep.installation import Upkeep
 from engine.wording import some_of
+
+T = TypeVar("T")
 
 
 class Archive:
@@ -128,14 +131,24 @@ class Archive:
         exclude_patient: str | tuple[str, ...] | None = None,
         in_slide: str | None = None,
         embedding_set: str | None = None,
+        where: Mapping[str, str | Sequence[str]] | None = None,
+        like: Sequence[QuerySource] = (),
+        unlike: Sequence[QuerySource] = (),
+        by: str | None = None,
+        per_patient: int | None = None,
     ) -> SearchResult:
         """Find the same tissue, then similar tissue, for an image or a `SlideRegion`.
 
         An image is a path, encoded bytes, a Pillow image or an RGB array, at any angle and zoom;
-        `mpp` states its scale. `embedding_set` is a set's name or a method.
+        `mpp` states its scale. `embedding_set` is a set's name or a method. A region may be given
+        as a slide's id or a hit's. `where` gives the value, or values, wanted of any label column.
+        Similar tissue is ranked by the `like` and `unlike` examples too, which take the query's
+        forms, and with respect to the label column `by`.
         """
-        only = SlideFilter(site, label, exclude_patient, in_slide)
-        return self.regions.search(query, RegionOptions(k, mpp, only, embedding_set))
+        wanted = tuple((column, tuple(_several(one))) for column, one in (where or {}).items())
+        only = SlideFilter(site, label, exclude_patient, in_slide, wanted)
+        options = RegionOptions(k, mpp, only, embedding_set, by=by, per_patient=per_patient)
+        return self.regions.search(query, options, like=_several(like), unlike=_several(unlike))
 
     def import_features(
         self,
@@ -280,6 +293,11 @@ class Archive:
             if stale
             else ()
         )
+
+
+def _several(given: Sequence[T]) -> Sequence[T]:
+    """One thing given for a list is a list of one, and text is not taken apart."""
+    return given if isinstance(given, list | tuple | set) else [cast(T, given)]
 
 
 def _table(labels: str | Path | None) -> LabelTable | None:

@@ -25,6 +25,7 @@ from engine.records.slides import SlideRecord
 from engine.regions.hits import marked
 from engine.regions.search import Regions
 from engine.slides.images import load_image
+from engine.slides.query import resized
 from engine.store.folder import Store
 from engine.store.history import SearchRow, SearchTable
 from engine.store.mentions import mentioned_slides
@@ -32,6 +33,9 @@ from engine.store.snapshot import Snapshot
 
 _IMAGE_SIDE = 2048
 _PREVIEW_SIDE = 256
+
+_Jpegs = tuple[bytes | None, bytes | None]
+"""A preview, and the query itself."""
 
 
 class History:
@@ -49,7 +53,22 @@ class History:
         source = query if isinstance(query, SlideRegion) else None
         image = self._pictures.cut(query) if isinstance(query, SlideRegion) else query
         result, size = self._regions.search(query, options, title), (image.shape[1], image.shape[0])
-        return self._keep(RegionSearch(title, options, result, size, source), image, before)
+        return self._keep(RegionSearch(title, options, result, size, source), _jpegs(image), before)
+
+    def refine(self, search_id: str, options: RegionOptions) -> None:
+        """Search again with other marks or filters, and keep the result in place of the last."""
+        before, search, row = self._catalog.snapshot(), self.get(search_id), self._row(search_id)
+        if not isinstance(search, RegionSearch):
+            raise SlideScoutError(f"The search {search_id} was for a whole slide. Search again.")
+        if search.source:
+            result = self._regions.search(search.source, options)
+        else:
+            # The kept image may be smaller than the one that was searched for.
+            image = resized(self.query_image(search_id), search.size)
+            result = self._regions.search(image, options, search.title)
+        refined = replace(search, options=options, result=result)
+        self._keep(refined, (row.preview, row.image), before, search_id)
+        self._cached_row.cache_clear()
 
     def search_cases(
         self,
@@ -69,7 +88,7 @@ class History:
         title = f"Cases like {slide_id or Path(slide).name}"
         search = CaseSearch(title, options.filter, options.same_site, filtered, plain)
         picture = self._pictures.thumbnail(slide_id) if slide_id else None
-        return self._keep(search, picture, before, search_id)
+        return self._keep(search, _jpegs(picture), before, search_id)
 
     def new_id(self) -> str:
         """An id for a search that a job has yet to make."""
@@ -105,7 +124,7 @@ class History:
         self._table.delete(search_id)
 
     def _keep(
-        self, search: Search, image: Pixels | None, before: Snapshot, search_id: str | None = None
+        self, search: Search, jpegs: _Jpegs, before: Snapshot, search_id: str | None = None
     ) -> str:
         """It is refused if a slide that it names has been removed or replaced since `before`."""
         now = self._catalog.snapshot().slides
@@ -118,8 +137,8 @@ class History:
             search_id=search_id or self.new_id(),
             searched_at=time.time(),
             title=search.title,
-            preview=None if image is None else _jpeg(image, _PREVIEW_SIDE),
-            image=None if image is None else _jpeg(image, _IMAGE_SIDE),
+            preview=jpegs[0],
+            image=jpegs[1],
             content=content,
             slide_ids=named,
         )
@@ -160,6 +179,12 @@ def _labelled_from(search: CaseSearch, slides: Mapping[str, SlideRecord]) -> Cas
 
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def _jpegs(image: Pixels | None) -> _Jpegs:
+    if image is None:
+        return None, None
+    return _jpeg(image, _PREVIEW_SIDE), _jpeg(image, _IMAGE_SIDE)
 
 
 def _jpeg(image: Pixels, side: int) -> bytes:

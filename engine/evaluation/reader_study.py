@@ -12,10 +12,11 @@ from engine.evaluation.region_judge import other_patients, places_of
 from engine.evaluation.trials import site_of
 from engine.progress import OnProgress, Progress
 from engine.records.experiments import RegionSettings, StudySettings
-from engine.records.regions import SlideFilter
+from engine.records.regions import RegionOptions, SlideFilter
 from engine.records.runs import HITS, TOP_SCORE, Trial
 from engine.records.studies import Rating, shown_order
 from engine.regions.search import search_regions
+from engine.regions.similar import Question
 from engine.sets.opened import RegionSets
 
 Answers = Sequence[int | None]
@@ -42,7 +43,8 @@ def draw_cases(
                 )
                 slide = searched.snapshot.slide(query.slide_id)
                 only = other_patients(slide) if settings.other_patients else SlideFilter()
-                hits = search_regions(sets, query.image, HITS, query.mpp, only).hits
+                question = Question(RegionOptions(HITS, query.mpp, only))
+                hits = search_regions(sets, query.image, question).hits
                 asked, *found = places_of(searched.snapshot, [query, *hits])
                 if len(found) == HITS:
                     name = searched.embedding_set.name

@@ -10,9 +10,10 @@ from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
 from engine.records.experiments import REGION_METHODS_COMPARED
-from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.records.regions import EVERY_SLIDE, Hit, RegionOptions, SlideFilter
 from engine.records.sets import REGION_METHODS
 from engine.regions.search import search_regions
+from engine.regions.similar import Question
 from engine.sets.opened import OpenSets, RegionSets
 
 
@@ -46,4 +47,4 @@ def _search(
     k: int,
     only: SlideFilter = EVERY_SLIDE,
 ) -> Sequence[Hit]:
-    return search_regions(sets, image, k, mpp, only).hits
+    return search_regions(sets, image, Question(RegionOptions(k, mpp, only))).hits

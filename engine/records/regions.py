@@ -18,16 +18,25 @@ class SlideRegion:
     slide_id: str
     region: Region
 
+    @property
+    def id(self) -> str:
+        """`SLIDE_ID@X,Y,WIDTH,HEIGHT,ANGLE`, which names it as a query or an example."""
+        region = self.region
+        numbers = region.x, region.y, region.width, region.height, region.angle
+        return f"{self.slide_id}@{','.join(str(round(number)) for number in numbers)}"
+
 
 @dataclass(frozen=True)
 class Hit:
     """A place that answers a query. `same_tissue` means that the pixels were compared and agree.
 
-    `score` is at most 1: pixel correlation for the same tissue, anchor similarity otherwise.
+    `score` is at most 1: pixel correlation for the same tissue. For similar tissue it is
+    set against the archive's own best matches, and the hit is `weak` under 0.5.
     `matches` pairs points of the query with points of the slide: (query x, y, slide x, y).
     `unchecked` means that keypoints place the query here, but the slide's file could not be read.
     `part` is the left, top, width and height of what `region` shows of the query; None for all.
-    `own_patient` marks the patient whom the query comes from, and `weak` a poor hit in another.
+    `own_patient` marks the patient whom the query comes from.
+    `by_label` means that its slide's own label counted towards its rank.
     """
 
     slide_id: str
@@ -39,6 +48,17 @@ class Hit:
     part: Box | None = None
     own_patient: bool = False
     weak: bool = False
+    by_label: bool = False
+
+    @property
+    def place(self) -> SlideRegion:
+        """The hit as a query or an example."""
+        return SlideRegion(self.slide_id, self.region)
+
+    @property
+    def id(self) -> str:
+        """The same as text."""
+        return self.place.id
 
     @property
     def placed(self) -> bool:
@@ -75,18 +95,32 @@ class SearchResult(Noted):
     query_mpp: float | None = None
     embedding_set: str | None = None
 
+    @property
+    def nothing_alike(self) -> bool:
+        """Whether there are hits in other patients, and all of them are weak."""
+        others = [hit for hit in self.hits if not hit.own_patient]
+        return bool(others) and all(hit.weak for hit in others)
+
 
 @dataclass(frozen=True)
 class SlideFilter:
     """Which slides may be hits.
 
     `exclude_patient` names one patient or several. A slide with no patient is excluded by its id.
+    `where` pairs label columns with the values of which a slide must have one.
     """
 
     site: str | None = None
     label: str | None = None
     exclude_patient: str | tuple[str, ...] | None = None
     in_slide: str | None = None
+    where: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    @property
+    def wanted(self) -> list[tuple[str, tuple[str, ...]]]:
+        """`where`, with the site and the label."""
+        named = ("site", self.site), ("label", self.label)
+        return [*((column, (one,)) for column, one in named if one is not None), *self.where]
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -102,13 +136,12 @@ class SlideFilter:
 
     def excludes(self, slide: Labelled) -> bool:
         """Whether the slide is of a patient to leave out."""
-        return any(_same_text(patient, slide.patient_or_id) for patient in self.left_out)
+        return _among(slide.patient_or_id, self.left_out)
 
     def admits(self, slide: Labelled) -> bool:
         """Whether one slide passes."""
         return (
-            _same_text(self.site, slide.value("site"))
-            and _same_text(self.label, slide.value("label"))
+            all(_among(slide.value(column), values) for column, values in self.wanted)
             and not self.excludes(slide)
             and self.in_slide in (None, slide.slide_id)
         )
@@ -117,8 +150,8 @@ class SlideFilter:
 EVERY_SLIDE = SlideFilter()
 
 
-def _same_text(wanted: str | None, found: str | None) -> bool:
-    return wanted is None or folded(wanted) == folded(found)
+def _among(found: str | None, wanted: tuple[str, ...]) -> bool:
+    return folded(found) in map(folded, wanted)
 
 
 @dataclass(frozen=True)
@@ -129,6 +162,23 @@ class RegionOptions:
     mpp: float | None = None
     only: SlideFilter = EVERY_SLIDE
     embedding_set: str | None = None
+    like: tuple[SlideRegion, ...] = ()
+    unlike: tuple[SlideRegion, ...] = ()
+    by: str | None = None
+    per_patient: int | None = None
+
+    @property
+    def steered(self) -> bool:
+        """Whether anything but the query's looks bears on the list."""
+        return bool(self.like or self.unlike or self.by or self.per_patient)
+
+    def with_mark(self, place: SlideRegion, liked: bool | None) -> "RegionOptions":
+        """These options with a tick, a cross or, for None, no mark on that place."""
+        like, unlike = (
+            (*(one for one in marks if one.id != place.id), *[place] * (liked is wanted))
+            for marks, wanted in ((self.like, True), (self.unlike, False))
+        )
+        return replace(self, like=like, unlike=unlike)
 
 
 @dataclass(frozen=True)

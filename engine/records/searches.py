@@ -20,6 +20,7 @@ class RegionSearch:
     def slide_ids(self) -> set[str]:
         """Every slide that the search shows."""
         places: list[Hit | SlideRegion | None] = [*self.result.hits, self.source]
+        places += [*self.options.like, *self.options.unlike]
         return {place.slide_id for place in places if place}
 
 

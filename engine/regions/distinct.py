@@ -1,46 +1,69 @@
 """Keeping hits that show different places, on several slides."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from engine.geometry import Region, shared_area
-from engine.records.regions import Hit
+from engine.records.regions import Hit, SlideRegion
+from engine.records.slides import SlideRecord
+from engine.sets.pooling import REACH
 
 _MOST_OVERLAP = 0.25
 
 
 class DistinctHits:
-    """Hits that repeat neither each other nor those `taken`. Offer the best first."""
+    """Hits that repeat neither each other nor what is `shown` already. Offer the best first."""
 
-    def __init__(self, taken: Sequence[Hit], a_slide: int) -> None:
-        self._a_slide = a_slide
-        self._kept: list[tuple[int, Hit]] = []
+    def __init__(
+        self,
+        shown: Sequence[SlideRegion],
+        slides: Mapping[str, SlideRecord],
+        a_slide: int,
+        a_patient: int | None,
+    ) -> None:
+        self._slides, self._a_slide, self._a_patient = slides, a_slide, a_patient or math.inf
+        self._kept: list[tuple[int, float, Hit]] = []
+        self._of_slide: Counter[str] = Counter()
+        self._of_patient: Counter[str] = Counter()
         self._regions: dict[str, list[Region]] = defaultdict(list)
-        for hit in taken:
-            self._regions[hit.slide_id].append(hit.region)
+        for place in shown:
+            self._regions[place.slide_id].append(place.region)
 
     def __len__(self) -> int:
         return len(self._kept)
 
+    @property
+    def full_patients(self) -> list[str]:
+        """The keys of the patients who may give no more hits."""
+        return [key for key, count in self._of_patient.items() if count >= self._a_patient]
+
     def covers(self, slide_id: str, x: float, y: float) -> bool:
-        """Whether a point is so deep in a kept region that any hit there would repeat it."""
-        return any(
+        """Whether any hit at that point would be turned down."""
+        return self._of_patient[self._slides[slide_id].patient_key] >= self._a_patient or any(
             math.hypot(x - region.x, y - region.y) < min(region.width, region.height) / 2
             for region in self._regions[slide_id]
         )
 
-    def offer(self, hit: Hit) -> None:
-        """Keep the hit unless it repeats one."""
-        others = self._regions[hit.slide_id]
-        if not any(repeats(hit.region, other) for other in others):
-            self._kept.append((len(others) // self._a_slide, hit))
-            others.append(hit.region)
+    def offer(self, hit: Hit, merit: float, downsample: float) -> None:
+        """Keep a hit from the level of that `downsample`, unless it repeats one."""
+        region, others = hit.region, self._regions[hit.slide_id]
+        # Small regions may not touch, and yet owe their likeness to the same anchors.
+        if self.covers(hit.slide_id, region.x, region.y) or any(
+            math.hypot(region.x - other.x, region.y - other.y) < REACH * downsample
+            or repeats(region, other)
+            for other in others
+        ):
+            return
+        self._kept.append((self._of_slide[hit.slide_id] // self._a_slide, merit, hit))
+        self._of_slide[hit.slide_id] += 1
+        self._of_patient[self._slides[hit.slide_id].patient_key] += 1
+        others.append(region)
 
     def best(self, k: int) -> list[Hit]:
-        """`k` hits by score: at most `a_slide` from one slide, unless more are needed."""
-        spread = sorted(self._kept, key=lambda pair: (pair[0], -pair[1].score))[:k]
-        return sorted((hit for _, hit in spread), key=lambda hit: -hit.score)
+        """`k` hits by merit: `a_slide` at most from one slide, unless the rest would be weak."""
+        spread = sorted(self._kept, key=lambda one: (one[2].weak, one[0], -one[1]))[:k]
+        return [hit for _, _, hit in sorted(spread, key=lambda one: (one[2].weak, -one[1]))]
 
 
 def repeats_any(hit: Hit, others: Sequence[Hit]) -> bool:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.notes import Note, Remedy
 from engine.records.regions import Found, Hit, SlideFilter
@@ -14,38 +13,37 @@ from engine.regions.distinct import repeats_any
 from engine.regions.hits import hit_of_part
 from engine.regions.locating import Locator
 from engine.regions.panels import Panel, find_panels
-from engine.regions.scaling import embed_to_fit, shrink_for_scale
-from engine.regions.similar import similar_regions
+from engine.regions.scaling import embed_as_placed, measured_scale, whole_places
+from engine.regions.similar import Question, SimilarSearch
 from engine.regions.stains import match_image, match_region
 from engine.sets.opened import OpenSet, RegionSets
-from engine.sets.scales import working_mpp
 from engine.slides.query import Query
 
 _SURE_SIDE = 128
 _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
 
 
-def find(sets: RegionSets, query: Query, only: SlideFilter, k: int) -> Found:
+def find(sets: RegionSets, query: Query, question: Question) -> Found:
     """Up to `k` hits among the slides that pass.
 
     A slide that the user has named may be a neighbouring section, and is searched as one too.
     """
-    searched, allowed = sets.similar, sets.similar.passing(only)
+    searched, only, k = sets.similar, question.options.only, question.options.k
     with ExitStack() as open_slides:
         locator = Locator(sets.locate, query, only, open_slides)
         locator.look_among_allowed()
         if panels := find_panels(locator):
-            return _search_figure(searched, locator, panels, only, k)
-        similar = _similar(searched, query, locator.places, only, allowed, k)
+            return _search_figure(searched, locator, panels, question)
+        similar = _similar(searched, query, locator.places, question, k)
         if not locator.confirmed and similar and len(searched.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.
             locator.look_in([*dict.fromkeys(h.slide_id for h in similar)][:_SLIDES_LOOKED_AT_AGAIN])
             if locator.confirmed:
-                similar = _similar(searched, query, locator.places, only, allowed, k)
+                similar = _similar(searched, query, locator.places, question, k)
             elif locator.pieces and (panels := find_panels(locator)):
-                return _search_figure(searched, locator, panels, only, k)
+                return _search_figure(searched, locator, panels, question)
     same = _admitted(searched, locator.places, only)
-    query_mpp = _query_mpp(searched, query, locator.confirmed)
+    query_mpp = measured_scale(searched, query, locator.confirmed)
     notes = locator.notes + _advice(searched, query, query_mpp, locator)
     if sets.locate is None:
         notes = [
@@ -60,18 +58,14 @@ def find(sets: RegionSets, query: Query, only: SlideFilter, k: int) -> Found:
 
 
 def _search_figure(
-    searched: OpenSet,
-    locator: Locator,
-    panels: Sequence[Panel],
-    only: SlideFilter,
-    k: int,
+    searched: OpenSet, locator: Locator, panels: Sequence[Panel], question: Question
 ) -> Found:
     """Each panel's own tissue, then tissue like each panel's in turn."""
 
     def in_figure(panel: Panel, hits: Sequence[Hit]) -> list[Hit]:
         return [hit_of_part(hit, panel.box, locator.query) for hit in hits]
 
-    allowed = searched.passing(only)
+    only, k = question.options.only, question.options.k
     found = [in_figure(panel, _admitted(searched, panel.hits, only)) for panel in panels]
     hits = sorted(_in_turn(found), key=lambda hit: hit.unchecked)
     notes = list(locator.notes)
@@ -83,10 +77,10 @@ def _search_figure(
     # A panel that was not found has no other answer, so it comes first.
     for panel in sorted(panels, key=lambda panel: bool(panel.hits))[:wanted]:
         each = math.ceil(wanted / len(panels)) + len(hits) + len(panels)
-        like = _similar(searched, panel.query, panel.hits, only, allowed, each)
+        like = _similar(searched, panel.query, panel.hits, question, each)
         if only.in_slide and sections and not locator.notes:
             record = searched.snapshot.slide(only.in_slide)
-            section, note = _on_section(searched, panel.query, record, _whole(panel.hits))
+            section, note = _on_section(searched, panel.query, record, whole_places(panel.hits))
             like = section + like
             if not similar:  # The note speaks of the first hit.
                 notes.append(note)
@@ -95,7 +89,7 @@ def _search_figure(
         if not repeats_any(hit, hits):
             hits.append(hit)
 
-    scales = [_query_mpp(searched, panel.query, _whole(panel.hits)) for panel in panels]
+    scales = [measured_scale(searched, panel.query, whole_places(panel.hits)) for panel in panels]
     known = [scale for scale in scales if scale]
     shared = len(known) == len(panels) and max(known) < 1.05 * min(known)
     return Found(tuple(hits[:k]), tuple(notes), known[0] if shared else None)
@@ -105,30 +99,15 @@ def _in_turn(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
     return [hit for rank in itertools.zip_longest(*rankings) for hit in rank if hit]
 
 
-def _whole(places: Sequence[Hit]) -> list[Hit]:
-    return [hit for hit in places if hit.same_tissue and hit.part is None]
-
-
 def _similar(
-    searched: OpenSet,
-    query: Query,
-    places: Sequence[Hit],
-    only: SlideFilter,
-    allowed: Array,
-    k: int,
+    searched: OpenSet, query: Query, places: Sequence[Hit], question: Question, k: int
 ) -> list[Hit]:
-    taken, confirmed = _admitted(searched, places, only), _whole(places)
-    if len(taken) >= k or not allowed.any():
+    only = question.options.only
+    wanted = k - len(_admitted(searched, places, only))
+    if wanted <= 0:
         return []
-    query_mpp = _query_mpp(searched, query, confirmed)
-    if searched.mostly_unscaled and confirmed:
-        # Whatever the slide's true scale, the hit tells which of its levels fits.
-        hit = confirmed[0]
-        mpp = working_mpp(searched.snapshot.slides[hit.slide_id]) * hit.region.width / query.size[0]
-        embedded = searched.embed(query, shrink_for_scale(query, mpp, searched.finest_common_mpp))
-    else:
-        embedded = embed_to_fit(searched, query, query_mpp, allowed)
-    return similar_regions(searched, query, embedded, query_mpp, allowed, taken, k - len(taken))
+    embedded, mpp = embed_as_placed(searched, query, places, searched.passing(only))
+    return SimilarSearch(searched, query, embedded, mpp, places, question).best(wanted)
 
 
 def _on_section(
@@ -150,13 +129,6 @@ def _on_section(
     if match.region is None:
         return hits, f"{absent}. The first hit is closest in structure, but not trustworthy."
     return hits, f"{absent}. The first hit has its structure, as a neighbouring section would."
-
-
-def _query_mpp(searched: OpenSet, query: Query, confirmed: Sequence[Hit]) -> float | None:
-    for hit in confirmed:
-        if slide_mpp := searched.snapshot.slides[hit.slide_id].mpp:
-            return slide_mpp * hit.region.width / query.size[0]
-    return query.mpp
 
 
 def _admitted(searched: OpenSet, hits: Sequence[Hit], only: SlideFilter) -> list[Hit]:

@@ -10,21 +10,15 @@ from engine.records.regions import Box, Hit, SlideRegion
 from engine.records.slides import SlideRecord
 from engine.slides.query import Query
 
-_WEAK_SHARE = 0.6
-"""A small archive runs out of like tissue. Hits under this share of the best only fill the list."""
-
 
 def marked(
     hits: Sequence[Hit], slides: Mapping[str, SlideRecord], source: SlideRegion | None
 ) -> tuple[Hit, ...]:
-    """The hits with `own_patient` and `weak` set. `source` is where the query was cut, if known."""
+    """The hits with `own_patient` set. `source` is where the query was cut, if known."""
     origins = [hit.slide_id for hit in hits if hit.placed] + ([source.slide_id] if source else [])
     patients = {slides[slide_id].patient_key for slide_id in origins}
-    own = [slides[hit.slide_id].patient_key in patients for hit in hits]
-    best = max((hit.score for hit, is_own in zip(hits, own, strict=True) if not is_own), default=0)
     return tuple(
-        replace(hit, own_patient=is_own, weak=not is_own and hit.score < _WEAK_SHARE * best)
-        for hit, is_own in zip(hits, own, strict=True)
+        replace(hit, own_patient=slides[hit.slide_id].patient_key in patients) for hit in hits
     )
 
 

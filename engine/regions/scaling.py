@@ -1,14 +1,45 @@
 """Embedding a query at the scale that suits the archive."""
 
 import math
+from collections.abc import Sequence
 
 from engine.arrays import Array
+from engine.records.regions import Hit
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
+from engine.sets.scales import working_mpp
 from engine.slides.query import Query
 
 _MOST_PIXELS = 560**2
 _FEWEST_PIXELS = 104**2
+
+
+def whole_places(places: Sequence[Hit]) -> list[Hit]:
+    """The places whose pixels agree with all of the query."""
+    return [hit for hit in places if hit.same_tissue and hit.part is None]
+
+
+def measured_scale(searched: OpenSet, query: Query, confirmed: Sequence[Hit]) -> float | None:
+    """The query's µm/px as its own slide tells it, or else as it was stated."""
+    for hit in confirmed:
+        if slide_mpp := searched.snapshot.slides[hit.slide_id].mpp:
+            return slide_mpp * hit.region.width / query.size[0]
+    return query.mpp
+
+
+def embed_as_placed(
+    searched: OpenSet, query: Query, places: Sequence[Hit], allowed: Array
+) -> tuple[EmbeddedQuery, float | None]:
+    """The query at the scale that the `places` of its own tissue tell, and that scale if known."""
+    confirmed = whole_places(places)
+    query_mpp = measured_scale(searched, query, confirmed)
+    if not (searched.mostly_unscaled and confirmed):
+        return embed_to_fit(searched, query, query_mpp, allowed), query_mpp
+    # Whatever the slide's true scale, the hit tells which of its levels fits.
+    hit = confirmed[0]
+    mpp = working_mpp(searched.snapshot.slides[hit.slide_id]) * hit.region.width / query.size[0]
+    shrink = shrink_for_scale(query, mpp, searched.finest_common_mpp)
+    return searched.embed(query, shrink), query_mpp
 
 
 def embed_to_fit(

@@ -1,6 +1,9 @@
 """`Archive.regions`: a search from the query as given to its marked hits, and what follows one."""
 
+import os
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +14,12 @@ from engine.arrays import Array, Pixels, unit_rows
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
-from engine.limits import check_hit_count, check_mpp
+from engine.exchange.headers import column_name
+from engine.limits import MAX_HITS, check_hit_count, check_mpp, check_range
+from engine.naming import folded
 from engine.notes import Remedy
 from engine.pictures import Pictures
 from engine.records.regions import (
-    EVERY_SLIDE,
     Found,
     RegionOptions,
     SearchResult,
@@ -23,9 +27,12 @@ from engine.records.regions import (
     SlideRegion,
     StainMatch,
 )
+from engine.records.slides import NAMED_COLUMNS
+from engine.regions.examples import named_region, pictured
 from engine.regions.finding import find
 from engine.regions.hits import marked
 from engine.regions.scaling import embed_to_fit
+from engine.regions.similar import Question
 from engine.regions.stains import match_region
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.slides.images import load_image
@@ -50,15 +57,32 @@ class Regions:
         self._open_sets.for_search(embedding_set)
 
     def search(
-        self, query: QuerySource, options: RegionOptions, name: str = _UNNAMED
+        self,
+        query: QuerySource,
+        options: RegionOptions,
+        name: str = _UNNAMED,
+        like: Sequence[QuerySource] = (),
+        unlike: Sequence[QuerySource] = (),
     ) -> SearchResult:
-        """See `Archive.search`. `name` is what errors call an image that is not a file."""
+        """See `Archive.search`. `name` is what errors call an image that is not a file.
+
+        `like` and `unlike` are examples of any form, beside the regions that `options` holds.
+        """
         sets = self._open_sets.for_search(options.embedding_set)
+        query = self.resolve(query)
         image, name, mpp = self._read(query, options.mpp, name)
         source = query if isinstance(query, SlideRegion) else None
+        options, images = replace(options, mpp=mpp), []
+        for example, liked in [*((one, True) for one in like), *((one, False) for one in unlike)]:
+            if isinstance(example := self.resolve(example), SlideRegion):
+                options = options.with_mark(example, liked)
+            else:
+                images.append((prepare_query(*self._read(example, None, "An example")), liked))
         while True:
             try:
-                result = search_regions(sets, image, options.k, mpp, options.only, name)
+                pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
+                question = Question(options, pictures, source.slide_id if source else None)
+                result = search_regions(sets, image, question, name)
                 return replace(
                     result, hits=marked(result.hits, sets.similar.snapshot.slides, source)
                 )
@@ -67,6 +91,12 @@ class Regions:
                 stale, sets = sets, self._open_sets.for_search(options.embedding_set)
                 if sets == stale:
                     raise
+
+    def resolve(self, query: QuerySource) -> QuerySource:
+        """The region that a slide's id or a hit's names. Anything else is returned as it is."""
+        if not isinstance(query, str) or os.path.isfile(query):  # noqa: PTH113  Path's can raise.
+            return query
+        return named_region(self._store.catalog.snapshot(), query) or query
 
     def heat_map(
         self,
@@ -77,8 +107,8 @@ class Regions:
     ) -> Array:
         """Rows of level-0 centre x, centre y, side and similarity to the query, over one slide."""
         searched = self._open_sets.for_search(embedding_set).similar
-        position = _position(searched, slide_id)
-        prepared = prepare_query(*self._read(query, mpp))
+        position = searched.position(slide_id)
+        prepared = prepare_query(*self._read(self.resolve(query), mpp))
         allowed = np.arange(len(searched.slides)) == position
         embedded = embed_to_fit(searched, prepared, prepared.mpp, allowed)
         anchors, slide_mpp = searched.vectors(position), searched.slides[position].mpp
@@ -141,23 +171,25 @@ class Regions:
 def search_regions(
     sets: RegionSets,
     image: Pixels,
-    k: int,
-    mpp: float | None = None,
-    only: SlideFilter = EVERY_SLIDE,
+    question: Question,
     name: str = _UNNAMED,
 ) -> SearchResult:
     """Search two sets for an image; `name` is what errors call it."""
     started, searched = time.perf_counter(), sets.similar
-    check_hit_count(k)
+    options = _checked(searched, question.options)
+    k, only = options.k, options.only
     check_weights(searched.embedding_set)
-    query = prepare_query(image, name, mpp)
+    query = prepare_query(image, name, options.mpp)
     notes = _filter_notes(searched, only)
     if not searched.passing(only).any():
         found = Found((), (_no_slide(searched, only),))
     elif sets.locate is searched:
+        if question.pictures or options.steered:
+            cause = f"{searched.embedding_set.name} keeps one place, and cannot be steered."
+            raise SlideScoutError(cause, Remedy.SWITCH_SET)
         found = searched.kind.search(searched, query, searched.passing(only), k)
     else:
-        found = find(sets, query, only, k)
+        found = find(sets, query, replace(question, options=options))
         if len(found.hits) < k:
             few = f"Only {len(found.hits)} different places of this size pass the filters."
             found = replace(found, notes=(*found.notes, few))
@@ -170,16 +202,32 @@ def search_regions(
     )
 
 
-def _position(searched: OpenSet, slide_id: str) -> int:
-    if searched.snapshot.slide(slide_id).slide_id not in searched.positions:
-        cause = f"{slide_id} is not in the set {searched.embedding_set.name}."
-        raise SlideScoutError(cause, Remedy.ADD_TO_SET)
-    return searched.positions[slide_id]
+def _checked(searched: OpenSet, options: RegionOptions) -> RegionOptions:
+    """The options with their columns under the names that the archive stores."""
+    check_hit_count(options.k)
+    if options.per_patient is not None:
+        check_range("number of hits for a patient", options.per_patient, 1, MAX_HITS)
+
+    def column(name: str) -> str:
+        if len(searched.columns.codes(stored := column_name(name))[1]) > 1:
+            return stored
+        held = {*NAMED_COLUMNS, *(column for slide in searched.slides for column in slide.columns)}
+        filled = sorted(one for one in held if len(searched.columns.codes(one)[1]) > 1)
+        raise SlideScoutError(
+            f"No slide has a value for {name!r}. "
+            f"The label columns are: {', '.join(filled) or 'none'}."
+        )
+
+    where: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for name, values in options.only.where:
+        where[column(name)] += values
+    by = None if options.by is None or folded(options.by) == "none" else column(options.by)
+    return replace(options, by=by, only=replace(options.only, where=tuple(where.items())))
 
 
 def _filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
     if only.in_slide is not None:
-        _position(searched, only.in_slide)
+        searched.position(only.in_slide)
     if not only.left_out:
         return ()
     notes = [
@@ -194,8 +242,7 @@ def _filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
 
 def _no_slide(searched: OpenSet, only: SlideFilter) -> str:
     message = "No slide passes the filters."
-    for column in ("site", "label"):
-        if getattr(only, column) is not None:
-            values = sorted({slide.value(column) or "" for slide in searched.slides} - {""})
-            message += f" The archive's {column}s are: {', '.join(values[:30]) or 'none'}."
+    for column, _ in only.wanted:
+        values = sorted({slide.value(column) or "" for slide in searched.slides} - {""})
+        message += f" The values of {column} are: {', '.join(values[:30]) or 'none'}."
     return message

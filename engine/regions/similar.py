@@ -1,135 +1,190 @@
-"""Where else does tissue look like this? Anchors vote for places, which are ranked by meaning.
+"""Where else does tissue look like this? Anchors vote for spots, which are ranked by meaning.
 
 Everything here works from stored vectors: no slide is opened.
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.arrays import Array
-from engine.index.shards import Neighbours
-from engine.records.regions import Hit
+from engine.arrays import Array, unit_rows
+from engine.records.regions import Hit, RegionOptions
 from engine.regions.distinct import DistinctHits
-from engine.regions.poses import Spot, fit_pose
+from engine.regions.looks import Field, Look, look_around, look_of_region
+from engine.regions.poses import fit_pose
+from engine.regions.ranking import WEAK_SCORE, LabelModel, Ranking
+from engine.regions.spots import Ballot, Spot, each_once, spread
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
+from engine.sets.scales import working_mpp
 from engine.slides.query import Query
-from engine.store.columns import PATIENT_KEY
+from engine.store.columns import PATIENT_KEY, PATIENT_OR_ID
 
 _NEIGHBOURS = 48
-_SPARE_PLACES = 20
+_SPARE_SPOTS = 20
+_STEERED_SPOTS = 150
+_MOST_SETTLED = 150
 
 
-def similar_regions(
-    searched: OpenSet,
-    query: Query,
-    embedded: EmbeddedQuery,
-    query_mpp: float | None,
-    allowed: Array,
-    taken: Sequence[Hit],
-    k: int,
-) -> list[Hit]:
-    """The `k` best regions that repeat neither each other nor those `taken`, over several slides.
+@dataclass(frozen=True)
+class Picture:
+    """An example that is an image. `places` are where the archive has its very tissue."""
 
-    The search widens until it has `k` of them or has seen every allowed anchor.
-    """
-    a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, allowed.sum())))
-    own = allowed & _of_the_same_patients(searched, taken)
+    look: Look
+    liked: bool
+    places: Sequence[Hit]
 
-    def vote(voters: Array) -> list[Spot]:
-        votes = _vote(
-            searched,
-            query,
-            embedded,
-            query_mpp,
-            searched.nearest(embedded.vectors, _NEIGHBOURS, voters),
-            0.8,
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked beside the query's pixels. `origin` is the slide that it was cut from."""
+
+    options: RegionOptions
+    pictures: Sequence[Picture] = ()
+    origin: str | None = None
+
+
+class SimilarSearch:
+    """One query's search. `own` are the places of its very tissue, and `mpp` its scale if known."""
+
+    def __init__(
+        self,
+        searched: OpenSet,
+        query: Query,
+        embedded: EmbeddedQuery,
+        mpp: float | None,
+        own: Sequence[Hit],
+        question: Question,
+    ) -> None:
+        self._searched, self._query, self._embedded = searched, query, embedded
+        self._own, self._question, self._options = own, question, question.options
+        self._allowed = searched.passing(self._options.only)
+        side = min(query.size) / embedded.shrink
+        self._ballot = Ballot(searched, side, mpp and mpp * embedded.shrink)
+        origins = [*(hit.slide_id for hit in own), *filter(None, [question.origin])]
+        patients = {searched.snapshot.slides[slide_id].patient_key for slide_id in origins}
+        self._own_patient = searched.columns.among(PATIENT_KEY, patients)
+
+    def best(self, k: int) -> list[Hit]:
+        """The `k` best regions that repeat neither each other nor an example, on several slides.
+
+        The search widens until it has `k` of them or has seen every allowed anchor.
+        """
+        searched, options = self._searched, self._options
+        a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, self._allowed.sum())))
+        a_slide = min(a_slide, options.per_patient or a_slide)
+        spots = self._voted(k, a_slide)
+        if not spots:
+            return []
+        mpp = working_mpp(searched.slides[spots[0].position]) * spots[0].downsample
+        width, height = np.divide(self._query.size, self._embedded.shrink)
+        field = Field(width, height, mpp)
+        ranking = self._ranking(field)
+        if ranking.marked or ranking.labels:
+            spots = self._steered(spots, ranking, field, k, a_slide)
+        pictured = [hit for picture in self._question.pictures for hit in picture.places]
+        shown = [*(hit.place for hit in (*self._own, *pictured)), *options.like, *options.unlike]
+        kept = DistinctHits(shown, searched.snapshot.slides, a_slide, options.per_patient)
+        self._offer(kept, spots, ranking, _MOST_SETTLED)
+        self._widen(kept, ranking, k)
+        return kept.best(k)
+
+    def _voted(self, k: int, a_slide: int) -> list[Spot]:
+        def vote(voters: Array) -> list[Spot]:
+            spots = self._ballot.vote(self._embedded.vectors, _NEIGHBOURS, voters, 0.8)
+            return _shortlist(spots, k, a_slide)
+
+        # The query's own patient would draw nearly every vote, and leave the others a few strays.
+        allowed, slides_wanted = self._allowed, math.ceil(k / a_slide)
+        own = allowed & self._own_patient
+        spots = vote(own)[: k + (2 * a_slide + 1) * own.sum()] if own.any() else []
+        unvoted = allowed & ~own
+        if unvoted.sum() < slides_wanted:
+            unvoted = allowed.copy()
+            unvoted[[spot.position for spot in spots]] = False
+        goal = max(0, unvoted.sum() - slides_wanted)
+        while unvoted.sum() > goal and (votes := vote(unvoted)):
+            spots += votes
+            unvoted[[spot.position for spot in votes]] = False
+        return spots
+
+    def _ranking(self, field: Field) -> Ranking:
+        searched, options, pictures = self._searched, self._options, self._question.pictures
+        liked, unliked = (
+            [look_of_region(searched, example, field) for example in examples]
+            + [picture.look for picture in pictures if picture.liked == wanted]
+            for examples, wanted in ((options.like, True), (options.unlike, False))
         )
-        return _spread(votes, 2 * k + _SPARE_PLACES, 2 * a_slide + 1)
+        # A patient who is left out is most likely the query's.
+        unseen = self._own_patient | searched.columns.among(PATIENT_OR_ID, options.only.left_out)
+        labels = LabelModel(searched, options.by, field, unseen) if options.by else None
+        return Ranking(searched, field, [Look.of(self._embedded.unscaled), *liked], unliked, labels)
 
-    # The query's own patient would draw nearly every vote, and leave the others a few strays.
-    places = vote(own)[: (2 * a_slide + 1) * own.sum()] if own.any() else []
-    slides_wanted = math.ceil(k / a_slide)
-    unvoted = allowed & ~own
-    if unvoted.sum() < slides_wanted:
-        unvoted = allowed.copy()
-        unvoted[[place.position for place in places]] = False
-    goal = max(0, unvoted.sum() - slides_wanted)
-    while unvoted.sum() > goal and (votes := vote(unvoted)):
-        places += votes
-        unvoted[[place.position for place in votes]] = False
-    kept = DistinctHits(taken, a_slide)
-    fitted = [fit_pose(searched, query, embedded, place, settle=True) for place in places]
-    for hit in sorted(fitted, key=lambda hit: -hit.score):
-        kept.offer(hit)
+    def _steered(
+        self, spots: list[Spot], ranking: Ranking, field: Field, k: int, a_slide: int
+    ) -> list[Spot]:
+        """The best of those spots, and of more that the examples and the likely label point to."""
+        others = self._allowed & ~self._own_patient
+        voters = [others if others.any() else self._allowed] if ranking.marked else []
+        if ranking.labels:
+            voters.append(self._allowed & ranking.labels.likeliest(ranking.liked[0]))
+        for allowed in filter(np.any, voters):
+            more = self._ballot.vote(ranking.liked, 8 * _NEIGHBOURS, allowed, 0.8)
+            spots = spots + spread(more, _STEERED_SPOTS + k, _STEERED_SPOTS // 5)
+        spots = each_once(spots)
+        directions = [
+            look_around(
+                self._searched, s.position, np.array([s.x, s.y, s.downsample]), field.side
+            ).direction
+            for s in spots
+        ]
+        merits = ranking.merits(np.array([spot.position for spot in spots]), np.array(directions))
+        # The examples themselves lead, and will be dropped.
+        spare = len(self._options.like) + len(self._question.pictures)
+        return _shortlist([spots[row] for row in np.argsort(-merits)], k + spare, a_slide)
 
-    neighbours, available = _NEIGHBOURS, int(searched.counts[allowed].sum())
-    tried, exhausted = set(), False
-    while len(kept) < k and not exhausted:
-        neighbours *= 4
-        exhausted = neighbours >= available
-        found = searched.nearest(embedded.vectors, min(neighbours, available), allowed)
-        for place in _vote(searched, query, embedded, query_mpp, found, 0.35):
-            slide_id = searched.slides[place.position].slide_id
-            spot = (slide_id, place.downsample, place.square)
-            if spot not in tried and not kept.covers(slide_id, place.x, place.y):
-                tried.add(spot)
-                kept.offer(fit_pose(searched, query, embedded, place, settle=False))
-            if len(kept) == k:
-                break
-    return kept.best(k)
+    def _widen(self, kept: DistinctHits, ranking: Ranking, k: int) -> None:
+        searched, neighbours, tried = self._searched, _NEIGHBOURS, set()
+        while len(kept) < k:
+            allowed = self._allowed & ~searched.columns.among(PATIENT_KEY, kept.full_patients)
+            neighbours, available = 4 * neighbours, int(searched.counts[allowed].sum())
+            if not available:
+                return
+            vectors = self._embedded.vectors
+            if neighbours > 16 * _NEIGHBOURS:  # So far down the list, one voter does as well.
+                vectors = unit_rows(vectors.sum(axis=0, keepdims=True))
+            for spot in self._ballot.vote(vectors, min(neighbours, available), allowed, 0.35):
+                slide_id = searched.slides[spot.position].slide_id
+                if spot.key not in tried and not kept.covers(slide_id, spot.x, spot.y):
+                    tried.add(spot.key)
+                    self._offer(kept, [spot], ranking, 0)
+                if len(kept) == k:
+                    return
+            if neighbours >= available:
+                return
 
-
-def _of_the_same_patients(searched: OpenSet, hits: Sequence[Hit]) -> Array:
-    patients = {searched.snapshot.slides[hit.slide_id].patient_key for hit in hits}
-    return searched.columns.among(PATIENT_KEY, patients)
-
-
-def _vote(
-    searched: OpenSet,
-    query: Query,
-    embedded: EmbeddedQuery,
-    query_mpp: float | None,
-    found: Neighbours,
-    share: float,
-) -> list[Spot]:
-    """Places, best first. Each query anchor votes once in a square of that `share` of the query."""
-    voters, ranks = np.nonzero(found.shards >= 0)
-    positions, scores = found.shards[voters, ranks], found.scores[voters, ranks]
-    x, y, downsample = found.payload[voters, ranks].T
-    weights = np.exp(4 * scores)
-    if query_mpp is not None:
-        slide_mpp = np.array([searched.slides[position].mpp or np.nan for position in positions])
-        other_scale = np.abs(np.log2(downsample * slide_mpp / (query_mpp * embedded.shrink))) > 0.55
-        weights = np.where(other_scale, 0.01 * weights, weights)
-    side = min(query.size) / embedded.shrink * downsample * share
-    squares = np.column_stack([positions, downsample, x // side, y // side])
-    _, first, square = np.unique(squares, axis=0, return_index=True, return_inverse=True)
-    # Neighbours come best first, so the first of a voter's in a square is its best.
-    _, counted = np.unique(square * len(embedded.points) + voters, return_index=True)
-    support, x_sum, y_sum = (
-        np.bincount(square[counted], (weights * values)[counted]) for values in (1, x, y)
-    )
-    return [
-        Spot(
-            int(positions[first[best]]),
-            float(x_sum[best] / support[best]),
-            float(y_sum[best] / support[best]),
-            float(downsample[first[best]]),
-            (squares[first[best], 2], squares[first[best], 3]),
-        )
-        for best in np.argsort(-support, kind="stable")
-    ]
+    def _offer(
+        self, kept: DistinctHits, spots: Sequence[Spot], ranking: Ranking, settled: int
+    ) -> None:
+        """Lay the query on each spot, with more care on the first `settled`."""
+        fitted = [
+            fit_pose(self._searched, self._query, self._embedded, spot, settle=row < settled)
+            for row, spot in enumerate(spots)
+        ]
+        positions = np.array([spot.position for spot in spots])
+        directions = np.array([direction for _, direction in fitted])
+        merits, scores = ranking.merits(positions, directions), ranking.scores(directions)
+        labelled = ranking.labels.known(positions) if ranking.labels else np.zeros(len(spots))
+        for row in np.argsort(-merits, kind="stable"):
+            score = float(scores[row])
+            hit = replace(
+                fitted[row][0], score=score, weak=score < WEAK_SCORE, by_label=bool(labelled[row])
+            )
+            kept.offer(hit, float(merits[row]), spots[row].downsample)
 
 
-def _spread(places: Sequence[Spot], wanted: int, a_slide: int) -> list[Spot]:
-    """The best places, with no slide's surplus ahead of another slide's turn."""
-    seen: Counter[int] = Counter()
-    rounds = []
-    for place in places:
-        rounds.append(seen[place.position] // a_slide)
-        seen[place.position] += 1
-    return [places[row] for row in np.argsort(rounds, kind="stable")[:wanted]]
+def _shortlist(spots: Sequence[Spot], k: int, a_slide: int) -> list[Spot]:
+    """Each slide's turn, and the best overall in case the other slides have nothing alike."""
+    return each_once([*spread(spots, 2 * k + _SPARE_SPOTS, 2 * a_slide + 1), *spots[: 2 * k]])

@@ -72,11 +72,11 @@ class Anchors(Kind):
     def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
         assert projection is not None
         name: ArrayName = "pooled"
-        project: Callable[[Array], Array] = projection.apply
+        project: Callable[[Array], Array] = projection.unscaled
         if files.has(key, "anchors"):  # Of a set that format 1 made final.
             name, project = "anchors", unit_rows
         elif files.has(key, "codes"):
-            name, project = "codes", CodeProjection(projection, files.read(key, "basis")).apply
+            name, project = "codes", CodeProjection(projection, files.read(key, "basis")).unscaled
         places = files.read(key, "places")
         return SlideVectors(places, lambda rows: project(files.read(key, name, rows)))
 
@@ -94,7 +94,10 @@ class Anchors(Kind):
         kept = share >= min(0.4, share.max())
         points = np.column_stack([xs[kept], ys[kept]])
         pooled = pool_image(_network(opened.embedding_set), pixels, tissue, points, alone=True)
-        return EmbeddedQuery(shrink, points * shrink, opened.projection.apply(pooled))
+        # A frozen set has kept no lengths, and the query must compare with it.
+        frozen, projection = opened.embedding_set.frozen, opened.projection
+        vectors = projection.apply(pooled) if frozen else projection.unscaled(pooled)
+        return EmbeddedQuery(shrink, points * shrink, vectors)
 
     def embed_patch(self, chosen: EmbeddingSet, image: Pixels) -> Array:
         zoom = min(1.0, 2 * REACH / min(image.shape[:2]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.arrays import Array, unit_rows
+from engine.arrays import Array
 from engine.sets.projection import Projection, channel_spread
 from engine.store.vectors import VectorFiles
 
@@ -36,9 +36,9 @@ class CodeProjection:
         centred[0] -= projection.mean
         self._basis = centred @ projection.matrix
 
-    def apply(self, codes: Array) -> Array:
+    def unscaled(self, codes: Array) -> Array:
         """Project rows of codes."""
-        return unit_rows(_expanded(codes, self._basis))
+        return _expanded(codes, self._basis)
 
 
 def saves_room(pooled: Array) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.arrays import Array, Pixels
+from engine.arrays import Array, Pixels, unit_rows
 from engine.notes import Remedy
 from engine.records.regions import Found
 from engine.records.sets import EmbeddingSet, Role
@@ -23,12 +23,16 @@ if TYPE_CHECKING:
 
 
 class SlideVectors:
-    """One slide's unit vectors. `places` starts with each one's level-0 x, y and size."""
+    """One slide's vectors. `places` starts with each one's level-0 x, y and size."""
 
-    def __init__(self, places: Array, at: Callable[[Array | None], Array]) -> None:
+    def __init__(self, places: Array, unscaled: Callable[[Array | None], Array]) -> None:
         self.places = places
-        self.at = at
+        self.unscaled = unscaled
         """The vectors of some rows, without reading the others, or of all."""
+
+    def at(self, rows: Array | None) -> Array:
+        """The same as they are indexed, of length one."""
+        return unit_rows(self.unscaled(rows))
 
     @cached_property
     def levels(self) -> Array:
@@ -38,11 +42,16 @@ class SlideVectors:
 
 @dataclass(frozen=True)
 class EmbeddedQuery:
-    """The query at `shrink` of its pixels to one: `points` in its pixels, and their `vectors`."""
+    """The query at `shrink` of its pixels to one: `points` in its pixels, and their vectors."""
 
     shrink: float
     points: Array
-    vectors: Array
+    unscaled: Array
+
+    @cached_property
+    def vectors(self) -> Array:
+        """Of length one."""
+        return unit_rows(self.unscaled)
 
 
 class Kind:

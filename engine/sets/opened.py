@@ -8,8 +8,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from engine.arrays import Array
+from engine.errors import SlideScoutError
 from engine.index.shards import Neighbours, Shard
 from engine.index.vector_index import VectorIndex
+from engine.notes import Remedy
 from engine.records.regions import SlideFilter
 from engine.records.sets import EmbeddingSet, Member
 from engine.records.slides import SlideRecord
@@ -78,12 +80,18 @@ class OpenSet:
         self.members.columns = columns = Columns(self.slides, self.members.columns)
         return columns
 
+    def position(self, slide_id: str) -> int:
+        """The position of a slide that the user has named."""
+        if self.snapshot.slide(slide_id).slide_id not in self.positions:
+            cause = f"{slide_id} is not in the set {self.embedding_set.name}."
+            raise SlideScoutError(cause, Remedy.ADD_TO_SET)
+        return self.positions[slide_id]
+
     def passing(self, only: SlideFilter) -> Array:
         """For each slide, whether it passes a filter."""
         allowed = np.ones(len(self.shards), bool)
-        for column, value in (("site", only.site), ("label", only.label)):
-            if value is not None:
-                allowed &= self.columns.among(column, [value])
+        for column, values in only.wanted:
+            allowed &= self.columns.among(column, values)
         if only.left_out:
             allowed &= ~self.columns.among(PATIENT_OR_ID, only.left_out)
         if only.in_slide is not None:

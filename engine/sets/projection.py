@@ -23,7 +23,11 @@ class Projection:
 
     def apply(self, pooled: Array) -> Array:
         """Project rows of pooled vectors."""
-        return unit_rows((pooled.astype(np.float32) - self.mean) @ self.matrix)
+        return unit_rows(self.unscaled(pooled))
+
+    def unscaled(self, pooled: Array) -> Array:
+        """The same, with the lengths that tell how far each is from the archive's mean."""
+        return np.asarray((pooled.astype(np.float32) - self.mean) @ self.matrix)
 
     def save(self, path: Path) -> None:
         """Write the mean as the first column and the matrix as the rest."""

@@ -19,7 +19,7 @@ class SearchRow(SearchSummary):
 
 
 class SearchTable:
-    """Rows are written once and never changed."""
+    """A row changes only when its search is refined."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -37,7 +37,7 @@ class SearchTable:
                 raise SlideScoutError(
                     "A slide in these results was removed or replaced meanwhile. Search again."
                 )
-            insert_rows(connection, "searches", [asdict(row)])
+            insert_rows(connection, "searches", [asdict(row)], replace=True)
 
     def get(self, search_id: str) -> SearchRow | None:
         """The search of that id, if it is still kept."""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from engine import Archive, Region
+from engine.arrays import unit_rows
 from engine.records.sets import EmbeddingSet, Member
 from engine.records.slides import SlideRecord
 from engine.regions import refitting
@@ -109,7 +110,7 @@ def test_compacted_anchors_take_a_projection_fitted_later():
     pooled = tissue(1, 0, 2000).astype(np.float16)
     stored = compact(pooled, pairs(0))
     later = fit_projection(np.vstack([tissue(1, 1), tissue(2, 2)]), pairs(1))
-    vectors = CodeProjection(later, stored.basis).apply(stored.codes)
+    vectors = unit_rows(CodeProjection(later, stored.basis).unscaled(stored.codes))
     assert (vectors * later.apply(pooled)).sum(axis=1).min() > 0.999
     assert vectors == pytest.approx(later.apply(stored.restored()), abs=1e-4)
 

@@ -1,0 +1,122 @@
+"""How a stretch of tissue looks, as one vector, from the anchors that are stored of it."""
+
+import math
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from engine.arrays import Array, unit_rows
+from engine.errors import SlideScoutError
+from engine.geometry import placement, transform_points
+from engine.records.regions import SlideRegion
+from engine.sets.opened import Members, OpenSet
+from engine.sets.scales import working_mpp
+
+_MOST_ANCHORS = 4096
+_KEPT_SURVEYS = 16
+
+
+@dataclass(frozen=True)
+class Look:
+    """`direction` is a unit vector, and `length` how far the tissue is from the archive's mean."""
+
+    direction: Array
+    length: float
+
+    @classmethod
+    def of(cls, vectors: Array) -> "Look":
+        """The look of some anchors' vectors, as they are before they are scaled to length one."""
+        length = float(np.linalg.norm(vectors.mean(axis=0)))
+        return cls(unit_rows(unit_rows(vectors).sum(axis=0)), length)
+
+
+@dataclass(frozen=True)
+class Field:
+    """The query's field of view: `width` and `height` in pixels of about `mpp` µm."""
+
+    width: float
+    height: float
+    mpp: float
+
+    @property
+    def side(self) -> float:
+        """The side of a square of its area."""
+        return math.sqrt(self.width * self.height)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Fields from all over some slides: each one's slide, look and level-0 x, y and side."""
+
+    positions: Array
+    directions: Array
+    lengths: Array
+    squares: Array
+
+
+_surveys: WeakKeyDictionary[Members, dict[object, Survey]] = WeakKeyDictionary()
+
+
+def look_around(searched: OpenSet, position: int, spot: Array, side: float) -> Look:
+    """The look of a square of `side` pixels at a `spot`: level-0 x, y and a level's downsample."""
+    anchors = searched.vectors(position)
+    rows = np.flatnonzero(anchors.places[:, 2] == spot[2])
+    away = np.abs(anchors.places[rows, :2] - spot[:2]).max(axis=1)
+    return Look.of(anchors.unscaled(rows[away <= max(side * spot[2] / 2, away.min())]))
+
+
+def look_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Look:
+    """The look of a region at the query's magnification or, for a hit, at that of the hit."""
+    position, region = searched.position(example.slide_id), example.region
+    anchors = searched.vectors(position)
+    sizes = anchors.levels[:, None] * (field.width, field.height)
+    as_hit = np.isclose(sizes, (region.width, region.height), rtol=0.02).all(axis=1)
+    level = anchors.levels[as_hit][0] if as_hit.any() else _level(searched, position, field.mpp)
+    rows = np.flatnonzero(anchors.places[:, 2] == level)
+    size = np.array([region.width, region.height])
+    within = transform_points(
+        np.linalg.inv(placement(region, (region.width, region.height))), anchors.places[rows, :2]
+    )
+    outside = (np.abs(within - size / 2) - size / 2).max(axis=1)
+    if outside.min() > searched.embedding_set.stride * level:
+        raise SlideScoutError(f"The example {example.id} holds no tissue. Choose one that does.")
+    rows = rows[outside <= max(0, outside.min())]
+    return Look.of(anchors.unscaled(rows[:: len(rows) // _MOST_ANCHORS + 1]))
+
+
+def survey(searched: OpenSet, among: Array, field: Field, count: int) -> Survey:
+    """About `count` fields like the query's, spread evenly over the slides that `among` marks."""
+    # Rounded, so that queries of about one size and magnification share a survey.
+    side, mpp = (2 ** (round(2 * math.log2(value)) / 2) for value in (field.side, field.mpp))
+    known = _surveys.setdefault(searched.members, {})
+    key = searched.embedding_set.projection, among.tobytes(), side, mpp, count
+    if (found := known.get(key)) is None:
+        if len(known) >= _KEPT_SURVEYS:
+            known.clear()
+        found = known[key] = _surveyed(searched, np.flatnonzero(among), side, mpp, count)
+    return found
+
+
+def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: int) -> Survey:
+    positions, looks, squares = [], [], []
+    chance = np.random.default_rng(0)
+    for position in np.sort(chance.permutation(slides)[:count]):
+        places, level = searched.vectors(position).places, _level(searched, position, mpp)
+        spots = places[places[:, 2] == level]
+        room = int(len(spots) * min(1, searched.embedding_set.stride / side) ** 2)
+        if room <= 1:
+            spots = spots.mean(axis=0, keepdims=True)
+            spots[:, 2] = level
+        for spot in chance.permutation(spots)[: max(1, min(room, count // len(slides)))]:
+            positions.append(position)
+            looks.append(look_around(searched, position, spot, side))
+            squares.append(spot * (1, 1, side))
+    directions, lengths = [look.direction for look in looks], [look.length for look in looks]
+    return Survey(*map(np.array, (positions, directions, lengths, squares)))
+
+
+def _level(searched: OpenSet, position: int, mpp: float) -> float:
+    levels = searched.vectors(position).levels
+    error = np.abs(np.log(levels * working_mpp(searched.slides[position]) / mpp))
+    return float(levels[error.argmin()])

@@ -1,0 +1,120 @@
+"""The order of similar tissue, as the user steers it, and a score that compares between queries."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.errors import SlideScoutError
+from engine.notes import Remedy
+from engine.regions.looks import Field, Look, survey
+from engine.sets.opened import OpenSet
+from engine.store.columns import PATIENT_KEY
+
+WEAK_SCORE = 0.5
+"""The score at the distance within which nine tenths of the archive's own best matches lie."""
+
+_SURVEYED, _TAUGHT = 256, 1024
+_BEST_MATCHES = 3
+_SHARPNESS = 3.0
+_CROSS, _MARK_RIDGE = -0.5, 0.1
+_LABEL_RIDGE, _LOOKS_BESIDE_LABEL = 0.3, 0.1
+
+
+class LabelModel:
+    """Kernel ridge regression from looks to a label column. The `unseen` slides teach nothing."""
+
+    def __init__(self, searched: OpenSet, column: str, field: Field, unseen: Array) -> None:
+        codes = searched.columns.codes(column)[0]
+        self._codes = np.where(unseen, 0, codes)
+        if len(np.unique(self._codes[self._codes > 0])) < 2:
+            raise SlideScoutError(
+                f"To rank by {column!r}, other patients' slides need two different values of it.",
+                Remedy.ADD_LABELS,
+            )
+        fields = survey(searched, codes > 0, field, _TAUGHT)
+        teaching = ~unseen[fields.positions]
+        self._taught = fields.directions[teaching]
+        self._values = np.unique(codes[fields.positions[teaching]])
+        wanted = codes[fields.positions[teaching], None] == self._values
+        self._prior = wanted.mean(axis=0)
+        self._weights = _ridge(self._taught, wanted - self._prior, _LABEL_RIDGE)
+
+    def known(self, positions: Array) -> Array:
+        """Whether those slides' own labels count."""
+        return np.isin(self._codes[positions], self._values)
+
+    def likeliest(self, direction: Array) -> Array:
+        """The slides that have the value which that look suggests."""
+        return np.asarray(self._codes == self._values[self._shares(direction[None]).argmax()])
+
+    def agreement(self, direction: Array, directions: Array, positions: Array) -> Array:
+        """How likely each place is to have the same value as that look."""
+        own = self._codes[positions, None] == self._values
+        shares = np.where(self.known(positions)[:, None], own, self._shares(directions))
+        return np.asarray(shares @ self._shares(direction[None])[0])
+
+    def _shares(self, directions: Array) -> Array:
+        return np.asarray(_kernel(directions, self._taught) @ self._weights + self._prior)
+
+
+class Ranking:
+    """`liked` starts with the query. Places are given as their slides' positions and directions."""
+
+    def __init__(
+        self,
+        searched: OpenSet,
+        field: Field,
+        liked: Sequence[Look],
+        unliked: Sequence[Look],
+        labels: LabelModel | None,
+    ) -> None:
+        self.labels, self.marked = labels, len(liked) + len(unliked) > 1
+        self._examples = np.array([look.direction for look in (*liked, *unliked)])
+        self.liked = self._examples[: len(liked)]
+        self._lengths = np.array([look.length for look in liked])
+        wanted = np.array([1.0] * len(liked) + [_CROSS] * len(unliked))
+        self._weights = _ridge(self._examples, wanted, _MARK_RIDGE)
+        self._usual = _usual_distance(searched, field) or liked[0].length
+
+    def merits(self, positions: Array, directions: Array) -> Array:
+        """What places are ordered by, highest first."""
+        looks: Array = directions @ self.liked[0]
+        if self.marked:
+            looks = _kernel(directions, self._examples) @ self._weights
+        if self.labels is None:
+            return looks
+        agreement = self.labels.agreement(self.liked[0], directions, positions)
+        return agreement + looks * (1 if self.marked else _LOOKS_BESIDE_LABEL)
+
+    def scores(self, directions: Array) -> Array:
+        """From 0 to 1: how near each place is to the query or to a liked example."""
+        distances = _distances(directions @ self.liked.T, self._lengths).min(axis=1)
+        return np.asarray(WEAK_SCORE ** ((distances / max(self._usual, 1e-9)) ** 2))
+
+
+def _usual_distance(searched: OpenSet, field: Field) -> float | None:
+    """How near the archive's own fields come to their best matches, in other patients if any."""
+    fields = survey(searched, np.ones(len(searched.slides), bool), field, _SURVEYED)
+    patients = searched.columns.codes(PATIENT_KEY)[0][fields.positions]
+    apart = patients[:, None] != patients
+    if not apart.any():
+        steps = np.abs(fields.squares[:, None, :2] - fields.squares[:, :2]).max(axis=2)
+        apart = (fields.positions[:, None] != fields.positions) | (steps >= fields.squares[:, 2])
+    distances = _distances(fields.directions @ fields.directions.T, fields.lengths[:, None])
+    best = np.sort(np.where(apart, distances, np.inf), axis=1)[:, :_BEST_MATCHES]
+    return float(np.quantile(best[np.isfinite(best)], 0.9)) if apart.any() else None
+
+
+def _distances(cosines: Array, lengths: Array) -> Array:
+    """Fat points the way that any pale tissue does, only much further, so length must count."""
+    return np.asarray(lengths * np.sqrt(np.maximum(2 - 2 * cosines, 0)))
+
+
+def _kernel(first: Array, second: Array) -> Array:
+    return np.asarray(np.exp(_SHARPNESS * (first @ second.T - 1)))
+
+
+def _ridge(examples: Array, wanted: Array, ridge: float) -> Array:
+    gram = _kernel(examples, examples) + ridge * np.eye(len(examples))
+    return np.linalg.solve(gram, wanted)

@@ -1,0 +1,81 @@
+"""Where is it worth looking? A query's anchors vote for spots, through their nearest neighbours."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.sets.opened import OpenSet
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A spot that votes point to, on the level of that `downsample`, and their square."""
+
+    position: int
+    x: float
+    y: float
+    downsample: float
+    square: tuple[float, float]
+
+    @property
+    def key(self) -> tuple[int, float, tuple[float, float]]:
+        """Equal for spots that different votes found in one square."""
+        return self.position, self.downsample, self.square
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """Votes for a query whose shorter `side` is so many pixels, of `mpp` µm if that is known."""
+
+    searched: OpenSet
+    side: float
+    mpp: float | None
+
+    def vote(self, vectors: Array, neighbours: int, allowed: Array, share: float) -> list[Spot]:
+        """Spots, best first. Each vector votes once in a square of that `share` of the query."""
+        found, slides = self.searched.nearest(vectors, neighbours, allowed), self.searched.slides
+        voters, ranks = np.nonzero(found.shards >= 0)
+        positions, scores = found.shards[voters, ranks], found.scores[voters, ranks]
+        x, y, downsample = found.payload[voters, ranks].T
+        weights = np.exp(4 * scores)
+        if self.mpp is not None:
+            slide_mpp = np.array([slides[position].mpp or np.nan for position in positions])
+            other_scale = np.abs(np.log2(downsample * slide_mpp / self.mpp)) > 0.55
+            weights = np.where(other_scale, 0.01 * weights, weights)
+        side = self.side * downsample * share
+        squares = np.column_stack([positions, downsample, x // side, y // side])
+        _, first, square = np.unique(squares, axis=0, return_index=True, return_inverse=True)
+        # Neighbours come best first, so the first of a voter's in a square is its best.
+        _, counted = np.unique(square * len(vectors) + voters, return_index=True)
+        support, x_sum, y_sum = (
+            np.bincount(square[counted], (weights * values)[counted]) for values in (1, x, y)
+        )
+        return [
+            Spot(
+                int(positions[first[best]]),
+                float(x_sum[best] / support[best]),
+                float(y_sum[best] / support[best]),
+                float(downsample[first[best]]),
+                (squares[first[best], 2], squares[first[best], 3]),
+            )
+            for best in np.argsort(-support, kind="stable")
+        ]
+
+
+def spread(spots: Sequence[Spot], wanted: int, a_slide: int) -> list[Spot]:
+    """The best spots, with no slide's surplus ahead of another slide's turn."""
+    seen: Counter[int] = Counter()
+    rounds = []
+    for spot in spots:
+        rounds.append(seen[spot.position] // a_slide)
+        seen[spot.position] += 1
+    return [spots[row] for row in np.argsort(rounds, kind="stable")[:wanted]]
+
+
+def each_once(spots: Sequence[Spot]) -> list[Spot]:
+    """The first spot of each square."""
+    firsts = {spot.key: spot for spot in reversed(spots)}
+    return [firsts[key] for key in dict.fromkeys(spot.key for spot in spots)]
