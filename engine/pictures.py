@@ -4,8 +4,11 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
+from engine.outlines import outline_mask
 from engine.records.regions import SlideRegion
 from engine.records.slides import SlideRecord
 from engine.slides.identity import content_id, file_stamp
@@ -14,6 +17,8 @@ from engine.slides.opening import open_slide
 from engine.slides.query import region_image
 from engine.slides.slide import Slide
 from engine.store.folder import Store
+
+_GLASS = 240
 
 
 class Pictures:
@@ -39,9 +44,13 @@ class Pictures:
         return _load(self._previews(slide_id)[1])
 
     def cut(self, place: SlideRegion) -> Pixels:
-        """A region's pixels, at a size that suits a query."""
+        """A region's pixels, at a size that suits a query. Beyond any outline is blank glass."""
         with self.open(place.slide_id) as slide:
-            return region_image(slide, place.region)
+            image = region_image(slide, place.region)
+        if place.outline is None:
+            return image
+        drawn = outline_mask(place.outline, place.region, (image.shape[1], image.shape[0]))
+        return np.where(drawn[..., None], image, np.uint8(_GLASS))
 
     def why_unreadable(self, slide_id: str) -> str | None:
         """Why the slide's pixels cannot be read just now, with the remedy. None if they can."""

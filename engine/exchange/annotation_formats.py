@@ -2,11 +2,11 @@
 
 import codecs
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
@@ -15,7 +15,6 @@ from engine.arrays import Array
 from engine.errors import SlideScoutError
 
 _CUT_OUT_GROUPS = ("_2", "exclusion")  # CAMELYON16's holes in a tumour.
-_AREAS = ("Polygon", "MultiPolygon")
 _DETECTIONS = ("cell", "detection", "tile")
 # What parsing, and then walking, a file of another structure can raise.
 _MALFORMED = (
@@ -31,11 +30,14 @@ _MALFORMED = (
 
 @dataclass(frozen=True)
 class Shape:
-    """An annotation as its file has it. A point or a line has no `outline`."""
+    """An annotation as its file has it. Each polygon is its outer ring, and then its holes.
+
+    A point or a line has no polygons.
+    """
 
     name: str | None
     class_name: str | None
-    outline: Array
+    polygons: Sequence[Sequence[Array]]
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -64,16 +66,23 @@ def _asap_shapes(path: Path, content: bytes) -> Iterator[Shape]:
         raise SlideScoutError(
             f"{path}: this XML is not from ASAP. Open it in QuPath and export GeoJSON."
         )
-    for element in root.iterfind("Annotations/Annotation"):
+    elements = root.findall("Annotations/Annotation")
+    cut_out = [one for one in elements if one.get("PartOfGroup", "").lower() in _CUT_OUT_GROUPS]
+    holes = list(map(_asap_ring, cut_out))
+    for element in elements:
         group = element.get("PartOfGroup", "None")
         is_area = element.get("Type", "").lower() not in ("dot", "pointset", "measurement")
-        wanted = is_area and group.lower() not in _CUT_OUT_GROUPS
-        points = [
-            [float(point.attrib[axis].replace(",", ".")) for axis in "XY"]
-            for point in element.iterfind("Coordinates/Coordinate")
-            if wanted
-        ]
-        yield Shape(element.get("Name"), None if group == "None" else group, np.array(points))
+        polygons = [[_asap_ring(element), *holes]] if is_area and element not in cut_out else []
+        yield Shape(element.get("Name"), None if group == "None" else group, polygons)
+
+
+def _asap_ring(element: Element) -> Array:
+    points = element.iterfind("Coordinates/Coordinate")
+    return _ring([[float(one.attrib[axis].replace(",", ".")) for axis in "XY"] for one in points])
+
+
+def _ring(points: Sequence[Sequence[float]]) -> Array:
+    return np.array([point[:2] for point in points], dtype=np.float64).reshape(len(points), 2)
 
 
 def _geojson_shapes(document: Any, origin: tuple[float, float]) -> list[Shape]:
@@ -93,24 +102,22 @@ def _features(node: Any) -> Iterator[tuple[Any, Mapping[str, Any]]]:
 
 
 def _shape(geometry: Any, properties: Mapping[str, Any], origin: tuple[float, float]) -> Shape:
-    points, name = _outline(geometry), properties.get("name")
+    name = properties.get("name")
     return Shape(
         None if name is None else str(name),
         _class_name(properties.get("classification")),
-        np.array(points, dtype=np.float64).reshape(len(points), 2) + origin,
+        [[_ring(ring) + origin for ring in rings] for rings in _polygons(geometry) if rings],
         _measurements(properties.get("measurements") or {}),
     )
 
 
-def _outline(geometry: Any) -> list[Any]:
-    """The points of every outer ring: holes cannot change the rectangle round a shape."""
+def _polygons(geometry: Any) -> list[Any]:
     kind = geometry["type"] if geometry else None
     if kind == "GeometryCollection":
-        return [point for part in geometry["geometries"] for point in _outline(part)]
-    if kind not in _AREAS:
-        return []
-    polygons = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
-    return [point[:2] for rings in polygons for ring in rings[:1] for point in ring]
+        return [polygon for part in geometry["geometries"] for polygon in _polygons(part)]
+    if kind == "Polygon":
+        return [geometry["coordinates"]]
+    return list(geometry["coordinates"]) if kind == "MultiPolygon" else []
 
 
 def _class_name(classification: Any) -> str | None:

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
-from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.exchange.annotation_files import annotation_bytes, outline_file_name
 from engine.exchange.annotation_formats import Shape, read_shapes
 from engine.geometry import Region
+from engine.outlines import area_of, outline_of, smallest_rectangle
 
 # QuPath keeps measurements but not the order of corners, so these two say how a hit was turned.
 _ANGLE = "SlideScout angle"
@@ -28,12 +27,16 @@ _OTHER_COLOUR = (255, 196, 0)
 
 @dataclass(frozen=True)
 class Annotation:
-    """A named region in level-0 pixels, with QuPath's class and measurements."""
+    """A named region in level-0 pixels, with QuPath's class and measurements.
+
+    `outline` is the shape as drawn, as `SlideRegion` holds it.
+    """
 
     name: str
     region: Region
     class_name: str | None = None
     measurements: Mapping[str, float] = field(default_factory=dict)
+    outline: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class SlideOutlines:
 def read_annotations(
     path: Path, origin: tuple[float, float] = (0, 0), slide_id: str | None = None
 ) -> list[Annotation]:
-    """The smallest rotated rectangle round each area drawn on a slide whose bounds are `origin`.
+    """Each area drawn on a slide whose bounds are `origin`.
 
     From a zip of outlines, these are the areas in the file of `slide_id`.
     """
@@ -104,38 +107,15 @@ def _feature(annotation: Annotation, origin: tuple[float, float]) -> dict[str, A
 
 def _annotation(path: Path, number: int, shape: Shape) -> Annotation | None:
     name = shape.name or f"{shape.class_name or 'Annotation'} {number}"
-    if not (np.abs(shape.outline) < 2**31).all():
+    if not all((np.abs(ring) < 2**31).all() for rings in shape.polygons for ring in rings):
         raise SlideScoutError(
             f"{path}: {name!r} has coordinates that are not pixels. Draw it again."
         )
     measurements = dict(shape.measurements)
     angle, mirrored = measurements.pop(_ANGLE, 0.0), measurements.pop(_MIRRORED, 0.0)
-    region = _smallest_rectangle(shape.outline, angle if math.isfinite(angle) else 0.0)
+    area = area_of(shape.polygons)
+    region = smallest_rectangle(area, angle if math.isfinite(angle) else 0.0)
     if region is None:
         return None
-    return Annotation(
-        name, replace(region, mirrored=bool(mirrored)), shape.class_name, measurements
-    )
-
-
-def _smallest_rectangle(points: Array, near_angle: float) -> Region | None:
-    """Of the four ways to stand the rectangle, this gives the one closest to `near_angle`."""
-    if len(points) < 3:
-        return None
-    # Centred, since the envelope loses precision far from the origin.
-    centre = points.mean(axis=0)
-    envelope = shapely.oriented_envelope(shapely.linestrings(points - centre))
-    if envelope.area < 1e-3:
-        return None
-    corners = shapely.get_coordinates(envelope)[:4]
-    along, down = corners[1] - corners[0], corners[2] - corners[1]
-    width, height = math.hypot(*along), math.hypot(*down)
-    angle = math.degrees(math.atan2(along[1], along[0]))
-    quarter_turns = round((near_angle - angle) / 90)
-    if quarter_turns % 2:
-        width, height = height, width
-    x, y = centre + corners.mean(axis=0)
-    values = (x, y, width, height, angle + 90 * quarter_turns)
-    # Rounding drops the noise of the arithmetic, so that an exported hit comes back equal.
-    x, y, width, height, angle = (round(float(value), 6) + 0.0 for value in values)
-    return Region(x, y, width, height, angle)
+    region = replace(region, mirrored=bool(mirrored))
+    return Annotation(name, region, shape.class_name, measurements, outline_of(area, region))

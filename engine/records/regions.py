@@ -1,10 +1,15 @@
 """What goes into a region search, and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from engine.errors import SlideScoutError
 from engine.geometry import Region
 from engine.naming import folded
 from engine.notes import Noted
+from engine.outlines import area_of, outline_of, smallest_rectangle
 from engine.records.slides import Labelled
 
 Box = tuple[int, int, int, int]
@@ -13,10 +18,19 @@ Box = tuple[int, int, int, int]
 
 @dataclass(frozen=True)
 class SlideRegion:
-    """A rotated rectangle on an indexed slide."""
+    """A rotated rectangle on an indexed slide, or only what lies within an `outline` in it."""
 
     slide_id: str
     region: Region
+    outline: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def drawn(cls, slide_id: str, *rings: Sequence[Sequence[float]]) -> "SlideRegion":
+        """A polygon, given as its level-0 corners and then those of any holes."""
+        area = area_of([[np.array(ring, float) for ring in rings]])
+        if (region := smallest_rectangle(area)) is None:
+            raise SlideScoutError("The outline encloses nothing. Draw it round the tissue.")
+        return cls(slide_id, region, outline_of(area, region))
 
     @property
     def id(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.errors import SlideScoutError
-from engine.geometry import placement, transform_points
+from engine.outlines import distances_to
 from engine.records.regions import SlideRegion
 from engine.sets.opened import Members, OpenSet
 from engine.sets.scales import working_mpp
@@ -74,14 +74,10 @@ def look_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Loo
     as_hit = np.isclose(sizes, (region.width, region.height), rtol=0.02).all(axis=1)
     level = anchors.levels[as_hit][0] if as_hit.any() else _level(searched, position, field.mpp)
     rows = np.flatnonzero(anchors.places[:, 2] == level)
-    size = np.array([region.width, region.height])
-    within = transform_points(
-        np.linalg.inv(placement(region, (region.width, region.height))), anchors.places[rows, :2]
-    )
-    outside = (np.abs(within - size / 2) - size / 2).max(axis=1)
-    if outside.min() > searched.embedding_set.stride * level:
+    away = distances_to(example.outline, region, anchors.places[rows, :2])
+    if away.min() > searched.embedding_set.stride * level:
         raise SlideScoutError(f"The example {example.id} holds no tissue. Choose one that does.")
-    rows = rows[outside <= max(0, outside.min())]
+    rows = rows[away <= away.min()]
     return Look.of(anchors.unscaled(rows[:: len(rows) // _MOST_ANCHORS + 1]))
 
 

@@ -18,6 +18,7 @@ from engine.exchange.headers import column_name
 from engine.limits import MAX_HITS, check_hit_count, check_mpp, check_range
 from engine.naming import folded
 from engine.notes import Remedy
+from engine.outlines import outline_mask
 from engine.pictures import Pictures
 from engine.records.regions import (
     Found,
@@ -36,7 +37,7 @@ from engine.regions.similar import Question
 from engine.regions.stains import match_region
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.slides.images import load_image
-from engine.slides.query import prepare_query
+from engine.slides.query import Query, prepare_query
 from engine.store.columns import PATIENT_OR_ID
 from engine.store.folder import Store
 from engine.wording import UNKNOWN_PATIENTS
@@ -68,21 +69,21 @@ class Regions:
 
         `like` and `unlike` are examples of any form, beside the regions that `options` holds.
         """
-        sets = self._open_sets.for_search(options.embedding_set)
+        sets, started = self._open_sets.for_search(options.embedding_set), time.perf_counter()
         query = self.resolve(query)
-        image, name, mpp = self._read(query, options.mpp, name)
+        prepared = self._prepared(query, options.mpp, name)
         source = query if isinstance(query, SlideRegion) else None
-        options, images = replace(options, mpp=mpp), []
+        mpp, images = prepared.mpp and prepared.mpp / prepared.shrink, []
         for example, liked in [*((one, True) for one in like), *((one, False) for one in unlike)]:
             if isinstance(example := self.resolve(example), SlideRegion):
                 options = options.with_mark(example, liked)
             else:
-                images.append((prepare_query(*self._read(example, None, "An example")), liked))
+                images.append((self._prepared(example, None, "An example"), liked))
         while True:
             try:
                 pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
                 question = Question(options, pictures, source.slide_id if source else None)
-                result = search_regions(sets, image, question, name)
+                result = _search(sets, prepared, question, started)
                 return replace(
                     result, hits=marked(result.hits, sets.similar.snapshot.slides, source)
                 )
@@ -108,7 +109,7 @@ class Regions:
         """Rows of level-0 centre x, centre y, side and similarity to the query, over one slide."""
         searched = self._open_sets.for_search(embedding_set).similar
         position = searched.position(slide_id)
-        prepared = prepare_query(*self._read(self.resolve(query), mpp))
+        prepared = self._prepared(self.resolve(query), mpp)
         allowed = np.arange(len(searched.slides)) == position
         embedded = embed_to_fit(searched, prepared, prepared.mpp, allowed)
         anchors, slide_mpp = searched.vectors(position), searched.slides[position].mpp
@@ -145,41 +146,38 @@ class Regions:
         """The name and region of each shape on that slide, from QuPath, ASAP or our own zip."""
         slide = self._store.catalog.snapshot().slide(slide_id)
         return [
-            (annotation.name, SlideRegion(slide_id, annotation.region))
+            (annotation.name, SlideRegion(slide_id, annotation.region, annotation.outline))
             for annotation in read_annotations(path, slide.origin, slide_id)
         ]
 
-    def _read(
-        self, query: QuerySource, mpp: float | None, name: str = _UNNAMED
-    ) -> tuple[Pixels, str, float | None]:
-        """The query's pixels, its name for errors, and its scale."""
+    def _prepared(self, query: QuerySource, mpp: float | None, name: str = _UNNAMED) -> Query:
         check_mpp(mpp, "The query's scale", picture=True)
         if isinstance(query, SlideRegion):
-            image, mpp = (
-                self._pictures.cut(query),
-                self._store.catalog.snapshot().slide(query.slide_id).mpp,
-            )
-            mpp = mpp and mpp * query.region.width / image.shape[1]
-            return image, f"The region on {query.slide_id}", mpp
+            # The tissue beyond an outline stays in view, as it was when the slide was encoded.
+            image = self._pictures.cut(replace(query, outline=None))
+            size = image.shape[1], image.shape[0]
+            drawn = outline_mask(query.outline, query.region, size) if query.outline else None
+            mpp = self._store.catalog.snapshot().slide(query.slide_id).mpp
+            mpp = mpp and mpp * query.region.width / size[0]
+            return prepare_query(image, f"The region on {query.slide_id}", mpp, drawn)
         if isinstance(query, str | Path):
             name = str(query)
             if name.lower().endswith((".geojson", ".json", ".xml", ".zip")):
                 raise SlideScoutError(f"{name} looks like annotations.", Remedy.NAME_SLIDE)
-        return load_image(query, name), name, mpp
+        return prepare_query(load_image(query, name), name, mpp)
 
 
-def search_regions(
-    sets: RegionSets,
-    image: Pixels,
-    question: Question,
-    name: str = _UNNAMED,
-) -> SearchResult:
-    """Search two sets for an image; `name` is what errors call it."""
-    started, searched = time.perf_counter(), sets.similar
+def search_regions(sets: RegionSets, image: Pixels, question: Question) -> SearchResult:
+    """Search two sets for an image."""
+    started = time.perf_counter()
+    return _search(sets, prepare_query(image, _UNNAMED, question.options.mpp), question, started)
+
+
+def _search(sets: RegionSets, query: Query, question: Question, started: float) -> SearchResult:
+    searched = sets.similar
     options = _checked(searched, question.options)
     k, only = options.k, options.only
     check_weights(searched.embedding_set)
-    query = prepare_query(image, name, options.mpp)
     notes = _filter_notes(searched, only)
     if not searched.passing(only).any():
         found = Found((), (_no_slide(searched, only),))

@@ -60,8 +60,8 @@ def box_slices(box: Box) -> tuple[slice, slice]:
     return slice(top, top + height), slice(left, left + width)
 
 
-def prepare_query(image: Pixels, name: str, mpp: float | None) -> Query:
-    """Find the tissue in an image, or say why it cannot be searched for."""
+def prepare_query(image: Pixels, name: str, mpp: float | None, drawn: Array | None = None) -> Query:
+    """Find the tissue in an image, within any `drawn` mask, or say why it cannot be sought."""
     height, width = image.shape[:2]
     if min(width, height) < _SMALLEST_SIDE:
         raise SlideScoutError(
@@ -71,6 +71,8 @@ def prepare_query(image: Pixels, name: str, mpp: float | None) -> Query:
     pixels = resized(image, shrunk_size((width, height), shrink))
     usable = usable_pixels(pixels)
     tissue = tissue_pixels(pixels, usable)
+    if drawn is not None:
+        tissue = tissue & resized(drawn, (pixels.shape[1], pixels.shape[0]))
     if not tissue.any():
         raise SlideScoutError(f"{name}: the image is blank. Choose a view that shows tissue.")
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)

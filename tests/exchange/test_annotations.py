@@ -14,6 +14,7 @@ from engine.exchange.annotations import (
     to_geojson,
 )
 from engine.geometry import Region
+from engine.outlines import distances_to, outline_mask
 
 RING = [[10, 20], [110, 20], [110, 70], [10, 70], [10, 20]]
 BOX = Region(60, 45, 100, 50)
@@ -119,8 +120,26 @@ def test_forms_of_geojson(read, document, encoding):
 
 def test_the_class_and_measurements_of_older_qupath(read):
     measurements = [{"name": "Area", "value": 5}, {"name": "Mean", "value": "NaN"}]
-    older = feature(POLYGON, classification={"name": "Stroma"}, measurements=measurements)
+    older = feature(
+        {"type": "Polygon", "coordinates": [RING]},
+        classification={"name": "Stroma"},
+        measurements=measurements,
+    )
     assert read([older]) == [Annotation("Stroma 1", BOX, "Stroma", {"Area": 5})]
+
+
+def test_a_shape_is_taken_as_drawn_with_its_holes(read):
+    [found] = read(POLYGON, (1000, 0))
+    points = np.array([[1020, 50], [1038, 32], [1200, 50]])
+    assert (distances_to(found.outline, found.region, points) == 0).tolist() == [True, False, False]
+    drawn = outline_mask(found.outline, found.region, (100, 50))
+    assert (drawn[30, 10], drawn[12, 28]) == (True, False)
+
+
+def test_an_outline_that_crosses_itself_keeps_both_of_its_loops(read):
+    [found] = read({"type": "Polygon", "coordinates": [[[0, 0], [100, 50], [100, 0], [0, 50]]]})
+    points = np.array([[10, 25], [90, 25], [50, 5]])
+    assert (distances_to(found.outline, found.region, points) == 0).tolist() == [True, True, False]
 
 
 def test_a_slanted_shape_gets_a_slanted_rectangle(read):

@@ -1,0 +1,162 @@
+"""Similar tissue as users steer it: examples, labels, filters, shapes, and an honest score."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
+from engine.demo.tissue import draw_tissue
+from engine.records.regions import RegionOptions
+from engine.regions.distinct import repeats
+from tests.support.archives import cut, pixels_of, run_json
+
+COLON, NODE = "colon-1@550,550,300,300", "node-1@550,550,300,300"
+
+
+@pytest.fixture
+def copy(cohort_archive, tmp_path):
+    return Archive.open(shutil.copytree(cohort_archive.path, tmp_path / "copy"))
+
+
+def slides_of(result):
+    return [hit.slide_id for hit in result.hits if not hit.own_patient]
+
+
+def test_a_hits_id_is_a_query_that_finds_the_hit(cohort_archive):
+    hit = cohort_archive.search(COLON).hits[-1]
+    again = cohort_archive.search(hit.id).hits[0]
+    assert (again.slide_id, again.same_tissue) == (hit.slide_id, True)
+    assert np.hypot(again.region.x - hit.region.x, again.region.y - hit.region.y) < 3
+
+
+def test_ticks_draw_their_like_and_crosses_drive_it_off(cohort_archive):
+    plain = cohort_archive.search(COLON, k=4, exclude_patient="007")
+    assert set(slides_of(plain)) == {"colon-2"}
+    crossed = [hit.id for hit in plain.hits]
+    steered = cohort_archive.search(COLON, k=4, exclude_patient="007", like=NODE, unlike=crossed)
+    assert slides_of(steered)[0].startswith("node")
+    examples = [cohort_archive.regions.resolve(one) for one in (NODE, *crossed)]
+    for hit in steered.hits:
+        assert not any(
+            one.slide_id == hit.slide_id and repeats(one.region, hit.region) for one in examples
+        )
+
+
+def test_a_picture_is_an_example_whose_own_place_is_not_returned(cohort_archive):
+    region = Region(550, 550, 300, 300)
+    hits = cohort_archive.search(COLON, k=30, like=[cut(pixels_of("node-1"), region)]).hits
+    on_node = [hit for hit in hits if hit.slide_id == "node-1"]
+    assert on_node
+    assert not any(hit.weak or repeats(hit.region, region) for hit in on_node[:1])
+    assert not any(repeats(hit.region, region) for hit in on_node)
+
+
+def test_a_label_ranks_and_the_querys_own_patient_never_teaches(copy):
+    grades = {"colon-2": "high", "breast-1": "high", "node-1": "low", "node-2": "low"}
+    for name, grade in grades.items():
+        copy.edit(name, SlideLabels(columns={"grade": grade}))
+    answers = []
+    for own in ("high", "low"):
+        copy.edit("colon-1", SlideLabels(columns={"grade": own}))
+        answers.append(copy.search(COLON, k=8, by="Grade").hits)
+    assert answers[0] == answers[1]
+    assert all(hit.by_label != hit.own_patient for hit in answers[0])
+    assert not any(hit.by_label for hit in copy.search(COLON, by="none").hits)
+
+
+def test_a_label_outweighs_looks(copy):
+    """Two slides look alike, and the one whose label the query's looks suggest comes first."""
+    query = draw_tissue("diffuse lymphoma", (400, 400), seed=5)
+    for first, second in (("node-1", "node-2"), ("node-2", "node-1")):
+        values = {first: "a", second: "", "colon-1": "b", "colon-2": "b", "breast-1": "b"}
+        for name, value in values.items():
+            copy.edit(name, SlideLabels(columns={"kind": value}))
+        hits = copy.search(query, mpp=2, k=4, by="kind").hits
+        assert (hits[0].slide_id, hits[0].by_label) == (first, True)
+
+
+def test_when_nothing_is_alike_every_hit_is_weak(cohort_archive):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+    lost = cohort_archive.search(noise, mpp=2)
+    assert lost.nothing_alike
+    found = cohort_archive.search(COLON)
+    assert not found.nothing_alike
+    right = [hit.score for hit in found.hits if hit.slide_id == "colon-2"]
+    assert min(right) > 0.5 > max(hit.score for hit in lost.hits)
+
+
+def test_a_slides_good_hits_are_not_hidden_behind_weak_ones(cohort_archive):
+    hits = cohort_archive.search("node-1@550,550,200,200", exclude_patient="009").hits
+    assert slides_of(cohort_archive.search(NODE, exclude_patient="009"))[0] == "node-2"
+    assert Counter(hit.slide_id for hit in hits)["node-2"] > 2
+    assert [hit.weak for hit in hits] == sorted(hit.weak for hit in hits)
+
+
+def test_at_most_so_many_hits_a_patient(cohort_archive):
+    same, *similar = cohort_archive.search(COLON, k=50, per_patient=2).hits
+    assert same.same_tissue
+    assert set(Counter(hit.slide_id for hit in similar).values()) == {2}
+
+
+def test_outlines_stay_on_the_slide_and_small_ones_have_no_twins(cohort_archive):
+    for hit in cohort_archive.search(COLON, k=40).hits:
+        assert np.abs(np.subtract(hit.region.corners, 550)).max() <= 551
+    small = cohort_archive.search("colon-1@550,550,64,64", in_slide="colon-2").hits
+    centres = np.array([complex(hit.region.x, hit.region.y) for hit in small])
+    assert np.sort(np.abs(centres[:, None] - centres), axis=1)[:, 1].min() >= 100
+
+
+def test_only_what_lies_within_an_outline_is_sought(copy, tmp_path):
+    halves = np.hstack([pixels_of("node-1")[::-1, :300][:600], pixels_of("colon-1")[:600, :300]])
+    Image.fromarray(halves).save(tmp_path / "halves.png")
+    copy.index(tmp_path / "halves.png", mpp=2)
+    frame = [(20, 20), (580, 20), (580, 580), (20, 580)]
+
+    for left, expected in ((25, "colon-2"), (280, "node-2")):
+        hole = [(left, 25), (left + 295, 25), (left + 295, 575), (left, 575)]
+        shape = SlideRegion.drawn("halves", frame, hole)
+        result = copy.search(shape, where={"patient": ["008", "010"]})
+        assert slides_of(result)[0] == expected
+
+
+def test_marks_are_kept_with_the_search_and_go_with_their_slide(copy):
+    query = copy.regions.resolve(COLON)
+    search_id = copy.history.search("colon", query, RegionOptions(k=3))
+    options = copy.history.get(search_id).options.with_mark(copy.regions.resolve(NODE), False)
+    copy.history.refine(search_id, options)
+    kept = Archive.open(copy.path).history.get(search_id)
+    assert [one.id for one in kept.options.unlike] == [f"{NODE},0"]
+    assert not kept.options.with_mark(kept.options.unlike[0], None).steered
+    assert copy.history.count() == 1
+    copy.remove("node-1")
+    assert copy.history.count() == 0
+
+
+def test_the_command_takes_regions_examples_and_conditions(cohort_archive, capsys):
+    flags = "--where", "Site=colon", "--where", "site=BREAST", "--per-patient", 1
+    archive = "--archive", cohort_archive.path
+    status, (line,), _ = run_json(capsys, "search", NODE, "--like", "colon-1", *flags, *archive)
+    assert status == 0
+    assert sorted(hit["id"].partition("@")[0] for hit in line["hits"]) == ["breast-1", "colon-2"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"query": "colon-1@5,5"}, "is no region"),
+        ({"query": "colon-1@5,5,0,9"}, "is no region"),
+        ({"query": "colon-9@5,5,99,99"}, "no slide 'colon-9'"),
+        ({"like": ["colon-1@9000,9000,99,99"]}, "holds no tissue"),
+        ({"unlike": ["missing.png"]}, "missing.png"),
+        ({"where": {"stage": "I"}}, "columns are: label, patient, site"),
+        ({"by": "stage"}, "No slide has a value for 'stage'"),
+        ({"by": "site", "exclude_patient": ("009", "010", "011")}, "two different values"),
+        ({"per_patient": 0}, "cannot be 0"),
+    ],
+)
+def test_a_bad_question_gets_its_cause(cohort_archive, arguments, cause):
+    with pytest.raises(SlideScoutError, match=cause):
+        cohort_archive.search(**{"query": COLON, **arguments})
