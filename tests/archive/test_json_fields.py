@@ -40,7 +40,7 @@ FIELDS = {
     "search {query} absent.png": "query seconds mpp notes error hits "
     + under(
         "hits",
-        f"slide_id score same_tissue unchecked part own_patient weak {REGION} corners "
+        f"id slide_id score same_tissue unchecked part own_patient weak by_label {REGION} corners "
         "patient site label",
     ),
     "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "

@@ -90,9 +90,9 @@ def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_arc
     assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)
 
 
-def test_hits_far_below_the_best_are_marked_weak(archive):
+def test_a_kept_hit_stays_weak(archive):
     name = archive.slides()[0].slide_id
-    hits = tuple(Hit(name, Region(99, 99, 50, 50), score) for score in (0.7, 0.5, 0.3))
+    hits = tuple(Hit(name, Region(99, 99, 50, 50), s, weak=s < 0.5) for s in (0.7, 0.5, 0.3))
     search = RegionSearch("Query", RegionOptions(), SearchResult(hits, 0), (50, 50))
     answer = sort_hits(archive, archive.history.get(keep(archive, search)))
     assert [one.hit.weak for one in answer.others.hits] == [False, False, True]
