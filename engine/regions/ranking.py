@@ -7,7 +7,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.notes import Remedy
-from engine.regions.looks import Field, Look, survey
+from engine.regions.looks import Field, Look, Survey, survey
 from engine.sets.opened import OpenSet
 from engine.store.columns import PATIENT_KEY
 
@@ -16,6 +16,8 @@ WEAK_SCORE = 0.5
 
 _SURVEYED, _TAUGHT = 256, 1024
 _BEST_MATCHES = 3
+_FARTHEST_ALIKE = 1.0
+"""A cosine of a half. In an archive of many organs, most best matches are no matches at all."""
 _SHARPNESS = 3.0
 _CROSS, _MARK_RIDGE = -0.5, 0.1
 _LABEL_RIDGE, _LOOKS_BESIDE_LABEL = 0.3, 0.1
@@ -72,10 +74,11 @@ class Ranking:
         self.labels, self.marked = labels, len(liked) + len(unliked) > 1
         self._examples = np.array([look.direction for look in (*liked, *unliked)])
         self.liked = self._examples[: len(liked)]
-        self._lengths = np.array([look.length for look in liked])
         wanted = np.array([1.0] * len(liked) + [_CROSS] * len(unliked))
         self._weights = _ridge(self._examples, wanted, _MARK_RIDGE)
-        self._usual = _usual_distance(searched, field) or liked[0].length
+        fields = survey(searched, np.ones(len(searched.slides), bool), field, _SURVEYED)
+        self._remoteness = _remoteness(np.array([look.length for look in liked]), fields)
+        self._usual = _usual_distance(searched, fields)
 
     def merits(self, positions: Array, directions: Array) -> Array:
         """What places are ordered by, highest first."""
@@ -89,26 +92,32 @@ class Ranking:
 
     def scores(self, directions: Array) -> Array:
         """From 0 to 1: how near each place is to the query or to a liked example."""
-        distances = _distances(directions @ self.liked.T, self._lengths).min(axis=1)
+        distances = _distances(directions @ self.liked.T, self._remoteness).min(axis=1)
         return np.asarray(WEAK_SCORE ** ((distances / max(self._usual, 1e-9)) ** 2))
 
 
-def _usual_distance(searched: OpenSet, field: Field) -> float | None:
+def _usual_distance(searched: OpenSet, fields: Survey) -> float:
     """How near the archive's own fields come to their best matches, in other patients if any."""
-    fields = survey(searched, np.ones(len(searched.slides), bool), field, _SURVEYED)
     patients = searched.columns.codes(PATIENT_KEY)[0][fields.positions]
     apart = patients[:, None] != patients
     if not apart.any():
         steps = np.abs(fields.squares[:, None, :2] - fields.squares[:, :2]).max(axis=2)
         apart = (fields.positions[:, None] != fields.positions) | (steps >= fields.squares[:, 2])
-    distances = _distances(fields.directions @ fields.directions.T, fields.lengths[:, None])
+    if not apart.any():
+        return _FARTHEST_ALIKE
+    remoteness = _remoteness(fields.lengths, fields)[:, None]
+    distances = _distances(fields.directions @ fields.directions.T, remoteness)
     best = np.sort(np.where(apart, distances, np.inf), axis=1)[:, :_BEST_MATCHES]
-    return float(np.quantile(best[np.isfinite(best)], 0.9)) if apart.any() else None
+    return min(_FARTHEST_ALIKE, float(np.quantile(best[np.isfinite(best)], 0.9)))
 
 
-def _distances(cosines: Array, lengths: Array) -> Array:
-    """Fat points the way that any pale tissue does, only much further, so length must count."""
-    return np.asarray(lengths * np.sqrt(np.maximum(2 - 2 * cosines, 0)))
+def _remoteness(lengths: Array, fields: Survey) -> Array:
+    """Fat and noise point the way that some tissue does, but lie much further out than any."""
+    return np.asarray(np.maximum(1, lengths / max(np.quantile(fields.lengths, 0.9), 1e-9)) ** 2)
+
+
+def _distances(cosines: Array, remoteness: Array) -> Array:
+    return np.asarray(remoteness * np.sqrt(np.maximum(2 - 2 * cosines, 0)))
 
 
 def _kernel(first: Array, second: Array) -> Array:

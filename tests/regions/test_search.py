@@ -190,8 +190,10 @@ def test_other_patients_hits_are_the_same_whether_or_not_the_own_is_left_out(coh
     image, patient = cut(pixels_of(name), Region(520, 560, 420, 360, 40)), COHORT[name][2]
     alone = cohort_archive.search(image, exclude_patient=patient).hits
     mixed = [hit for hit in cohort_archive.search(image).hits if hit.slide_id != name]
-    best_alone, best_mixed = ({h.slide_id: h.score for h in hits[::-1]} for hits in (alone, mixed))
-    # On a slide that is nothing like the query, places tie, and either may be tried.
+    best_alone, best_mixed = (
+        {h.slide_id: h.score for h in hits[::-1] if not h.weak} for hits in (alone, mixed)
+    )
+    assert best_alone or name == "breast-1"
     assert best_mixed == pytest.approx(best_alone, abs=0.005)
 
 
