@@ -19,11 +19,12 @@ from engine.evaluation.trials import patients_numbered, site_of
 from engine.naming import folded
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records.experiments import RegionSettings, StudySettings
-from engine.records.regions import SlideFilter
+from engine.records.regions import RegionOptions, SlideFilter
 from engine.records.runs import HITS, OVERALL, TOP_SCORE, Figure, Trial
 from engine.records.slides import SlideRecord
 from engine.records.studies import Rating, Study, StudyState, rater_key, shown_order
 from engine.regions.search import search_regions
+from engine.regions.similar import Question
 from engine.sets.opened import OpenSets, RegionSets
 from engine.store.folder import Store
 from engine.store.studies import CaseRow, StudyTables
@@ -128,7 +129,8 @@ def _draw_cases(
                 )
                 slide = searched.snapshot.slide(query.slide_id)
                 only = other_patients(slide) if settings.other_patients else SlideFilter()
-                hits = search_regions(sets, query.image, HITS, query.mpp, only).hits
+                question = Question(RegionOptions(HITS, query.mpp, only))
+                hits = search_regions(sets, query.image, question).hits
                 asked, *found = places_of(searched.snapshot, [query, *hits])
                 if len(found) == HITS:
                     name = searched.embedding_set.name

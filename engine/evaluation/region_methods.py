@@ -9,9 +9,10 @@ from engine.evaluation.region_baselines import StoredRegions, adjacent
 from engine.evaluation.sift_baseline import SiftBaseline
 from engine.progress import OnProgress
 from engine.records.experiments import REGION_METHODS_COMPARED
-from engine.records.regions import Hit, SlideFilter
+from engine.records.regions import Hit, RegionOptions, SlideFilter
 from engine.records.sets import REGION_METHODS
 from engine.regions.search import search_regions
+from engine.regions.similar import Question
 from engine.sets.opened import OpenSets
 
 RegionMethod = Callable[[Pixels, float | None, int, SlideFilter], Sequence[Hit]]
@@ -22,7 +23,9 @@ def region_method(open_sets: OpenSets, name: str, on_progress: OnProgress) -> Re
     """Make a method, or a set of that name, ready. Baselines may have to read every slide."""
     if name in REGION_METHODS or name in open_sets.similar().snapshot.sets:
         sets = open_sets.for_search(name)
-        return lambda image, mpp, k, only: search_regions(sets, image, k, mpp, only).hits
+        return lambda image, mpp, k, only: (
+            search_regions(sets, image, Question(RegionOptions(k, mpp, only))).hits
+        )
     if name == "sift":
         return SiftBaseline(open_sets.similar(), on_progress)
     if name == "adjacent":
