@@ -1,38 +1,168 @@
-"""Similar tissue in other patients: label precision@5 on the GlaS images, each as a query."""
+"""Similar tissue in other patients: `evaluate tissue` on real tiles and on annotated regions.
+
+Queries come from one half of the patients, and hits from every other patient. Choose methods and
+constants on `--half choose` alone.
+"""
+
+import argparse
+import csv
+import hashlib
+import json
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+import shapely
 
 from benchmarks.support import data_parser, print_header, print_row, scratch_archive, whole
+from engine.archive import Archive
+from engine.demo.pyramids import write_pyramid
+from engine.records.experiments import TISSUE_METHODS, TissueSettings
+from engine.records.runs import OVERALL, WEAK_RIGHT, Figure, Run, Trial, figures_of
+from engine.slides.images import load_image
+
+_TILES = ("glas", "ebhi", "kather")
+_ANNOTATED = ("luad", "pieced")
+_METRICS = ("precision@5", "precision@10", "mAP@10")
+_KATHER_MPP, _KATHER_SIDE = 0.495, 150
+_BLOCK_ROWS, _BLOCK_COLUMNS, _BLOCKS_A_ROW = 3, 5, 2
+_SIDES = {"luad": 128, "pieced": 2 * _KATHER_SIDE * _KATHER_MPP}
 
 
 def main() -> None:
-    """Print a row for each encoder."""
+    """Print, for each data set, every method's figures, and what an absent class is told."""
     parser = data_parser(__doc__)
-    parser.add_argument("--encoders", nargs="+", default=["resnet18", "dinov2-small"])
+    parser.add_argument("--sets", nargs="+", choices=(*_TILES, *_ANNOTATED))
+    parser.add_argument("--half", choices=("choose", "report"), default="choose")
+    parser.add_argument("--archives", type=Path, help="keep archives here, each named as its set")
+    parser.add_argument("--encoder", help="for archives that are yet to be built")
+    parser.add_argument("--methods", nargs="+", choices=TISSUE_METHODS, default=())
+    parser.add_argument("--count", type=int, default=500, help="the most queries for a set")
+    parser.add_argument("--absent", type=int, default=20, help="the most for an absent class")
     args = parser.parse_args()
-    glas = args.data / "glas"
-    print_header("Encoder", "Label precision@5", "95% interval")
-    for encoder in args.encoders:
-        with scratch_archive() as archive:
-            whole(archive.index(glas, labels=glas / "labels.csv", encoder=encoder))
-            slides = archive.slides()
-            shares = []
-            for slide in slides:
-                hits = archive.search(slide.path, k=5, exclude_patient=slide.patient).hits
-                shares.append(
-                    np.mean([archive.slide(h.slide_id).label == slide.label for h in hits])
-                )
-            patients = np.array([slide.patient for slide in slides])
-            groups = [np.array(shares)[patients == patient] for patient in np.unique(patients)]
-            rng = np.random.default_rng(args.seed)
-            rounds = [
-                np.concatenate(
-                    [groups[g] for g in rng.integers(len(groups), size=len(groups))]
-                ).mean()
-                for _ in range(1000)
+    for name in args.sets or (*_TILES, *_ANNOTATED):
+        with scratch_archive(args.archives and args.archives / name) as archive:
+            annotations = _build(archive, name, args.data, args.encoder)
+            patients = half_of([slide.patient_or_id for slide in archive.slides()], args.half)
+            settings = TissueSettings(
+                annotations=annotations and str(annotations),
+                methods=args.methods,
+                count=args.count,
+                side=_SIDES.get(name),
+                patients=patients,
+                seed=args.seed,
+            )
+            run = archive.experiments.tissue(settings)
+            generated = " (generated)" if run.generated else ""
+            print(f"\n## {name}{generated}, the half to {args.half}: {run.title}")
+            _print_run(archive, run)
+            if name in _TILES and args.absent:
+                _print_absent_classes(archive, patients, args)
+
+
+def half_of(patients: Sequence[str], half: str) -> list[str]:
+    """In the order of their names' SHA-256, even places are for choosing and odd for reporting."""
+    ordered = sorted(set(patients), key=lambda name: hashlib.sha256(name.encode()).hexdigest())
+    return ordered[half == "report" :: 2]
+
+
+def _build(archive: Archive, name: str, data: Path, encoder: str | None) -> Path | None:
+    """Index a set unless that is done, and give its folder of annotations if it has one."""
+    if name == "pieced":
+        folder = archive.path / "pieced"
+        if not archive.slides():
+            _piece_together(data / "kather", folder)
+            whole(archive.index(sorted(folder.glob("*.tif")), encoder=encoder))
+        return folder
+    if name == "luad":
+        if not archive.slides():
+            whole(archive.index(data / name / "images", mpp=1, encoder=encoder))
+        return data / name / "annotations"
+    if not archive.slides():
+        whole(archive.index(data / name, labels=data / name / "labels.csv", encoder=encoder))
+    return None
+
+
+def _piece_together(kather: Path, folder: Path) -> None:
+    """A slide for each patient, named after them, with a block of tiles for each tissue type."""
+    tiles: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    with (kather / "labels.csv").open(newline="", encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            tiles[row["patient"]][row["label"]].append(row["slide_id"])
+    folder.mkdir(exist_ok=True)
+    side, chance = _KATHER_SIDE, np.random.default_rng(0)
+    for patient, types in sorted(tiles.items()):
+        rows = -(-len(types) // _BLOCKS_A_ROW) * _BLOCK_ROWS
+        pixels = np.full((rows * side, _BLOCKS_A_ROW * _BLOCK_COLUMNS * side, 3), 245, np.uint8)
+        features = []
+        for block, label in enumerate(chance.permutation(sorted(types)).tolist()):
+            down, across = divmod(block, _BLOCKS_A_ROW)
+            for number, tile in enumerate(types[label][: _BLOCK_ROWS * _BLOCK_COLUMNS]):
+                x = (across * _BLOCK_COLUMNS + number // _BLOCK_ROWS) * side
+                y = (down * _BLOCK_ROWS + number % _BLOCK_ROWS) * side
+                pixels[y : y + side, x : x + side] = load_image(kather / f"{tile}.jpg")
+                outline = shapely.geometry.mapping(shapely.box(x, y, x + side, y + side))
+                properties = {"classification": {"name": label}}
+                features.append({"type": "Feature", "geometry": outline, "properties": properties})
+        write_pyramid(folder / f"{patient}.tif", pixels, _KATHER_MPP)
+        (folder / f"{patient}.geojson").write_text(json.dumps(features), encoding="utf-8")
+
+
+def _print_run(archive: Archive, run: Run) -> None:
+    figures, trials = archive.experiments.runs.figures(run), archive.experiments.runs.trials(run)
+    methods = run.settings["methods"]
+    overall = {(f.method, f.metric): f for f in figures if f.split_by == OVERALL}
+    by_class = {(f.subset, f.method): f for f in figures_of(figures, "subtype", _METRICS[0])}
+    classes = sorted({name for name, _ in by_class})
+    print_header("Method", *_METRICS, f"{_METRICS[0]}, classes weighted equally", "Right, yet weak")
+    for method in methods:
+        cells = [_with_interval(overall[method, metric]) for metric in _METRICS]
+        balanced = np.mean([by_class[name, method].value for name in classes])
+        own = [trial for trial in trials if trial.method == method]
+        print_row(method, *cells, f"{balanced:.3f}", _weak_share(own))
+    print_header(f"{_METRICS[0]} of", "Queries", *methods)
+    for name in classes:
+        cells = [f"{by_class[name, method].value:.2f}" for method in methods]
+        print_row(name, by_class[name, methods[0]].queries, *cells)
+
+
+def _with_interval(figure: Figure) -> str:
+    interval = "" if figure.low is None else f" ({figure.low:.2f} to {figure.high:.2f})"
+    return f"{figure.value:.3f}{interval}"
+
+
+def _weak_share(trials: Sequence[Trial]) -> str:
+    """Of all right hits together, where the run's own figure is a mean over queries."""
+    scores = [trial.scores for trial in trials if WEAK_RIGHT in trial.scores]
+    weak, right = ([one[name] for one in scores] for name in (WEAK_RIGHT, "precision@10"))
+    return f"{np.average(weak, weights=right):.3f}" if scores else ""
+
+
+def _print_absent_classes(
+    archive: Archive, patients: Sequence[str], args: argparse.Namespace
+) -> None:
+    """Search for each class in a copy of the archive that has none of it."""
+    slides, told = archive.slides(), list[bool]()
+    print_header("Class absent from the archive", "Queries", "All hits weak")
+    for label in sorted({slide.label for slide in slides if slide.label}):
+        own = [slide for slide in slides if slide.label == label]
+        asked = [slide for slide in own if slide.patient_or_id in patients]
+        rows = np.random.default_rng(args.seed).permutation(len(asked))[: args.absent]
+        if not asked:
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Archive.open(shutil.copytree(archive.path, Path(folder) / "archive"))
+            copy.remove([slide.slide_id for slide in own])
+            weak = [
+                copy.search(one.path, mpp=one.mpp, exclude_patient=one.patient).nothing_alike
+                for one in (asked[row] for row in rows)
             ]
-            low, high = np.percentile(rounds, [2.5, 97.5])
-            print_row(encoder, f"{np.mean(shares):.3f}", f"{low:.2f} to {high:.2f}")
+        told += weak
+        print_row(label, len(weak), f"{np.mean(weak):.2f}")
+    print_row("All", len(told), f"{np.mean(told):.2f}")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,13 @@ from engine.dashboard.evaluation.queries import show_queries
 from engine.dashboard.evaluation.results import show_results
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.welcome import require_slides
+from engine.records.runs import RunKind
 
+views: dict[str, tuple[RunKind, starting.Experiment]] = {
+    "Regions": ("regions", starting.REGIONS),
+    "Tissue": ("tissue", starting.TISSUE),
+    "Slides": ("slides", starting.SLIDES),
+}
 archive = current_archive()
 require_slides(archive)
 stored = archive.experiments.runs
@@ -20,9 +26,8 @@ if "run" in st.query_params:
 with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)
     usual = "Regions" if archive.sets.serving("similar") else "Slides"
-    by_region = parts.view_switch(["Regions", "Slides"], "metrics_experiment", usual) == "Regions"
-    experiment = starting.REGIONS if by_region else starting.SLIDES
-    runs = stored.latest("regions" if by_region else "slides", emptied=True)
+    kind, experiment = views[parts.view_switch(list(views), "metrics_experiment", usual)]
+    runs = stored.latest(kind, emptied=True)
     run = run_bar.choose_run(runs) if runs else None
     with title:
         parts.heading("Metrics", generated=bool(run and run.generated))
@@ -34,5 +39,5 @@ with st.container(horizontal=True, vertical_alignment="center"):
 if run:
     others = [other for other in stored.latest(run.kind) if other.run_id != run.run_id]
     show_results(archive, run, others)
-elif not by_region or starting.has_pixels_or_says_so(archive):
+elif kind == "slides" or starting.has_pixels_or_says_so(archive):
     experiment.invite(archive)

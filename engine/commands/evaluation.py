@@ -12,14 +12,20 @@ from engine.commands.output import (
     with_progress,
 )
 from engine.commands.runs import report_run
-from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, SweepSettings
+from engine.records.experiments import (
+    AlphaSettings,
+    RegionSettings,
+    SlideSettings,
+    SweepSettings,
+    TissueSettings,
+)
 from engine.records.strides import Advice, check_tolerance
 
 
 def register(commands: Commands) -> None:
     """Add `evaluate` and `calibrate`."""
     experiments = add_command(commands, "evaluate", evaluate).add_subparsers(
-        title="experiments", metavar="regions|slides", required=True
+        title="experiments", metavar="regions|tissue|slides", required=True
     )
     parser = add_command(experiments, "regions", evaluate_regions, nested=True)
     _add_run_flags(parser)
@@ -37,6 +43,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--count", type=int, metavar="N", help="how many queries; 60 by default")
     parser.add_argument("--quick", action="store_true", help="leave out the slow baselines")
     parser.add_argument("--anywhere", action="store_true", help="not only near the trisections")
+
+    _add_tissue_flags(add_command(experiments, "tissue", evaluate_tissue, nested=True))
 
     parser = add_command(experiments, "slides", evaluate_slides, nested=True)
     _add_run_flags(parser)
@@ -84,7 +92,7 @@ def register(commands: Commands) -> None:
 
 
 def evaluate(args: argparse.Namespace) -> int:
-    """Compare region or slide search methods on this archive."""
+    """Measure region, tissue or slide search on this archive."""
     return int(args.nested_handler(args))
 
 
@@ -94,6 +102,17 @@ def evaluate_regions(args: argparse.Namespace) -> int:
     archive, given = open_archive(args), given_flags(args, "methods", "queries", "count", "seed")
     settings = RegionSettings(**given, trisections=not args.anywhere, quick=args.quick)
     run = with_progress(archive.experiments.regions, settings)
+    return report_run(args, archive, run, args.csv)
+
+
+def evaluate_tissue(args: argparse.Namespace) -> int:
+    """Measure similar tissue in other patients, on the archive's labels or on annotations."""
+
+    archive = open_archive(args)
+    given = given_flags(
+        args, "target", "annotations", "embedding_sets", "methods", "count", "side", "seed"
+    )
+    run = with_progress(archive.experiments.tissue, TissueSettings(**given))
     return report_run(args, archive, run, args.csv)
 
 
@@ -129,6 +148,31 @@ def calibrate(args: argparse.Namespace) -> int:
     if args.apply:
         print_notes(with_progress(strides.apply, advice.recommended.stride).notes)
     return SUCCESS
+
+
+def _add_tissue_flags(parser: argparse.ArgumentParser) -> None:
+    _add_run_flags(parser)
+    classes = parser.add_mutually_exclusive_group()
+    classes.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
+    classes.add_argument(
+        "--annotations", metavar="DIR", help="take classes from files named after their slides"
+    )
+    parser.add_argument(
+        "--set",
+        dest="embedding_sets",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the embedding set, or several to compare",
+    )
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help="of chance, whole-image, looks, by-label, next-unmarked and next-marked",
+    )
+    parser.add_argument("--count", type=int, metavar="N", help="how many queries; 100 by default")
+    parser.add_argument("--side", type=float, metavar="MICRONS", help="the size of a query")
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:

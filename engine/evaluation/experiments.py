@@ -7,9 +7,10 @@ from engine.evaluation.region_experiment import available_region_methods, measur
 from engine.evaluation.runs import Runs
 from engine.evaluation.slide_experiment import measure_slides
 from engine.evaluation.strides import Strides
+from engine.evaluation.tissue_experiment import measure_tissue
 from engine.exchange.headers import column_name
 from engine.progress import OnProgress, ignore_progress
-from engine.records.experiments import RegionSettings, SlideSettings
+from engine.records.experiments import RegionSettings, SlideSettings, TissueSettings
 from engine.records.runs import Run
 from engine.sets.opened import OpenSets
 from engine.sets.roles import set_for
@@ -32,6 +33,10 @@ class Experiments:
     def regions(self, settings: RegionSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Compare region methods on queries cut from the archive's own slides."""
         return self.runs.save("regions", measure_regions(self._open_sets, settings, on_progress))
+
+    def tissue(self, settings: TissueSettings, on_progress: OnProgress = ignore_progress) -> Run:
+        """Measure how often similar tissue in other patients has the query's class."""
+        return self.runs.save("tissue", measure_tissue(self._open_sets, settings, on_progress))
 
     def slides(self, settings: SlideSettings, on_progress: OnProgress = ignore_progress) -> Run:
         """Compare slide methods on the archive's confirmed labels."""

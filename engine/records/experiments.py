@@ -51,6 +51,31 @@ def compares_indexes(methods: Sequence[str]) -> bool:
     return len(methods) > 1 and not set(methods) & set(REGION_METHODS_COMPARED)
 
 
+CHANCE, PLAIN, LOOKS, BY_LABEL, UNMARKED, MARKED = TISSUE_METHODS = (
+    *("chance", "whole-image", "looks"),
+    *("by-label", "next-unmarked", "next-marked"),
+)
+TISSUE_SIDES = (16, 10_000)
+
+
+@dataclass(frozen=True)
+class TissueSettings:
+    """Classes are those of the `target` column, or of a folder of `annotations`.
+
+    Several `embedding_sets` are compared by looks alone. With no `side`, in µm, small images are
+    asked whole. `patients` limits whom the queries come from, and not the hits.
+    """
+
+    target: str = "label"
+    annotations: str | None = None
+    embedding_sets: Sequence[str] = ()
+    methods: Sequence[str] = ()
+    count: int = 100
+    side: float | None = None
+    patients: Sequence[str] = ()
+    seed: int = 0
+
+
 @dataclass(frozen=True)
 class SlideSettings:
     """By default, every method that the archive allows, on its own split if it has one.

@@ -16,6 +16,16 @@ CUTOFFS = (1, 3, 5)
 HITS = max(CUTOFFS)
 
 
+TISSUE_CUTOFFS = (1, 5, 10)
+
+
+TISSUE_HITS = max(TISSUE_CUTOFFS)
+
+
+WEAK_RIGHT = "weak_right"
+"""The share of a query's right hits that are marked weak."""
+
+
 TOP_SCORE = 10
 """A rater scores similarity from 0 to this."""
 
@@ -38,7 +48,7 @@ NO_SITE = "No site"
 NO_LABEL = "No label"
 
 
-RunKind = Literal["regions", "slides", "calibration", "sweep"]
+RunKind = Literal["regions", "tissue", "slides", "calibration", "sweep"]
 
 
 @dataclass(frozen=True)
@@ -133,9 +143,10 @@ def majority(labels: Sequence[str | None]) -> str | None:
 
 
 def worst_first(trials: Iterable[Trial], metric: str) -> list[Trial]:
-    """The trials that have this metric. Of all the metrics, only time is worse when larger."""
+    """The trials that have this metric. Only time and weak hits are worse when larger."""
     scored = (trial for trial in trials if metric in trial.scores)
-    return sorted(scored, key=lambda trial: trial.scores[metric], reverse=metric == "mTPQ")
+    worse_when_larger = metric in ("mTPQ", WEAK_RIGHT)
+    return sorted(scored, key=lambda trial: trial.scores[metric], reverse=worse_when_larger)
 
 
 def result_rows(figures: Iterable[Figure]) -> list[dict[str, Any]]:

@@ -45,6 +45,8 @@ FIELDS = {
     ),
     "evaluate regions --methods dense --count 2": f"{RUN_ROW} mTPQ "
     + at_cutoffs("mIoU mSim precision"),
+    "evaluate tissue --methods looks --count 2": f"{RUN_ROW} precision@1 precision@5 precision@10 "
+    "mAP@10 weak_right",
     "evaluate slides --methods mean": f"{RUN_ROW} {at_cutoffs('mMV Acc_MV NDCG')}",
     "calibrate --samples 2 --scales 2": CALIBRATION,
     "calibrate --samples 2 --scales 2 --sweep 112 --sweep-slides 1 --sweep-queries 1": (

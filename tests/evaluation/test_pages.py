@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from engine.archive import Archive
+from engine.dashboard.evaluation import starting
 from engine.evaluation.trials import Measurement
 from engine.exchange.tcga import site_of_project
 from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
@@ -184,3 +185,19 @@ def test_an_applied_stride_is_compared_on_similar_tissue(archive):
     archive.experiments.regions(RegionSettings(names, count=2))
     shown = words(visit(archive, "metrics"))
     assert re.search(r"mSim@5 changes by .* from dense-resnet18 to dense-resnet18-stride112", shown)
+
+
+def test_the_worst_queries_of_similar_tissue_are_one_click_away(archive, monkeypatch):
+    monkeypatch.setattr(
+        "engine.dashboard.evaluation.starting.TISSUE",
+        replace(starting.TISSUE, quick=replace(starting.TISSUE.quick, count=2)),
+    )
+    app = choose(visit(archive, "metrics"), "metrics_experiment", "Tissue")
+    app = click(app, "Run the experiment")
+    assert "By looks alone, precision@5 is" in words(app)
+    assert "next-marked" in app.dataframe[0].value.columns
+    app = click(app, "See the worst queries")
+    listed = list(app.dataframe[0].value["precision@5"])
+    assert len(listed) == 2
+    assert listed == sorted(listed)
+    assert "1 right" in words(app)

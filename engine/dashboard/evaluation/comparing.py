@@ -56,7 +56,7 @@ def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> Non
 
 def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
     """Each index against the run's first, query for query."""
-    names = run.settings["methods"]
+    names = run.settings["embedding_sets" if run.kind == "tissue" else "methods"]
     for name in names[1:]:
         change = archive.experiments.runs.difference(metric, (run, names[0]), (run, name))
         if change is None:

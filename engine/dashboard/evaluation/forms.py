@@ -11,10 +11,12 @@ from engine.records.experiments import (
     PROTOCOLS,
     QUERY_CHOICES,
     SLIDE_METHODS,
+    TISSUE_SIDES,
     AlphaSettings,
     RegionSettings,
     SlideSettings,
     StudySettings,
+    TissueSettings,
 )
 
 _SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -42,6 +44,26 @@ def region_form(archive: Archive) -> RegionSettings:
         seed = _seed()
     trisections = st.checkbox("Near the slide's trisections, as in the paper", value=True)
     return RegionSettings(methods, queries, count, trisections, seed)
+
+
+def tissue_form(archive: Archive) -> TissueSettings:
+    """Where the classes come from, and which indexes are asked."""
+    columns = {name for slide in archive.slides() for name in slide.columns} - {"split"}
+    target = st.selectbox("Label column", ["label", "site", *sorted(columns)])
+    folder = st.text_input(
+        "Or a folder of annotations",
+        help="On the computer that runs SlideScout: a QuPath or ASAP file named after each slide",
+    )
+    sets = st.multiselect(
+        "Indexes",
+        [known.name for known in archive.sets.able("similar")],
+        placeholder="The one that search uses. Choose several to compare them",
+    )
+    with st.container(horizontal=True):
+        count = st.number_input("Number of queries", 1, MOST_QUERIES, TissueSettings.count)
+        side = st.number_input("Size, µm", *TISSUE_SIDES, value=None, placeholder="To suit")
+        seed = _seed()
+    return TissueSettings(target, folder.strip() or None, sets, count=count, side=side, seed=seed)
 
 
 def slide_form(archive: Archive) -> SlideSettings:

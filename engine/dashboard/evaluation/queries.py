@@ -8,6 +8,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
 from engine.dashboard.cards import Card, show_card
+from engine.dashboard.evaluation.tissue_view import show_tissue_trial
 from engine.dashboard.navigation import go
 from engine.dashboard.search.asking import find_cases
 from engine.records.cases import CaseOptions
@@ -48,6 +49,10 @@ def show_queries(
         key=f"queries-{run.run_id}-{method}-{subset}-{metric}-{len(listed)}",
     )
     trial = listed[next((row for row, _ in event["selection"]["cells"]), 0)]
+    if run.kind == "tissue":
+        with right:
+            show_tissue_trial(archive, run, trial)
+        return
     hits = trial.others if metric.startswith("precision") else trial.hits
     with right:
         if trial.query.region:

@@ -9,7 +9,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts
-from engine.dashboard.evaluation import bars, tables
+from engine.dashboard.evaluation import bars, tables, tissue_view
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.evaluation.comparing import (
     choose_other,
@@ -22,7 +22,7 @@ from engine.dashboard.navigation import go
 from engine.records.experiments import compares_indexes
 from engine.records.runs import EMPTIED, OVERALL, ROUNDS, SPLITS, Figure, Run, figures_of
 
-_HEADLINES = {"regions": "mIoU@1", "slides": "mMV@5"}
+_HEADLINES = {"regions": "mIoU@1", "tissue": "precision@5", "slides": "mMV@5"}
 _BARS_A_LINE, _MOST_LINES = 110, 8
 _CONFUSION = "confusion"
 _CLICKS = "metrics_clicks"
@@ -37,12 +37,13 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     show_losses(run)
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
     of_indexes = run.kind == "regions" and compares_indexes(run.settings["methods"])
+    of_tissue = run.kind == "tissue"
     headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = parts.view_switch(
-            [*SPLITS, _CONFUSION],
-            "metrics_view",
-            "site",
+            SPLITS if of_tissue else [*SPLITS, _CONFUSION],
+            "tissue_view" if of_tissue else "metrics_view",
+            "subtype" if of_tissue else "site",
             lambda name: f"By {name}" if name in SPLITS[1:] else name.capitalize(),
         )
         if view != _CONFUSION:
@@ -56,15 +57,22 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
                 persist_state="session",
             )
             other = choose_other(run, others)
-            papers = st.toggle("Published figures", help="The papers' own, on their own data")
+            papers = not of_tissue and st.toggle(
+                "Published figures", help="The papers' own, on their own data"
+            )
     if view == _CONFUSION:
         show_confusion(archive, run)
     else:
-        if of_indexes:
+        if of_tissue:
+            tissue_view.show_finding(archive, run, figures, metric)
+            show_index_differences(archive, run, metric)
+        elif of_indexes:
             show_index_differences(archive, run, metric)
         elif view != OVERALL:
             _show_weakest(archive, run, figures_of(figures, view, metric))
         _show_bars(archive, run, other, figures, view, metric)
+        if of_tissue:
+            tissue_view.explain_methods(run)
         if papers:
             tables.show_published(metric)
         if other:

@@ -9,9 +9,15 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts
 from engine.dashboard.evaluation import forms
-from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
+from engine.records.experiments import (
+    AlphaSettings,
+    RegionSettings,
+    SlideSettings,
+    StudySettings,
+    TissueSettings,
+)
 
-Settings = RegionSettings | SlideSettings | AlphaSettings | StudySettings
+Settings = RegionSettings | TissueSettings | SlideSettings | AlphaSettings | StudySettings
 
 _QUICK_QUERIES = 18
 _QUICK_SAMPLES = 40
@@ -73,6 +79,15 @@ REGIONS = Experiment(
     lambda archive: archive.experiments.regions,
     RegionSettings(count=_QUICK_QUERIES, quick=True),
     forms.region_form,
+)
+TISSUE = Experiment(
+    "Evaluating similar tissue",
+    "Tissue from this archive asks for its like in other patients, and a hit is right if it has "
+    "the same label. The run also shows what labels, ticks and crosses add.",
+    "Run the experiment",
+    lambda archive: archive.experiments.tissue,
+    TissueSettings(count=2 * _QUICK_QUERIES),
+    forms.tissue_form,
 )
 SLIDES = Experiment(
     "Evaluating slide search",

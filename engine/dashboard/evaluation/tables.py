@@ -17,6 +17,8 @@ _MEANINGS = {
     "mIoU": "overlap with the true region",
     "mSim": "similarity to the true region",
     "precision": "hits in other patients with the query's label",
+    "mAP": "right hits, weighted by rank",
+    "weak_right": "right hits that are marked weak",
     "mTPQ": "seconds a query",
     "mMV": "majority vote is right (also called Acc_MV)",
     "NDCG": "right labels, weighted by rank",
