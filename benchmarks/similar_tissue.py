@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=(*_TILES, *_ANNOTATED))
     parser.add_argument("--half", choices=("choose", "report"), default="choose")
     parser.add_argument("--archives", type=Path, help="keep archives here, each named as its set")
-    parser.add_argument("--encoder", help="for archives that are yet to be built")
+    parser.add_argument("--encoder", help="by default, the archive's own or the usual one")
     parser.add_argument("--methods", nargs="+", choices=TISSUE_METHODS, default=())
     parser.add_argument("--count", type=int, default=500, help="the most queries for a set")
     parser.add_argument("--absent", type=int, default=20, help="the most for an absent class")
@@ -70,19 +70,16 @@ def half_of(patients: Sequence[str], half: str) -> list[str]:
 
 
 def _build(archive: Archive, name: str, data: Path, encoder: str | None) -> Path | None:
-    """Index a set unless that is done, and give its folder of annotations if it has one."""
+    """Index whatever of a set the archive lacks, and give its folder of annotations if it has one."""
     if name == "pieced":
         folder = archive.path / "pieced"
-        if not archive.slides():
-            _piece_together(data / "kather", folder)
-            whole(archive.index(sorted(folder.glob("*.tif")), encoder=encoder))
+        _piece_together(data / "kather", folder)
+        whole(archive.index(sorted(folder.glob("*.tif")), encoder=encoder))
         return folder
     if name == "luad":
-        if not archive.slides():
-            whole(archive.index(data / name / "images", mpp=1, encoder=encoder))
+        whole(archive.index(data / name / "images", mpp=1, encoder=encoder))
         return data / name / "annotations"
-    if not archive.slides():
-        whole(archive.index(data / name, labels=data / name / "labels.csv", encoder=encoder))
+    whole(archive.index(data / name, labels=data / name / "labels.csv", encoder=encoder))
     return None
 
 
