@@ -20,8 +20,11 @@ import shapely
 from benchmarks.support import data_parser, print_header, print_row, scratch_archive, whole
 from engine.archive import Archive
 from engine.demo.pyramids import write_pyramid
+from engine.ingest.indexing import index_files
 from engine.records.experiments import TISSUE_METHODS, TissueSettings
 from engine.records.runs import OVERALL, WEAK_RIGHT, Figure, Run, Trial, figures_of
+from engine.sets.roles import filled_with
+from engine.sets.settings import region_set
 from engine.slides.images import load_image
 
 _TILES = ("glas", "ebhi", "kather")
@@ -74,7 +77,10 @@ def _build(archive: Archive, name: str, data: Path, encoder: str | None) -> Path
     if name == "pieced":
         folder = archive.path / "pieced"
         _piece_together(data / "kather", folder)
-        whole(archive.index(sorted(folder.glob("*.tif")), encoder=encoder))
+        store, slides = archive._store, sorted(folder.glob("*.tif"))
+        snapshot = store.catalog.snapshot()
+        sets = filled_with(snapshot, region_set(snapshot, encoder=encoder))
+        whole(index_files(store, slides, sets, generated=True))
         return folder
     if name == "luad":
         whole(archive.index(data / name / "images", mpp=1, encoder=encoder))

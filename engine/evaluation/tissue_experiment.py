@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.arrays import Pixels
+from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import resolved
@@ -52,13 +53,16 @@ def measure_tissue(
     """Put the same queries to every method, or to every set."""
     opened = [open_sets.similar(name) for name in settings.embedding_sets] or [open_sets.similar()]
     sets = {one.embedding_set.name: one for one in opened}
+    for one in opened:
+        check_weights(one.embedding_set)
     searched = opened[0]
     readable, notes = readable_slides(searched)
     settings = _resolved(settings, sets, readable)
+    held = list({slide.slide_id: slide for one in opened for slide in one.slides}.values())
     truth: Truth = (
-        DrawnTruth(searched.slides, Path(settings.annotations).expanduser())
+        DrawnTruth(held, Path(settings.annotations).expanduser())
         if settings.annotations
-        else SlideLabelTruth(searched.slides, settings.target)
+        else SlideLabelTruth(held, settings.target)
     )
     shared = {s.slide_id for s in readable if all(s.slide_id in one.positions for one in opened)}
     slides = [slide for slide in truth.slides if slide.slide_id in shared]
@@ -86,16 +90,19 @@ def measure_tissue(
         notes.append(f"{blank:,} queries came out blank, and count in no method's figures.")
     if any(one.positions.keys() != searched.positions.keys() for one in opened):
         notes.append("The sets hold different slides. Queries come from those that all have.")
-    kind = f"{settings.side:g} µm regions" if settings.side else "whole images"
+    kind = f"regions of {settings.side:g} µm" if settings.side else "whole images"
     about = "annotations" if settings.annotations else settings.target
     compared = f"{len(sets)} indexes compared" if len(sets) > 1 else searched.embedding_set.name
+    # Only trials may name a patient.
+    stored = asdict(settings) | {"patients": len(settings.patients) or None}
+    if settings.annotations:
+        stored["target"] = None
     return Measurement(
         f"{asked:,} {kind} by {about}, {compared}",
-        # Only trials may name a patient.
-        asdict(settings) | {"patients": len(settings.patients) or None},
+        stored,
         trials,
         [
-            *_truth_notes(truth, searched),
+            *_truth_notes(truth, len(held) - len(truth.slides)),
             *notes,
             *patient_notes(slides),
             *guessed_scale_notes(slides),
@@ -237,9 +244,8 @@ def _resolved(
     return replace(settings, target=target, methods=methods, embedding_sets=list(sets), side=side)
 
 
-def _truth_notes(truth: Truth, searched: OpenSet) -> list[str]:
+def _truth_notes(truth: Truth, unknown: int) -> list[str]:
     notes = ["Hits come from other patients. A query is asked only if one of them has its class."]
-    unknown = len(searched.slides) - len(truth.slides)
     if not isinstance(truth, DrawnTruth):
         notes.append("A hit is right if its slide has the query's label, whatever the hit shows.")
         return notes + [f"{unknown:,} slides have no label, and were not searched."] * bool(unknown)

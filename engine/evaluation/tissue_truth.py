@@ -1,5 +1,6 @@
 """What class a place truly has: its slide's label, or what was drawn on it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -7,13 +8,15 @@ from typing import Protocol
 import numpy as np
 import shapely
 
+from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.exchange.annotation_areas import read_class_areas
-from engine.exchange.annotation_files import outline_file_name
+from engine.exchange.annotation_files import annotation_bytes, outline_file_name
+from engine.exchange.annotation_formats import read_shapes
 from engine.folders import is_hidden
 from engine.geometry import Region
 from engine.naming import folded, is_missing
 from engine.notes import Remedy
+from engine.outlines import area_of
 from engine.records.regions import EVERY_SLIDE, SlideFilter, SlideRegion
 from engine.records.slides import SlideRecord, spellings
 from engine.sets.scales import working_mpp
@@ -72,10 +75,7 @@ class DrawnTruth:
             if not (path := files.get(slide.slide_id) or files.get(escaped)):
                 continue
             matched += 1
-            areas: dict[str, shapely.Geometry] = {}
-            for name, area in read_class_areas(path, slide.origin).items():
-                known = spelt.setdefault(folded(name), name)
-                areas[known] = areas.get(known, shapely.Polygon()) | area
+            areas = _class_areas(path, slide, spelt)
             ignored = areas.pop(spelt.get(_NOT_TISSUE, ""), shapely.Polygon())
             if areas := {name: area for name, area in areas.items() if area.area}:
                 self._areas[slide.slide_id], self._ignored[slide.slide_id] = areas, ignored
@@ -127,6 +127,19 @@ def _annotation_files(folder: Path) -> Mapping[str, Path]:
             f"{folder}: {error.strerror}. Give a folder with an annotation file for each slide."
         ) from error
     return {p.stem: p for p in listed if p.suffix.lower() in _SUFFIXES and not is_hidden(p)}
+
+
+def _class_areas(
+    path: Path, slide: SlideRecord, spelt: dict[str, str]
+) -> dict[str, shapely.Geometry]:
+    """What each class covers. `spelt` keeps the first spelling of each, across files."""
+    polygons = defaultdict[str, list[Sequence[Array]]](list)
+    for shape in read_shapes(path, annotation_bytes(path, None), slide.origin):
+        if not all((np.abs(ring) < 2**31).all() for rings in shape.polygons for ring in rings):
+            raise SlideScoutError(f"{path}: has coordinates that are not pixels. Export it again.")
+        if name := shape.class_name:
+            polygons[spelt.setdefault(folded(name), name)] += shape.polygons
+    return {name: area_of(own) for name, own in polygons.items()}
 
 
 def _squares_in(

@@ -9,7 +9,6 @@ from engine import Region, SlideRegion
 from engine.errors import SlideScoutError
 from engine.evaluation.tissue_scores import chance_scores, list_scores
 from engine.evaluation.tissue_truth import DrawnTruth
-from engine.exchange.annotation_areas import read_class_areas
 from engine.records.experiments import TISSUE_METHODS, TissueSettings
 from engine.records.slides import SlideLabels, SlideRecord
 from engine.regions.distinct import repeats
@@ -118,18 +117,6 @@ def test_a_hit_has_the_class_that_was_drawn_and_not_that_of_a_bounding_box(tmp_p
     for square in squares:
         outline = shapely.affinity.translate(shapely.Polygon(square.region.corners), -50)
         assert (outline & areas[truth.class_of(square)]).area >= 0.69 * 150**2
-
-
-def test_an_exclusion_of_asap_is_a_hole(tmp_path):
-    def square(group, low, high):
-        corners = [(low, low), (high, low), (high, high), (low, high)]
-        points = "".join(f'<Coordinate X="{x}" Y="{y}"/>' for x, y in corners)
-        return f'<Annotation PartOfGroup="{group}"><Coordinates>{points}</Coordinates></Annotation>'
-
-    shapes = square("Tumor", 0, 10) + square("Exclusion", 2, 4)
-    path = tmp_path / "a.xml"
-    path.write_text(f"<ASAP_Annotations><Annotations>{shapes}</Annotations></ASAP_Annotations>")
-    assert {name: one.area for name, one in read_class_areas(path, (0, 0)).items()} == {"Tumor": 96}
 
 
 def test_the_command_takes_classes_from_annotations(archive, tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,13 +39,14 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
     of_indexes = run.kind == "regions" and compares_indexes(run.settings["methods"])
     of_tissue = run.kind == "tissue"
+    names = {"subtype": "class"} if of_tissue else {}
     headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = parts.view_switch(
             SPLITS if of_tissue else [*SPLITS, _CONFUSION],
             "tissue_view" if of_tissue else "metrics_view",
             "subtype" if of_tissue else "site",
-            lambda name: f"By {name}" if name in SPLITS[1:] else name.capitalize(),
+            lambda name: f"By {names.get(name, name)}" if name in SPLITS[1:] else name.capitalize(),
         )
         if view != _CONFUSION:
             metric = st.selectbox(
@@ -78,8 +80,10 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
         if other:
             show_differences(archive, run, other, metric)
         if view != OVERALL:
-            parts.heading(f"{metric} by {view}", level=3)
-            tables.show_table(figures_of(figures, view, metric), "subset", "method")
+            parts.heading(f"{metric} by {names.get(view, view)}", level=3)
+            shown = figures_of(figures, view, metric)
+            titled = [replace(figure, split_by=names.get(view, view)) for figure in shown]
+            tables.show_table(titled, "subset", "method")
         parts.heading("Every metric", "over all queries", level=3)
         tables.show_table([f for f in figures if f.split_by == OVERALL], "method", "metric")
     show_notes(run)
