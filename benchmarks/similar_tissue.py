@@ -51,7 +51,7 @@ def main() -> None:
             annotations = _build(archive, name, args.data, args.encoder)
             patients = half_of([slide.patient_or_id for slide in archive.slides()], args.half)
             settings = TissueSettings(
-                annotations=annotations and str(annotations),
+                annotations=str(annotations) if annotations else None,
                 methods=args.methods,
                 count=args.count,
                 side=_SIDES.get(name),
@@ -73,7 +73,7 @@ def half_of(patients: Sequence[str], half: str) -> list[str]:
 
 
 def _build(archive: Archive, name: str, data: Path, encoder: str | None) -> Path | None:
-    """Index whatever of a set the archive lacks, and give its folder of annotations if it has one."""
+    """Index whatever of a set the archive lacks, and give any folder of annotations."""
     if name == "pieced":
         folder = archive.path / "pieced"
         _piece_together(data / "kather", folder)

@@ -38,7 +38,7 @@ def tissue_fields(
             shares = cv2.resize(mask, (across, down), interpolation=cv2.INTER_AREA)
             centres = (np.argwhere(shares > 127)[:, ::-1] + 0.5) * extent / (across, down)
             fields += [
-                SlideRegion(slide.slide_id, Region(*c, side, side)) for c in centres.tolist()
+                SlideRegion(slide.slide_id, Region(x, y, side, side)) for x, y in centres.tolist()
             ]
     return fields
 

@@ -145,7 +145,7 @@ class _Bench:
         }
         if wanted and not asked:
             raise SlideScoutError("None of those patients has a labelled slide. Check their names.")
-        places = (self._every_field[row] for row in self._order)
+        places: Iterator[SlideRegion] = (self._every_field[row] for row in self._order)
         if isinstance(self._truth, DrawnTruth) and settings.side:
             places = self._truth.squares(list(asked.values()), settings.side, settings.seed)
         for place in places:

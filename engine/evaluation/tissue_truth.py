@@ -158,6 +158,7 @@ def _squares_in(
         apart = (np.abs(taken - centre).max(axis=1) >= side / 2).all()
         if apart and (square & area).area >= _PURE * square.area:
             taken, misses = np.vstack([taken, centre]), 0
-            yield SlideRegion(slide.slide_id, Region(*centre.tolist(), side, side))
+            x, y = centre.tolist()
+            yield SlideRegion(slide.slide_id, Region(x, y, side, side))
         else:
             misses += 1

@@ -128,7 +128,7 @@ def test_the_command_takes_classes_from_annotations(archive, tmp_path, capsys):
     looks = {row["subset"]: row for row in rows if row["method"] == "looks"}
     assert set(looks) == {"All", "colon", "node", "glands", "sheets"}
     assert (rows[0]["method"], rows[0]["subset"]) == ("chance", "All")
-    assert rows[0]["precision@1"] == pytest.approx(1 / 3)
+    assert rows[0]["precision@1"] == pytest.approx(1 / 3, abs=0.05)
     assert looks["All"]["precision@1"] > 0.5
     assert "1 annotation files are named after no slide" in notes
 

@@ -74,7 +74,8 @@ def show_tissue_trial(archive: Archive, run: Run, trial: Trial) -> None:
 
 
 def _show_place(archive: Archive, place: Place, tag: str, colour: str) -> None:
-    picture = place.region and urls.crop(archive, archive.slide(place.slide_id), place.region)
+    slide = archive.slide(place.slide_id)
+    picture = urls.crop(archive, slide, place.region) if place.region else None
     title = place.label or "Not annotated"
     with st.container(width=_CARD_WIDTH):
         show_card(Card(title, [place.slide_id], picture, tag=tag, tag_colour=colour))
