@@ -22,7 +22,7 @@ if "slide" in st.query_params:
 
 slides, failures = archive.slides(), archive.failures()
 patients, labels = column_values(slides, "patient"), column_values(slides, "label")
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
     counts = wording.joined(
         wording.count(len(slides), "slide"),
         wording.count(len(patients), "patient") if patients else None,

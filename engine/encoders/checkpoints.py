@@ -11,17 +11,20 @@ from engine.errors import SlideScoutError
 Tensors = dict[str, Tensor]
 
 _CONTAINERS = ("state_dict", "model", "teacher")
-_PREFIXES = ("module.", "base_encoder.", "backbone.", "model.", "vit.", "dinov2.")
+_PREFIXES = ("module.", "base_encoder.", "backbone.", "model.", "vit.", "dinov2.", "resnet.")
 # Applied in order to each name in a checkpoint of the transformers library.
 _TRANSFORMERS_NAMES = (
     ("embeddings.patch_embeddings.projection", "patch_embed.proj"),
     ("embeddings.position_embeddings", "pos_embed"),
+    ("embeddings.register_tokens", "reg_token"),
     ("embeddings.", ""),
     ("encoder.layer.", "blocks."),
     ("attention.attention.", "attn."),
     ("attention.output.dense", "attn.proj"),
     ("intermediate.dense", "mlp.fc1"),
     ("output.dense", "mlp.fc2"),
+    ("weights_in", "fc1"),
+    ("weights_out", "fc2"),
     ("layernorm_before", "norm1"),
     ("layernorm_after", "norm2"),
     ("layernorm", "norm"),
@@ -73,4 +76,9 @@ def _from_transformers(tensors: Tensors) -> Tensors:
     for query in [name for name in renamed if ".query." in name]:
         parts = [renamed.pop(query.replace("query", part)) for part in ("query", "key", "value")]
         renamed[query.replace("query", "qkv")] = torch.cat(parts)
+    if "reg_token" in renamed:
+        # With registers, timm keeps positions for the patches alone.
+        positions = renamed["pos_embed"]
+        renamed["cls_token"] = renamed["cls_token"] + positions[:, :1]
+        renamed["pos_embed"] = positions[:, 1:]
     return renamed

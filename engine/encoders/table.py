@@ -77,10 +77,14 @@ class EncoderSpec:
 _HALF = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 _LAYER_SCALE = {"init_values": 1e-5}
 _SWIGLU = {**_LAYER_SCALE, "swiglu": True}
+_SWIGLU_BASE = {**_SWIGLU, "img_size": 224, "mlp_ratio": 5.33334}
+_BIOPTIMUS = Normalisation((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517))
 _APACHE = "Apache-2.0"
 _NO_DERIVATIVES = "CC-BY-NC-ND-4.0"
 _MOCO = "https://dl.fbaipublicfiles.com/moco-v3"
 _KAIKO = "https://github.com/kaiko-ai/towards_large_pathology_fms/releases/download/0.0.1"
+_CIGA = "https://github.com/ozanciga/self-supervised-histopathology/releases/download"
+_LUNIT = "https://github.com/lunit-io/benchmark-ssl-pathology/releases/download/pretrained-weights"
 _UNLISTED_COST = 17.6
 """A model outside the table is taken to cost as much as a ViT-B/16."""
 
@@ -164,6 +168,27 @@ _SPECS = (
         patch_size=224,
     ),
     EncoderSpec(
+        "resnet18-ciga",
+        "resnet18",
+        1.8,
+        "MIT",
+        # The same weights as in their README's file, which also holds pickled Lightning classes.
+        WebFile(f"{_CIGA}/nativetenpercent/pytorchnative_tenpercent_resnet18.ckpt"),
+        normalisation=_HALF,
+        patch_size=224,
+    ),
+    EncoderSpec(
+        "lunit-dino",
+        "vit_small_patch16_224",
+        4.6,
+        "Lunit non-commercial",
+        WebFile(f"{_LUNIT}/dino_vit_small_patch16_ep200.torch"),
+        normalisation=Normalisation(
+            (0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464)
+        ),
+        patch_size=224,
+    ),
+    EncoderSpec(
         "kaiko",
         "vit_small_patch16_224",
         4.6,
@@ -178,6 +203,26 @@ _SPECS = (
         "Owkin non-commercial",
         HubFile("owkin/phikon"),
         options={"norm_eps": 1e-12},
+        patch_size=224,
+    ),
+    EncoderSpec(
+        "hibou-b",
+        "vit_base_patch14_reg4_dinov2",
+        23.5,
+        _APACHE,
+        HubFile("histai/hibou-b", gated=True),
+        options=_SWIGLU_BASE,
+        normalisation=Normalisation((0.7068, 0.5755, 0.7220), (0.1950, 0.2316, 0.1816)),
+        patch_size=224,
+    ),
+    EncoderSpec(
+        "h0-mini",
+        "vit_base_patch14_reg4_dinov2",
+        23.5,
+        _NO_DERIVATIVES,
+        HubFile("bioptimus/H0-mini", gated=True),
+        options=_SWIGLU_BASE,
+        normalisation=_BIOPTIMUS,
         patch_size=224,
     ),
     EncoderSpec(
@@ -220,7 +265,7 @@ _SPECS = (
         _APACHE,
         HubFile("bioptimus/H-optimus-0", gated=True),
         options={**_LAYER_SCALE, "img_size": 224},
-        normalisation=Normalisation((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)),
+        normalisation=_BIOPTIMUS,
         patch_size=224,
     ),
     EncoderSpec(
@@ -230,6 +275,16 @@ _SPECS = (
         _NO_DERIVATIVES,
         HubFile("paige-ai/Virchow2", gated=True),
         options={**_SWIGLU, "reg_tokens": 4, "mlp_ratio": 5.3375},
+        patch_size=224,
+        pooling="class_and_mean",
+    ),
+    EncoderSpec(
+        "midnight",
+        "vit_giant_patch14_dinov2",
+        299.4,
+        "MIT",
+        HubFile("kaiko-ai/midnight"),
+        normalisation=_HALF,
         patch_size=224,
         pooling="class_and_mean",
     ),

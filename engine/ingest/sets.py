@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterator
 
 from engine.errors import SlideScoutError
 from engine.ingest.indexing import index_slides
+from engine.ingest.offers import encoder_offers
 from engine.notes import Note, Remedy
 from engine.progress import OnProgress, ignore_progress, step_of
-from engine.records.sets import ROLES, EmbeddingSet, Role, SetInfo
+from engine.records.sets import ROLES, EmbeddingSet, EncoderOffer, Role, SetInfo
 from engine.records.slides import FileResult, IndexReport, SlideRecord
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
 from engine.sets.roles import set_for, sets_for
 from engine.sets.scales import is_stale
+from engine.sets.settings import region_set
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep
 from engine.wording import some_of
@@ -64,6 +66,24 @@ class Sets:
             return "being built"
         opened = self._open_sets.open(chosen)
         return str(opened.files.index.describe(opened.shards))
+
+    def offers(self) -> list[EncoderOffer]:
+        """Other encoders to find similar tissue with, and what each would take."""
+        return encoder_offers(self._store.catalog.snapshot())
+
+    def add(self, encoder: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
+        """Make a set like the one for similar tissue, with another encoder. No role moves to it."""
+        catalog, snapshot = self._store.catalog, self._store.catalog.snapshot()
+        present, chosen = set_for(snapshot, "similar"), region_set(snapshot, encoder=encoder)
+        slides = [snapshot.slides[name] for name in snapshot.members[present.name]]
+        catalog.choose({"similar": present.name})
+        try:
+            return index_slides(self._store, slides, [chosen], on_progress)
+        finally:
+            # Between equal sets, a role that was never chosen goes to the first by name.
+            before, now = (sets_for(one, "slide")[:1] for one in (snapshot, catalog.snapshot()))
+            if before and now and before[0].name != now[0].name == chosen.name:
+                catalog.choose({"slide": before[0].name})
 
     def use(self, role: Role, name: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
         """Have a set serve a role, once it holds every slide that the role finds now."""

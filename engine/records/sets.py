@@ -66,3 +66,22 @@ class SetInfo:
     roles: tuple[Role, ...]
     serves: tuple[Role, ...]
     from_pixels: bool
+
+
+@dataclass(frozen=True)
+class EncoderOffer:
+    """An encoder that could find similar tissue in an archive, through the set `set_name`.
+
+    That set lacks `slides` slides, which would take an estimated `seconds` on this machine's CPU.
+    Weights with an `access_page` are served only to those who have asked there.
+    """
+
+    encoder: str
+    title: str
+    pathology: bool
+    megabytes: int
+    licence: str
+    access_page: str | None
+    set_name: str
+    slides: int
+    seconds: float

@@ -4,6 +4,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from engine.encoders.models import build_model
 from engine.encoders.networks import build_network
+from engine.encoders.offers import OFFERED
 from engine.encoders.table import ENCODERS, encoder_spec
 
 # Millions of parameters without a classifier, then the widths of a window and of a dense cell.
@@ -19,6 +20,11 @@ PUBLISHED = {
     "deit-base": (86, 768, 768),
     "moco-v3-small": (22, 384, 384),
     "moco-v3-base": (86, 768, 768),
+    "resnet18-ciga": (11, 512, 448),
+    "lunit-dino": (22, 384, 384),
+    "hibou-b": (86, 768, 768),
+    "h0-mini": (86, 768, 768),
+    "midnight": (1136, 3072, 1536),
     "kaiko": (22, 384, 384),
     "phikon": (86, 768, 768),
     "uni": (303, 1024, 1024),
@@ -44,6 +50,11 @@ def test_architecture_has_the_published_size_and_the_stated_cost(name):
     assert round(sum(p.numel() for p in model.parameters()) / 1e6) == millions
     assert counter.get_total_flops() / 2e9 == pytest.approx(spec.cost, rel=0.03)
     assert {buffer for buffer, _ in model.named_buffers()} <= set(model.state_dict())
+
+
+def test_an_offer_states_the_size_of_its_weights():
+    for name, offer in OFFERED.items():
+        assert offer.megabytes == pytest.approx(4 * PUBLISHED[name][0], rel=0.01, abs=3)
 
 
 def test_moco_small_has_twelve_heads():

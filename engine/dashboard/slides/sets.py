@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
+from engine.dashboard.slides.encoders import offer_encoders
 from engine.records.sets import ROLES, Role, SetInfo
 
 
@@ -24,6 +25,7 @@ def show_sets(archive: Archive) -> None:
                 parts.remark(_uses(one))
             if st.button("Remove", icon=":material/delete:", key=f"remove-set-{one.name}"):
                 _confirm_removal(archive, one)
+    offer_encoders(archive)
 
 
 def _choose(archive: Archive, role: Role) -> None:
