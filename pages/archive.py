@@ -47,7 +47,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         ["Gallery", "Table", "Sets", "Failures", "Jobs"],
         "archive_view",
         "Gallery" if slides else "Failures",
-        lambda name: f"{name} ({len(failures)})" if name == "Failures" else name,
+        lambda name: f"{name} ({len(failures)})" if name == "Failures" and failures else name,
     )
     words = st.text_input(
         "Find slides",

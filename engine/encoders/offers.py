@@ -48,9 +48,9 @@ def cpu_seconds(spec: EncoderSpec, patches: float) -> float:
 @cache
 def best_pace() -> float:
     """Billions of multiply-adds a second in matrix products, which are most of the work."""
-    side, seconds = 768, []
+    side, seconds = 384, []
     matrix = np.ones((side, side), np.float32)
-    for _ in range(8):
+    for _ in range(40):  # Short, so that one of them has the processor to itself.
         started = time.perf_counter()
         np.matmul(matrix, matrix)
         seconds.append(time.perf_counter() - started)

@@ -71,19 +71,22 @@ class Sets:
         """Other encoders to find similar tissue with, and what each would take."""
         return encoder_offers(self._store.catalog.snapshot())
 
-    def add(self, encoder: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
-        """Make a set like the one for similar tissue, with another encoder. No role moves to it."""
+    def add(self, encoder: str, on_progress: OnProgress = ignore_progress) -> str:
+        """Fill and name a set like that for similar tissue, with another encoder. No role moves."""
         catalog, snapshot = self._store.catalog, self._store.catalog.snapshot()
         present, chosen = set_for(snapshot, "similar"), region_set(snapshot, encoder=encoder)
         slides = [snapshot.slides[name] for name in snapshot.members[present.name]]
         catalog.choose({"similar": present.name})
         try:
-            return index_slides(self._store, slides, [chosen], on_progress)
+            report = index_slides(self._store, slides, [chosen], on_progress)
         finally:
             # Between equal sets, a role that was never chosen goes to the first by name.
             before, now = (sets_for(one, "slide")[:1] for one in (snapshot, catalog.snapshot()))
             if before and now and before[0].name != now[0].name == chosen.name:
                 catalog.choose({"slide": before[0].name})
+        if errors := [result.error for result in report.files if result.error]:
+            raise SlideScoutError(f"{chosen.name} lacks {len(errors):,} of the slides. {errors[0]}")
+        return chosen.name
 
     def use(self, role: Role, name: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
         """Have a set serve a role, once it holds every slide that the role finds now."""

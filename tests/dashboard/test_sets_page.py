@@ -1,3 +1,7 @@
+import pytest
+
+from engine.dashboard.slides.encoders import _verdict
+from engine.records.runs import Figure
 from tests.support.dashboard_archives import click, labelled, rerun, visit, words
 from tests.support.dashboard_tasks import wait_until
 
@@ -31,3 +35,11 @@ def test_a_model_that_learnt_from_a_removed_slide_says_so_until_it_is_trained(fe
     assert "since been removed" in words(visit(feature_archive, "memory_bank"))
     feature_archive.train()
     assert not feature_archive.cases.model().outdated
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "said"),
+    [(0.01, 0.2, "Better"), (0, 0.2, "No clear"), (-0.2, -0.01, "Worse"), (None, None, "Too few")],
+)
+def test_an_encoder_is_called_better_only_if_its_interval_says_so(low, high, said):
+    assert _verdict(Figure("", "", "", "", 0.1, low, high))[0].startswith(said)

@@ -9,7 +9,7 @@ from engine.records.sets import ROLES, Role, SetInfo
 
 
 def show_sets(archive: Archive) -> None:
-    """A choice of set for each role, over the list of sets."""
+    """A choice of set for each role, other encoders to try, and the list of sets."""
     parts.remark(
         "A set is the slides as one encoder describes them. Each kind of search uses one set. "
         "Slides that a set lacks are added to it before it is used."
@@ -17,15 +17,15 @@ def show_sets(archive: Archive) -> None:
     for column, role in zip(st.columns(len(ROLES), border=True), ROLES, strict=True):
         with column:
             _choose(archive, role)
+    offer_encoders(archive)
     parts.heading("Every set", level=3)
     for one in archive.sets.all():
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             with st.container(gap="xxsmall"):
-                parts.heading(one.name, wording.count(one.slides, "slide"), level=3)
-                parts.remark(_uses(one))
+                parts.heading(one.name, level=3)
+                parts.remark(f"{wording.count(one.slides, 'slide')}. {_uses(one)}")
             if st.button("Remove", icon=":material/delete:", key=f"remove-set-{one.name}"):
                 _confirm_removal(archive, one)
-    offer_encoders(archive)
 
 
 def _choose(archive: Archive, role: Role) -> None:
