@@ -22,7 +22,7 @@ def encoder_offers(snapshot: Snapshot) -> list[EncoderOffer]:
     for name, offer in OFFERED.items():
         if name == present.encoder:
             continue
-        spec, chosen = ENCODERS[name], region_set(snapshot, encoder=name)
+        spec, chosen = ENCODERS[name], set_like(snapshot, present, name)
         held = snapshot.members.get(chosen.name, {})
         due = [m.count for m in snapshot.members[present.name].values() if m.slide_id not in held]
         page = spec.source.page if isinstance(spec.source, HubFile) and spec.source.gated else None
@@ -38,6 +38,17 @@ def encoder_offers(snapshot: Snapshot) -> list[EncoderOffer]:
             )
         )
     return offers
+
+
+def set_like(snapshot: Snapshot, present: EmbeddingSet, encoder: str) -> EmbeddingSet:
+    """The set, new or not, that differs from `present` in its encoder alone."""
+    return region_set(
+        snapshot,
+        method=present.method,
+        encoder=encoder,
+        finest_mpp=present.mpp,
+        stride=present.stride,
+    )
 
 
 def _patches(present: EmbeddingSet, vectors: int, slides: int) -> float:

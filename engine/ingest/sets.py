@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from engine.errors import SlideScoutError
 from engine.ingest.indexing import index_slides
-from engine.ingest.offers import encoder_offers
+from engine.ingest.offers import encoder_offers, set_like
 from engine.notes import Note, Remedy
 from engine.progress import OnProgress, ignore_progress, step_of
 from engine.records.sets import ROLES, EmbeddingSet, EncoderOffer, Role, SetInfo
@@ -13,7 +13,6 @@ from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
 from engine.sets.roles import set_for, sets_for
 from engine.sets.scales import is_stale
-from engine.sets.settings import region_set
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep
 from engine.wording import some_of
@@ -74,7 +73,8 @@ class Sets:
     def add(self, encoder: str, on_progress: OnProgress = ignore_progress) -> str:
         """Fill and name a set like that for similar tissue, with another encoder. No role moves."""
         catalog, snapshot = self._store.catalog, self._store.catalog.snapshot()
-        present, chosen = set_for(snapshot, "similar"), region_set(snapshot, encoder=encoder)
+        present = set_for(snapshot, "similar")
+        chosen = set_like(snapshot, present, encoder)
         slides = [snapshot.slides[name] for name in snapshot.members[present.name]]
         catalog.choose({"similar": present.name})
         try:

@@ -45,7 +45,7 @@ def test_one_click_encodes_and_compares_and_another_switches(tiles):
     share = {
         figure.method: figure.value
         for figure in tiles.experiments.runs.figures(run)
-        if (figure.split_by, figure.metric) == ("overall", "P@5")
+        if (figure.split_by, figure.metric) == ("overall", "precision@5")
     }
     assert (
         f"{share['dense-dinov2-small']:.0%} are right with dense-dinov2-small, "

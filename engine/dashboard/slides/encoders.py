@@ -9,7 +9,7 @@ from engine.records.runs import OVERALL, Figure, Run, figures_of
 from engine.records.sets import EncoderOffer
 
 _CARD_WIDTH = 330
-_METRIC = "P@5"
+_METRIC = "precision@5"
 
 
 def offer_encoders(archive: Archive) -> None:
