@@ -20,8 +20,11 @@ import shapely
 from benchmarks.support import data_parser, print_header, print_row, scratch_archive, whole
 from engine.archive import Archive
 from engine.demo.pyramids import write_pyramid
+from engine.ingest.indexing import index_files
 from engine.records.experiments import TISSUE_METHODS, TissueSettings
 from engine.records.runs import OVERALL, WEAK_RIGHT, Figure, Run, Trial, figures_of
+from engine.sets.roles import filled_with
+from engine.sets.settings import region_set
 from engine.slides.images import load_image
 
 _TILES = ("glas", "ebhi", "kather")
@@ -38,7 +41,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=(*_TILES, *_ANNOTATED))
     parser.add_argument("--half", choices=("choose", "report"), default="choose")
     parser.add_argument("--archives", type=Path, help="keep archives here, each named as its set")
-    parser.add_argument("--encoder", help="for archives that are yet to be built")
+    parser.add_argument("--encoder", help="by default, the archive's own or the usual one")
     parser.add_argument("--methods", nargs="+", choices=TISSUE_METHODS, default=())
     parser.add_argument("--count", type=int, default=500, help="the most queries for a set")
     parser.add_argument("--absent", type=int, default=20, help="the most for an absent class")
@@ -48,7 +51,7 @@ def main() -> None:
             annotations = _build(archive, name, args.data, args.encoder)
             patients = half_of([slide.patient_or_id for slide in archive.slides()], args.half)
             settings = TissueSettings(
-                annotations=annotations and str(annotations),
+                annotations=str(annotations) if annotations else None,
                 methods=args.methods,
                 count=args.count,
                 side=_SIDES.get(name),
@@ -70,19 +73,19 @@ def half_of(patients: Sequence[str], half: str) -> list[str]:
 
 
 def _build(archive: Archive, name: str, data: Path, encoder: str | None) -> Path | None:
-    """Index a set unless that is done, and give its folder of annotations if it has one."""
+    """Index whatever of a set the archive lacks, and give any folder of annotations."""
     if name == "pieced":
         folder = archive.path / "pieced"
-        if not archive.slides():
-            _piece_together(data / "kather", folder)
-            whole(archive.index(sorted(folder.glob("*.tif")), encoder=encoder))
+        _piece_together(data / "kather", folder)
+        store, slides = archive._store, sorted(folder.glob("*.tif"))
+        snapshot = store.catalog.snapshot()
+        sets = filled_with(snapshot, region_set(snapshot, encoder=encoder))
+        whole(index_files(store, slides, sets, generated=True))
         return folder
     if name == "luad":
-        if not archive.slides():
-            whole(archive.index(data / name / "images", mpp=1, encoder=encoder))
+        whole(archive.index(data / name / "images", mpp=1, encoder=encoder))
         return data / name / "annotations"
-    if not archive.slides():
-        whole(archive.index(data / name, labels=data / name / "labels.csv", encoder=encoder))
+    whole(archive.index(data / name, labels=data / name / "labels.csv", encoder=encoder))
     return None
 
 

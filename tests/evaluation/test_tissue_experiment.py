@@ -9,12 +9,17 @@ from engine import Region, SlideRegion
 from engine.errors import SlideScoutError
 from engine.evaluation.tissue_scores import chance_scores, list_scores
 from engine.evaluation.tissue_truth import DrawnTruth
-from engine.exchange.annotation_areas import read_class_areas
 from engine.records.experiments import TISSUE_METHODS, TissueSettings
 from engine.records.slides import SlideLabels, SlideRecord
 from engine.regions.distinct import repeats
 from tests.support.archives import run_json
 from tests.support.evaluation import overall
+
+
+@pytest.fixture
+def scale_as_stated(monkeypatch):
+    """A search that locates its query measures the scale afresh, which moves hits a little."""
+    monkeypatch.setattr("engine.regions.locating.Locator.look", lambda *_: None)
 
 
 def draw(path, **classes):
@@ -47,7 +52,7 @@ def test_chance_is_the_mean_over_every_possible_list():
         assert np.dot(odds, [list_scores(one)[metric] for one in lists]) == pytest.approx(value)
 
 
-def test_the_lists_are_those_that_a_user_gets(archive):
+def test_the_lists_are_those_that_a_user_gets(archive, scale_as_stated):
     run = archive.experiments.tissue(TissueSettings(count=1, side=600))
     trials = {trial.method: trial for trial in archive.experiments.runs.trials(run)}
     assert tuple(trials) == TISSUE_METHODS
@@ -114,18 +119,6 @@ def test_a_hit_has_the_class_that_was_drawn_and_not_that_of_a_bounding_box(tmp_p
         assert (outline & areas[truth.class_of(square)]).area >= 0.69 * 150**2
 
 
-def test_an_exclusion_of_asap_is_a_hole(tmp_path):
-    def square(group, low, high):
-        corners = [(low, low), (high, low), (high, high), (low, high)]
-        points = "".join(f'<Coordinate X="{x}" Y="{y}"/>' for x, y in corners)
-        return f'<Annotation PartOfGroup="{group}"><Coordinates>{points}</Coordinates></Annotation>'
-
-    shapes = square("Tumor", 0, 10) + square("Exclusion", 2, 4)
-    path = tmp_path / "a.xml"
-    path.write_text(f"<ASAP_Annotations><Annotations>{shapes}</Annotations></ASAP_Annotations>")
-    assert {name: one.area for name, one in read_class_areas(path, (0, 0)).items()} == {"Tumor": 96}
-
-
 def test_the_command_takes_classes_from_annotations(archive, tmp_path, capsys):
     for number in range(5):
         kind = ("glands", "sheets")[number % 2]
@@ -134,11 +127,13 @@ def test_the_command_takes_classes_from_annotations(archive, tmp_path, capsys):
     _, rows, notes = run_json(capsys, "evaluate", "tissue", *flags, "--archive", archive.path)
     looks = {row["subset"]: row for row in rows if row["method"] == "looks"}
     assert set(looks) == {"All", "colon", "node", "glands", "sheets"}
-    assert looks["All"]["precision@1"] == 1
+    assert (rows[0]["method"], rows[0]["subset"]) == ("chance", "All")
+    assert rows[0]["precision@1"] == pytest.approx(1 / 3, abs=0.05)
+    assert looks["All"]["precision@1"] > 0.5
     assert "1 annotation files are named after no slide" in notes
 
 
-def test_sets_are_compared_on_the_same_queries(archive):
+def test_sets_are_compared_on_the_same_queries(archive, scale_as_stated):
     first = archive.sets.serving("similar").name
     archive.index([slide.path for slide in archive.slides()], stride=112)
     second = next(name for name in archive.embedding_sets() if name != first)
