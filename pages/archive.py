@@ -22,7 +22,7 @@ if "slide" in st.query_params:
 
 slides, failures = archive.slides(), archive.failures()
 patients, labels = column_values(slides, "patient"), column_values(slides, "label")
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
     counts = wording.joined(
         wording.count(len(slides), "slide"),
         wording.count(len(patients), "patient") if patients else None,
@@ -47,7 +47,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         ["Gallery", "Table", "Sets", "Failures", "Jobs"],
         "archive_view",
         "Gallery" if slides else "Failures",
-        lambda name: f"{name} ({len(failures)})" if name == "Failures" else name,
+        lambda name: f"{name} ({len(failures)})" if name == "Failures" and failures else name,
     )
     words = st.text_input(
         "Find slides",

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 
 from engine.errors import SlideScoutError
 from engine.ingest.indexing import index_slides
+from engine.ingest.offers import encoder_offers, set_like
 from engine.notes import Note, Remedy
 from engine.progress import OnProgress, ignore_progress, step_of
-from engine.records.sets import ROLES, EmbeddingSet, Role, SetInfo
+from engine.records.sets import ROLES, EmbeddingSet, EncoderOffer, Role, SetInfo
 from engine.records.slides import FileResult, IndexReport, SlideRecord
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
@@ -70,6 +71,28 @@ class Sets:
         if role not in ROLES:
             raise SlideScoutError(f"There is no role {role!r}. Choose one of {', '.join(ROLES)}.")
         set_for(self._store.catalog.snapshot(), role, name)
+
+    def offers(self) -> list[EncoderOffer]:
+        """Other encoders to find similar tissue with, and what each would take."""
+        return encoder_offers(self._store.catalog.snapshot())
+
+    def add(self, encoder: str, on_progress: OnProgress = ignore_progress) -> str:
+        """Fill and name a set like that for similar tissue, with another encoder. No role moves."""
+        catalog, snapshot = self._store.catalog, self._store.catalog.snapshot()
+        present = set_for(snapshot, "similar")
+        chosen = set_like(snapshot, present, encoder)
+        slides = [snapshot.slides[name] for name in snapshot.members[present.name]]
+        catalog.choose({"similar": present.name})
+        try:
+            report = index_slides(self._store, slides, [chosen], on_progress)
+        finally:
+            # Between equal sets, a role that was never chosen goes to the first by name.
+            before, now = (sets_for(one, "slide")[:1] for one in (snapshot, catalog.snapshot()))
+            if before and now and before[0].name != now[0].name == chosen.name:
+                catalog.choose({"slide": before[0].name})
+        if errors := [result.error for result in report.files if result.error]:
+            raise SlideScoutError(f"{chosen.name} lacks {len(errors):,} of the slides. {errors[0]}")
+        return chosen.name
 
     def use(self, role: Role, name: str, on_progress: OnProgress = ignore_progress) -> IndexReport:
         """Have a set serve a role, once it holds every slide that the role finds now."""
