@@ -14,7 +14,7 @@ archive = current_archive()
 if requested := requested_search(archive):
     search_id, search = requested
     if isinstance(search, RegionSearch):
-        show_region_search(archive, search_id, search)
+        show_region_search(archive, search_id)
     else:
         show_case_search(archive, search_id, search)
 elif not show_past(archive):

@@ -1,5 +1,7 @@
 """Search: ask with a picture, a box on a slide, or a whole slide."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from engine.dashboard import parts
@@ -8,7 +10,8 @@ from engine.dashboard.results.recent import show_recent
 from engine.dashboard.search.by_box import ask_with_box
 from engine.dashboard.search.by_image import ask_with_example, ask_with_image
 from engine.dashboard.search.by_slide import ask_with_slide
-from engine.dashboard.search.filters import described, region_options
+from engine.dashboard.search.filters import described, option_fields
+from engine.dashboard.search.memory import memory_of
 from engine.dashboard.welcome import require_slides
 from engine.demo.examples import example_queries
 
@@ -20,7 +23,7 @@ WAYS = {
 
 archive = current_archive()
 require_slides(archive)
-slides = archive.slides()
+slides, memory = archive.slides(), memory_of(archive)
 with_pixels = [slide for slide in slides if slide.has_pixels]
 
 bar = st.container(horizontal=True, vertical_alignment="center")
@@ -30,11 +33,13 @@ with bar:
     way = st.segmented_control(
         "Search with",
         list(WAYS),
-        default=asked if asked in WAYS else "image" if with_pixels else "slide",
+        default=asked if asked in WAYS else memory.way or ("image" if with_pixels else "slide"),
+        key=f"way-{asked}-{archive.path}",
         format_func=WAYS.__getitem__,
         required=True,
         label_visibility="collapsed",
     )
+memory.way = way
 
 if way == "slide":
     ask_with_slide(archive, slides)
@@ -46,7 +51,12 @@ elif not with_pixels:
     )
 else:
     with bar:
-        options = region_options(archive, with_pixels, picture=way != "box")
+        with st.popover("Filters", icon=":material/filter_list:", key="filters"):
+            key = f"filters-{archive.path}"
+            read = option_fields(archive, memory.options, picture=way != "box", key=key)
+        options = read()
+        # A scale belongs to one picture, and would mislead the search for the next.
+        memory.options = replace(options, mpp=None)
         parts.remark(described(options))
     if way == "box":
         ask_with_box(archive, with_pixels, options)

@@ -6,12 +6,16 @@ from html import escape
 
 import streamlit as st
 
+from engine.dashboard.layers import scale_bar
 from engine.dashboard.parts import generated_mark
 
 
 @dataclass(frozen=True)
 class Card:
-    """A picture over a few lines of text. `inset` is a second picture in its corner."""
+    """A picture over a few lines of text. `inset` is a second picture in its corner.
+
+    `microns` is the width of the picture's frame, for a scale bar: see `frame_width`.
+    """
 
     title: str
     lines: Sequence[str] = ()
@@ -20,6 +24,12 @@ class Card:
     tag: str = ""
     tag_colour: str = "#ffffff"
     generated: bool = False
+    microns: float | None = None
+
+
+def frame_width(width: float, height: float) -> float:
+    """The width of a card's frame, in the units of the picture that is fitted into it."""
+    return max(width, height * 4 / 3)
 
 
 def small_picture(url: str) -> None:
@@ -49,6 +59,9 @@ def _card_html(card: Card, selected: bool) -> str:
         for kind, url in (("ss-picture", card.picture), ("ss-inset", card.inset))
         if url
     )
+    if card.microns:
+        share, length = scale_bar(card.microns)
+        pictures += f'<span class="ss-scale" style="width: {share:.2%}"><b>{length}</b></span>'
     lines = "".join(f"<p>{escape(line)}</p>" for line in card.lines if line)
     return (
         f'<div class="ss-card{" ss-selected" if selected else ""}">'

@@ -1,4 +1,6 @@
-"""Heat maps and masks, as translucent pictures to lay over a slide."""
+"""What is laid over tissue: heat maps, masks and scale bars."""
+
+import math
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -12,10 +14,12 @@ _HEAT_OPACITY = (70, 170, 220, 255, 255)
 """For each colour of HEAT: tissue of no interest is left plain to see."""
 
 
-def heat_picture(squares: Array) -> tuple[Image.Image, Region]:
+def heat_picture(
+    squares: Array, span: tuple[float, float] | None = None
+) -> tuple[Image.Image, Region]:
     """Rows of centre x, centre y, side and value as colours, and the region that they cover.
 
-    The colours span the values' own range, and the picture is clear between the squares.
+    The colours cover `span`, or else the values' own range. It is clear between the squares.
     """
     centres, reach, values = squares[:, :2], squares[:, 2:3] / 2, squares[:, 3]
     corner = (centres - reach).min(axis=0)
@@ -25,8 +29,8 @@ def heat_picture(squares: Array) -> tuple[Image.Image, Region]:
     starts = np.minimum(np.rint((centres - reach - corner) / extent * size), size - 1).astype(int)
     ends = np.maximum(np.rint((centres + reach - corner) / extent * size), starts + 1).astype(int)
 
-    low = np.percentile(values, 5)
-    levels = (values - low) / max(values.max() - low, 1e-12)
+    low, high = span or (np.percentile(values, 5), values.max())
+    levels = (values - low) / max(high - low, 1e-12)
     stops = np.linspace(0, 1, len(HEAT))
     channels = [*np.array([ImageColor.getrgb(colour) for colour in HEAT]).T, _HEAT_OPACITY]
     colours = np.column_stack([np.interp(levels, stops, channel) for channel in channels])
@@ -43,3 +47,11 @@ def mask_picture(mask: Array, colour: str) -> Image.Image:
     picture = Image.new("RGB", mask.shape[::-1], colour)
     picture.putalpha(Image.fromarray(np.where(mask, 150, 0).astype(np.uint8)))
     return picture
+
+
+def scale_bar(microns: float) -> tuple[float, str]:
+    """A round length for a picture of that width: its share of the width, and its name."""
+    longest = 0.45 * microns
+    decade = 10.0 ** math.floor(math.log10(longest))
+    length = decade * max((step for step in (2, 5) if step * decade <= longest), default=1)
+    return length / microns, f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"

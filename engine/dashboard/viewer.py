@@ -47,12 +47,16 @@ class QueryOverlay:
 
 @dataclass(frozen=True)
 class Layer:
-    """A translucent picture laid over `region`, with a legend whose `colours` run low to high."""
+    """A translucent picture laid over `region`, with a legend whose `colours` run low to high.
+
+    `ticks` are the values that the colours stand for, at even steps.
+    """
 
     url: str
     region: Region
     legend: str
     colours: Sequence[str]
+    ticks: Sequence[str] = ()
 
     @classmethod
     def of(

@@ -26,7 +26,8 @@ class Exchange:
         snapshot = self._store.catalog.snapshot()
         drawn: dict[str, list[Annotation]] = {}
         for rank, hit in ranked:
-            outline = Annotation(f"Hit {rank}", hit.region, hit_class(hit), {"Score": hit.score})
+            measures = {"Score": hit.score, "Weak": hit.weak}
+            outline = Annotation(f"Hit {rank}", hit.region, hit_class(hit), measures)
             drawn.setdefault(hit.slide_id, []).append(outline)
         return outlines_zip(
             SlideOutlines(name, own, snapshot.slide(name).origin) for name, own in drawn.items()

@@ -19,6 +19,7 @@ def mentioned_slides(content: str, slides: Iterable[tuple[str, str | None]]) -> 
     def gather(fields: dict[str, Any]) -> None:
         for value in filter(None, map(fields.get, _NAMING_FIELDS)):
             names.extend([value] if isinstance(value, str) else value)
+        names.extend(dict(fields.get("where", ())).get("patient", ()))
         names.append(Path(fields.get("query", "")).name)
         notes.extend(fields.get("notes", ()))
 

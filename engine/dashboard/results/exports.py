@@ -10,10 +10,11 @@ from engine.archive import Archive
 from engine.dashboard import drawing, theme, wording
 from engine.dashboard.downloads import Download, csv_download
 from engine.dashboard.results.figure import Panel, figure_png
-from engine.dashboard.results.grouping import Answer, RankedHit
+from engine.dashboard.results.grouping import BY_LABEL, Answer, RankedHit, marks_of
 from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
 from engine.records.regions import hit_class
+from engine.records.searches import RegionSearch
 from engine.records.slides import NAMED_COLUMNS, SlideInfo
 
 _PANELS = 12
@@ -37,16 +38,27 @@ def slide_columns(slide: SlideInfo) -> dict[str, Any]:
 
 
 def region_downloads(
-    archive: Archive, search_id: str, title: str, answer: Answer
+    archive: Archive, search_id: str, search: RegionSearch, answer: Answer
 ) -> list[Download]:
-    """A region search as a table, as annotations and as a figure."""
+    """A region search as a table, as annotations and as a figure, and its examples as a table."""
+    title, mpp = search.title, search.result.query_mpp
 
     def panels() -> list[Panel]:
         query = Image.fromarray(archive.history.query_image(search_id))
         hits = [_panel(archive, one) for one in answer.ranked[: _PANELS - 1]]
-        return [Panel(["Query"], query), *hits]
+        return [Panel(["Query"], query, microns=mpp and mpp * search.size[0]), *hits]
 
-    return [
+    def examples() -> list[dict[str, Any]]:
+        return [
+            {"mark": "like" if liked else "unlike", "id": place.id}
+            | slide_columns(archive.slide(place.slide_id))
+            | asdict(place.region)
+            for place, liked in marks_of(search.options)
+        ]
+
+    stem = f"{_file_stem(archive, title)}-examples"
+    marked = [csv_download(archive, "Marked examples (CSV)", stem, examples)]
+    of_hits = [
         table_download(archive, title, [_row(one) for one in answer.ranked]),
         Download(
             "Outlines for QuPath (GeoJSON)",
@@ -57,6 +69,7 @@ def region_downloads(
         ),
         figure_download(archive, title, panels),
     ]
+    return (of_hits if answer.ranked else []) + (marked if marks_of(search.options) else [])
 
 
 def _file_stem(archive: Archive, title: str) -> str:
@@ -76,6 +89,8 @@ def _row(one: RankedHit) -> dict[str, Any]:
         "part": hit.part,
         "weak": hit.weak,
         "mpp": one.slide.mpp,
+        "id": hit.id,
+        "by_label": hit.by_label,
     }
 
 
@@ -85,6 +100,7 @@ def _panel(archive: Archive, one: RankedHit) -> Panel:
         f"{one.rank}. {slide.label or wording.NO_LABEL}",
         wording.joined(slide.slide_id, "generated" if slide.generated else None),
         wording.joined(hit_class(one.hit), one.measures),
+        *([BY_LABEL] if one.hit.by_label else []),
     ]
     colour = theme.outline_colour(one.hit.same_tissue)
     try:
@@ -92,6 +108,7 @@ def _panel(archive: Archive, one: RankedHit) -> Panel:
             place = drawing.locator(archive, slide.slide_id, region, colour, Panel.SIDE)
             return Panel([*lines, wording.UNREADABLE], place)
         locator = drawing.locator(archive, slide.slide_id, region, colour, Panel.INSET_SIDE)
-        return Panel(lines, drawing.crop(archive, slide.slide_id, region, Panel.SIDE), locator)
+        picture = drawing.crop(archive, slide.slide_id, region, Panel.SIDE)
+        return Panel(lines, picture, locator, slide.mpp and slide.mpp * region.width)
     except SlideScoutError:
         return Panel([*lines, wording.UNREADABLE])

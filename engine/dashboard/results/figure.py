@@ -9,6 +9,7 @@ from typing import ClassVar
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from engine.dashboard.drawing import encoded
+from engine.dashboard.layers import scale_bar
 
 _COLUMNS = 4
 _GAP = 28
@@ -21,7 +22,7 @@ _Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 @dataclass(frozen=True)
 class Panel:
-    """A picture over lines of text, with an `inset` in its corner."""
+    """A picture over lines of text, with an `inset` in its corner. It is `microns` wide."""
 
     SIDE: ClassVar[int] = 512
     INSET_SIDE: ClassVar[int] = 180
@@ -29,6 +30,7 @@ class Panel:
     lines: Sequence[str]
     picture: Image.Image | None = None
     inset: Image.Image | None = None
+    microns: float | None = None
 
 
 def figure_png(panels: Sequence[Panel]) -> bytes:
@@ -45,6 +47,14 @@ def figure_png(panels: Sequence[Panel]) -> bytes:
         left, top = _GAP + number % _COLUMNS * step_x, _GAP + number // _COLUMNS * step_y
         if picture:
             figure.paste(picture, (left, top))
+            if panel.microns:
+                share, length = scale_bar(panel.microns)
+                x, y, bar = left + 14, top + picture.height - 14, share * picture.width
+                pen.rectangle(
+                    (x - 6, y - 34, x + max(bar, font.getlength(length)) + 6, y + 6), "white"
+                )
+                pen.rectangle((x, y - 4, x + bar - 1, y), "black")
+                pen.text((x, y - 32), length, "black", font)
         if panel.inset:
             inset = ImageOps.expand(panel.inset, 2, "#404040")
             figure.paste(inset, (left + side - inset.width, top + tallest - inset.height))

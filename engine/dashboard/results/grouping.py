@@ -1,12 +1,15 @@
 """Telling a region search's hits apart in plain words."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from engine.archive import Archive
 from engine.dashboard import wording
-from engine.records.regions import Hit
+from engine.records.regions import Hit, RegionOptions, SlideRegion
 from engine.records.searches import RegionSearch
 from engine.records.slides import SlideInfo
+
+BY_LABEL = "Ranked with its label"
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,11 @@ class RankedHit:
 
     @property
     def measures(self) -> str:
-        """The score, the angle and the magnification."""
+        """The score, the magnification and the angle."""
         score = f"{'weak,' if self.hit.weak else 'score'} {self.hit.score:.2f}"
         if self.hit.unchecked:
             score = "unchecked"
-        return wording.joined(score, wording.turn(self.hit.region), self.magnification)
+        return wording.joined(score, self.magnification, wording.turn(self.hit.region))
 
 
 @dataclass(frozen=True)
@@ -74,3 +77,16 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
     else:
         titles = "Similar tissue on other slides", "Similar tissue from the same case"
     return Answer(ranked, same, likely, Group(titles[0], others), Group(titles[1], own))
+
+
+def by_patient(hits: Iterable[RankedHit]) -> list[list[RankedHit]]:
+    """Each patient's hits, with the patients in the order of their best."""
+    patients: dict[str, list[RankedHit]] = {}
+    for one in hits:
+        patients.setdefault(one.slide.patient_key, []).append(one)
+    return list(patients.values())
+
+
+def marks_of(options: RegionOptions) -> list[tuple[SlideRegion, bool]]:
+    """Each example, and whether it has a tick."""
+    return [*((one, True) for one in options.like), *((one, False) for one in options.unlike)]

@@ -1,17 +1,23 @@
 """One hit in the viewer, and the questions that follow from it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
 from engine.dashboard.layers import heat_picture
+from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import RankedHit
 from engine.dashboard.results.stains import show_other_stains
 from engine.dashboard.search.asking import find_from_slide
 from engine.records.regions import SlideRegion
 from engine.records.searches import RegionSearch
+
+_COSINES = (0.0, 1.0)
+"""One scale for every slide and query, so that a slide with nothing alike stays cold."""
 
 
 def show_hit(
@@ -27,7 +33,7 @@ def show_hit(
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
     unreadable = archive.pictures.why_unreadable(slide.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):
-        heat = st.toggle("Heat map", help="Colour this slide by its similarity to the query")
+        heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
         st.space("stretch")
         stains = st.button(
             "Other stains",
@@ -43,10 +49,11 @@ def show_hit(
             else "Find tissue like this hit in other patients",
             disabled=bool(unreadable),
         )
-    layer = None
-    with parts.showing_errors():
+    layer, trouble = None, st.container()
+    with trouble, parts.showing_errors():
         if heat:
-            layer = _heat_layer(archive, search, search_id, slide.slide_id, slide.content_id)
+            asked = search.result.query_mpp, search.result.embedding_set, slide.content_id
+            layer = _heat_layer(archive, search, search_id, slide.slide_id, asked)
     with st.container():
         viewer.show_slide(
             archive,
@@ -71,16 +78,19 @@ def show_hit(
     if stains:
         show_other_stains(archive, spot)
     if onward:
-        find_from_slide(archive, spot, search.options, others_only=True)
+        options = replace(steering.of_all_patients(search.options), like=(), unlike=())
+        with trouble, parts.showing_errors():
+            find_from_slide(archive, spot, options, others_only=True)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Comparing the query with all of this slide")
 def _heat_layer(
-    _archive: Archive, _search: RegionSearch, search_id: str, slide_id: str, content_id: str
+    _archive: Archive, _search: RegionSearch, search_id: str, slide_id: str, asked: object
 ) -> viewer.Layer:
     image = _archive.history.query_image(search_id)
     mpp = _search.result.query_mpp
     # The kept image may be smaller than the one that was searched for.
     mpp = mpp and mpp * _search.size[0] / image.shape[1]
     squares = _archive.regions.heat_map(image, slide_id, mpp, _search.result.embedding_set)
-    return viewer.Layer.of(*heat_picture(squares), "Less to more alike")
+    layer = viewer.Layer.of(*heat_picture(squares, _COSINES), "Likeness (cosine)")
+    return replace(layer, ticks=[f"{value:g}" for value in np.linspace(*_COSINES, 3)])

@@ -6,9 +6,14 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, reach, uploads, urls, viewer, wording
-from engine.dashboard.cards import Card, show_card
+from engine.dashboard.cards import Card, frame_width, show_card
 from engine.dashboard.choices import choose_slide
+from engine.dashboard.navigation import go
+from engine.dashboard.results import steering
+from engine.dashboard.results.hit_list import MARK_ICONS
 from engine.dashboard.search.asking import find_from_slide
+from engine.dashboard.search.memory import memory_of
+from engine.errors import SlideScoutError
 from engine.geometry import Region
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.slides import SlideInfo
@@ -16,6 +21,10 @@ from engine.records.slides import SlideInfo
 
 def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionOptions) -> None:
     """A viewer to draw in, beside the choice of slide and a preview of the box."""
+    memory, trouble = memory_of(archive), st.container(key="ss-news")
+    last = next((one for one in slides if one.content_id == memory.box_content), None)
+    if last and "slide" not in st.query_params:
+        st.query_params["slide"] = last.slide_id
     controls, stage = st.columns([1, 3], gap="medium")
     with controls:
         slide = choose_slide(slides, key="box_slide")
@@ -24,7 +33,8 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
     with stage:
         if reach.warn_if_unreadable(archive, slide):
             return
-        box = viewer.draw_box(archive, slide, key="box", start=annotation)
+        start = annotation or (memory.box if slide is last else None)
+        box = viewer.draw_box(archive, slide, key="box", start=start)
     with preview:
         if box is None:
             parts.notice(
@@ -34,10 +44,34 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
         else:
             size = wording.joined(wording.extent(box, slide.mpp), wording.turn(box))
             picture = urls.crop(archive, slide, box)
-            show_card(Card(size, picture=picture, generated=slide.generated))
-        others_only = st.checkbox("Other patients only", value=len(slides) > 1)
-        if st.button("Search this box", type="primary", disabled=not box, width="stretch") and box:
-            find_from_slide(archive, SlideRegion(slide.slide_id, box), options, others_only)
+            microns = slide.mpp and slide.mpp * frame_width(box.width, box.height)
+            show_card(Card(size, picture=picture, generated=slide.generated, microns=microns))
+        others_only = st.checkbox("Other patients only", memory.others_only and len(slides) > 1)
+        place = box and SlideRegion(slide.slide_id, box)
+        if (
+            st.button("Search this box", type="primary", disabled=not box, width="stretch")
+            and place
+        ):
+            memory.box, memory.box_content, memory.others_only = box, slide.content_id, others_only
+            with trouble, parts.showing_errors():
+                find_from_slide(archive, place, options, others_only)
+        if memory.search_id:
+            _offer_as_example(archive, memory.search_id, place)
+
+
+def _offer_as_example(archive: Archive, search_id: str, place: SlideRegion | None) -> None:
+    try:
+        title = archive.history.get(search_id).title
+    except SlideScoutError:  # It has been forgotten.
+        return
+    with st.container(gap="xxsmall"):
+        parts.remark(f"Or add it to the last search, {title}")
+        with st.container(horizontal=True, gap="xsmall"):
+            for liked, label in ((True, "Like this"), (False, "Not like this")):
+                icon = MARK_ICONS[liked]
+                if st.button(label, icon=icon, disabled=not place, width="stretch") and place:
+                    steering.ask_for(search_id, steering.marking(place, liked))
+                    go(archive, "results", search=search_id)
 
 
 def _choose_annotation(archive: Archive, slide: SlideInfo) -> Region | None:

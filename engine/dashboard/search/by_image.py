@@ -41,14 +41,15 @@ def ask_with_image(archive: Archive, options: RegionOptions) -> None:
 def ask_with_example(archive: Archive, examples: list[Path], options: RegionOptions) -> None:
     """A row of example pictures, each of which searches when clicked."""
     parts.heading("Or try an example", level=2)
-    chosen = None
+    chosen, trouble = None, st.container()
     with st.grid(6, min_column_width=170):
         for number, path in enumerate(examples, 1):
             card = Card(_title(path), picture=_preview(archive, path), generated=True)
             if card_button(card, f"Search with example {number}", key=f"example-{number}"):
                 chosen = path
     if chosen:
-        find_regions(archive, _title(chosen), archive.exchange.read_image(chosen), options)
+        with trouble, parts.showing_errors():
+            find_regions(archive, _title(chosen), archive.exchange.read_image(chosen), options)
 
 
 def _title(path: Path) -> str:

@@ -11,7 +11,6 @@ from engine.dashboard.cards import show_card
 from engine.dashboard.choices import choose_slide, column_values
 from engine.dashboard.scales import scale_field
 from engine.dashboard.search.asking import find_cases, find_in_worker
-from engine.dashboard.search.filters import MOST_HITS_SHOWN
 from engine.dashboard.slides.listing import slide_card
 from engine.records.cases import CaseOptions, Filter
 from engine.records.slides import SlideInfo
@@ -21,7 +20,7 @@ FILTER_NAMES: dict[Filter, str] = {
     "sr": "Only the predicted diagnosis",
     "ci": "Only the confirmed diagnosis",
 }
-_USUAL_HITS = 6
+_USUAL_HITS, _MOST_HITS = 6, 60
 
 
 def ask_with_slide(archive: Archive, slides: Sequence[SlideInfo]) -> None:
@@ -42,7 +41,7 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideInfo]) -> None:
         if not trained:
             st.caption("Train on the Memory bank page to predict and filter by diagnosis.")
         same_site = st.checkbox("Only the slide's own site")
-        k = st.slider("Number of cases", 1, MOST_HITS_SHOWN, _USUAL_HITS)
+        k = st.slider("Number of cases", 1, _MOST_HITS, _USUAL_HITS)
     asked = CaseOptions(k, label_filter, same_site, embedding_set=set_name)
     with known, st.card("A slide in the archive", icon=":material/inventory_2:"):
         slide = choose_slide(slides, key="case_slide")

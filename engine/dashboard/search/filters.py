@@ -1,6 +1,7 @@
 """The options of a region search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import streamlit as st
 
@@ -8,51 +9,131 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.choices import column_values, distinct
 from engine.dashboard.scales import scale_field
+from engine.limits import MAX_HITS
 from engine.records.regions import RegionOptions, SlideFilter
-from engine.records.slides import SlideInfo
+from engine.records.slides import NAMED_COLUMNS, SlideInfo
 
-MOST_HITS_SHOWN = 60
-_USUAL_HITS = 12
+_ALWAYS_OFFERED = ("label", "site")
 
 
-def region_options(
-    archive: Archive, slides: Sequence[SlideInfo], *, picture: bool
-) -> RegionOptions:
-    """A button that opens the filters, and the scale if the query is a `picture`."""
-    with st.popover("Filters", icon=":material/filter_list:", key="filters"):
-        site = _any_of("Only this site", column_values(slides, "site"), "Any site")
-        label = _any_of("Only this diagnosis", column_values(slides, "label"), "Any diagnosis")
-        patients = distinct(slide.patient_or_id for slide in slides)
-        patient = _any_of("Leave out this patient", patients, "No one")
-        k = st.slider("Number of results", 1, MOST_HITS_SHOWN, _USUAL_HITS)
-        scale = None
-        if picture:
-            scale = scale_field(
-                "Scale of the picture", placeholder="Unknown: it is worked out", picture=True
-            )
-            # Here too, since the open filters cover the page's own message.
-            with parts.showing_errors():
-                scale()
-        sets = [known.name for known in archive.sets.able("similar")]
-        embedding_set = _any_of("Index", sets, "The default") if len(sets) > 1 else None
-    return RegionOptions(
-        k, scale() if scale else None, SlideFilter(site, label, patient), embedding_set
-    )
+def option_fields(
+    archive: Archive, start: RegionOptions, *, picture: bool, key: str
+) -> Callable[[], RegionOptions]:
+    """The filters as `start` has them, and the scale if the query is a `picture`.
+
+    Call the result for the options. It raises if the scale is not understood.
+    """
+    slides = [slide for slide in archive.slides() if slide.has_pixels]
+    extra = sorted({column for slide in slides for column in slide.columns})
+    values = {column: column_values(slides, column) for column in (*NAMED_COLUMNS, *extra)}
+    only = _filter_fields(slides, values, start.only, key)
+    with st.container(horizontal=True):
+        teachable = [name for name in values if len(values[name]) > 1 and name != "patient"]
+        by = _one_of(
+            "Similar with respect to",
+            teachable,
+            start.by,
+            "Looks alone",
+            f"{key}-by",
+            help="Learn the order from this label of other patients' slides",
+        )
+        per_patient = st.number_input(
+            "Hits for a patient, at most",
+            1,
+            MAX_HITS,
+            start.per_patient,
+            placeholder="Any number",
+            key=f"{key}-per-patient",
+        )
+    scale = None
+    if picture:
+        scale = scale_field(
+            "Scale of the picture", start.mpp, placeholder="Unknown: it is worked out", picture=True
+        )
+        # Here too, since the open filters cover the page's own message.
+        with parts.showing_errors():
+            scale()
+    sets, embedding_set = [known.name for known in archive.sets.able("similar")], None
+    if len(sets) > 1:
+        embedding_set = _one_of(
+            "Index", sets, start.embedding_set, "The default", f"{key}-set", str
+        )
+    chosen = replace(start, only=only, by=by, per_patient=per_patient, embedding_set=embedding_set)
+    return lambda: replace(chosen, mpp=scale() if scale else None)
 
 
 def described(options: RegionOptions) -> str:
-    """The options that narrow a search, in words; empty if none does."""
+    """The options that narrow or order a search, in words; empty if none does."""
     only = options.only
     return wording.joined(
-        only.site and f"only {only.site}",
-        only.label and f"only {only.label}",
+        *(f"{_spoken(column)} {' or '.join(values)}" for column, values in only.wanted),
+        only.in_slide and f"only {only.in_slide}",
         f"without {', '.join(only.left_out)}" if only.left_out else None,
+        options.by and f"by {_spoken(options.by)}",
+        f"at most {options.per_patient} for a patient" if options.per_patient else None,
         f"at {options.mpp:g} µm per pixel" if options.mpp else None,
         options.embedding_set,
     )
 
 
-def _any_of(label: str, values: Sequence[str], placeholder: str) -> str | None:
+def _spoken(column: str) -> str:
+    return "diagnosis" if column == "label" else column.replace("_", " ")
+
+
+def _filter_fields(
+    slides: Sequence[SlideInfo], values: dict[str, list[str]], start: SlideFilter, key: str
+) -> SlideFilter:
+    wanted = dict(start.wanted)
+
+    def among(column: str) -> tuple[str, tuple[str, ...]]:
+        label = f"Only this {parts.literal(_spoken(column))}"
+        offered, first = values.get(column, []), wanted.get(column, ())
+        return column, _some_of(label, offered, first, "Any", f"{key}-only-{column}")
+
+    where = [among(name) for name in _ALWAYS_OFFERED if values[name] or name in wanted]
+    others = [name for name in values if values[name] and name not in _ALWAYS_OFFERED]
+    in_use = [name for name in wanted if name not in _ALWAYS_OFFERED]
+    if others or in_use:
+        label = "Filter on another column"
+        where += map(among, _some_of(label, others, in_use, "None", f"{key}-columns", _spoken))
+    patients = distinct(slide.patient_or_id for slide in slides)
+    out = _some_of("Leave out these patients", patients, start.left_out, "No one", f"{key}-out")
+    return SlideFilter(
+        exclude_patient=out or None,
+        in_slide=start.in_slide,
+        where=tuple((column, chosen) for column, chosen in where if chosen),
+    )
+
+
+def _some_of(
+    label: str,
+    offered: Sequence[str],
+    first: Sequence[str],
+    placeholder: str,
+    key: str,
+    spoken: Callable[[str], str] = str,
+) -> tuple[str, ...]:
+    # What was asked for stays on show, even if no slide has it any more.
+    choices = list(dict.fromkeys([*offered, *first]))
+    return tuple(st.multiselect(label, choices, first, spoken, key, placeholder=placeholder))
+
+
+def _one_of(
+    label: str,
+    offered: Sequence[str],
+    first: str | None,
+    placeholder: str,
+    key: str,
+    spoken: Callable[[str], str] = _spoken,
+    help: str | None = None,
+) -> str | None:
+    choices = list(dict.fromkeys([None, *offered, first]))
     return st.selectbox(
-        label, values, index=None, placeholder=placeholder, disabled=not values, key=label
+        label,
+        choices,
+        choices.index(first),
+        lambda name: spoken(name) if name else placeholder,
+        key,
+        help,
+        placeholder=placeholder,
     )

@@ -51,6 +51,10 @@ class Viewer {
     this.root.style.height = scene.height;
     this.#part(".legend span").textContent = scene.layer?.legend ?? "";
     this.#part(".legend i").style.background = `linear-gradient(to right, ${scene.layer?.colours})`;
+    const ticks = (scene.layer?.ticks ?? []).map((textContent) =>
+      Object.assign(document.createElement("b"), { textContent }),
+    );
+    this.#part(".legend small").replaceChildren(...ticks);
     this.redraw();
   }
 

@@ -1,0 +1,113 @@
+"""Hits as cards, by patient, and the examples that were marked among them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts, reach, theme, wording
+from engine.dashboard.cards import Card, card_button, frame_width, show_card
+from engine.dashboard.results import steering
+from engine.dashboard.results.grouping import BY_LABEL, RankedHit, by_patient, marks_of
+from engine.records.regions import RegionOptions
+
+COLUMNS, CARD_WIDTH = 3, 150
+
+MARK_ICONS = {True: ":material/check:", False: ":material/close:"}
+
+
+def show_examples(archive: Archive, search_id: str, options: RegionOptions) -> None:
+    """The ticked and crossed regions, each with a button that unmarks it."""
+    if not (marks := marks_of(options)):
+        return
+    with st.grid(7, min_column_width=72, gap="xsmall", key="ss-examples"):
+        for place, liked in marks:
+            slide = archive.slide(place.slide_id)
+            card = Card(
+                slide.label or slide.slide_id,
+                tag="✓" if liked else "✕",
+                tag_colour=theme.QUERY if liked else "#ff8a8a",
+            )
+            with st.container(gap=None):
+                card = reach.with_region(card, archive, slide, place.region)
+                show_card(replace(card, inset=None))
+                st.button(
+                    "Unmark",
+                    key=f"unmark-{_key(place.id)}",
+                    type="tertiary",
+                    width="stretch",
+                    on_click=steering.ask_for,
+                    args=(search_id, steering.marking(place, None)),
+                )
+
+
+def show_patients(
+    archive: Archive,
+    search_id: str,
+    hits: Sequence[RankedHit],
+    opened: RankedHit | None,
+    offer_more: bool,
+) -> None:
+    """Each patient's hits together, in the order of their best."""
+    grid = st.grid(COLUMNS, min_column_width=CARD_WIDTH)
+    for own in by_patient(hits):
+        slide, span = own[0].slide, min(len(own), COLUMNS)
+        key = _key(slide.patient_key)
+        with grid.cell(column_span=span), st.container(gap="xxsmall"):
+            with st.container(
+                horizontal=True, wrap=False, vertical_alignment="center", key=f"ss-patient-{key}"
+            ):
+                parts.remark(f"Patient {slide.patient}" if slide.patient else slide.slide_id)
+                if offer_more:
+                    whom = "patient" if slide.patient else "slide"
+                    st.button(
+                        f"More from this {whom}" if span > 1 else "More",
+                        key=f"more-{key}",
+                        type="tertiary",
+                        on_click=steering.ask_for,
+                        args=(search_id, steering.of_patient(slide)),
+                    )
+            with st.grid(span, min_column_width=CARD_WIDTH):
+                for one in own:
+                    with st.container(gap="xxsmall"):
+                        show_hit_card(archive, one, opened)
+                        _show_marks(search_id, one)
+
+
+def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) -> None:
+    """A card that opens the hit in the viewer."""
+    hit, slide = one.hit, one.slide
+    kind = "Same" if hit.same_tissue else "Likely" if hit.unchecked else None
+    card = Card(
+        title=slide.label or wording.NO_LABEL,
+        lines=[slide.slide_id, one.measures, BY_LABEL if hit.by_label else ""],
+        tag=wording.joined(str(one.rank), kind, "weak" if hit.weak else None),
+        tag_colour=theme.outline_colour(hit.same_tissue),
+        generated=slide.generated,
+    )
+    card = reach.with_region(card, archive, slide, hit.region, hit.same_tissue)
+    if card.inset and slide.mpp:
+        card = replace(card, microns=slide.mpp * frame_width(hit.region.width, hit.region.height))
+    if card_button(card, f"Open hit {one.rank}", key=f"hit-{one.rank}", selected=one is opened):
+        st.query_params["hit"] = str(one.rank)
+        st.rerun()
+
+
+def _show_marks(search_id: str, one: RankedHit) -> None:
+    # Keyed by place, so that a late click cannot mark the hit that has taken this one's rank.
+    key = _key(one.hit.id)
+    with st.container(horizontal=True, wrap=False, gap="xxsmall", key=f"ss-marking-{key}"):
+        for liked, words in ((True, "More like"), (False, "Less like")):
+            st.button(
+                f"{words} hit {one.rank}",
+                icon=MARK_ICONS[liked],
+                key=f"{'tick' if liked else 'cross'}-{key}",
+                width="stretch",
+                on_click=steering.ask_for,
+                args=(search_id, steering.marking(one.hit.place, liked)),
+            )
+
+
+def _key(name: str) -> str:
+    return name.encode().hex()
