@@ -77,7 +77,7 @@ def show_slide(
     upright: bool = False,
     query: QueryOverlay | None = None,
     layer: Layer | None = None,
-    height: str = "calc(100vh - 232px)",
+    height: str = "calc(100dvh - var(--ss-above-viewer, 232px))",
 ) -> None:
     """Show a slide, at `focus` if given, and turned so that it stands `upright` if asked.
 

@@ -138,10 +138,10 @@ def test_an_upload_is_outlined_on_the_right_pixels_however_the_view_moves(page, 
     assert_outline_lies_on_the_tissue(page, site, canvas)
 
     page.get_by_text("Heat map").click()
-    expect(page.get_by_text("Less to more alike")).to_be_visible()
+    expect(page.get_by_text("Likeness (cosine)")).to_be_visible()
     assert slide_to_canvas(canvas) == pytest.approx(moved, rel=0.01)
     page.get_by_text("Heat map").click()
-    expect(page.get_by_text("Less to more alike")).to_be_hidden()
+    expect(page.get_by_text("Likeness (cosine)")).to_be_hidden()
 
     button(page, "As query").click()
     page.get_by_role("slider", name="Blend query").fill("100")
@@ -172,6 +172,27 @@ def test_a_box_is_drawn_moved_turned_and_searched_for(page, site):
     search = last_search(site)
     assert iou(search.source.region, PLACE) > 0.98
     assert {hit.slide_id for hit in search.result.hits} == {AWKWARD_NAME}
+
+    page.get_by_role("link", name="Search", exact=True).click()
+    expect(button(page, "Search this box")).to_be_enabled()
+    expect(page.locator(".ss-card strong")).to_have_text("960 × 720 µm · 30°")
+
+
+def test_a_phone_can_mark_a_hit_and_open_it(page, site):
+    page.set_viewport_size({"width": 390, "height": 800})
+    canvas = search_by_upload(page, site)
+    liked = last_search(site).result.hits[1]
+    button(page, "More like hit 2").click()
+    expect(button(page, "Unmark")).to_be_visible()
+    assert last_search(site).options.like == (liked.place,)
+    settle(page)
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390
+
+    expect(canvas).not_to_be_in_viewport()
+    button(page, "Open hit 1").first.click()
+    expect(canvas).to_be_in_viewport(ratio=0.8)
+    button(page, "Back to the list").click()
+    expect(canvas).not_to_be_in_viewport()
 
 
 def test_a_deep_link_reopens_a_search_whose_exports_hold_the_hit(page, site, tmp_path):

@@ -77,7 +77,7 @@ def test_an_upload_is_searched_once_however_often_the_page_reruns(
 
 def test_filters_narrow_the_search_and_search_from_here_leaves_the_patient(archive, slides_folder):
     app = visit(archive, "search")
-    labelled(app.selectbox, "Only this diagnosis").select("adenocarcinoma")
+    labelled(app.multiselect, "Only this diagnosis").select("adenocarcinoma")
     upload(app, "q.png", query_png(slides_folder / "a.tif"))
     assert AWKWARD_NAME not in archive.history.get(last_search(archive)).slide_ids
 

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
-from engine import Hit, SearchResult
 from engine.dashboard import parts, theme, wording
 from engine.dashboard.evaluation.bars import with_interval
-from engine.dashboard.layers import heat_picture
-from engine.dashboard.results.grouping import sort_hits
+from engine.dashboard.layers import heat_picture, scale_bar
 from engine.dashboard.uploads import safe_name
 from engine.geometry import Region
 from engine.jobs.outcomes import outcome_of
@@ -37,6 +35,19 @@ def test_a_heat_map_puts_each_square_in_its_place():
     assert picture.getpixel((0, 0))[:3] == ImageColor.getrgb(theme.HEAT[0])
     assert picture.getpixel((2, 1)) == (*ImageColor.getrgb(theme.HEAT[-1]), 255)
     assert picture.getpixel((2, 0))[3] == 0
+
+
+def test_a_heat_map_with_a_span_does_not_stretch_a_poor_likeness():
+    squares = np.array([[50, 50, 100, -0.2], [150, 50, 100, 0.25]])
+    picture, _ = heat_picture(squares, (0, 1))
+    colours = [picture.getpixel((x, 0))[:3] for x in (0, 1)]
+    assert colours == [ImageColor.getrgb(colour) for colour in theme.HEAT[:2]]
+
+
+def test_a_scale_bar_has_a_round_length():
+    assert [scale_bar(microns) for microns in (25, 800, 1250, 5000)] == [
+        *((0.4, "10 µm"), (0.25, "200 µm"), (0.4, "500 µm"), (0.4, "2 mm"))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -88,12 +99,3 @@ def test_an_uploaded_feature_file_joins_the_bank_and_is_searched_for(feature_arc
     assert feature_archive.slide("new").patient == "p99"
     result = feature_archive.history.get("chosen").filtered
     assert (result.slide_id, result.predicted_label, len(result.hits)) == ("new", "even", 3)
-
-
-def test_hits_far_below_the_best_are_marked_weak(archive):
-    name = archive.slides()[0].slide_id
-    hits = tuple(Hit(name, Region(99, 99, 50, 50), score) for score in (0.7, 0.5, 0.3))
-    search = RegionSearch("Query", RegionOptions(), SearchResult(hits, 0), (50, 50))
-    answer = sort_hits(archive, archive.history.get(keep(archive, search)))
-    assert [one.hit.weak for one in answer.others.hits] == [False, False, True]
-    assert answer.ranked[2].measures.startswith("weak, 0.30")

@@ -49,6 +49,11 @@ def empty_search(title="Query", notes=(), **filters):
     return RegionSearch(title, options, SearchResult((), 0, notes), (50, 50))
 
 
+def downloads_of(archive, search_id):
+    search = archive.history.get(search_id)
+    return exports.region_downloads(archive, search_id, search, sort_hits(archive, search))
+
+
 def rows_of(download):
     return list(csv.DictReader(io.StringIO(download.content().decode("utf-8-sig"))))
 
@@ -68,7 +73,7 @@ def drive(archive, slides_folder, tmp_path):
 def test_a_patient_who_was_left_out_stays_out(archive):
     archive.edit("a-trichrome", SlideLabels(patient="p3"))
     app = visit(archive, "search", by="box", slide="a")
-    labelled(app.selectbox, "Leave out this patient").select("p2")
+    labelled(app.multiselect, "Leave out these patients").select("p2")
     rerun(app.file_uploader[0].upload("a.geojson", to_geojson([Annotation("T", PLACE)]).encode()))
     click(app, "Search this box")
     assert {hit.slide_id for hit in archive.history.get(last_id(archive)).result.hits} == {
@@ -92,6 +97,7 @@ def test_the_command_leaves_out_each_patient_named(archive, slides_folder, tmp_p
     [
         (empty_search(exclude_patient="P1"), ["a", "a-trichrome"]),
         (empty_search(exclude_patient=("p2", "p9")), [AWKWARD_NAME]),
+        (empty_search(where=(("patient", ("p2",)),)), [AWKWARD_NAME]),
         (empty_search(in_slide="a"), ["a"]),
         (empty_search("P2_biopsy.png"), [AWKWARD_NAME]),
         (empty_search(notes=(f"{AWKWARD_NAME} could not be checked",)), [AWKWARD_NAME]),
@@ -160,8 +166,7 @@ def test_a_likely_slide_that_cannot_be_read_is_told_of_first(archive, slides_fol
     assert "a cannot be read" in text
     assert "same patient," not in text
 
-    answer = sort_hits(archive, archive.history.get(search_id))
-    table, _, figure = exports.region_downloads(archive, search_id, "q", answer)
+    table, _, figure = downloads_of(archive, search_id)
     assert [row["unchecked"] for row in rows_of(table)[:2]] == ["True", "False"]
     assert figure.content().startswith(b"\x89PNG")
     (drive / "away").rename(drive / "a.tif")
@@ -221,7 +226,7 @@ def test_the_page_and_each_export_carry_the_marks(feature_archive, monkeypatch, 
 def test_the_exported_zip_of_outlines_can_be_dropped_back_in(archive, slides_folder):
     search_id = search_with_a(archive, slides_folder)
     answer = sort_hits(archive, archive.history.get(search_id))
-    outlines = exports.region_downloads(archive, search_id, "q", answer)[1]
+    outlines = downloads_of(archive, search_id)[1]
     app = visit(archive, "search", by="box", slide=AWKWARD_NAME)
     rerun(app.file_uploader[0].upload(outlines.file_name, outlines.content()))
     click(app, "Search this box")
@@ -236,4 +241,4 @@ def test_a_hit_for_one_panel_speaks_only_for_that_panel(archive):
     search_id = keep(archive, search, np.zeros((360, 960, 3), np.uint8))
     text = words(visit(archive, "results", search=search_id))
     assert "Same tissue: part of this picture is from a." in text
-    assert "30° · 5×" in text
+    assert "5× · 30°" in text
