@@ -99,7 +99,7 @@ def draw_box(
     key = f"{key}-{abs(hash((slide.content_id, start)))}"
     drawn = st.session_state.get(key, {}).get("box")
     box = Region(**drawn) if drawn else start
-    scene = _scene(archive, slide, key, start, "calc(100vh - 200px)")
+    scene = _scene(archive, slide, key, start, "calc(100dvh - var(--ss-above-viewer, 200px))")
     _mount(scene | {"box": box and asdict(box), "boxColour": theme.QUERY}, key)
     return box
 

@@ -6,6 +6,8 @@ import re
 import zipfile
 from dataclasses import replace
 
+import numpy as np
+
 from engine import Hit, SearchResult
 from engine.dashboard.navigation import page_path
 from engine.dashboard.results import exports
@@ -20,6 +22,7 @@ from tests.support.dashboard_archives import (
     AWKWARD_NAME,
     PLACE,
     click,
+    keep,
     labelled,
     rerun,
     visit,
@@ -36,13 +39,7 @@ def opened(archive, **options):
 
 def made_up(archive, *hits):
     search = RegionSearch("Query", RegionOptions(), SearchResult(hits, 0), (480, 360))
-    return archive.history._keep(
-        search, (None, archive.pictures.thumbnail_path("a").read_bytes()), snapshot(archive)
-    )
-
-
-def snapshot(archive):
-    return archive._store.catalog.snapshot()
+    return keep(archive, search, np.zeros((360, 480, 3), np.uint8))
 
 
 def ranks_shown(app):

@@ -27,10 +27,8 @@ def show_region_search(archive: Archive, search_id: str) -> None:
     memory_of(archive).search_id = search_id
     search = steering.brought_up_to_date(archive, search_id)
     answer = sort_hits(archive, search)
-    detail = wording.joined(
-        f"{wording.count(len(answer.ranked), 'result')} in {search.result.seconds:.1f} s",
-        described(search.options),
-    )
+    noun = "weak result" if {one.hit.weak for one in answer.ranked} == {True} else "result"
+    detail = f"{wording.count(len(answer.ranked), noun)} in {search.result.seconds:.1f} s"
     downloads = exports.region_downloads(archive, search_id, search, answer)
     with title_bar(archive, search_id, search.title, detail, downloads):
         _show_filters(archive, search_id, search)
@@ -92,7 +90,11 @@ def _show_question(
                 hit_list.show_hit_card(archive, one, opened)
             _show_diagnoses(answer.others)
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            parts.remark("Tick ✓ or cross ✕ a hit to rank again.")
+            with st.container(gap=None):
+                if filters := described(search.options):
+                    parts.remark(f"Filters: {filters}")
+                if opened:
+                    parts.remark("Tick ✓ or cross ✕ a hit to rank again.")
             if st.button("Add an example", icon=":material/add:", type="tertiary"):
                 go(archive, "search", by="box")
         hit_list.show_examples(archive, search_id, search.options)

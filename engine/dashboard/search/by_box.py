@@ -25,7 +25,7 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
     last = next((one for one in slides if one.content_id == memory.box_content), None)
     if last and "slide" not in st.query_params:
         st.query_params["slide"] = last.slide_id
-    controls, stage = st.columns([1, 3], gap="medium")
+    controls, stage = st.container(key="ss-boxing").columns([1, 3], gap="medium")
     with controls:
         slide = choose_slide(slides, key="box_slide")
         preview = st.container()
