@@ -16,6 +16,7 @@ from engine.demo.pyramids import write_pyramid
 from engine.demo.stains import TRICHROME
 from engine.demo.tissue import draw_tissue
 from engine.geometry import Region
+from engine.history import _jpegs
 from engine.locations import app_folder
 from engine.slides.opening import open_slide
 
@@ -107,4 +108,4 @@ def _write_table(path, rows):
 
 def keep(archive, search, image=None, before=None):
     """Put a made-up search in the history."""
-    return archive.history._keep(search, image, before or archive._store.catalog.snapshot())
+    return archive.history._keep(search, _jpegs(image), before or archive._store.catalog.snapshot())
