@@ -96,7 +96,8 @@ def screenshot(page):
 
 
 def last_search(site):
-    return site.archive.history.get(site.archive.history.latest(1)[0].search_id)
+    history = Archive.open(site.archive.path).history
+    return history.get(history.latest(1)[0].search_id)
 
 
 def assert_outline_lies_on_the_tissue(page, site, canvas):
