@@ -58,9 +58,13 @@ def show_region_search(archive: Archive, search_id: str) -> None:
                     "Back to the list",
                     icon=":material/arrow_back:",
                     key="ss-back",
-                    on_click=lambda: st.query_params.pop("hit", None),
+                    on_click=_close_hit,
                 )
             show_hit(archive, search_id, search, opened, shown)
+
+
+def _close_hit() -> None:
+    st.query_params.pop("hit", None)
 
 
 def _show_filters(archive: Archive, search_id: str, search: RegionSearch) -> None:

@@ -47,7 +47,7 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
             microns = slide.mpp and slide.mpp * frame_width(box.width, box.height)
             show_card(Card(size, picture=picture, generated=slide.generated, microns=microns))
         others_only = st.checkbox("Other patients only", memory.others_only and len(slides) > 1)
-        place = box and SlideRegion(slide.slide_id, box)
+        place = SlideRegion(slide.slide_id, box) if box else None
         if (
             st.button("Search this box", type="primary", disabled=not box, width="stretch")
             and place
