@@ -47,12 +47,16 @@ class QueryOverlay:
 
 @dataclass(frozen=True)
 class Layer:
-    """A translucent picture laid over `region`, with a legend whose `colours` run low to high."""
+    """A translucent picture laid over `region`, with a legend whose `colours` run low to high.
+
+    `ticks` are the values that the colours stand for, at even steps.
+    """
 
     url: str
     region: Region
     legend: str
     colours: Sequence[str]
+    ticks: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -73,7 +77,7 @@ def show_slide(
     upright: bool = False,
     query: QueryOverlay | None = None,
     layer: Layer | None = None,
-    height: str = "calc(100vh - 232px)",
+    height: str = "calc(100dvh - var(--ss-above-viewer, 232px))",
 ) -> None:
     """Show a slide, at `focus` if given, and turned so that it stands `upright` if asked.
 
@@ -95,7 +99,7 @@ def draw_box(
     key = f"{key}-{abs(hash((slide.content_id, start)))}"
     drawn = st.session_state.get(key, {}).get("box")
     box = Region(**drawn) if drawn else start
-    scene = _scene(archive, slide, key, start, "calc(100vh - 200px)")
+    scene = _scene(archive, slide, key, start, "calc(100dvh - var(--ss-above-viewer, 200px))")
     _mount(scene | {"box": box and asdict(box), "boxColour": theme.QUERY}, key)
     return box
 
