@@ -63,7 +63,7 @@ def finetune(args: argparse.Namespace) -> int:
     print_notes(tuned.notes)
     text = (
         f"Fine-tuned on {tuned.patches:,} patches of {tuned.slides:,} slides. Balanced accuracy on "
-        f"validation patches: {tuned.accuracy_before:.1%} before, {tuned.accuracy:.1%} after.\n"
+        f"held-out patients: {tuned.accuracy_before:.1%} before, {tuned.accuracy:.1%} after.\n"
         f"Give {tuned.name!r} as the --encoder of `embed-patches` or `index`."
     )
     emit(args, asdict(tuned), text)

@@ -41,6 +41,7 @@ from engine.records.runs import TISSUE_HITS, WEAK_RIGHT, Place, Trial
 from engine.records.slides import SlideRecord
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.scales import guessed_scale_notes, working_mpp
+from engine.sets.teachers import seen_slides
 from engine.slides.query import Query, prepare_query
 
 _USUAL_MICRONS = 448
@@ -65,6 +66,8 @@ def measure_tissue(
         else SlideLabelTruth(held, settings.target)
     )
     shared = {s.slide_id for s in readable if all(s.slide_id in one.positions for one in opened)}
+    for one in opened:
+        shared -= seen_slides(one.store, one.snapshot, one.embedding_set)
     slides = [slide for slide in truth.slides if slide.slide_id in shared]
     bench = _Bench(sets, truth, slides, settings)
     places = list(islice(bench.queries(), settings.count))

@@ -6,6 +6,7 @@ from engine.errors import SlideScoutError
 from engine.records.sets import EmbeddingSet
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
+from engine.sets.teachers import why_make_again
 from engine.store.catalog import outdated_setting
 from engine.store.folder import Store
 from engine.store.removals import ERASURE_DUE
@@ -28,7 +29,12 @@ def remove_slides(store: Store, slide_ids: Sequence[str]) -> tuple[str, ...]:
             _discard_upload(store, path)
     finish_erasure(store)
     after = store.catalog.snapshot()
-    return tuple(
+    tainted = [
+        reason
+        for one in after.sets.values()
+        if (reason := why_make_again(after, one)) and not why_make_again(before, one)
+    ]
+    return tuple(tainted) + tuple(
         f"The model of {name} learnt from a removed slide. Train it again."
         for name in after.sets
         if outdated_setting(name) in after.settings.keys() - before.settings.keys()

@@ -1,6 +1,6 @@
 """Reading and writing the rows that every table's code needs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import duckdb
@@ -39,9 +39,3 @@ def write_changed(connection: Connection, table: str, rows: Sequence[Mapping[str
     """Insert or replace rows of `slides` or `members`, so that readers find just these."""
     mark = {"changed": last_change(connection, table) + 1}
     insert_rows(connection, table, [{**row, **mark} for row in rows], replace=True)
-
-
-def absent_slides(connection: Connection, slide_ids: Collection[str]) -> set[str]:
-    """Those of the ids that the archive does not hold, as after a removal."""
-    query = "SELECT slide_id FROM slides WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))"
-    return set(slide_ids) - {row[0] for row in connection.execute(query, [[*slide_ids]]).fetchall()}

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -90,10 +91,15 @@ class VectorFiles:
         return True
 
 
+# NumPy parses a header with `ast`, which two threads of Python 3.11 cannot use at once.
+_PARSING_HEADER = threading.Lock()
+
+
 def read_array(path: Path, rows: Array | None = None) -> Array:
     """One of the archive's .npy files, or only those `rows` of it."""
     try:
-        stored = np.load(path, mmap_mode=None if rows is None else "r", allow_pickle=False)
+        with _PARSING_HEADER:
+            stored = np.load(path, mmap_mode=None if rows is None else "r", allow_pickle=False)
         return np.asarray(stored if rows is None else stored[rows])
     except (OSError, ValueError, EOFError) as error:
         raise SlideScoutError(f"{path} is missing or damaged.", Remedy.REPAIR) from error

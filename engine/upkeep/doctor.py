@@ -18,6 +18,7 @@ from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
 from engine.sets.refitting import load_projection
 from engine.sets.scales import is_stale
+from engine.sets.teachers import why_make_again
 from engine.slides.tissue import detect_tissue
 from engine.store.catalog import outdated_setting
 from engine.store.database import Database
@@ -63,7 +64,9 @@ class Doctor:
         for slide in snapshot.slides.values():
             if slide.provenance.conflicts:
                 yield Finding(slide.slide_id, "problem", slide.cautions[-1])
-        for name in snapshot.sets:
+        for name, one in snapshot.sets.items():
+            if reason := why_make_again(snapshot, one):
+                yield Finding(name, "problem", reason)
             if outdated_setting(name) in snapshot.settings:
                 yield Finding(name, "problem", OUTDATED_MODEL)
         for embedding_set in snapshot.sets.values():

@@ -54,7 +54,7 @@ def worker(address, *program):
 def assert_equal(archive, local):
     assert archive.slides() == local.slides()
     assert [failure.path for failure in archive.failures()] == [f.path for f in local.failures()]
-    ours, theirs = (each.open_sets.similar() for each in (archive, local))
+    ours, theirs = (each._open_sets.similar() for each in (archive, local))
     for first, second in zip(ours.shards, theirs.shards, strict=True):
         for read in ("read_anchors", "read_keypoints"):
             arrays = (

@@ -147,7 +147,7 @@ def test_search_rebuilds_a_damaged_cache(indexed, damage):
 def test_doctor_repairs_what_can_be_derived(indexed, capsys):
     next(indexed.glob("vectors/*/keypoints.npy")).write_bytes(b"junk")
     next(indexed.glob("previews/*.jpg")).unlink()
-    next(indexed.glob("sets/*/projection-*")).unlink()
+    next(indexed.glob("sets/*/projection-*[0-9a-f].npy")).unlink()
     status, lines, _ = run_json(capsys, "doctor", "--archive", indexed)
     assert status == 0
     repairs = " ".join(line["detail"] for line in lines if line["status"] == "repaired")

@@ -233,7 +233,7 @@ def test_a_second_set_is_announced_and_can_be_removed(archive, tmp_path):
     archive.index(path)
     assert statuses(archive.index(path, encoder="ResNet18")) == [("colon-1", "unchanged")]
     archive.index(path, stride=90)
-    (note, _) = archive.index(write_slide(tmp_path, "node-1"), stride=90).notes
+    note = archive.index(write_slide(tmp_path, "node-1"), stride=90).notes[0]
     assert (note.remedy, "lacks node-1" in note.cause) == (Remedy.SWITCH_SET, True)
     archive.remove("node-1")
     archive.sets.remove("dense-resnet18")

@@ -48,7 +48,7 @@ def test_urica_finds_the_place_beside_dense(tmp_path):
     paths = [write_slide(tmp_path, name, 700) for name in ("colon-1", "node-1")]
     archive.index(paths)
     archive.index(paths, method="urica")
-    assert [known.name for known in archive.sets.all()] == [
+    assert archive.embedding_sets() == [
         "dense-resnet18",
         "urica-resnet18",
     ]

@@ -54,7 +54,7 @@ def test_tiles_cover_each_tissue_cell_once_and_little_glass(seed):
 def test_tiled_optimised_anchors_equal_one_plain_pass(tmp_path):
     everything = Tissue(np.ones((110, 110), bool), np.zeros((110, 110, 3), np.uint8), 10.0)
     with open_slide(write_slide(tmp_path, "colon-1", 1100)) as slide:
-        record = SlideRecord("colon-1", "", "", width=1100, height=1100, mpp=2.0)
+        record = SlideRecord("colon-1", "", "0", width=1100, height=1100, mpp=2.0)
         section = Section(slide, record, everything)
         tiled = AnchorEncoding(EmbeddingSet("dense", "dense", "resnet18"), section)
         places = encode(section, [tiled], ignore_progress)[0].arrays["places"]
