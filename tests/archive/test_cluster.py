@@ -54,15 +54,12 @@ def worker(address, *program):
 def assert_equal(archive, local):
     assert archive.slides() == local.slides()
     assert [failure.path for failure in archive.failures()] == [f.path for f in local.failures()]
-    ours, theirs = (each._open_sets.similar() for each in (archive, local))
-    for first, second in zip(ours.shards, theirs.shards, strict=True):
-        for read in ("read_anchors", "read_keypoints"):
-            arrays = (
-                getattr(ours.vectors, read)(first.key),
-                getattr(theirs.vectors, read)(second.key),
-            )
+    ours, theirs = (each._open_sets.for_search() for each in (archive, local))
+    for mine, other in ((ours.locate, theirs.locate), (ours.similar, theirs.similar)):
+        for first, second in zip(mine.shards, other.shards, strict=True):
+            arrays = mine.files.read_whole(first.key), other.files.read_whole(second.key)
             assert all(np.array_equal(*pair) for pair in zip(*arrays, strict=True))
-    assert len(list((archive.path / "vectors").iterdir())) == 5
+    assert len(list((archive.path / "vectors").iterdir())) == 10  # Keypoints and anchors.
 
 
 def test_a_worker_killed_mid_slide_loses_nothing(slides, local, tmp_path):

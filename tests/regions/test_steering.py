@@ -104,7 +104,7 @@ def test_at_most_so_many_hits_a_patient(cohort_archive):
 def test_outlines_stay_on_the_slide_and_small_ones_have_no_twins(cohort_archive):
     for hit in cohort_archive.search(COLON, k=40).hits:
         assert np.abs(np.subtract(hit.region.corners, 550)).max() <= 551
-    small = cohort_archive.search("colon-1@550,550,64,64", in_slide="colon-2").hits
+    small = cohort_archive.search("colon-1@550,550,64,64", where={"patient": "008"}).hits
     centres = np.array([complex(hit.region.x, hit.region.y) for hit in small])
     assert np.sort(np.abs(centres[:, None] - centres), axis=1)[:, 1].min() >= 100
 
