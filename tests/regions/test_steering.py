@@ -110,7 +110,7 @@ def test_outlines_stay_on_the_slide_and_small_ones_have_no_twins(cohort_archive)
 
 
 def test_only_what_lies_within_an_outline_is_sought(copy, tmp_path):
-    halves = np.hstack([pixels_of("node-1")[::-1, :300][:600], pixels_of("colon-1")[:600, :300]])
+    halves = np.hstack([pixels_of(name)[250:850, 400:700] for name in ("node-1", "colon-1")])
     Image.fromarray(halves).save(tmp_path / "halves.png")
     copy.index(tmp_path / "halves.png", mpp=2)
     frame = [(20, 20), (580, 20), (580, 580), (20, 580)]
