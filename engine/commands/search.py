@@ -108,10 +108,11 @@ def _refuse(error: SlideScoutError, _: OnProgress) -> Answer:
 
 def _answer(archive: "Archive", name: str, result: "SearchResult") -> Answer:
     hits = [_hit_fields(archive, hit) for hit in result.hits]
-    header = ("tissue", "label", "score", "id", "")
+    header = ("tissue", "slide", "label", "score", "id", "")
     rows = [
         (
             next((word for field, word in _TISSUE.items() if hit[field]), "similar"),
+            hit["slide_id"],
             hit["label"],
             f"{hit['score']:.2f}",
             hit["id"],

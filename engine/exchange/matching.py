@@ -132,7 +132,8 @@ class _Matcher:
             (row, one)
             for row, own in zip(table.rows, fits, strict=True)
             for fit in own
-            for one in fit.aliases[:MOST_NAMESAKES]
+            if len(fit.aliases) <= MOST_NAMESAKES
+            for one in fit.aliases
             if one.path and one.kind == "file"
         ]
         self._lies_with_slides = any(self._distance(one) == 0 for _, one in named)
@@ -267,7 +268,7 @@ class _Matcher:
         if len(free) == 1 and free[0].slide.slide_id in row.names and free[0].kind == "file":
             self._claim(row, fit, free[0], _EXACT)
         else:
-            paths = [one.path for one in fit.aliases]
+            paths = [one.path for one in fit.aliases[: MOST_NAMESAKES + 1]]
             self.remarks[_REPLACED if len(set(paths)) == 1 else _DOUBTFUL].append(row)
 
     def _has_own_row(self, alias: Alias) -> bool:

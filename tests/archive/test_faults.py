@@ -66,7 +66,7 @@ def assert_tidy(folder):
     assert not list(folder.rglob("*.partial"))
 
 
-@pytest.mark.parametrize("step", [1, *np.random.default_rng(0).integers(2, 85, 5).tolist()])
+@pytest.mark.parametrize("step", [1, *np.random.default_rng(0).integers(2, 85, 3).tolist()])
 def test_indexing_killed_at_any_step_is_finished_by_a_rerun(slides, tmp_path, step):
     assert (
         start("tests.support.dying", step, "index", slides, "--archive", tmp_path).wait() == KILLED

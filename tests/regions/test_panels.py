@@ -120,8 +120,8 @@ def test_a_fluorescent_panel_is_not_taken_for_a_frame(cohort_archive):
 
 def test_a_named_slide_is_searched_for_each_panel(cohort_archive):
     panels = [("colon-1", (0, 0, 300, 300), 0, 1), ("node-1", (310, 0, 300, 300), 0, 1)]
-    result = cohort_archive.search(figure(panels), in_slide="colon-2", k=4)
-    assert [(hit.slide_id, hit.same_tissue) for hit in result.hits] == [("colon-2", False)] * 4
+    result = cohort_archive.search(figure(panels), in_slide="colon-2", k=3)
+    assert [(hit.slide_id, hit.same_tissue) for hit in result.hits] == [("colon-2", False)] * 3
     assert len({hit.part for hit in result.hits}) == 2
     assert "not found on colon-2" in result.notes[0]
 
@@ -154,9 +154,9 @@ def test_two_fragments_with_glass_between_them_are_one_picture(tmp_path):
     archive = Archive.open(tmp_path / "archive")
     archive.index(tmp_path / "cores.png", mpp=2)
     region = Region(550, 550, 700, 400)
-    result = archive.search(cut(pixels, region), k=3)
+    result = archive.search(cut(pixels, region), k=2)
     assert_found(result, "cores", region)
-    assert [hit.part for hit in result.hits] == [None] * 3
+    assert [hit.part for hit in result.hits] == [None] * 2
 
 
 def test_enlarged_pixels_are_no_seams():

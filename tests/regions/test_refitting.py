@@ -146,7 +146,7 @@ def test_a_set_whose_projection_is_final_works_without_its_slide_files(tmp_path)
 
     archive.index(write_slide(tmp_path / "in", "node-1"))
     assert store.catalog.snapshot().sets[final.name] == final
-    assert not list(archive.path.rglob("pooled.npy"))
+    assert not store.vectors.has(key, "pooled")
     assert_found(archive.search(cut(pixels_of("node-1", 500), REGION)), "node-1", REGION)
     assert archive.search(cut(pixels_of("colon-2", 500), REGION)).hits[0].slide_id == "colon-1"
 
