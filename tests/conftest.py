@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -7,14 +6,6 @@ import pytest
 # Tests run a process a core, and idle numerical threads would spin on the other cores.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _settled_heap():
-    """Streamlit collects garbage after each page, and would walk all of PyTorch every time."""
-    gc.unfreeze()
-    gc.collect()
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")

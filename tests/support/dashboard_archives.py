@@ -8,6 +8,7 @@ import runpy
 
 import numpy as np
 from PIL import Image
+from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 from engine.dashboard import archives
@@ -24,6 +25,9 @@ SIZE = (1400, 1100)
 PLACE = Region(720, 540, 480, 360, angle=30)
 AWKWARD_LABEL = "=1+1 <b>bold</b> **stars** ![x](/x.png) :tada:"
 AWKWARD_NAME = "b & [c]#1 100%"
+
+# As `serve` does: collecting garbage after each page would walk all of PyTorch.
+config.set_option("runner.postScriptGC", False)
 
 
 def write_slides(folder):
