@@ -1,8 +1,8 @@
 """A search with two sets: the same tissue first, then similar tissue."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 from engine.errors import SlideScoutError
@@ -88,9 +88,10 @@ def _search_figure(
             if not similar:  # The note speaks of the first hit.
                 notes.append(note)
         similar.append(in_figure(panel, like))
-    for hit in _in_turn(similar):
-        if not repeats_any(hit, hits):
-            hits.append(hit)
+    # Lazily, so that a panel whose best hit is taken offers its next, and keeps its turn.
+    fresh = [(one for one in like if not repeats_any(one, hits)) for like in similar]
+    for hit in _in_turn(fresh):
+        hits.append(hit)
 
     scales = [measured_scale(searched, panel.query, whole_places(panel.hits)) for panel in panels]
     known = [scale for scale in scales if scale]
@@ -98,8 +99,12 @@ def _search_figure(
     return Found(tuple(hits[:k]), tuple(notes), known[0] if shared else None)
 
 
-def _in_turn(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
-    return [hit for rank in itertools.zip_longest(*rankings) for hit in rank if hit]
+def _in_turn(rankings: Iterable[Iterable[Hit]]) -> Iterator[Hit]:
+    turns = deque(map(iter, rankings))
+    while turns:
+        if hit := next(ranking := turns.popleft(), None):
+            yield hit
+            turns.append(ranking)
 
 
 def _similar(
