@@ -26,6 +26,8 @@ _NEIGHBOURS = 48
 _SPARE_SPOTS = 20
 _STEERED_SPOTS = 150
 _MOST_SETTLED = 150
+_OTHER_SCALE = 0.25
+"""Off the merit of a hit at another magnification, which may hide several at the right one."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,8 @@ class SimilarSearch:
         positions = np.array([spot.position for spot in spots])
         directions = np.array([direction for _, direction in fitted])
         merits, scores = ranking.merits(positions, directions), ranking.scores(directions)
+        levels = np.array([spot.downsample for spot in spots])
+        merits = merits - _OTHER_SCALE * self._ballot.other_scale(positions, levels)
         labelled = ranking.labels.known(positions) if ranking.labels else np.zeros(len(spots))
         for row in np.argsort(-merits, kind="stable"):
             score = float(scores[row])

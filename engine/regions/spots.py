@@ -34,17 +34,19 @@ class Ballot:
     side: float
     mpp: float | None
 
+    def other_scale(self, positions: Array, downsamples: Array) -> Array:
+        """Which of those levels are known to be at another magnification than the query."""
+        slide_mpp = np.array([self.searched.slides[one].mpp or np.nan for one in positions])
+        return np.asarray(np.abs(np.log2(downsamples * slide_mpp / (self.mpp or np.nan))) > 0.55)
+
     def vote(self, vectors: Array, neighbours: int, allowed: Array, share: float) -> list[Spot]:
         """Spots, best first. Each vector votes once in a square of that `share` of the query."""
-        found, slides = self.searched.nearest(vectors, neighbours, allowed), self.searched.slides
+        found = self.searched.nearest(vectors, neighbours, allowed)
         voters, ranks = np.nonzero(found.shards >= 0)
         positions, scores = found.shards[voters, ranks], found.scores[voters, ranks]
         x, y, downsample = found.payload[voters, ranks].T
         weights = np.exp(4 * scores)
-        if self.mpp is not None:
-            slide_mpp = np.array([slides[position].mpp or np.nan for position in positions])
-            other_scale = np.abs(np.log2(downsample * slide_mpp / self.mpp)) > 0.55
-            weights = np.where(other_scale, 0.01 * weights, weights)
+        weights = np.where(self.other_scale(positions, downsample), 0.01 * weights, weights)
         side = self.side * downsample * share
         squares = np.column_stack([positions, downsample, x // side, y // side])
         _, first, square = np.unique(squares, axis=0, return_index=True, return_inverse=True)

@@ -120,8 +120,8 @@ def test_a_fluorescent_panel_is_not_taken_for_a_frame(cohort_archive):
 
 def test_a_named_slide_is_searched_for_each_panel(cohort_archive):
     panels = [("colon-1", (0, 0, 300, 300), 0, 1), ("node-1", (310, 0, 300, 300), 0, 1)]
-    result = cohort_archive.search(figure(panels), in_slide="colon-2", k=3)
-    assert [(hit.slide_id, hit.same_tissue) for hit in result.hits] == [("colon-2", False)] * 3
+    result = cohort_archive.search(figure(panels), in_slide="colon-2", k=4)
+    assert [(hit.slide_id, hit.same_tissue) for hit in result.hits] == [("colon-2", False)] * 4
     assert len({hit.part for hit in result.hits}) == 2
     assert "not found on colon-2" in result.notes[0]
 
