@@ -14,7 +14,7 @@ from engine.cases.patches import SlidePatches
 from engine.cases.queries import CaseQueries
 from engine.cases.training import train_set
 from engine.exchange.headers import column_name
-from engine.learning.labels import DEFAULT_TARGET
+from engine.learning.labels import DEFAULT_TARGET, stated
 from engine.progress import OnProgress, ignore_progress
 from engine.records.cases import CaseOptions, CaseResult, ModelSummary, Prediction, Selection
 from engine.records.slides import IndexReport
@@ -96,11 +96,16 @@ class Cases:
         return answer(str(slide), subject, options, started)
 
     def predictions(
-        self, embedding_set: str | None = None, *, slide_ids: Iterable[str] | None = None
+        self,
+        embedding_set: str | None = None,
+        *,
+        slide_ids: Iterable[str] | None = None,
+        quick: bool = False,
     ) -> dict[str, Prediction]:
         """Predictions by slide id: of the named set, or else the first trained one with the slide.
 
         Working out the marks takes a moment for each slide, so name the slides that are wanted.
+        A `quick` answer does not ask whether a slide with a confirmed label is unusual.
         """
         snapshot = self._store.catalog.snapshot()
         names = [embedding_set] if embedding_set else [s.name for s in sets_for(snapshot, "slide")]
@@ -108,7 +113,12 @@ class Cases:
         found: dict[str, Prediction] = {}
         for name in names:
             if embedding_set or model_version(snapshot, name):
-                bank = self._banks.get(name).bank
+                opened = self._banks.get(name)
+                bank = opened.bank
+                for one in wanted if quick and bank.labels else ():
+                    if one in bank.rows and stated(snapshot.slides[one], opened.target):
+                        label, confidence = bank.predicted(bank.rows[one])
+                        found.setdefault(one, Prediction(label or "", confidence or 0, False))
                 ids = [one for one in wanted if one in bank.rows and one not in found]
                 pairs = zip(ids, bank.predictions([bank.rows[one] for one in ids]), strict=True)
                 found |= {one: prediction for one, prediction in pairs if prediction}

@@ -77,7 +77,7 @@ def slides(args: argparse.Namespace) -> int:
     archive = open_archive(args)
     default = archive.sets.serving("similar")
     anchors = archive.sets.vector_counts(default.name) if default else {}
-    predicted = archive.cases.predictions()
+    predicted = archive.cases.predictions(quick=True)
     rows = [
         {
             **{name: vars(slide)[name] for name in _SLIDE_FIELDS},

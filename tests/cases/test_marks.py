@@ -77,6 +77,7 @@ def test_unlabelled_slides_are_marked_wherever_they_are_predicted(archive, stran
         "glioma11": False,
     }
     assert predictions["odd3"].marks.startswith("unusual")
+    assert archive.cases.predictions(slide_ids=list(predictions), quick=True) == predictions
 
 
 @pytest.mark.parametrize(("label", "still_unusual"), [("GLIOMA", False), ("fat", True)])
