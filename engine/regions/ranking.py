@@ -16,8 +16,8 @@ WEAK_SCORE = 0.5
 
 _SURVEYED, _TAUGHT = 256, 1024
 _BEST_MATCHES = 3
-_FARTHEST_ALIKE = 1.0
-"""A cosine of a half. In an archive of many organs, most best matches are no matches at all."""
+_LONE_DISTANCE = 1.0
+"""A cosine of a half, for an archive too small to hold two fields."""
 _SHARPNESS = 3.0
 _CROSS, _MARK_RIDGE = -0.5, 0.1
 _LABEL_RIDGE, _LOOKS_BESIDE_LABEL = 0.3, 0.1
@@ -104,11 +104,11 @@ def _usual_distance(searched: OpenSet, fields: Survey) -> float:
         steps = np.abs(fields.squares[:, None, :2] - fields.squares[:, :2]).max(axis=2)
         apart = (fields.positions[:, None] != fields.positions) | (steps >= fields.squares[:, 2])
     if not apart.any():
-        return _FARTHEST_ALIKE
+        return _LONE_DISTANCE
     remoteness = _remoteness(fields.lengths, fields)[:, None]
     distances = _distances(fields.directions @ fields.directions.T, remoteness)
     best = np.sort(np.where(apart, distances, np.inf), axis=1)[:, :_BEST_MATCHES]
-    return min(_FARTHEST_ALIKE, float(np.quantile(best[np.isfinite(best)], 0.9)))
+    return float(np.quantile(best[np.isfinite(best)], 0.9))
 
 
 def _remoteness(lengths: Array, fields: Survey) -> Array:

@@ -80,9 +80,7 @@ def test_a_patient_who_was_left_out_stays_out(archive):
         "a-trichrome"
     }
 
-    app = visit(archive, "results", search=last_id(archive))
-    rerun(labelled(app.toggle, "Show the nearest anyway").set_value(True))
-    click(app, "Search from here")
+    click(visit(archive, "results", search=last_id(archive)), "Search from here")
     assert archive.history.get(last_id(archive)).result.hits == ()
     assert "without p2, p1, p3" in words(visit(archive, "results", search=last_id(archive)))
 
