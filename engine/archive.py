@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from engine.cases.service import Cases
+from engine.concepts.service import Concepts
 from engine.evaluation.experiments import Experiments
 from engine.exchange.matching import match_labels
 from engine.exchange.service import Exchange
@@ -58,6 +59,7 @@ class Archive:
         self._described: dict[str, tuple[SlideRecord, SlideInfo]] = {}
         self.sets = Sets(store, open_sets)
         self.regions = Regions(store, open_sets)
+        self.concepts = Concepts(store, open_sets, self.regions)
         self.cases = Cases(store)
         self.pictures = Pictures(store)
         self.history = History(store, self.regions, self.cases)

@@ -11,6 +11,7 @@ from engine.commands import (
     app,
     bank,
     collection,
+    concepts,
     doctor,
     evaluation,
     runs,
@@ -33,7 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for subject in (app, collection, search, training, similar, bank, evaluation, runs, doctor):
+    subjects = app, collection, search, concepts, training, similar, bank, evaluation, runs, doctor
+    for subject in subjects:
         subject.register(commands)
     return parser
 

@@ -27,12 +27,17 @@ def outline_of(area: shapely.Geometry, region: Region) -> str | None:
     return None if is_rectangle else str(shapely.to_wkt(area, rounding_precision=1))
 
 
+def shape_of(outline: str | None, region: Region) -> shapely.Geometry:
+    """The area within an outline, or the region if there is none."""
+    return shapely.from_wkt(outline) if outline else shapely.Polygon(region.corners)
+
+
 def distances_to(outline: str | None, region: Region, points: Array) -> Array:
     """Zero for points within the outline, or the region if there is none.
 
     Only if no point is within are the others' distances worked out; else they are infinite.
     """
-    area = shapely.from_wkt(outline) if outline else shapely.Polygon(region.corners)
+    area = shape_of(outline, region)
     shapely.prepare(area)
     if (within := shapely.contains_xy(area, points[:, 0], points[:, 1])).any():
         return np.where(within, 0.0, np.inf)

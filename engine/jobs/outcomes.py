@@ -4,6 +4,7 @@ from collections import Counter
 
 from engine.errors import SlideScoutError
 from engine.records.cases import TrainingResult
+from engine.records.concepts import MeasureReport, Taught
 from engine.records.jobs import Outcome
 from engine.records.runs import Run
 from engine.records.slides import IndexReport
@@ -20,6 +21,15 @@ def outcome_of(result: object) -> Outcome:
             return _indexed(result)
         case TrainingResult():
             return Outcome(f"Trained on {result.trained_slides:,} slides.", result.notes)
+        case MeasureReport(measured=0, failures=(first, *_)):
+            raise SlideScoutError(first.error)
+        case MeasureReport():
+            summary = f"Measured {result.measured:,} slide{'s' * (result.measured != 1)}."
+            summary = summary if result.measured else "Every slide was up to date."
+            return Outcome(summary, (*(one.error for one in result.failures), *result.notes))
+        case Taught():
+            summary = f"Taught {some_of([concept.name for concept in result.concepts])}."
+            return Outcome(summary, (*(one.error for one in result.failures), *result.notes))
         case Run():
             return Outcome(f"{result.title}.")
         case (Study(), [*notes]):

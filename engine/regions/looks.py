@@ -72,7 +72,9 @@ def look_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Loo
     anchors = searched.vectors(position)
     sizes = anchors.levels[:, None] * (field.width, field.height)
     as_hit = np.isclose(sizes, (region.width, region.height), rtol=0.02).all(axis=1)
-    level = anchors.levels[as_hit][0] if as_hit.any() else _level(searched, position, field.mpp)
+    level = (
+        anchors.levels[as_hit][0] if as_hit.any() else nearest_level(searched, position, field.mpp)
+    )
     rows = np.flatnonzero(anchors.places[:, 2] == level)
     away = distances_to(example.outline, region, anchors.places[rows, :2])
     if away.min() > searched.embedding_set.stride * level:
@@ -98,7 +100,7 @@ def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: 
     positions, looks, squares = [], [], []
     chance = np.random.default_rng(0)
     for position in np.sort(chance.permutation(slides)[:count]):
-        places, level = searched.vectors(position).places, _level(searched, position, mpp)
+        places, level = searched.vectors(position).places, nearest_level(searched, position, mpp)
         spots = places[places[:, 2] == level]
         room = int(len(spots) * min(1, searched.embedding_set.stride / side) ** 2)
         if room <= 1:
@@ -112,7 +114,8 @@ def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: 
     return Survey(*map(np.array, (positions, directions, lengths, squares)))
 
 
-def _level(searched: OpenSet, position: int, mpp: float) -> float:
+def nearest_level(searched: OpenSet, position: int, mpp: float) -> float:
+    """The downsample of the slide's level that is nearest to a scale."""
     levels = searched.vectors(position).levels
     error = np.abs(np.log(levels * working_mpp(searched.slides[position]) / mpp))
     return float(levels[error.argmin()])

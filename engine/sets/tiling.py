@@ -23,6 +23,10 @@ class Tile:
         """The tile as an index into an array of cells."""
         return slice(self.top, self.top + self.rows), slice(self.left, self.left + self.columns)
 
+    def within(self, outer: "Tile") -> "Tile":
+        """The same cells, counted from the corner of a larger tile."""
+        return Tile(self.top - outer.top, self.left - outer.left, self.rows, self.columns)
+
 
 def cover(wanted: Array, longest: int, margin: int) -> list[Tile]:
     """Disjoint tiles over all `wanted` cells, at most `longest` cells a side.

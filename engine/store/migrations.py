@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from importlib import resources
 
 from engine.naming import folded, is_missing
 from engine.records.slides import NAMED_COLUMNS
@@ -134,6 +135,12 @@ def _unname_runs(connection: Connection) -> None:
         connection.execute("UPDATE runs SET notes = ? WHERE run_id = ?", [plain, run_id])
 
 
+def _add_tables(connection: Connection) -> None:
+    for subject in ("concepts",):
+        script = resources.files(__package__).joinpath("schema", f"{subject}.sql")
+        connection.execute(script.read_text(encoding="utf-8"))
+
+
 MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
     1: (
         _trace_slides,
@@ -142,6 +149,7 @@ MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
         _hold_out,
         _unname_runs,
         _finish_removals,
+        _add_tables,
     ),
 }
 """For each older format, the steps that raise it by one."""

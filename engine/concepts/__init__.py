@@ -1,0 +1,1 @@
+"""Concepts: teaching a tissue type by example, then finding and measuring it."""

@@ -1,0 +1,104 @@
+"""The two ways to see tissue: a slide's pixels in small cells, or the vectors that are stored."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.arrays import Array
+from engine.concepts.windows import Window
+from engine.pictures import Pictures
+from engine.records.concepts import Example
+from engine.records.slides import SlideRecord
+from engine.sets.opened import OpenSet
+from engine.sets.scales import working_mpp
+from engine.store.concepts import ConceptTables
+
+SHADES = 32
+MOST_ROWS = 512
+"""Of one example."""
+_FULL_AREA = 512.0**2
+"""An example of more pixels than this counts for no more."""
+
+Scorer = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Rows of features from one example, and the pixels that each stands for.
+
+    `shades` counts its pixels from the darkest to the palest.
+    """
+
+    rows: Array
+    weights: Array
+    shades: Array
+
+    @classmethod
+    def of(cls, rows: Array, weights: Array, area: float, shades: Array | None = None) -> "Samples":
+        """Few enough of those rows, which together stand for that `area`."""
+        if len(rows) > MOST_ROWS:
+            # Rows that the example barely touches say little.
+            chance = np.random.default_rng(0)
+            kept = np.argsort(chance.exponential(size=len(rows)) / np.sqrt(weights))[:MOST_ROWS]
+            rows, weights = rows[kept], np.sqrt(weights[kept])
+        area = min(area, _FULL_AREA)
+        shades = np.zeros(SHADES) if shades is None else shades * area / max(shades.sum(), 1)
+        return cls(rows.astype(np.float16), weights * area / max(weights.sum(), 1e-9), shades)
+
+
+@dataclass(frozen=True)
+class ScoreMap:
+    """Scores, shaped (rows, columns, scores) and NaN where nothing was seen.
+
+    A square's side is `step` level-0 pixels, and the first starts at `corner`.
+    """
+
+    scores: Array
+    step: float
+    corner: tuple[float, float] = (0.0, 0.0)
+
+
+class Lens:
+    """All concepts of an archive are learnt at one scale, so that they can share one pass."""
+
+    name: str
+    bent: bool
+    """Whether the features are too few for a straight line to part tissue types."""
+
+    def __init__(self, searched: OpenSet, tables: ConceptTables) -> None:
+        self.searched, self._tables, self.pictures = searched, tables, Pictures(searched.store)
+        self.mpp = searched.finest_common_mpp
+
+    @property
+    def recipe(self) -> str:
+        """Text that changes whenever the features do."""
+        raise NotImplementedError
+
+    def samples(self, examples: Sequence[Example]) -> Iterator[Samples]:
+        """The features of each example."""
+        raise NotImplementedError
+
+    def emphasis(self, width: int) -> Array:
+        """How much each feature counts beforehand."""
+        return np.ones(width, np.float32)
+
+    def sees(self, example: Example) -> bool:
+        """Whether an example is a picture, or on a slide of this set."""
+        return example.place is None or example.place.slide_id in self.searched.positions
+
+    def downsample(self, slide: SlideRecord) -> float:
+        """The slide's pixels to one at the concepts' scale."""
+        return self.mpp / working_mpp(slide)
+
+    def window_of(self, picture: Example) -> Window:
+        """An example that is a picture, at the concepts' scale."""
+        window = Window.decoded(self._tables.picture(picture.example_id))
+        shrink = self.mpp / (picture.mpp or self.mpp)
+        return window if math.isclose(shrink, 1, rel_tol=0.02) else window.shrunk(shrink)
+
+
+def shades_of(pixels: Array) -> Array:
+    """Each pixel's paleness, as a number under `SHADES`. Every stain takes away some green."""
+    return np.asarray(pixels[..., 1] // (256 // SHADES))

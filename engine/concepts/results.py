@@ -1,0 +1,125 @@
+"""`Archive.concepts.results`: what has been measured, as figures, tables, overlays and outlines."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from engine.concepts.cells import CellLens
+from engine.concepts.cohort import groups_by, patient_rows, slide_rows
+from engine.concepts.learning import Learner
+from engine.concepts.lenses import ScoreMap
+from engine.concepts.maps import ConceptMap, map_path
+from engine.concepts.overlays import overlay_of, scores_in_view
+from engine.concepts.versions import as_it_stands, version_of
+from engine.errors import SlideScoutError
+from engine.exchange.annotation_files import outline_file_name
+from engine.exchange.areas import ClassArea, areas_geojson
+from engine.exchange.headers import column_name
+from engine.files import replacing
+from engine.geometry import Region
+from engine.records.concepts import MEASURES, Group, Measurement, Overlay, Row, colour_at
+from engine.store.folder import Store
+from engine.store.measurements import MeasurementTable
+
+Names = str | Sequence[str]
+
+
+class Results:
+    """A measurement stays until the next, and is `out_of_date` once anything under it changes."""
+
+    def __init__(self, store: Store, learner: Learner, table: MeasurementTable) -> None:
+        self._store, self._learner, self._table = store, learner, table
+        self._concepts = learner.tables
+
+    def by_slide(self, names: Names) -> list[Measurement]:
+        """The stored measurements of one concept or several, slide by slide."""
+        wanted = [self._concepts.named(name) for name in listed(names)]
+        rows = [row for one in wanted for row in self._table.of(one.concept_id).values()]
+        if not rows:
+            return []
+        lens = self._learner.finest_lens()
+        slides = lens.searched.snapshot.slides
+        now = {one.concept_id: (one.name, version_of(one, slides)) for one in self._concepts.all()}
+        found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
+        return sorted(found, key=lambda one: one.slide_id)
+
+    def groups(self, name: str, column: str) -> list[Group]:
+        """Patients' shares by the values of a label column, from trusted slides alone."""
+        return groups_by(
+            column_name(column), self.by_slide(name), self._store.catalog.snapshot().slides
+        )
+
+    def table(self, measurements: Sequence[Measurement], *, by_patient: bool = False) -> list[Row]:
+        """Rows with labels, for `exchange.write_table` or `exchange.to_csv`."""
+        rows = patient_rows if by_patient else slide_rows
+        return rows(measurements, self._store.catalog.snapshot().slides)
+
+    def overlay(self, name: str, slide_id: str, view: Region | None = None) -> Overlay:
+        """A concept's scores on a slide, as it is taught now.
+
+        They are fine if the slide's measurement is up to date, or for a `view` of up to 2,000
+        pixels a side at the concepts' scale. Otherwise they are an estimate, and come at once.
+        """
+        concept, lens = self._learner.ready(name), self._learner.finest_lens()
+        position = lens.searched.position(slide_id)
+        measured = (one for one in self.by_slide(name) if one.slide_id == slide_id)
+        path = map_path(self._store, lens.searched.shards[position].key, concept.concept_id)
+        if (one := next(measured, None)) and not one.out_of_date and path.exists():
+            kept = ConceptMap.load(path)
+            scores = ScoreMap(kept.scores[..., np.newaxis], kept.step, kept.corner)
+            return overlay_of(lens, position, scores, estimate=one.estimate)
+        if view and isinstance(lens, CellLens):
+            fine = scores_in_view(lens, self._learner.model(lens, concept), position, view)
+            if fine:
+                return overlay_of(lens, position, fine, estimate=False)
+        stored = self._learner.stored_lens()
+        position = stored.searched.position(slide_id)
+        scores = stored.score(position, self._learner.model(stored, concept))
+        return overlay_of(stored, position, scores, estimate=True)
+
+    def write_outlines(self, names: Names, folder: str | Path) -> int:
+        """Write `SLIDE_ID.geojson`, for QuPath, of each measured slide. Gives their number."""
+        count = 0
+        for count, (file_name, text) in enumerate(self._outlines(names), 1):  # noqa: B007
+            with replacing(Path(folder).expanduser() / file_name) as partial:
+                partial.write_text(text, "utf-8")
+        return count
+
+    def outlines_zip(self, names: Names) -> bytes:
+        """The same files in a zip."""
+        with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as bundle:
+            for file_name, text in self._outlines(names):
+                bundle.writestr(file_name, text)
+        return file.getvalue()
+
+    def _outlines(self, names: Names) -> Iterator[tuple[str, str]]:
+        searched, slides = self._learner.stored_lens().searched, dict[str, list[Measurement]]()
+        for one in self.by_slide(names):
+            if not one.out_of_date:
+                slides.setdefault(one.slide_id, []).append(one)
+        if not slides:
+            raise SlideScoutError(
+                "No measurement is up to date, so there are no outlines. Measure first."
+            )
+        for slide_id, measurements in slides.items():
+            position, areas = searched.position(slide_id), []
+            for one in measurements:
+                concept = self._concepts.named(one.concept)
+                path = map_path(self._store, searched.shards[position].key, concept.concept_id)
+                figures = {name: getattr(one, name) for name in (*MEASURES, "unfamiliar")}
+                title, colour = f"{one.concept}, version {one.version}", colour_at(concept.colour)
+                areas.append(
+                    ClassArea(one.concept, title, colour, ConceptMap.load(path).outline, figures)
+                )
+            yield (
+                outline_file_name(slide_id),
+                areas_geojson(areas, searched.slides[position].origin),
+            )
+
+
+def listed(names: Names) -> Sequence[str]:
+    """One name is a list of one."""
+    return [names] if isinstance(names, str) else names

@@ -1,0 +1,264 @@
+"""`Archive.concepts`: teach a tissue type, then find and measure it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from engine.arrays import Pixels
+from engine.concepts.examples import checked_name
+from engine.concepts.finding import best_regions, unsure_regions
+from engine.concepts.learning import Learner
+from engine.concepts.maps import delete_maps
+from engine.concepts.measuring import Measurer, measure_due
+from engine.concepts.results import Names, Results, listed
+from engine.concepts.sharing import packed, unpacked
+from engine.concepts.teaching import existing, teach_classes, teach_marks
+from engine.concepts.versions import version_of
+from engine.concepts.windows import Window
+from engine.errors import SlideScoutError
+from engine.exchange.headers import column_name
+from engine.folders import Paths
+from engine.limits import check_hit_count, check_range
+from engine.notes import Note, Remedy
+from engine.pictures import Pictures
+from engine.progress import OnProgress, Progress, ignore_progress
+from engine.records.concepts import (
+    Accuracy,
+    Concept,
+    Example,
+    Measurement,
+    MeasureReport,
+    Taught,
+    Verdict,
+    colour_at,
+)
+from engine.records.regions import Hit, RegionOptions, SearchResult
+from engine.records.slides import Failure
+from engine.regions.search import (
+    QuerySource,
+    Regions,
+)
+from engine.regions.search import _checked as checked_options
+from engine.regions.search import _filter_notes as filter_notes
+from engine.sets.opened import OpenSets
+from engine.sets.scales import guessed_scale_notes
+from engine.store.concepts import Change, ConceptRow, ConceptTables
+from engine.store.folder import Store
+from engine.store.measurements import MeasurementTable
+from engine.wording import some_of
+
+_MOST_TOGETHER = 64
+
+
+class Concepts:
+    """A concept is its examples. It is learnt from them again under any encoder, when needed."""
+
+    def __init__(self, store: Store, open_sets: OpenSets, regions: Regions) -> None:
+        self._store, self._regions = store, regions
+        self._tables, self._measured = (
+            ConceptTables(store),
+            MeasurementTable(store.database),
+        )
+        self._learner = Learner(open_sets, self._tables)
+        self.results = Results(store, self._learner, self._measured)
+
+    def all(self) -> list[Concept]:
+        """Every concept, by name."""
+        return list(map(self._described, self._tables.all()))
+
+    def get(self, name: str) -> Concept:
+        """One concept."""
+        return self._described(self._tables.named(name))
+
+    def teach(
+        self,
+        name: str,
+        like: Sequence[QuerySource] = (),
+        unlike: Sequence[QuerySource] = (),
+        *,
+        mpp: float | None = None,
+        new: bool = False,
+    ) -> Concept:
+        """Make a concept, or add examples to it. They take the forms that `Archive.search`'s do.
+
+        `mpp` is the scale of any pictures. If the concept must be `new`, a name in use is refused.
+        """
+        if new:
+            self._require_free(name)
+        sides: tuple[tuple[Sequence[QuerySource], Verdict], ...] = (
+            (like, "like"),
+            (unlike, "unlike"),
+        )
+        marks = [
+            (one, verdict)
+            for given, verdict in sides
+            for one in (given if isinstance(given, list | tuple) else [given])
+        ]
+        teach_marks(self._learner, self._regions, name, marks, mpp)
+        return self.get(name)
+
+    def teach_annotations(
+        self, paths: Paths, *, on_progress: OnProgress = ignore_progress
+    ) -> Taught:
+        """Make a concept of each class in files that are named after their slides."""
+        names, failures, notes = teach_classes(self._learner, paths, on_progress)
+        return Taught(tuple(map(self.get, sorted(names))), tuple(failures), tuple(notes))
+
+    def picture(self, example: Example) -> Pixels:
+        """What an example shows."""
+        if example.place:
+            return Pictures(self._store).cut(example.place)
+        window = Window.decoded(self._tables.picture(example.example_id))
+        return np.where(window.held[..., None], window.pixels, np.uint8(240))
+
+    def forget(self, name: str, example_ids: Sequence[str]) -> Concept:
+        """Take examples out of a concept."""
+        given = {one.example_id for one in self.get(name).examples if one.source != "archive"}
+        if unknown := [one for one in listed(example_ids) if one not in given]:
+            raise SlideScoutError(f"The concept {name!r} was given no example {some_of(unknown)}.")
+        self._tables.change([Change(name, dropped=listed(example_ids))], {})
+        return self._described(self._learner.redraw(name))
+
+    def undo(self, name: str) -> Concept:
+        """Take back the last change to a concept's examples."""
+        if not (concept := self._tables.named(name)).changes:
+            raise SlideScoutError(f"The concept {concept.name!r} has no change to undo.")
+        self._tables.undo(concept)
+        return self._described(self._learner.redraw(name))
+
+    def amend(
+        self, name: str, *, rename: str | None = None, threshold: float | None = None
+    ) -> Concept:
+        """Give a concept another name, or another score from which tissue counts as it."""
+        concept = self._tables.named(name)
+        if rename is not None:
+            self._require_free(rename, concept)
+            concept = replace(concept, name=checked_name(rename))
+        if threshold is not None:
+            check_range("threshold", threshold, 0.05, 0.95)
+            concept = replace(concept, threshold=round(threshold, 3))
+        self._tables.amend(concept)
+        return self.get(concept.name)
+
+    def remove(self, name: str) -> None:
+        """Delete a concept, with its examples and measurements."""
+        self._tables.remove(concept := self._tables.named(name))
+        delete_maps(self._store, concept.concept_id)
+
+    def accuracy(self, name: str, *, on_progress: OnProgress = ignore_progress) -> Accuracy:
+        """How it does on patients left out in turn. A new version is learnt first, from pixels."""
+        concept = self._learner.ready(name)
+        return self._learner.accuracy(self._learner.finest_lens(), concept, on_progress)
+
+    def least_sure(self, name: str, count: int = 12) -> list[Hit]:
+        """Regions whose tick or cross would teach it most, spread over patients."""
+        check_hit_count(count)
+        concept, lens = self._learner.ready(name), self._learner.stored_lens()
+        return unsure_regions(lens, concept, self._learner.model(lens, concept), count)
+
+    def find(self, name: str, options: RegionOptions | None = None) -> SearchResult:
+        """Its best regions. Of the options, `k`, `only` and `per_patient` apply."""
+        started, concept = time.perf_counter(), self._learner.ready(name)
+        lens = self._learner.stored_lens()
+        options = checked_options(lens.searched, options or RegionOptions())
+        hits = best_regions(lens, concept, self._learner.model(lens, concept), options)
+        notes = (*filter_notes(lens.searched, options.only), *self._described(concept).notes)
+        seconds = time.perf_counter() - started
+        return SearchResult(tuple(hits), seconds, notes, None, lens.searched.embedding_set.name)
+
+    def measure(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
+        """Measure concepts together on each slide that is new or out of date, and keep that."""
+        concepts = self._together(names)
+        measured, failures = measure_due(self._learner, self._measured, concepts, on_progress)
+        found = self.results.by_slide([concept.name for concept in concepts])
+        return self._report(concepts, found, measured, failures)
+
+    def estimate(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
+        """The same roughly, from stored vectors alone. It is quick, and is not kept."""
+        concepts, lens = self._together(names), self._learner.stored_lens()
+        measurer, found = Measurer(self._learner, lens, concepts, ignore_progress), []
+        for position in range(count := len(lens.searched.slides)):
+            found += measurer.read(position, ignore_progress).measurements
+            on_progress(Progress((position + 1) / count, "Estimating"))
+        return self._report(concepts, found, count, ())
+
+    def export(self, name: str) -> bytes:
+        """A zip of its examples, from which another archive can `receive` it."""
+        return packed(self._learner.finest_lens(), self._tables.named(name))
+
+    def receive(self, path: str | Path, name: str | None = None) -> Concept:
+        """Add an exported concept, under its own name or another."""
+        lens = self._learner.finest_lens()
+        shared = unpacked(lens, Path(path).expanduser())
+        self._require_free(name := checked_name(name or shared.name))
+        if not any(one.verdict == "like" for one in shared.examples):
+            raise SlideScoutError(
+                f"{path}: its examples are on features alone, of slides that this archive lacks. "
+                "Import those slides' features first."
+            )
+        change = Change(name, [*dict.fromkeys(shared.examples)], (), shared.pictures)
+        self._tables.change([change], lens.searched.snapshot.slides)
+        self._learner.redraw(name)
+        concept, notes = self.amend(name, threshold=shared.threshold), []
+        if shared.lost:
+            notes.append(f"{shared.lost:,} examples are on slides that this archive lacks.")
+        if shared.pictures and shared.mpp > 1.5 * lens.mpp:
+            notes.append(
+                f"Its pictures are at {shared.mpp:g} µm/px, coarser than this archive's "
+                f"{lens.mpp:g}. Add a few examples from these slides."
+            )
+        return replace(concept, notes=(*concept.notes, *notes))
+
+    def _together(self, names: Names) -> list[ConceptRow]:
+        ready = {(one := self._learner.ready(name)).concept_id: one for name in listed(names)}
+        check_range("number of concepts measured together", len(ready), 1, _MOST_TOGETHER)
+        return list(ready.values())
+
+    def _report(
+        self,
+        concepts: Sequence[ConceptRow],
+        found: Sequence[Measurement],
+        measured: int,
+        failures: Sequence[Failure],
+    ) -> MeasureReport:
+        searched = self._learner.stored_lens().searched
+        notes = [note for concept in concepts for note in self._described(concept).notes]
+        if unfamiliar := [*dict.fromkeys(one.slide_id for one in found if one.unfamiliar)]:
+            notes.append(
+                f"The figures of {some_of(unfamiliar)} are a guess: no such tissue was "
+                "taught. Mark examples or counter-examples there."
+            )
+        notes += guessed_scale_notes(searched.slides)
+        if lacking := sorted(searched.snapshot.slides.keys() - searched.positions.keys()):
+            cause = f"The set {searched.embedding_set.name} lacks {some_of(lacking)}: not measured."
+            notes.append(Note(cause, Remedy.ADD_TO_SET))
+        return MeasureReport(tuple(found), measured, tuple(failures), tuple(notes))
+
+    def _require_free(self, name: str, but: ConceptRow | None = None) -> None:
+        if (other := existing(self._learner, name)) and other != but:
+            raise SlideScoutError(
+                f"There is already a concept called {other.name!r}. Choose another name, or add "
+                "examples to that one."
+            )
+
+    def _described(self, row: ConceptRow) -> Concept:
+        version = version_of(row, self._store.catalog.snapshot().slides)
+        concept = Concept(
+            row.name,
+            column_name(row.name),
+            colour_at(row.colour),
+            row.threshold,
+            version,
+            row.examples,
+            can_undo=row.changes > 0,
+        )
+        if concept.drawn and not concept.count("unlike"):
+            note = (
+                f"{row.name} has no counter-examples, so {concept.drawn} were drawn from the "
+                "archive. Mark tissue that it is not, to make it surer."
+            )
+            return replace(concept, notes=(note,))
+        return concept

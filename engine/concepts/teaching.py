@@ -1,0 +1,136 @@
+"""Changing what a concept is taught by. Each call is one change, which can be undone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.concepts.classes import read_classes
+from engine.concepts.examples import checked_name, holds_tissue, picture_example, region_example
+from engine.concepts.learning import Learner
+from engine.concepts.stored import StoredLens
+from engine.concepts.windows import Window
+from engine.errors import SlideScoutError
+from engine.folders import Paths, as_paths
+from engine.limits import check_mpp
+from engine.naming import folded
+from engine.progress import OnProgress
+from engine.records.concepts import Example, Verdict
+from engine.records.regions import EVERY_SLIDE, RegionOptions, SlideRegion
+from engine.records.slides import Failure
+from engine.regions.scaling import embed_to_fit, whole_places
+from engine.regions.search import QuerySource, Regions
+from engine.slides.images import load_image
+from engine.slides.query import Query, prepare_query
+from engine.store.concepts import Change, ConceptRow
+from engine.wording import some_of
+
+_LARGEST_PICTURE = 1024
+
+
+def teach_marks(
+    learner: Learner,
+    regions: Regions,
+    name: str,
+    marks: Sequence[tuple[QuerySource, Verdict]],
+    mpp: float | None,
+) -> None:
+    """All of the marks are checked before any is kept. The last word on a place stands."""
+    check_mpp(mpp, "The pictures' scale", picture=True)
+    name, lens, pictures = checked_name(name), learner.stored_lens(), dict[str, bytes]()
+    examples = {}
+    for given, verdict in marks:
+        example, picture = _example(lens, regions, regions.resolve(given), verdict, mpp)
+        examples[example.example_id] = example
+        if picture:
+            pictures[example.example_id] = picture
+    before = existing(learner, name)
+    if not before and not any(one.verdict == "like" for one in examples.values()):
+        raise SlideScoutError(f"The new concept {name!r} needs an example of what it is like.")
+    _apply(learner, lens, [_change(name, before, list(examples.values()), (), pictures)])
+
+
+def teach_classes(
+    learner: Learner, paths: Paths, on_progress: OnProgress
+) -> tuple[list[str], list[Failure], list[str]]:
+    """Gives the concepts' names, the files that could not be used, and notes."""
+    lens = learner.stored_lens()
+    classes = read_classes(lens, paths, on_progress)
+    if not (taught := classes.examples()):
+        causes = [*(failure.error for failure in classes.failures[:3]), *classes.notes]
+        raise SlideScoutError(
+            f"No concept was taught from {some_of([str(path) for path in as_paths(paths)])}. "
+            + " ".join(causes or ["Give a folder of QuPath, ASAP or ImageScope files."])
+        )
+    changes, notes = [], classes.notes
+    for name, examples in taught.items():
+        before = existing(learner, name)
+        redrawn = [
+            one.example_id
+            for one in (before.examples if before else ())
+            if one.source == "annotation" and one.place and one.place.slide_id in classes.slides
+        ]
+        changes.append(change := _change(name, before, examples, redrawn, {}))
+        if before and (change.added or change.dropped):
+            notes.append(
+                f"The concept {before.name!r} was there already. It keeps its other examples, and "
+                "now has these files' for their slides. That can be undone."
+            )
+        elif before:
+            notes.append(f"The concept {before.name!r} had all of these examples already.")
+    _apply(learner, lens, changes)
+    return list(taught), classes.failures, notes
+
+
+def existing(learner: Learner, name: str) -> ConceptRow | None:
+    """The concept that has that name, if one has."""
+    return next((one for one in learner.tables.all() if folded(one.name) == folded(name)), None)
+
+
+def _change(
+    name: str,
+    before: ConceptRow | None,
+    examples: Sequence[Example],
+    replaced: Sequence[str],
+    pictures: dict[str, bytes],
+) -> Change:
+    standing = {
+        one.example_id: one
+        for one in (before.examples if before else ())
+        if one.source != "archive"
+    }
+    new = [one for one in examples if standing.get(one.example_id) != one]
+    kept = {one.example_id for one in examples} - {one.example_id for one in new}
+    dropped = ({*replaced, *(one.example_id for one in new)} - kept) & standing.keys()
+    return Change(name, new, dropped, pictures)
+
+
+def _apply(learner: Learner, lens: StoredLens, changes: Sequence[Change]) -> None:
+    if changes := [change for change in changes if change.added or change.dropped]:
+        learner.tables.change(changes, lens.searched.snapshot.slides)
+    for change in changes:
+        learner.redraw(change.name)
+
+
+def _example(
+    lens: StoredLens, regions: Regions, given: QuerySource, verdict: Verdict, mpp: float | None
+) -> tuple[Example, bytes | None]:
+    """A picture of an archived slide becomes a region of it, and so leaves the archive with it."""
+    if not isinstance(given, SlideRegion):
+        name = str(given) if isinstance(given, str | Path) else "An example"
+        placed = whole_places(regions.search(given, RegionOptions(k=1, mpp=mpp), name).hits)
+        if not placed:
+            return _picture(lens, prepare_query(load_image(given, name), name, mpp), verdict)
+        given = placed[0].place
+    if verdict != "ignore" and not holds_tissue(lens, given):
+        raise SlideScoutError(f"The example {given.id} holds no tissue. Choose one that does.")
+    return region_example(given, verdict), None
+
+
+def _picture(lens: StoredLens, query: Query, verdict: Verdict) -> tuple[Example, bytes]:
+    searched = lens.searched
+    mpp = (
+        query.mpp
+        or lens.mpp / embed_to_fit(searched, query, None, searched.passing(EVERY_SLIDE)).shrink
+    )
+    shrink = max(1.0, min(lens.mpp / mpp, max(query.size) / _LARGEST_PICTURE))
+    picture = Window(query.pixels, query.tissue).shrunk(shrink).encoded()
+    return picture_example(picture, mpp * shrink, verdict), picture
