@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, cast
 
 from engine.cases.service import Cases
 from engine.concepts.service import Concepts
@@ -23,6 +22,7 @@ from engine.ingest.removal import finish_erasure, remove_slides
 from engine.ingest.sets import Sets
 from engine.jobs.queue import Jobs
 from engine.limits import check_mpp
+from engine.naming import several
 from engine.notes import Note, Remedy
 from engine.pictures import Pictures
 from engine.progress import OnProgress, ignore_progress, portion
@@ -39,8 +39,6 @@ from engine.store.sweep import sweep_uploads
 from engine.upkeep.doctor import Doctor
 from engine.upkeep.installation import Upkeep
 from engine.wording import some_of
-
-T = TypeVar("T")
 
 
 class Archive:
@@ -147,10 +145,10 @@ class Archive:
         Similar tissue is ranked by the `like` and `unlike` examples too, which take the query's
         forms, and with respect to the label column `by`.
         """
-        wanted = tuple((column, tuple(_several(one))) for column, one in (where or {}).items())
+        wanted = tuple((column, tuple(several(one))) for column, one in (where or {}).items())
         only = SlideFilter(site, label, exclude_patient, in_slide, wanted)
         options = RegionOptions(k, mpp, only, embedding_set, by=by, per_patient=per_patient)
-        return self.regions.search(query, options, like=_several(like), unlike=_several(unlike))
+        return self.regions.search(query, options, like=several(like), unlike=several(unlike))
 
     def import_features(
         self,
@@ -295,11 +293,6 @@ class Archive:
             if stale
             else ()
         )
-
-
-def _several(given: Sequence[T]) -> Sequence[T]:
-    """One thing given for a list is a list of one, and text is not taken apart."""
-    return given if isinstance(given, list | tuple | set) else [cast(T, given)]
 
 
 def _table(labels: str | Path | None) -> LabelTable | None:

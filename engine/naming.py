@@ -2,6 +2,10 @@
 
 import hashlib
 import unicodedata
+from collections.abc import Sequence
+from typing import TypeVar, cast
+
+T = TypeVar("T")
 
 DASHES = frozenset({"-", "–", "—", "−"})
 
@@ -16,6 +20,11 @@ _NEVER_NEGATIVE = ("slide", "patient", "site", "hospital", "mpp", "split")
 def folded(text: str | None) -> str:
     """Text without its case and spare spaces, and with full-width letters and digits made plain."""
     return " ".join(unicodedata.normalize("NFKC", text or "").split()).casefold()
+
+
+def several(given: Sequence[T]) -> Sequence[T]:
+    """One thing given for a list is a list of one, and text is not taken apart."""
+    return given if isinstance(given, list | tuple | set) else [cast(T, given)]
 
 
 def digest(text: str) -> str:

@@ -20,6 +20,7 @@ from engine.exchange.areas import ClassArea, areas_geojson
 from engine.exchange.headers import column_name
 from engine.files import replacing
 from engine.geometry import Region
+from engine.naming import several
 from engine.records.concepts import MEASURES, Group, Measurement, Overlay, Row, colour_at
 from engine.store.folder import Store
 from engine.store.measurements import MeasurementTable
@@ -36,7 +37,7 @@ class Results:
 
     def by_slide(self, names: Names) -> list[Measurement]:
         """The stored measurements of one concept or several, slide by slide."""
-        wanted = [self._concepts.named(name) for name in listed(names)]
+        wanted = [self._concepts.named(name) for name in several(names)]
         rows = [row for one in wanted for row in self._table.of(one.concept_id).values()]
         if not rows:
             return []
@@ -118,8 +119,3 @@ class Results:
                 outline_file_name(slide_id),
                 areas_geojson(areas, searched.slides[position].origin),
             )
-
-
-def listed(names: Names) -> Sequence[str]:
-    """One name is a list of one."""
-    return [names] if isinstance(names, str) else names

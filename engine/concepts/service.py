@@ -13,7 +13,7 @@ from engine.concepts.finding import best_regions, unsure_regions
 from engine.concepts.learning import Learner
 from engine.concepts.maps import delete_maps
 from engine.concepts.measuring import Measurer, measure_due
-from engine.concepts.results import Names, Results, listed
+from engine.concepts.results import Names, Results
 from engine.concepts.sharing import packed, unpacked
 from engine.concepts.teaching import existing, teach_classes, teach_marks
 from engine.concepts.versions import version_of
@@ -22,6 +22,7 @@ from engine.errors import SlideScoutError
 from engine.exchange.headers import column_name
 from engine.folders import Paths
 from engine.limits import check_hit_count, check_range
+from engine.naming import several
 from engine.notes import Note, Remedy
 from engine.pictures import Pictures
 from engine.progress import OnProgress, Progress, ignore_progress
@@ -88,15 +89,8 @@ class Concepts:
         """
         if new:
             self._require_free(name)
-        sides: tuple[tuple[Sequence[QuerySource], Verdict], ...] = (
-            (like, "like"),
-            (unlike, "unlike"),
-        )
-        marks = [
-            (one, verdict)
-            for given, verdict in sides
-            for one in (given if isinstance(given, list | tuple) else [given])
-        ]
+        marks: list[tuple[QuerySource, Verdict]] = [(one, "like") for one in several(like)]
+        marks += [(one, "unlike") for one in several(unlike)]
         teach_marks(self._learner, self._regions, name, marks, mpp)
         return self.get(name)
 
@@ -117,9 +111,9 @@ class Concepts:
     def forget(self, name: str, example_ids: Sequence[str]) -> Concept:
         """Take examples out of a concept."""
         given = {one.example_id for one in self.get(name).examples if one.source != "archive"}
-        if unknown := [one for one in listed(example_ids) if one not in given]:
+        if unknown := [one for one in several(example_ids) if one not in given]:
             raise SlideScoutError(f"The concept {name!r} was given no example {some_of(unknown)}.")
-        self._tables.change([Change(name, dropped=listed(example_ids))], {})
+        self._tables.change([Change(name, dropped=several(example_ids))], {})
         return self._described(self._learner.redraw(name))
 
     def undo(self, name: str) -> Concept:
@@ -213,7 +207,7 @@ class Concepts:
         return replace(concept, notes=(*concept.notes, *notes))
 
     def _together(self, names: Names) -> list[ConceptRow]:
-        ready = {(one := self._learner.ready(name)).concept_id: one for name in listed(names)}
+        ready = {(one := self._learner.ready(name)).concept_id: one for name in several(names)}
         check_range("number of concepts measured together", len(ready), 1, _MOST_TOGETHER)
         return list(ready.values())
 

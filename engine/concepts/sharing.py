@@ -62,7 +62,7 @@ class Unpacked:
 def packed(lens: Lens, concept: ConceptRow) -> bytes:
     """A zip. Examples on imported features have no pixels, and go as regions alone."""
     examples = [one for one in teaching(lens, concept) if one.source != "archive"]
-    slides, donors, shared = lens.searched.snapshot.slides, {}, []
+    slides, donors, shared = lens.searched.snapshot.slides, dict[str | None, str](), []
     seen = lens.windows(examples) if isinstance(lens, CellLens) else None
     with zipfile.ZipFile(file := io.BytesIO(), "w") as bundle:
         for example in examples:

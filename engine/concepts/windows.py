@@ -83,7 +83,8 @@ class Level:
     def region(self, tile: Tile) -> Region:
         """Where a tile lies."""
         x, y = tile.left + tile.columns / 2, tile.top + tile.rows / 2
-        return Region(*(float(self.step * one) for one in (x, y, tile.columns, tile.rows)))
+        step = float(self.step)
+        return Region(x * step, y * step, tile.columns * step, tile.rows * step)
 
 
 def windows_on(level: Level, place: SlideRegion, tissue: Array | None) -> Iterator[Window]:
