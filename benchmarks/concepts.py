@@ -55,7 +55,7 @@ class Tally:
         self._rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
 
     def add(self, image: Image, name: str, found: Array, share: float | None = None) -> None:
-        """Count one image. `share` is the figure that was reported, where that is not the mask's."""
+        """Count one image. `share` is what was reported, where that is not the mask's."""
         tissue = image.tissue
         found, true = found & tissue, image.classes.get(name, np.zeros_like(tissue))
         outlined, real = found.sum() / tissue.sum(), true.sum() / tissue.sum()
@@ -171,7 +171,7 @@ def _marks(
     """Boxes, ticks and crosses in turn, in which four fifths of the tissue is what they say."""
     marks: list[tuple[Image, SlideRegion, bool]] = []
     while len(marks) < count:
-        image, liked = images[chance.integers(len(images))], ticks_only or len(marks) % 2 == 0
+        image, liked = images[int(chance.integers(len(images)))], ticks_only or len(marks) % 2 == 0
         top, left = chance.integers(np.subtract(image.pixels.shape[:2], side // _STEP))
         box = np.s_[top : top + side // _STEP, left : left + side // _STEP]
         tissue = image.tissue[box]

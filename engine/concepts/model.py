@@ -93,7 +93,7 @@ def learn(
 
 
 def _tempered(areas: Array, examples: Sequence[Example]) -> Array:
-    """What is drawn from the archive may hold the concept, so it gives way to the user's crosses."""
+    """What is drawn from the archive may hold the concept, so gives way to the user's crosses."""
     drawn = np.array([one.source == "archive" for one in examples])
     crossed = np.array([one.verdict == "unlike" for one in examples]) & ~drawn
     if not (drawn.any() and crossed.any()):
