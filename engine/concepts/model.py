@@ -9,7 +9,7 @@ from scipy.linalg import solve
 
 from engine.arrays import Array
 from engine.concepts.lenses import Lens, Samples
-from engine.records.concepts import Example
+from engine.records.concepts import EVEN_ODDS, FEWEST_PATIENTS, Example
 
 _RIDGE, _BENT_RIDGE = 0.05, 0.001
 _LEAST_PART = 0.25
@@ -17,6 +17,7 @@ _LEAST_PART = 0.25
 _DRAWN_AS_CROSSES = 4
 _MOST_ROWS, _FOLDS = 24_000, 10
 _CENTRES, _SHARPNESS = 256, 2.0
+_MOST_LIFT = 0.15
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,13 @@ def learn(
     whole = np.sum(list(parts.values()), axis=0)
     fitted = np.zeros((len(ridge), 2))
     fitted[:, 0] = _solved(whole, ridge)
-    taken = np.zeros(len(rows))
+    unseen = np.zeros(len(rows))
     for fold, part in parts.items():
-        taken[folds == fold] = rows[folds == fold] @ _solved(whole - part, ridge) > threshold
+        unseen[folds == fold] = rows[folds == fold] @ _solved(whole - part, ridge)
+    lift = 0.0
+    if min(len(set(folds[side])) for side in (liked, ~liked & ~blank)) >= FEWEST_PATIENTS:
+        lift = _lift(unseen, counted, liked)
+    taken = unseen + lift > threshold
     held_out = np.divide(
         *(np.bincount(owner, weights * part, len(areas)) + 1e-9 for part in (taken, 1))
     )
@@ -88,8 +93,15 @@ def learn(
         fitted[:, 1] = _solved(_sums(rows, weights / weights.sum(), blank), ridge)
         shades = np.array([one.shades for one in samples]) + 1e-3
         blank_shades = shades[verdicts == "ignore"].sum(axis=0) / shades.sum(axis=0)
-    fitted[-1] -= mean @ fitted[:-1]
+    fitted[-1] += (lift, 0) - mean @ fitted[:-1]
     return Model(centres, fitted.astype(np.float32), blank_shades, held_out, areas)
+
+
+def _lift(unseen: Array, weights: Array, liked: Array) -> float:
+    """A concept scores lower in new patients. This much more finds as much of it as there is."""
+    rest = weights[~liked].sum() / weights.sum()
+    even = np.quantile(unseen, rest, weights=weights, method="inverted_cdf")
+    return float(np.clip(EVEN_ODDS - even, 0, _MOST_LIFT))
 
 
 def _tempered(areas: Array, examples: Sequence[Example]) -> Array:
