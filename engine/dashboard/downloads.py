@@ -21,11 +21,23 @@ class Download:
     help: str | None = None
 
 
-def export_menu(downloads: Sequence[Download], key: str | None = None) -> None:
+Offer = Download | Callable[[], None]
+"""A file, or a function that draws some choices and then the buttons that follow from them."""
+
+
+def export_menu(offers: Sequence[Offer], key: str | None = None) -> None:
     """A button that offers the files."""
-    with st.popover("Export", icon=":material/download:", disabled=not downloads, key=key):
-        for download in downloads:
-            download_button(download)
+    with st.popover("Export", icon=":material/download:", disabled=not offers, key=key):
+        _show_offers(offers)
+
+
+@st.fragment
+def _show_offers(offers: Sequence[Offer]) -> None:
+    for offer in offers:
+        if isinstance(offer, Download):
+            download_button(offer)
+        else:
+            offer()
 
 
 def download_button(download: Download) -> None:

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _BYTE_ORDER_MARK = "\ufeff"
 
 
-def to_csv(rows: Iterable[Row]) -> str:
-    """CSV text that Excel opens as it is, with no cell that it would run. Save it as UTF-8."""
+def to_csv(rows: Iterable[Row], header: Sequence[str] = ()) -> str:
+    """CSV text that Excel opens as it is, with no cell that it would run. Save it as UTF-8.
+
+    The columns in `header` come first, and are there even with no rows.
+    """
     rows = list(rows)
-    columns = _columns(rows)
+    columns = _columns([dict.fromkeys(header), *rows])
     text = io.StringIO()
     writer = csv.writer(text)
     if columns:
@@ -37,12 +41,19 @@ def write_table(rows: Iterable[Row], path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise SlideScoutError(f"{path}: cannot write this kind. End the name in .csv or .parquet.")
+    with writing(path) as partial:
+        if suffix == ".csv":
+            partial.write_bytes(to_csv(rows).encode(errors="replace"))
+        else:
+            _write_parquet(list(rows), partial)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """`replacing`, for a file that the user has named."""
     try:
         with replacing(path) as partial:
-            if suffix == ".csv":
-                partial.write_bytes(to_csv(rows).encode(errors="replace"))
-            else:
-                _write_parquet(list(rows), partial)
+            yield partial
     except OSError as error:
         raise SlideScoutError(
             f"{path}: could not be written ({error.strerror or error}). "

@@ -1,7 +1,8 @@
 """What goes into a region search, and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from engine.naming import folded
 from engine.notes import Noted
 from engine.outlines import area_of, outline_of, smallest_rectangle
 from engine.records.slides import Labelled
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from engine.records.lists import HitList
 
 Box = tuple[int, int, int, int]
 """Left, top, width and height, in an image's pixels."""
@@ -40,8 +46,34 @@ class SlideRegion:
         return f"{self.slide_id}@{','.join(str(round(number)) for number in numbers)}"
 
 
+class Link(Protocol):
+    """The way back from a result to its archive."""
+
+    def image(self, place: SlideRegion, size: int | None, mpp: float | None) -> "Image.Image": ...
+
+    def frame(self, found: "HitList") -> Any: ...
+
+    def gallery(self, found: "HitList") -> str: ...
+
+
+class _Linked:
+    """The link is no field, so it is not compared, printed or stored."""
+
+    def linked(self, link: Link, about: object) -> Self:
+        """A copy that can reach its archive. `about` is a hit's slide, or a result's list."""
+        copy = replace(self)  # type: ignore[type-var]
+        vars(copy)["_linked"] = link, about
+        return copy
+
+    def _link(self) -> tuple[Link, Any]:
+        if "_linked" not in vars(self):
+            # An AttributeError, so that editors and `hasattr` pass over it.
+            raise AttributeError(f"This {type(self).__name__} is not as an archive gave it.")
+        return vars(self)["_linked"]
+
+
 @dataclass(frozen=True)
-class Hit:
+class Hit(_Linked):
     """A place that answers a query. `same_tissue` means that the pixels were compared and agree.
 
     `score` is at most 1: pixel correlation for the same tissue. For similar tissue it is
@@ -79,6 +111,35 @@ class Hit:
         """Whether this is where the query comes from, checked or not."""
         return self.same_tissue or self.unchecked
 
+    @property
+    def label(self) -> str | None:
+        """Its slide's diagnosis when it was found."""
+        return self._link()[1].label
+
+    @property
+    def patient(self) -> str | None:
+        """Its slide's patient."""
+        return self._link()[1].patient
+
+    @property
+    def site(self) -> str | None:
+        """Its slide's site."""
+        return self._link()[1].site
+
+    @property
+    def hospital(self) -> str | None:
+        """Its slide's hospital."""
+        return self._link()[1].hospital
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        """Its slide's other label columns."""
+        return dict(self._link()[1].columns)
+
+    def image(self, size: int | None = None, mpp: float | None = None) -> "Image.Image":
+        """Its pixels, turned as the query is: a square of `size` px, or at `mpp`, or both."""
+        return self._link()[0].image(self.place, size, mpp)
+
 
 def hit_class(hit: Hit) -> str:
     """What a hit is called in figures and in QuPath."""
@@ -97,7 +158,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class SearchResult(Noted):
+class SearchResult(Noted, _Linked):
     """Hits, best first, with advice in `notes`. `query_mpp` is the query's scale, if known.
 
     `embedding_set` is the set in which similar tissue was sought.
@@ -114,6 +175,25 @@ class SearchResult(Noted):
         """Whether there are hits in other patients, and all of them are weak."""
         others = [hit for hit in self.hits if not hit.own_patient]
         return bool(others) and all(hit.weak for hit in others)
+
+    def listed(self) -> "HitList":
+        """The hits with what led to them, as far as that is known."""
+        from engine.records.lists import HitList  # Which imports this module.
+
+        if "_linked" in vars(self):
+            return self._link()[1]
+        return HitList("", self.hits, embedding_set=self.embedding_set)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each hit, and the columns of an exported table."""
+        return self._way_back().frame(self.listed())
+
+    def _repr_html_(self) -> str | None:
+        return self._way_back().gallery(self.listed()) if self.hits else None
+
+    def _way_back(self) -> Link:
+        # `dataclasses.replace` drops a result's link, but the hits that it keeps have theirs.
+        return (self.hits[0] if self.hits else self)._link()[0]
 
 
 @dataclass(frozen=True)

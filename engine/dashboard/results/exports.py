@@ -1,23 +1,113 @@
-"""A search's results as files."""
+"""The files that a page of hits offers. `Archive.exports` makes them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
-from PIL import Image
+import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, theme, wording
-from engine.dashboard.downloads import Download, csv_download
-from engine.dashboard.results.figure import Panel, figure_png
-from engine.dashboard.results.grouping import BY_LABEL, Answer, RankedHit, marks_of
+from engine.dashboard import parts, wording
+from engine.dashboard.downloads import Download, Offer, csv_download, download_button
+from engine.dashboard.results.grouping import Answer, marks_of
+from engine.dashboard.scales import scale_field
 from engine.dashboard.uploads import safe_name
-from engine.errors import SlideScoutError
-from engine.records.regions import hit_class
+from engine.figures.panels import Panel, figure_png
+from engine.records.lists import EXPORT_KINDS, MOST_PANELS, HitList
 from engine.records.searches import RegionSearch
-from engine.records.slides import NAMED_COLUMNS, SlideInfo
 
-_PANELS = 12
+_TILE_SIZES = (None, 128, 224, 256, 512, 1024)
+
+
+@dataclass(frozen=True)
+class HitFiles:
+    """Hits on offer. `shown` gives them with their query's picture, which takes a moment."""
+
+    archive: Archive
+    found: HitList
+    shown: Callable[[], HitList]
+
+    def offers(self) -> list[Offer]:
+        """A table and outlines; a hand-out and a figure; and tiles."""
+        drag = "A zip with one file for each slide. Open the slide in QuPath, and drag its file in."
+        stem = _file_stem(self.archive, self.found.name)
+        return [
+            self._file("Table (CSV)", stem, "csv"),
+            self._file("Outlines for QuPath (GeoJSON)", f"{stem}-qupath", "zip", drag),
+            self._offer_pictures,
+            self._offer_tiles,
+        ]
+
+    def _file(
+        self, label: str, stem: str, kind: str, help: str | None = None, **options: Any
+    ) -> Download:
+        def content() -> bytes:
+            return self.archive.exports.file(self.shown(), kind, **options)
+
+        return Download(label, f"{stem}.{kind}", EXPORT_KINDS[kind], content, help)
+
+    def _offer_pictures(self) -> None:
+        with st.container(border=True, gap="xsmall"):
+            quiz = st.checkbox("As a quiz", help="The hand-out hides each diagnosis until clicked")
+            identify = st.checkbox("Name patients and slides")
+            # The search's title is a file's name or a slide's.
+            stem = _file_stem(self.archive, self.found.name) if identify else "slidescout"
+            name = f"{stem}-{'quiz' if quiz else 'hand-out'}"
+            download_button(
+                self._file("Hand-out (HTML)", name, "html", quiz=quiz, identify=identify)
+            )
+            if len(self.found.hits) < MOST_PANELS and not quiz:
+                download_button(
+                    self._file("Figure (PNG)", f"{stem}-figure", "png", identify=identify)
+                )
+
+    def _offer_tiles(self) -> None:
+        exports, found = self.archive.exports, self.found
+        with st.container(border=True, gap="xsmall"), parts.showing_errors():
+            size = st.selectbox(
+                "Size of a tile",
+                _TILE_SIZES,
+                format_func=lambda side: f"{side} × {side} px" if side else "The whole hit",
+            )
+            mpp = scale_field("Scale", placeholder="The hit's own", picture=True)()
+            causes = exports.check_tiles(found, size=size, mpp=mpp)
+            if causes:
+                parts.notice(
+                    f"{wording.count(len(causes), 'hit')} left out. {causes[0]}", "warning"
+                )
+            if len(causes) < len(found.hits):
+                content = partial(exports.tiles_zip, found, size=size, mpp=mpp)
+                held = "A folder for each class, and a table with a split by patient"
+                download_button(
+                    Download(
+                        "Tiles for training (zip)", "tiles.zip", "application/zip", content, held
+                    )
+                )
+
+
+def region_downloads(
+    archive: Archive, search_id: str, search: RegionSearch, answer: Answer
+) -> list[Offer]:
+    """A region search's hits, and its examples as a table."""
+
+    def examples() -> list[dict[str, Any]]:
+        return [
+            {"mark": "like" if liked else "unlike", "id": place.id}
+            | archive.exports.slide_columns(archive.slide(place.slide_id))
+            | asdict(place.region)
+            for place, liked in marks_of(search.options)
+        ]
+
+    def shown() -> HitList:
+        return archive.exports.of_search(search, archive.history.query_image(search_id))
+
+    found = HitList(search.title, search.result.hits)
+    offers = HitFiles(archive, found, shown).offers() if answer.ranked else []
+    if marks_of(search.options):
+        stem = f"{_file_stem(archive, search.title)}-examples"
+        offers.insert(2, csv_download(archive, "Marked examples (CSV)", stem, examples))
+    return offers
 
 
 def table_download(archive: Archive, title: str, rows: Sequence[Mapping[str, Any]]) -> Download:
@@ -31,84 +121,5 @@ def figure_download(archive: Archive, title: str, panels: Callable[[], list[Pane
     return Download("Figure (PNG)", name, "image/png", lambda: figure_png(panels()))
 
 
-def slide_columns(slide: SlideInfo) -> dict[str, Any]:
-    """What a table of results says of every slide."""
-    labels = {column: slide.value(column) for column in NAMED_COLUMNS}
-    return {"slide_id": slide.slide_id, **labels, "generated": slide.generated}
-
-
-def region_downloads(
-    archive: Archive, search_id: str, search: RegionSearch, answer: Answer
-) -> list[Download]:
-    """A region search as a table, as annotations and as a figure, and its examples as a table."""
-    title, mpp = search.title, search.result.query_mpp
-
-    def panels() -> list[Panel]:
-        query = Image.fromarray(archive.history.query_image(search_id))
-        hits = [_panel(archive, one) for one in answer.ranked[: _PANELS - 1]]
-        return [Panel(["Query"], query, microns=mpp and mpp * search.size[0]), *hits]
-
-    def examples() -> list[dict[str, Any]]:
-        return [
-            {"mark": "like" if liked else "unlike", "id": place.id}
-            | slide_columns(archive.slide(place.slide_id))
-            | asdict(place.region)
-            for place, liked in marks_of(search.options)
-        ]
-
-    stem = f"{_file_stem(archive, title)}-examples"
-    marked = [csv_download(archive, "Marked examples (CSV)", stem, examples)]
-    of_hits = [
-        table_download(archive, title, [_row(one) for one in answer.ranked]),
-        Download(
-            "Outlines for QuPath (GeoJSON)",
-            f"{_file_stem(archive, title)}-qupath.zip",
-            "application/zip",
-            lambda: archive.exchange.outlines((one.rank, one.hit) for one in answer.ranked),
-            "A zip with one file for each slide. Open the slide in QuPath, and drag its file in.",
-        ),
-        figure_download(archive, title, panels),
-    ]
-    return (of_hits if answer.ranked else []) + (marked if marks_of(search.options) else [])
-
-
 def _file_stem(archive: Archive, title: str) -> str:
     return safe_name(f"{archive.exchange.stem(title)}-results")
-
-
-def _row(one: RankedHit) -> dict[str, Any]:
-    hit = one.hit
-    return {
-        "rank": one.rank,
-        **slide_columns(one.slide),
-        "score": hit.score,
-        "same_tissue": hit.same_tissue,
-        "unchecked": hit.unchecked,
-        **asdict(hit.region),
-        "corners": hit.region.corners,
-        "part": hit.part,
-        "weak": hit.weak,
-        "mpp": one.slide.mpp,
-        "id": hit.id,
-        "by_label": hit.by_label,
-    }
-
-
-def _panel(archive: Archive, one: RankedHit) -> Panel:
-    slide, region = one.slide, one.hit.region
-    lines = [
-        f"{one.rank}. {slide.label or wording.NO_LABEL}",
-        wording.joined(slide.slide_id, "generated" if slide.generated else None),
-        wording.joined(hit_class(one.hit), one.measures),
-        *([BY_LABEL] if one.hit.by_label else []),
-    ]
-    colour = theme.outline_colour(one.hit.same_tissue)
-    try:
-        if archive.pictures.why_unreadable(slide.slide_id):
-            place = drawing.locator(archive, slide.slide_id, region, colour, Panel.SIDE)
-            return Panel([*lines, wording.UNREADABLE], place)
-        locator = drawing.locator(archive, slide.slide_id, region, colour, Panel.INSET_SIDE)
-        picture = drawing.crop(archive, slide.slide_id, region, Panel.SIDE)
-        return Panel(lines, picture, locator, slide.mpp and slide.mpp * region.width)
-    except SlideScoutError:
-        return Panel([*lines, wording.UNREADABLE])

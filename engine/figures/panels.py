@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from engine.dashboard.drawing import encoded
-from engine.dashboard.layers import scale_bar
+from engine.figures.captions import scale_bar
+from engine.figures.drawing import encoded
 
 _COLUMNS = 4
 _GAP = 28

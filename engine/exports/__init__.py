@@ -1,0 +1,1 @@
+"""Taking hits out: tables, outlines, figures, hand-outs and tiles."""

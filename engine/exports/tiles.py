@@ -1,0 +1,176 @@
+"""Hits as a training set: a folder of pictures for each class, and a table of them."""
+
+import hashlib
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from engine.errors import SlideScoutError
+from engine.exchange.headers import column_name
+from engine.exchange.table_export import write_table
+from engine.exports.cutting import check_cut, plan_cut
+from engine.exports.rows import slide_columns
+from engine.exports.tile_table import TABLE, Row, earlier_rows, split_rows
+from engine.files import PARTIAL_SUFFIX
+from engine.geometry import Region
+from engine.naming import digest, folded
+from engine.pictures import Pictures
+from engine.progress import OnProgress, Progress
+from engine.records.lists import HitList, TileReport
+from engine.records.regions import SlideRegion
+from engine.records.slides import NAMED_COLUMNS, SlideRecord
+from engine.store.folder import Store
+from engine.store.snapshot import Snapshot
+from engine.wording import some_of
+
+_UNLABELLED = "unlabelled"
+_RESERVED_ON_WINDOWS = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")
+_LONGEST_FOLDER = 60
+
+
+@dataclass(frozen=True)
+class _Tile:
+    slide: SlideRecord
+    region: Region
+    size: tuple[int, int]
+    row: Row
+
+
+class TileWriter:
+    """Adds tiles to one folder. Making it refuses, and changes nothing, if that cannot be done."""
+
+    def __init__(
+        self, store: Store, folder: Path, size: int | None, mpp: float | None, column: str | None
+    ) -> None:
+        check_cut(size, mpp)
+        self._snapshot, self._pictures = store.catalog.snapshot(), Pictures(store)
+        self._folder, self._size, self._mpp = folder, size, mpp
+        self._column = column and _known_column(self._snapshot, column)
+        scale = f" at {mpp:g} µm/px" if mpp else ""
+        self._cut = f"{size} px{scale}" if size else f"whole hit{scale}"
+        self._earlier = earlier_rows(folder, self._cut)
+        self._classes = {
+            folded(row["class"]): (row["class"], row["file"].partition("/")[0])
+            for row in self._earlier
+        }
+
+    def plan(self, lists: Sequence[HitList]) -> tuple[dict[str, _Tile], list[str]]:
+        """The tiles by file, and the cause for each hit that gives none. No pixel is read."""
+        tiles: dict[str, _Tile] = {}
+        causes = []
+        for found in lists:
+            for rank, hit in enumerate(found.hits, 1):
+                try:
+                    if cause := self._pictures.why_unreadable(hit.slide_id):
+                        raise SlideScoutError(cause)
+                    tile = self._tile(found, rank)
+                    tiles.setdefault(tile.row["file"], tile)
+                except SlideScoutError as error:
+                    causes.append(str(error))
+        return tiles, causes
+
+    def write(self, lists: Sequence[HitList], on_progress: OnProgress) -> TileReport:
+        """Cut the tiles. None appears in the folder until all are cut."""
+        tiles, causes = self.plan(lists)
+        if not tiles:
+            raise SlideScoutError(f"No tile was written. {causes[0] if causes else 'No hits.'}")
+        rows = {row["file"]: row for row in [*self._earlier, *(t.row for t in tiles.values())]}
+        table = split_rows(self._snapshot, list(rows.values()), self._earlier)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, dir=self._folder) as waiting:
+                files = self._cut_into(Path(waiting), list(tiles.values()), on_progress)
+                # The table first: its rows for files that never came are dropped next time.
+                write_table(table, self._folder / TABLE)
+                for name, file in files.items():
+                    (self._folder / name).parent.mkdir(exist_ok=True)
+                    file.replace(self._folder / name)
+        except OSError as error:
+            raise SlideScoutError(
+                f"{self._folder}: could not be written ({error.strerror or error}). "
+                "Free some space, or choose another place."
+            ) from error
+        notes = (*dict.fromkeys(causes), *_notes(table))
+        return TileReport(len(tiles), len(causes), len(table), notes)
+
+    def _tile(self, found: HitList, rank: int) -> _Tile:
+        hit = found.hits[rank - 1]
+        slide = self._snapshot.slide(hit.slide_id)
+        region, size = plan_cut(slide, hit.region, self._size, self._mpp)
+        by_name = found.kind == "concept" and not self._column
+        name, folder = self._class(found.name if by_name else slide.value(self._column or "label"))
+        # Tiles get passed on without their table, so their names tell nothing.
+        place = f"{slide.content_id} {SlideRegion('', region).id}"
+        row = {
+            "rank": rank,
+            "file": f"{folder}/{hashlib.sha256(place.encode()).hexdigest()[:16]}.png",
+            "class": name,
+            "split": "",
+            **slide_columns(slide),
+            **asdict(region),
+            "tile_width": size[0],
+            "tile_height": size[1],
+            "tile_mpp": slide.mpp and round(slide.mpp * region.width / size[0], 6),
+            "cut": self._cut,
+            "id": hit.id,
+            "score": hit.score,
+            "same_tissue": hit.same_tissue,
+            "weak": hit.weak,
+            "query": found.name,
+            "note": found.remark(rank),
+        }
+        return _Tile(slide, region, size, row)
+
+    def _class(self, name: str | None) -> tuple[str, str]:
+        """A class's one spelling, and a folder for it that every system takes for its own."""
+        name = name or _UNLABELLED
+        if folded(name) not in self._classes:
+            folder = re.sub(r"[^\w +,()-]", "_", name).lstrip(" +-")[:_LONGEST_FOLDER].rstrip()
+            taken = {folded(other) for _, other in self._classes.values()}
+            if not folder or folded(folder) in taken or _RESERVED_ON_WINDOWS.fullmatch(folder):
+                folder = f"{folder}_{digest(name)[:6]}"
+            self._classes[folded(name)] = name, folder
+        return self._classes[folded(name)]
+
+    def _cut_into(
+        self, waiting: Path, tiles: Sequence[_Tile], on_progress: OnProgress
+    ) -> dict[str, Path]:
+        by_slide = defaultdict(list)
+        for tile in tiles:
+            by_slide[tile.slide.slide_id].append(tile)
+        files: dict[str, Path] = {}
+        for slide_id, own in by_slide.items():
+            with self._pictures.open(slide_id) as slide:
+                for tile in own:
+                    on_progress(Progress(len(files) / len(tiles), "Cutting tiles"))
+                    files[tile.row["file"]] = file = waiting / str(len(files))
+                    Image.fromarray(slide.read_region(tile.region, tile.size)).save(file, "PNG")
+        return files
+
+
+def _known_column(snapshot: Snapshot, name: str) -> str:
+    slides = snapshot.slides.values()
+    held = {c for slide in slides for c in (*NAMED_COLUMNS, *slide.columns) if slide.value(c)}
+    if column_name(name) not in held:
+        raise SlideScoutError(
+            f"No slide has a value for {name!r}. "
+            f"The label columns are: {', '.join(sorted(held)) or 'none'}."
+        )
+    return column_name(name)
+
+
+def _notes(table: Sequence[Row]) -> list[str]:
+    notes = []
+    if any(not row["patient"] for row in table):
+        notes.append("Some slides have no patient, so the split takes each for a patient.")
+    splits = defaultdict(set)
+    for row in table:
+        splits[row["class"]].add(row["split"])
+    if few := [name for name, held in splits.items() if not held >= {"train", "val", "test"}]:
+        notes.append(f"Too few patients to fill train, val and test: {some_of(few)}.")
+    return notes

@@ -1,0 +1,1 @@
+"""Pictures and captions that pages and exported files share."""

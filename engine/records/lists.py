@@ -1,0 +1,60 @@
+"""Lists of hits that are kept or taken out, and how they are to be written."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from engine.notes import Noted
+from engine.records.regions import Hit, RegionOptions, SlideRegion
+
+EXPORT_KINDS = {
+    "csv": "text/csv",
+    "html": "text/html",
+    "zip": "application/zip",
+    "png": "image/png",
+}
+"""The suffix and media type of a table, a hand-out, outlines for QuPath and a figure."""
+MOST_PANELS = 120
+"""A figure of more would be too large for most programs to open."""
+TILE_SIDES = (16, 4096)
+
+
+@dataclass(frozen=True)
+class ShownQuery:
+    """A query as a JPEG. The image as given was of `size` (width, height), at `mpp` if known."""
+
+    jpeg: bytes = field(repr=False)
+    size: tuple[int, int]
+    mpp: float | None = None
+    source: SlideRegion | None = None
+
+
+@dataclass(frozen=True)
+class HitList:
+    """Hits in order, with what led to them. `name` is the query's, concept's or collection's.
+
+    `remarks` holds the user's note on each hit, or is empty. `pictured` says, of each example
+    that was an image and so is not in `options`, whether it was liked.
+    """
+
+    name: str
+    hits: tuple[Hit, ...]
+    kind: Literal["search", "concept", "collection"] = "search"
+    options: RegionOptions | None = None
+    embedding_set: str | None = None
+    query: ShownQuery | None = None
+    remarks: tuple[str, ...] = ()
+    pictured: tuple[bool, ...] = ()
+
+    def remark(self, rank: int) -> str:
+        """The note on the hit of that rank, counted from 1."""
+        return self.remarks[rank - 1] if self.remarks else ""
+
+
+@dataclass(frozen=True)
+class TileReport(Noted):
+    """How many tiles were `written`, how many hits `failed`, and the `total` in the folder."""
+
+    written: int
+    failed: int
+    total: int
+    notes: tuple[str, ...] = ()
