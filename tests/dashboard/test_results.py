@@ -51,7 +51,13 @@ def empty_search(title="Query", notes=(), **filters):
 
 def downloads_of(archive, search_id):
     search = archive.history.get(search_id)
-    return exports.region_downloads(archive, search_id, search, sort_hits(archive, search))
+    offers = exports.region_downloads(archive, search_id, search, sort_hits(archive, search))
+    return [offer for offer in offers if not callable(offer)]
+
+
+def figure_of(archive, search_id):
+    search, image = archive.history.get(search_id), archive.history.query_image(search_id)
+    return archive.exports.file(archive.exports.of_search(search, image), "png")
 
 
 def rows_of(download):
@@ -166,9 +172,9 @@ def test_a_likely_slide_that_cannot_be_read_is_told_of_first(archive, slides_fol
     assert "a cannot be read" in text
     assert "same patient," not in text
 
-    table, _, figure = downloads_of(archive, search_id)
+    table, _ = downloads_of(archive, search_id)
     assert [row["unchecked"] for row in rows_of(table)[:2]] == ["True", "False"]
-    assert figure.content().startswith(b"\x89PNG")
+    assert figure_of(archive, search_id).startswith(b"\x89PNG")
     (drive / "away").rename(drive / "a.tif")
     assert "Search again to compare" in words(visit(archive, "results", search=search_id))
 

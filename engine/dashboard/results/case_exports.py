@@ -8,7 +8,7 @@ from engine.dashboard import drawing, wording
 from engine.dashboard.downloads import Download
 from engine.dashboard.results import exports
 from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
-from engine.dashboard.results.figure import Panel
+from engine.figures.panels import Panel
 from engine.records.cases import marks_text
 from engine.records.searches import CaseSearch
 from engine.records.slides import SlideInfo
@@ -23,7 +23,7 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
         {
             "filter": name,
             "rank": rank,
-            **exports.slide_columns(archive.slide(hit.slide_id)),
+            **archive.exports.slide_columns(archive.slide(hit.slide_id)),
             **asdict(hit),
             **query,
         }

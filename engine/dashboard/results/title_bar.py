@@ -7,12 +7,12 @@ from streamlit.delta_generator import DeltaGenerator
 
 from engine.archive import Archive
 from engine.dashboard import parts
-from engine.dashboard.downloads import Download, export_menu
+from engine.dashboard.downloads import Offer, export_menu
 from engine.dashboard.navigation import go
 
 
 def title_bar(
-    archive: Archive, search_id: str, title: str, detail: str, downloads: Sequence[Download]
+    archive: Archive, search_id: str, title: str, detail: str, downloads: Sequence[Offer]
 ) -> DeltaGenerator:
     """The search's name, its exports and the way to past searches. Returns room for more."""
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
