@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from engine.commands.common import given_flags
 from engine.commands.exporting import check_exports, export
@@ -55,7 +55,6 @@ def answer_and_export(
     archive: "Archive",
     args: argparse.Namespace,
     queries: Sequence[tuple[str, Ask]],
-    kind: Literal["search", "concept"] = "search",
 ) -> int:
     """Print each named query's hits, export them together, and return the exit status."""
     check_exports(archive, args)
@@ -66,7 +65,7 @@ def answer_and_export(
         for note in result.notes:
             warn(f"note: {name}: {note}")
         if args.export or args.tiles:
-            lists.append(replace(result.listed(), name=name, kind=kind))
+            lists.append(replace(result.listed(), name=name))
         fields = archive.exports.json_line(name, result)
         text = f"{name}  ({result.seconds:.2f} s)\n"
         if result.nothing_alike:

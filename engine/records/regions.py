@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.geometry import Region
-from engine.naming import folded
+from engine.naming import folded, several
 from engine.notes import Noted
 from engine.outlines import area_of, outline_of, smallest_rectangle
 from engine.records.slides import Labelled
@@ -265,6 +265,14 @@ class RegionOptions:
     def steered(self) -> bool:
         """Whether anything but the query's looks bears on the list."""
         return bool(self.like or self.unlike or self.by or self.per_patient)
+
+    def filtered(self, **filters: Any) -> "RegionOptions":
+        """These options with `k`, `per_patient` and the filters, as `Archive.search` takes them."""
+        counts = {name: filters.pop(name) for name in ("k", "per_patient") if name in filters}
+        if "where" in filters:
+            wanted = (filters["where"] or {}).items()
+            filters["where"] = tuple((column, tuple(several(one))) for column, one in wanted)
+        return replace(self, **counts, only=replace(self.only, **filters))
 
     def with_mark(self, place: SlideRegion, liked: bool | None) -> "RegionOptions":
         """These options with a tick, a cross or, for None, no mark on that place."""

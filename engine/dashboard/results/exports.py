@@ -73,9 +73,7 @@ class HitFiles:
             mpp = scale_field("Scale", placeholder="The hit's own", picture=True)()
             causes = exports.check_tiles(found, size=size, mpp=mpp)
             if causes:
-                parts.notice(
-                    f"{wording.count(len(causes), 'hit')} left out. {causes[0]}", "warning"
-                )
+                parts.remark(f"{wording.count(len(causes), 'hit')} left out. {causes[0]}")
             if len(causes) < len(found.hits):
                 content = partial(exports.tiles_zip, found, size=size, mpp=mpp)
                 held = "A folder for each class, and a table with a split by patient"
