@@ -12,6 +12,7 @@ from engine.evaluation.experiments import Experiments
 from engine.exchange.matching import match_labels
 from engine.exchange.service import Exchange
 from engine.exchange.tables import LabelTable, read_label_table
+from engine.exports.service import Exports
 from engine.folders import Paths
 from engine.history import History
 from engine.ingest.cluster import choose_runner
@@ -62,7 +63,8 @@ class Archive:
         self.pictures = Pictures(store)
         self.history = History(store, self.regions, self.cases)
         self.experiments = Experiments(store, open_sets)
-        self.exchange = Exchange(store)
+        self.exchange = Exchange()
+        self.exports = Exports(store)
         self.jobs = Jobs(store)
         self.doctor = Doctor(store)
 

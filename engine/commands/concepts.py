@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.commands import concept_finding
 from engine.commands.common import Commands, add_command, open_archive
 from engine.commands.output import (
     SUCCESS,
@@ -48,6 +49,8 @@ def register(commands: Commands) -> None:
         metavar="DIR",
         help="QuPath, ASAP or ImageScope files, named after their slides",
     )
+
+    concept_finding.register(actions)
 
     parser = action("measure", measure, named=False)
     parser.add_argument("names", nargs="+", metavar="NAME", help="concepts, which compete")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from engine.concepts.versions import version_of
 from engine.concepts.windows import Window
 from engine.errors import SlideScoutError
 from engine.exchange.headers import column_name
+from engine.exports.links import linked
 from engine.folders import Paths
 from engine.limits import check_hit_count, check_range
 from engine.naming import several
@@ -36,6 +38,7 @@ from engine.records.concepts import (
     Verdict,
     colour_at,
 )
+from engine.records.lists import HitList
 from engine.records.regions import Hit, RegionOptions, SearchResult
 from engine.records.slides import Failure
 from engine.regions.search import (
@@ -153,15 +156,16 @@ class Concepts:
         concept, lens = self._learner.ready(name), self._learner.stored_lens()
         return unsure_regions(lens, concept, self._learner.model(lens, concept), count)
 
-    def find(self, name: str, options: RegionOptions | None = None) -> SearchResult:
-        """Its best regions. Of the options, `k`, `only` and `per_patient` apply."""
+    def find(self, name: str, options: RegionOptions | None = None, **filters: Any) -> SearchResult:
+        """Its best regions. `k`, `per_patient` and the filters are as in `Archive.search`."""
         started, concept = time.perf_counter(), self._learner.ready(name)
         lens = self._learner.stored_lens()
-        options = checked_options(lens.searched, options or RegionOptions())
+        options = checked_options(lens.searched, (options or RegionOptions()).filtered(**filters))
         hits = best_regions(lens, concept, self._learner.model(lens, concept), options)
         notes = (*filter_notes(lens.searched, options.only), *self._described(concept).notes)
         seconds = time.perf_counter() - started
-        return SearchResult(tuple(hits), seconds, notes, None, lens.searched.embedding_set.name)
+        result = SearchResult(tuple(hits), seconds, notes, None, lens.searched.embedding_set.name)
+        return linked(self._store, result, HitList(concept.name, (), "concept", options))
 
     def measure(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
         """Measure concepts together on each slide that is new or out of date, and keep that."""

@@ -137,6 +137,12 @@ def testing_slides(slides: Sequence[SlideRecord]) -> set[str]:
     return {slide.slide_id for slide, part in parts if part == _TEST}
 
 
+def stated_splits(slides: Sequence[SlideRecord]) -> dict[str, str]:
+    """`train`, `val`, `unused` or `test`, by id, for the slides whose `split` is given."""
+    names = "train", "val", "unused", "test"
+    return {s.slide_id: names[_stated_part(s)] for s in slides if label_key(s, "split")}
+
+
 def _stated_part(slide: SlideRecord) -> int:
     name = label_key(slide, "split")
     if name.startswith(("test", "holdout", "held")):

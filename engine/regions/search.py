@@ -15,11 +15,13 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.exchange.headers import column_name
+from engine.exports.links import linked, query_jpeg
 from engine.limits import MAX_HITS, check_hit_count, check_mpp, check_range
 from engine.naming import folded
 from engine.notes import Remedy
 from engine.outlines import outline_mask
 from engine.pictures import Pictures
+from engine.records.lists import HitList, ShownQuery
 from engine.records.regions import (
     Found,
     RegionOptions,
@@ -84,14 +86,19 @@ class Regions:
                 pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
                 question = Question(options, pictures, source.slide_id if source else None)
                 result = _search(sets, prepared, question, started)
-                return replace(
-                    result, hits=marked(result.hits, sets.similar.snapshot.slides, source)
-                )
+                hits = marked(result.hits, sets.similar.snapshot.slides, source)
+                break
             except SlideScoutError:
                 # A slide may have been removed under the search. Any other fault is the user's.
                 stale, sets = sets, self._open_sets.for_search(options.embedding_set)
                 if sets == stale:
                     raise
+        seen = self._pictures.cut(source) if source and source.outline else prepared.pixels
+        shown = ShownQuery(query_jpeg(seen), prepared.given_size, result.query_mpp, source)
+        name = source.id if source else str(query) if isinstance(query, str | Path) else name
+        marks = tuple(liked for _, liked in images)
+        found = HitList(name, hits, "search", options, query=shown, pictured=marks)
+        return linked(self._store, replace(result, hits=hits), found)
 
     def resolve(self, query: QuerySource) -> QuerySource:
         """The region that a slide's id or a hit's names. Anything else is returned as it is."""

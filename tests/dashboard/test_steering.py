@@ -10,13 +10,12 @@ import numpy as np
 
 from engine import Hit, SearchResult
 from engine.dashboard.navigation import page_path
-from engine.dashboard.results import exports
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import Region, iou
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.searches import RegionSearch
 from engine.records.slides import SlideLabels
-from tests.dashboard.test_results import downloads_of, last_id, rows_of
+from tests.dashboard.test_results import downloads_of, figure_of, last_id, rows_of
 from tests.support.dashboard_archives import (
     AWKWARD_LABEL,
     AWKWARD_NAME,
@@ -136,15 +135,15 @@ def test_weak_hits_wait_to_be_asked_for_and_every_export_marks_them(archive, mon
     assert ranks_shown(app) == [1]
     assert "Ranked with its label" in words(app)
 
-    table, outlines, figure = downloads_of(archive, search_id)
+    table, outlines = downloads_of(archive, search_id)
     (row,) = rows_of(table)
     assert (row["weak"], row["by_label"]) == ("True", "True")
     assert row["id"].lstrip("'") == hit.id
     bundle = zipfile.ZipFile(io.BytesIO(outlines.content()))
     (shape,) = json.loads(bundle.read(bundle.namelist()[0]))["features"]
     assert shape["properties"]["measurements"]["Weak"] == 1
-    monkeypatch.setattr(exports, "figure_png", lambda panels: panels[1].lines)
-    assert "weak, 0.20" in figure.content()[2]
+    monkeypatch.setattr("engine.exports.service.figure_png", lambda panels: panels[1].lines)
+    assert "weak, 0.20" in figure_of(archive, search_id)[2]
 
 
 def test_hits_stand_by_patient_with_a_scale_bar_only_where_the_scale_is_known(archive):
