@@ -15,7 +15,7 @@ from engine.store.concepts import ConceptRow
 
 _SIDE = 80
 _ANYWHERE, _ON_TAUGHT_SLIDES = 64, 32
-_SPARED = 0.2
+_SPARED = 0.25
 _TOO_ALIKE = 0.5
 
 

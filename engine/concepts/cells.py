@@ -27,7 +27,9 @@ from engine.records.slides import SlideRecord
 from engine.sets.tiling import Tile, cover
 from engine.slides.slide import Slide
 
-_SURROUNDINGS, _THEIR_EMPHASIS = 2.0, 0.4
+_SURROUNDINGS = 2.0
+_EMPHASES = ((0.3, 1.0), (1.0, 0.4))
+"""On a cell and on its surroundings: for broad stretches of tissue, and for thin ones."""
 _CELLS_AN_EXAMPLE = 4096
 _TURNS = ((0, False), (1, True), (2, False), (3, True))
 
@@ -52,8 +54,8 @@ class CellLens(Lens):
         check_weights(chosen := self.searched.embedding_set)
         return load_dense_encoder(chosen.encoder, chosen.weights_path)
 
-    def emphasis(self, width: int) -> Array:
-        return np.repeat(np.array([1, _THEIR_EMPHASIS], np.float32), width // 2)
+    def emphases(self, width: int) -> list[Array]:
+        return [np.repeat(np.array(pair, np.float32), width // 2) for pair in _EMPHASES]
 
     def level(self, slide: Slide, record: SlideRecord) -> Level:
         """An open slide at the concepts' scale."""

@@ -17,7 +17,7 @@ from engine.regions.distinct import DistinctHits
 from engine.store.columns import PATIENT_KEY
 from engine.store.concepts import ConceptRow
 
-_BEST_SIDE, _UNSURE_SIDE = 224, 112
+_BEST_SIDE, _UNSURE_SIDE = 224, 144
 _FEWEST_SLIDES, _PROBES = 48, 8
 _MOST_FIELDS = 20_000
 
@@ -35,7 +35,8 @@ def best_regions(
         for position in _likeliest_slides(lens, model, allowed, max(_FEWEST_SLIDES, 2 * k)):
             allowed[position] = False
             fields = _Fields(lens, model, position, _BEST_SIDE)
-            found += [(score, fields, row) for score, row in fields.apart(fields.scores, k)]
+            merits = fields.scores * (1 - fields.bareness / 3)
+            found += [(score, fields, row) for score, row in fields.apart(merits, k)]
         for score, fields, row in sorted(found, key=lambda one: -one[0]):
             kept.offer(fields.hit(row, concept.threshold), score, fields.level)
         allowed &= ~searched.columns.among(PATIENT_KEY, kept.full_patients)
@@ -54,7 +55,9 @@ def unsure_regions(lens: StoredLens, concept: ConceptRow, model: Model, count: i
     by_patient: dict[str, list[tuple[float, Hit]]] = {}
     for position in sorted(positions):
         slide, fields = searched.slides[position], _Fields(lens, model, position, _UNSURE_SIDE)
-        doubt = -np.abs(fields.scores - concept.threshold) - fields.unevenness / 2
+        doubt = (
+            -np.abs(fields.scores - concept.threshold) - (fields.unevenness + fields.bareness) / 2
+        )
         for place in (one for one in marked if one.slide_id == slide.slide_id):
             shape = shape_of(place.outline, place.region)
             doubt[shapely.contains_xy(shape, *fields.centres.T)] = -np.inf
@@ -90,16 +93,16 @@ class _Fields:
     def __init__(self, lens: StoredLens, model: Model, position: int, side: int) -> None:
         squares, found = lens.scores(position, model)
         self._slide, self.level, scores = lens.searched.slides[position], squares.level, found[:, 0]
-        across = max(1, 2 * round((side / lens.searched.embedding_set.stride - 1) / 2) + 1)
+        across = max(3, 2 * round((side / lens.searched.embedding_set.stride - 1) / 2) + 1)
         self._side = max(side * squares.level, squares.side)
         self.centres = squares.centres[:: len(scores) // _MOST_FIELDS + 1]
         reach = across * squares.side / 2
         _, near = KDTree(squares.centres).query(self.centres, across**2, 0, np.inf, reach)
         within = np.append(scores, np.nan)[near.reshape(len(near), -1)]
+        self.scores, self.unevenness = np.nanmean(within, axis=1), np.nanstd(within, axis=1)
         filled = np.isfinite(within).sum(axis=1)
         # A field that is mostly glass is no good picture of anything.
-        self.scores = np.nanmean(within, axis=1) * (filled / filled.max()) ** 0.25
-        self.unevenness = np.nanstd(within, axis=1)
+        self.bareness = 1 - filled / filled.max()
 
     def apart(self, merits: Array, count: int) -> Iterator[tuple[float, int]]:
         """The merits and rows of the best fields that hardly overlap."""

@@ -80,9 +80,9 @@ class Lens:
         """The features of each example."""
         raise NotImplementedError
 
-    def emphasis(self, width: int) -> Array:
-        """How much each feature counts beforehand."""
-        return np.ones(width, np.float32)
+    def emphases(self, width: int) -> list[Array]:
+        """Guesses at how much each feature counts. The first suits a few marks."""
+        return [np.ones(width, np.float32)]
 
     def sees(self, example: Example) -> bool:
         """Whether an example is a picture, or on a slide of this set."""

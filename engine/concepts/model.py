@@ -9,15 +9,17 @@ from scipy.linalg import solve
 
 from engine.arrays import Array
 from engine.concepts.lenses import Lens, Samples
-from engine.records.concepts import EVEN_ODDS, FEWEST_PATIENTS, Example
+from engine.records.concepts import EVEN_ODDS, Example
 
-_RIDGE, _BENT_RIDGE = 0.05, 0.001
+_RIDGE, _BENT_RIDGE = 0.05, 0.002
 _LEAST_PART = 0.25
 """The least weight that either side has, however rare it is among the examples."""
 _DRAWN_AS_CROSSES = 4
 _MOST_ROWS, _FOLDS = 24_000, 10
 _CENTRES, _SHARPNESS = 256, 2.0
-_MOST_LIFT = 0.15
+_MOST_LIFT, _LIFT_A_PATIENT = 0.15, 0.05
+_AMPLE_AREA, _CHOOSING = 5e6, 3
+"""With fewer pixels of examples the ridge is firmer. With far fewer, there is no choosing one."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ def learn(
     liked, blank = (verdicts == "like")[owner], (verdicts == "ignore")[owner]
 
     centres = _centres(raw, liked) if lens.bent else raw[:0]
-    rows, mean, ridge = _bent_rows(raw, centres) if lens.bent else _straight_rows(raw, lens)
+    rows, mean, ridges = _bent_rows(raw, centres) if lens.bent else _straight_rows(raw, lens)
+    given = areas[[one.source != "archive" and one.verdict != "ignore" for one in examples]].sum()
+    caution = max(1.0, (_AMPLE_AREA / given) ** 0.5)
+    ridges = [caution * ridge for ridge in ridges[: 1 if caution > _CHOOSING else None]]
     counted = _balanced(weights * ~blank, liked)
     folds = _folds(patients, verdicts == "like")[owner]
     parts = {
@@ -75,15 +80,22 @@ def learn(
         for fold in np.unique(folds)
     }
     whole = np.sum(list(parts.values()), axis=0)
+
+    def left_out(ridge: Array) -> Array:
+        scores = np.zeros(len(rows))
+        for fold, part in parts.items():
+            scores[folds == fold] = rows[folds == fold] @ _solved(whole - part, ridge)
+        return scores
+
+    tried = [(left_out(ridge), ridge) for ridge in ridges]
+    unseen, ridge = min(tried, key=lambda one: counted @ (one[0].clip(0, 1) - liked) ** 2)
+    # With one patient's examples, nothing shows what another's would lose.
+    lift = min(
+        _lift(unseen, counted, liked), _MOST_LIFT, _LIFT_A_PATIENT * (len(set(folds[liked])) - 1)
+    )
+    taken = unseen + lift > threshold
     fitted = np.zeros((len(ridge), 2))
     fitted[:, 0] = _solved(whole, ridge)
-    unseen = np.zeros(len(rows))
-    for fold, part in parts.items():
-        unseen[folds == fold] = rows[folds == fold] @ _solved(whole - part, ridge)
-    lift = 0.0
-    if min(len(set(folds[side])) for side in (liked, ~liked & ~blank)) >= FEWEST_PATIENTS:
-        lift = _lift(unseen, counted, liked)
-    taken = unseen + lift > threshold
     held_out = np.divide(
         *(np.bincount(owner, weights * part, len(areas)) + 1e-9 for part in (taken, 1))
     )
@@ -101,7 +113,7 @@ def _lift(unseen: Array, weights: Array, liked: Array) -> float:
     """A concept scores lower in new patients. This much more finds as much of it as there is."""
     rest = weights[~liked].sum() / weights.sum()
     even = np.quantile(unseen, rest, weights=weights, method="inverted_cdf")
-    return float(np.clip(EVEN_ODDS - even, 0, _MOST_LIFT))
+    return max(0.0, EVEN_ODDS - float(even))
 
 
 def _tempered(areas: Array, examples: Sequence[Example]) -> Array:
@@ -137,19 +149,20 @@ def _solved(sums: Array, ridge: Array) -> Array:
     return np.asarray(solve(sums[:, :-1] + ridge, sums[:, -1], assume_a="pos"))
 
 
-def _straight_rows(raw: Array, lens: Lens) -> tuple[Array, Array, Array]:
-    """Rows less their mean and with a constant, that mean, and the ridge."""
+def _straight_rows(raw: Array, lens: Lens) -> tuple[Array, Array, list[Array]]:
+    """Rows less their mean and with a constant, that mean, and the ridges to choose from."""
     mean, spread = raw.mean(axis=0), raw.std(axis=0)
-    spread = (spread + 0.1 * spread.mean() + 1e-3) / lens.emphasis(len(spread))
+    spread = spread + 0.1 * spread.mean() + 1e-3
     rows = np.column_stack([raw - mean, np.ones(len(raw), np.float32)])
-    return rows, mean, np.diag([*(_RIDGE * spread**2), 1e-4])
+    ridges = [[*(_RIDGE * (spread / one) ** 2), 1e-4] for one in lens.emphases(len(spread))]
+    return rows, mean, list(map(np.diag, ridges))
 
 
-def _bent_rows(raw: Array, centres: Array) -> tuple[Array, Array, Array]:
+def _bent_rows(raw: Array, centres: Array) -> tuple[Array, Array, list[Array]]:
     """The same of likeness to the centres. With no constant, what is far from all scores 0."""
     rows = np.column_stack([_bent(raw, centres), np.zeros(len(raw))])
     ridge = np.pad(_bent(centres, centres), (0, 1)) + 0.01 * np.eye(len(centres) + 1)
-    return rows, np.zeros(len(centres)), _BENT_RIDGE * ridge
+    return rows, np.zeros(len(centres)), [_BENT_RIDGE * ridge]
 
 
 def _centres(raw: Array, liked: Array) -> Array:

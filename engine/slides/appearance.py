@@ -34,9 +34,10 @@ class Appearance:
     noise: float
     """How much detail the camera's noise alone can show."""
 
-    def tissue(self, usable: Array) -> Array:
+    def tissue(self, usable: Array, *, faint: bool = False) -> Array:
         """The mask of the `usable` pixels that look like tissue."""
-        detailed = masks.above(self.detail, max(_FAINTEST_DETAIL, self.noise))
+        least = _FAINTEST_DETAIL / 2 if faint else _FAINTEST_DETAIL
+        detailed = masks.above(self.detail, max(least, self.noise))
         share = cv2.blur(cv2.bitwise_and(detailed, usable), (11, 11))
         # The window spreads detail over the glass beside it; shrinking takes that back.
         much = masks.shrunk(masks.above(share, 255 * _MUCH_DETAIL), 2)

@@ -15,11 +15,12 @@ from engine.slides.slide import Slide
 _OVERVIEW_SIDE = 2800
 _COARSEST_DOWNSAMPLE = 32
 _WORKING_SIDE = 1400
-# These three are in pixels of the working image.
-_GAP_REACH = 3
+# These are in pixels of the working image.
+_GAP_REACH, _BROAD_REACH = 3, 16
 _SMALLEST_PIECE = 80
 _LARGEST_FILLED_HOLE = 900
 _LEAST_COLOUR = 0.15
+_FAINTEST_FILM, _OVER_FILM = 6, 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def detect_tissue(slide: Slide) -> Tissue:
     everywhere = np.full(pixels.shape[:2], 255, np.uint8)
     seen = measure(pixels, everywhere)
     clean = ~ink_mask(seen)
-    mask = masks.closed(seen.tissue(clean), _GAP_REACH) & clean
+    # The walls of fat cells are as faint as scratches, but fill a broad stretch.
+    broad = masks.opened(masks.closed(seen.tissue(clean, faint=True), _GAP_REACH), _BROAD_REACH)
+    mask = masks.closed(_without_film(seen.tissue(clean) | broad, seen, clean), _GAP_REACH) & clean
     mask = masks.without_holes(_without_dirt(masks.opened(mask, 1), seen), _LARGEST_FILLED_HOLE)
     return Tissue(masks.restored(mask, factor, overview.shape), overview, downsample)
 
@@ -51,6 +54,19 @@ def _overview_downsample(slide: Slide) -> float:
     downsample = max(side / _OVERVIEW_SIDE, 1)
     downsample = min(downsample, max(_COARSEST_DOWNSAMPLE, side / (2 * _OVERVIEW_SIDE)))
     return 2.0 ** math.ceil(math.log2(downsample))
+
+
+def _without_film(mask: Array, seen: Appearance, clean: Array) -> Array:
+    """Where stain has been left all over the glass, tissue is what stands well out from that."""
+    glass = (clean & ~masks.grown(mask, 2 * _GAP_REACH))[::4, ::4] > 0
+    if glass.mean() < 0.1 or not mask.any():
+        return mask
+    low, high = np.percentile(seen.stain[::4, ::4][glass], (10, 90))
+    floor = _OVER_FILM * high
+    # An even tint is the light's, and a weak counterstain would go with the film.
+    if high - low < _FAINTEST_FILM or np.median(seen.stain[mask > 0]) < 1.5 * floor:
+        return mask
+    return np.asarray(mask & masks.above(255 - masks.channel_range(seen.balanced)[0], 2 * floor))
 
 
 def _without_dirt(mask: Array, seen: Appearance) -> Array:

@@ -139,3 +139,19 @@ def test_one_small_piece_on_a_large_slide_whose_edge_tiles_are_padded(tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (3, 200), (40, 40)])
 def test_tiny_images(mask_of, size):
     assert not mask_of(files.glass(size)).any()
+
+
+def test_stain_that_was_left_on_the_glass(mask_of):
+    blotches = cv2.GaussianBlur(np.random.default_rng(0).normal(size=SIZE[::-1]), (0, 0), 12)
+    film = 12 * (1 + blotches / blotches.std()).clip(0)
+    pixels = section(LEFT)
+    pixels[~LEFT] = (pixels - film[..., None] * (0.3, 1, 0.1)).clip(0)[~LEFT]
+    assert overlap(mask_of(pixels), LEFT) > 0.93
+
+
+def test_the_faintest_real_fat_is_whole(shared_data):
+    with open_slide(shared_data / "slides" / "mucinous-adenocarcinoma-colon_HE.tif") as slide:
+        mask = detect_tissue(slide).mask
+    height, width = mask.shape
+    fat = mask[int(0.67 * height) : int(0.88 * height), int(0.64 * width) : int(0.83 * width)]
+    assert fat.mean() > 0.99
