@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from engine.naming import folded, is_missing
-from engine.records.concepts import Group, Measurement, PatientShare, Row
+from engine.records.concepts import MEASURES, Group, Measurement, PatientShare, Row
 from engine.records.slides import NAMED_COLUMNS, SlideRecord
 
 Slides = Mapping[str, SlideRecord]
@@ -33,8 +33,14 @@ def groups_by(column: str, measurements: Sequence[Measurement], slides: Slides) 
 
 def slide_rows(measurements: Sequence[Measurement], slides: Slides) -> list[Row]:
     """One for each slide and concept, with the slide's labels."""
-    rows = [asdict(one) | {"measured_with": ", ".join(one.measured_with)} for one in measurements]
-    return [_labelled(row, [slides[row["slide_id"]]]) for row in rows]
+    rows = []
+    for one in measurements:
+        row = asdict(one) | {"measured_with": ", ".join(one.measured_with), "guessed_share": None}
+        if one.unfamiliar:
+            # In the columns that get averaged, a guess would pass for a measurement.
+            row |= dict.fromkeys(MEASURES) | {"guessed_share": one.share}
+        rows.append(_labelled(row, [slides[one.slide_id]]))
+    return rows
 
 
 def patient_rows(measurements: Sequence[Measurement], slides: Slides) -> list[Row]:

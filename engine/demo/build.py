@@ -6,6 +6,7 @@ from pathlib import Path
 
 from engine.archive import Archive
 from engine.demo.cohort import DemoSlide, cohort, write_label_table
+from engine.demo.concepts import teach_concepts
 from engine.demo.downloads import REAL_SLIDES, fetch
 from engine.demo.examples import write_examples
 from engine.errors import SlideScoutError, unwritable
@@ -24,7 +25,7 @@ _MOST_THREADS = 8
 def build_demo(
     folder: Path, *, download: bool = False, on_progress: OnProgress = ignore_progress
 ) -> None:
-    """Draw, index and train on the cohort, skipping what is done; `download` adds real slides."""
+    """Draw, index and learn from the cohort, skipping what is done; `download` adds real slides."""
     store = Store(folder)
     archive, snapshot = Archive(store), store.catalog.snapshot()
     _refuse_real_slides(archive)
@@ -35,7 +36,7 @@ def build_demo(
         write_label_table(table, slides)
         write_examples(archive.path, slides_folder)
         paths = [slide.path_in(slides_folder) for slide in slides]
-        indexing = portion(on_progress, 0.2, 0.85)
+        indexing = portion(on_progress, 0.2, 0.7)
         _require_all(
             index_files(
                 store,
@@ -47,7 +48,8 @@ def build_demo(
             )
         )
         if archive.cases.model() is None:
-            archive.train(on_progress=portion(on_progress, 0.85, 0.95))
+            archive.train(on_progress=portion(on_progress, 0.7, 0.8))
+        teach_concepts(archive, portion(on_progress, 0.8, 0.95))
         # Last, so that a failed download leaves a working demo.
         if download:
             _add_real_slides(archive, slides_folder, portion(on_progress, 0.95, 1))

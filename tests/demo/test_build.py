@@ -5,6 +5,7 @@ import pytest
 from engine.archive import Archive
 from engine.demo import build
 from engine.demo.cohort import cohort
+from engine.demo.concepts import CONCEPTS
 from engine.demo.examples import EXAMPLES, OUTSIDER, example_queries
 from engine.demo.pyramids import write_pyramid
 from engine.demo.tissue import draw_tissue
@@ -80,6 +81,14 @@ def test_the_outsider_finds_only_similar_tissue(demo):
     hits = demo.search(example_queries(demo.path)[-1]).hits
     assert not any(hit.same_tissue for hit in hits)
     assert demo.slide(hits[0].slide_id).label == "adenocarcinoma"
+
+
+def test_the_two_concepts_are_measured_and_tell_the_organs_apart(demo):
+    results = demo.concepts.results
+    fat, lymphoid = ([g.value for g in results.groups(name, "site")] for name in CONCEPTS)
+    assert (fat[0], lymphoid[0]) == ("breast", "lymph node")
+    assert all(one.trusted for one in results.by_slide(CONCEPTS))
+    assert all(demo.concepts.accuracy(name).found > 0.7 for name in CONCEPTS)
 
 
 def test_building_again_redoes_nothing(demo):
