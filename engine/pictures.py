@@ -76,7 +76,7 @@ def is_in_place(store: Store, slide: SlideRecord) -> bool:
     path = store.path_of(slide)
     try:
         stamp = file_stamp(path)
-        return stamp == slide.file_stamp or _content_at(path, stamp) == slide.content_id
+        return stamp == slide.file_stamp or _content_at(path, stamp) == slide.file_id
     except (SlideScoutError, OSError):
         return False
 
@@ -89,7 +89,18 @@ def _content_at(path: Path, stamp: str) -> str:
 def open_indexed(store: Store, slide: SlideRecord) -> Slide:
     """Open a slide's pixels, provided that its file is still the one that was indexed."""
     require_in_place(store, slide)
-    return open_slide(store.path_of(slide))
+    return open_recorded(store.path_of(slide), slide)
+
+
+def open_recorded(path: Path, slide: SlideRecord) -> Slide:
+    """Open a slide's scene. If it was indexed in other coordinates, places would be wrong."""
+    opened = open_slide(path, slide.scene)
+    if slide.width and (opened.width, opened.height) != (slide.width, slide.height):
+        opened.close()
+        raise SlideScoutError(
+            f"{opened.name} is no longer read as it was when it was indexed. Index it again."
+        )
+    return opened
 
 
 def require_in_place(store: Store, slide: SlideRecord) -> None:

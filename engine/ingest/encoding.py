@@ -10,13 +10,14 @@ from PIL import Image
 
 from engine.errors import SlideScoutError
 from engine.files import replacing
+from engine.pictures import open_recorded
 from engine.progress import OnProgress, ignore_progress
 from engine.records.sets import EmbeddingSet, Member
 from engine.records.slides import SlideRecord
 from engine.sets.encoding import Encoding, Section, encode
 from engine.sets.kinds import kind_of
+from engine.slides.blankness import require_tissue
 from engine.slides.identity import file_stamp
-from engine.slides.opening import open_slide
 from engine.slides.tissue import Tissue, detect_tissue
 from engine.store.catalog import Entry
 from engine.store.folder import Store
@@ -66,14 +67,11 @@ def run_task(task: EncodingTask, on_progress: OnProgress = ignore_progress) -> E
 @contextmanager
 def open_section(path: Path, record: SlideRecord) -> Iterator[Section]:
     """A slide's file with its tissue, and its record completed from it."""
-    with open_slide(path) as slide:
+    with open_recorded(path, record) as slide:
         if slide.mpp is not None and record.mpp_source in ("unknown", "option", "file"):
             record = replace(record, mpp=slide.mpp, mpp_source="file")
         tissue = detect_tissue(slide)
-        if not tissue.mask.any():
-            raise SlideScoutError(
-                f"{path}: no tissue was found. Check that it is a brightfield image of a section."
-            )
+        require_tissue(tissue, slide.name)
         record = replace(record, width=slide.width, height=slide.height, origin=slide.origin)
         yield Section(slide, record, tissue)
     if record.file_stamp and file_stamp(path) != record.file_stamp:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,16 +14,21 @@ from engine.exchange.names import parse_name
 from engine.exchange.tables import LabelRow, LabelTable
 from engine.ingest.labels import save_match, with_match, with_name_labels
 from engine.ingest.outcomes import failed, require_storable_name
+from engine.ingest.rereading import reread
+from engine.ingest.scenes import beside, is_resaved, scenes_of
 from engine.naming import folded
 from engine.pictures import is_in_place
 from engine.progress import OnProgress, Progress
-from engine.records.slides import FileResult, Provenance, SlideRecord
+from engine.records.slides import FileResult, SlideRecord
 from engine.slides.identity import content_id, file_stamp
+from engine.slides.opening import count_scenes
 from engine.store.folder import Store
 from engine.store.slide_rows import claim_id
 from engine.wording import some_of, tally
 
 Likeness = Callable[[SlideRecord, Path], bool]
+_Place = tuple[Path, int]
+"""A file, and a scene in it."""
 
 _JOINED = "Joined by name to the archive's slide; to part them, remove it and add each with a table"
 _APART = (
@@ -76,10 +82,11 @@ def identify(
     """Find each file's slide, and bring the catalog's paths and labels up to date on the way."""
     found = Identified()
     files = _fingerprints(store, paths, kind, found, on_progress)
+    found.notes += reread(store, ((path, file) for (path, _), file in files.items()), on_progress)
     archived = list(store.catalog.snapshot().slides.values())
     unknown = {file.content_id for file in files.values()} - {s.content_id for s in archived}
     if gone := store.catalog.removed_since(asked_at, unknown):
-        files = {path: file for path, file in files.items() if file.content_id not in gone}
+        files = {at: file for at, file in files.items() if file.content_id not in gone}
         found.notes.append(f"Slides left out, as they have been removed since: {len(gone):,}.")
     resaved = _follow_files(store, files, kind, found.notes)
 
@@ -98,9 +105,11 @@ def identify(
 
 def _fingerprints(
     store: Store, paths: Sequence[Path], kind: FileKind, found: Identified, report: OnProgress
-) -> dict[Path, SlideRecord]:
-    """The record that each file would have as a new slide."""
-    by_path = {slide.path: slide for slide in store.catalog.snapshot().slides.values()}
+) -> dict[_Place, SlideRecord]:
+    """The record that each file, or each of its scenes, would have as a new slide."""
+    archived = store.catalog.snapshot().slides.values()
+    by_path = {slide.path: slide for slide in archived}
+    counts = {one.file_id: one.provenance.scenes for one in archived if one.provenance.scenes}
     files = {}
     for number, path in enumerate(paths):
         report(Progress(number / len(paths), f"Checking {path.name}"))
@@ -109,45 +118,57 @@ def _fingerprints(
             require_storable_name(path)
             stamp, before = file_stamp(path), by_path.get(stored)
             same = before is not None and before.file_stamp == stamp
-            content = before.content_id if before and same else content_id(path)
+            content = before.file_id if before and same else content_id(path)
         except (SlideScoutError, OSError) as error:
             found.failures.append(failed(path, error))
-        else:
-            name = kind.stem(path)
-            files[path] = SlideRecord(name, stored, content, kind.has_pixels, file_stamp=stamp)
+            continue
+        if kind.has_pixels and content not in counts:
+            # A bad file stays uncounted, and is reported when it is encoded.
+            with suppress(Exception):
+                counts[content] = count_scenes(path)
+        whole = SlideRecord(kind.stem(path), stored, content, kind.has_pixels, file_stamp=stamp)
+        files |= {(path, one.scene): one for one in scenes_of(whole, counts.get(content, 0))}
     return files
 
 
-def _by_content(files: Mapping[Path, SlideRecord]) -> dict[str, list[Path]]:
+def _by_content(files: Mapping[_Place, SlideRecord]) -> dict[str, list[_Place]]:
     """The original first: a copy's name is longer, as in `X - Copy` and `X (1)`."""
     twins = defaultdict(list)
-    for path in sorted(files, key=lambda path: len(files[path].slide_id)):
-        twins[files[path].content_id].append(path)
+    for place in sorted(files, key=lambda place: len(files[place].slide_id)):
+        twins[files[place].content_id].append(place)
     return twins
 
 
 def _follow_files(
-    store: Store, files: Mapping[Path, SlideRecord], kind: FileKind, notes: list[str]
+    store: Store, files: Mapping[_Place, SlideRecord], kind: FileKind, notes: list[str]
 ) -> dict[str, str]:
     """Follow slides that moved, and set aside those whose path now holds something else.
 
     Returns the id of each slide that was only saved anew, by its new content.
     """
     archived, twins = store.catalog.snapshot().slides.values(), _by_content(files)
-    at = {file.path: path for path, file in files.items()}
+    at: dict[str, list[_Place]] = defaultdict(list)
+    for place in files:
+        at[files[place].path].append(place)
     known = {slide.content_id for slide in archived}
     places, resaved, moved, displaced = {}, {}, [], []
+    # By file, since a slide may be the whole of a file that is now known to have scenes.
+    by_file: dict[str, dict[str, SlideRecord]] = defaultdict(dict)
+    for place in (place for same in twins.values() for place in same):
+        by_file[files[place].file_id][files[place].path] = files[place]
     for slide in archived:
-        own = [files[path] for path in twins.get(slide.content_id, ())]
-        usurper = at.get(slide.path.removesuffix(_set_aside(slide)))
-        file = next((file for file in own if file.path == slide.path), None)
+        own = list(by_file.get(slide.file_id, {}).values())
+        usurpers = at.get(slide.path.removesuffix(_set_aside(slide)), [])
+        file = by_file.get(slide.file_id, {}).get(slide.path)
         if file is None and own:
             file = slide if is_in_place(store, slide) else own[0]
             moved += [slide.slide_id] * (file is not slide)
-        elif file is None and usurper:
-            content = files[usurper].content_id
-            if content not in known and kind.is_resaved(slide, usurper):
-                resaved[content] = slide.slide_id
+        elif file is None and usurpers:
+            new = [one for one in usurpers if files[one].content_id not in known]
+            new.sort(key=lambda place: place[1] != slide.scene)
+            if same := next((one for one in new if _is_resaved(store, kind, slide, one)), None):
+                resaved[files[same].content_id] = slide.slide_id
+                known.add(files[same].content_id)
             elif not slide.path.endswith(_set_aside(slide)):
                 file = replace(slide, path=slide.path + _set_aside(slide))
                 displaced.append(slide.slide_id)
@@ -162,6 +183,11 @@ def _follow_files(
             "The earlier slide keeps its labels; remove it if it is no longer wanted."
         )
     return resaved
+
+
+def _is_resaved(store: Store, kind: FileKind, slide: SlideRecord, place: _Place) -> bool:
+    path, scene = place
+    return is_resaved(store, slide, path, scene) if scene else kind.is_resaved(slide, path)
 
 
 def _set_aside(slide: SlideRecord) -> str:
@@ -202,29 +228,49 @@ class _Namer:
         self._namesakes: dict[str, list[SlideRecord]] = defaultdict(list)
         for slide in archived:
             stems = (parse_name(path).stem for path in (slide.path, *slide.provenance.other_paths))
-            for name in {slide.slide_id, *stems}:
+            # Of a file's scenes, the one that has its name answers to it.
+            is_named = slide.slide_id == slide.file_slide_id
+            for name in {slide.slide_id, *(stems if is_named else ())}:
                 self._namesakes[name].append(slide)
+        self._scenes: dict[str, list[SlideRecord]] = defaultdict(list)
+        for slide in archived:
+            self._scenes[slide.file_id].append(slide)
         self._rows: dict[str, list[LabelRow]] = defaultdict(list)
         for row in table.rows if table else ():
             for name in row.names:
                 self._rows[parse_name(name).route[-1]].append(row)
 
-    def arrivals(self, files: Mapping[Path, SlideRecord]) -> list[Arrival]:
+    def arrivals(self, files: Mapping[_Place, SlideRecord]) -> list[Arrival]:
         twins, arrivals = _by_content(files), []
-        names = Counter(files[paths[0]].slide_id for paths in twins.values())
-        for paths in sorted(twins.values()):
-            file = files[paths[0]]
+        named = {(files[first].slide_id, files[first].file_id) for first, *_ in twins.values()}
+        names = Counter(name for name, _ in named)
+
+        def known_first(places: list[_Place]) -> tuple[Path, bool, int]:
+            (path, scene), content = places[0], files[places[0]].content_id
+            return path, content not in self._known and content not in self._resaved, scene
+
+        for places in sorted(twins.values(), key=known_first):
+            (path, _), *copies = places
+            file = files[places[0]]
             if slide := self._known.get(file.content_id):
-                arrivals += [Arrival(p, slide, is_copy=files[p].path != slide.path) for p in paths]
+                arrivals += [
+                    Arrival(at[0], slide, is_copy=files[at].path != slide.path) for at in places
+                ]
                 continue
-            first = self._arrival(paths[0], file, alone=names[file.slide_id] == 1)
-            slide = _placed(first.slide, first.slide, [files[path].path for path in paths[1:]])
+            first = self._arrival(path, file, alone=names[file.slide_id] == 1)
+            slide = _placed(first.slide, first.slide, [files[at].path for at in copies])
+            self._scenes[slide.file_id].append(slide)
             arrivals.append(replace(first, slide=slide))
-            arrivals += [Arrival(path, slide, is_copy=True) for path in paths[1:]]
+            arrivals += [Arrival(copy, slide, is_copy=True) for copy, _ in copies]
         return arrivals
 
     def _arrival(self, path: Path, file: SlideRecord, *, alone: bool) -> Arrival:
         before = self._resaved.get(file.content_id)
+        if before is None and file.scene and (others := self._scenes[file.file_id]):
+            slide = beside(file, others)
+            if file.scene == 1 and folded(slide.file_slide_id) not in self._taken:
+                slide = replace(slide, slide_id=slide.file_slide_id)
+            return Arrival(path, replace(slide, slide_id=claim_id(slide.slide_id, self._taken)))
         if (
             before is None
             and alone
@@ -234,9 +280,11 @@ class _Namer:
             return Arrival(path, before)
         if before:
             slide = replace(_placed(before, file), content_id=file.content_id)
-            return Arrival(path, replace(slide, has_pixels=file.has_pixels), before.content_id)
+            trace = replace(slide.provenance, scenes=file.provenance.scenes)
+            slide = replace(slide, has_pixels=file.has_pixels, provenance=trace)
+            return Arrival(path, slide, before.content_id)
         if file.path in self._used_paths:
-            slide = replace(file, provenance=Provenance(replaced_another=True))
+            slide = replace(file, provenance=replace(file.provenance, replaced_another=True))
         else:
             slide = with_name_labels(file)
         return Arrival(path, replace(slide, slide_id=claim_id(file.slide_id, self._taken)))

@@ -15,9 +15,10 @@ from engine.exchange.tables import LabelTable
 from engine.folders import Paths
 from engine.ingest.encoding import task_for
 from engine.ingest.identity import Arrival, FileKind, identify
-from engine.ingest.outcomes import failed, record_outcomes
+from engine.ingest.outcomes import failed, record_failure, record_outcomes
 from engine.ingest.reports import report_of, taking_in, unchanged_results
 from engine.ingest.runners import Runner, run_here
+from engine.ingest.scenes import is_resaved
 from engine.limits import check_mpp
 from engine.notes import Note, Remedy
 from engine.pictures import require_in_place
@@ -29,10 +30,7 @@ from engine.sets.opened import OpenSets
 from engine.sets.scales import is_stale
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import file_stamp
-from engine.slides.images import load_image
 from engine.slides.opening import open_slide
-from engine.slides.resaving import shows_the_same
-from engine.slides.tissue import detect_tissue
 from engine.store.catalog import Entry
 from engine.store.folder import Store
 
@@ -62,7 +60,7 @@ def index_files(
     check_mpp(mpp)
     run, files = _Run(store, sets, runner), find_slides(paths)
     run.results += [failed(Path(bad.path), SlideScoutError(bad.error)) for bad in files.refused]
-    kind = FileKind(True, slide_stem, partial(_is_resaved, store), partial(_may_join, store))
+    kind = FileKind(True, slide_stem, partial(is_resaved, store), partial(_may_join, store))
     with taking_in(store):
         checking = portion(on_progress, 0, 0.01)
         found = identify(store, files.files, kind, table, run.asked_at, checking)
@@ -95,16 +93,6 @@ def index_slides(
     with taking_in(store):
         run.add(arrivals, on_progress)
     return report_of(store, run.results, (), arrivals)
-
-
-def _is_resaved(store: Store, slide: SlideRecord, path: Path) -> bool:
-    try:
-        with open_slide(path) as opened:
-            return (opened.width, opened.height) == (slide.width, slide.height) and shows_the_same(
-                detect_tissue(opened).overview, load_image(store.previews_of(slide)[0])
-            )
-    except SlideScoutError:
-        return False
 
 
 def _may_join(store: Store, slide: SlideRecord, path: Path) -> bool:
@@ -174,12 +162,12 @@ class _Run:
             done = end
         on_progress(Progress(0.95, "Building the index"))
         self._settle()
-        encoded = {one.path for one in due}
-        rest = [one for one in arrivals if one.path not in encoded]
+        encoded = {(one.path, one.slide.content_id) for one in due}
+        rest = [one for one in arrivals if (one.path, one.slide.content_id) not in encoded]
         self.results += unchanged_results(self._store, self._sets[0].name, rest)
 
     def _encode(self, arrivals: Sequence[Arrival], on_progress: OnProgress) -> None:
-        by_path = {one.path: one for one in arrivals}
+        succeeds = {one.slide.content_id: one.succeeds for one in arrivals}
         tasks = [
             # Another writer may have done a slide since, and it is then done again.
             task_for(self._store, one.path, one.slide, self.lacking(one.slide) or self._sets)
@@ -188,12 +176,13 @@ class _Run:
         with closing(self._runner(tasks, on_progress)) as outcomes:
             for task, outcome in outcomes:
                 if isinstance(outcome, Entry):
-                    self._commit(task.path, replace(outcome, succeeds=by_path[task.path].succeeds))
+                    self._commit(
+                        task.path, replace(outcome, succeeds=succeeds[task.slide.content_id])
+                    )
                 elif isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise outcome
                 else:
-                    self.results.append(failed(task.path, outcome))
-                    record_outcomes(self._store, self.results[-1:])
+                    self.results.append(record_failure(self._store, task.path, outcome))
 
     def _commit(self, path: Path, entry: Entry) -> None:
         catalog, slide, first = self._store.catalog, entry.slide, self._sets[0].name

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from engine.errors import SlideScoutError
+from engine.ingest.outcomes import discard_pictures
 from engine.records.sets import EmbeddingSet
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
@@ -47,6 +48,7 @@ def finish_erasure(store: Store) -> None:
     if due is None or store.read_only:
         return
     sweep(store)
+    discard_pictures(store)
     if store.worker_log.exists():
         store.worker_log.write_bytes(b"")
     for chosen in store.catalog.snapshot().sets.values():

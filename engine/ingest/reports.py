@@ -1,5 +1,6 @@
 """How a run that adds files begins and ends, and what it reports."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -38,7 +39,8 @@ def unchanged_results(store: Store, set_name: str, arrivals: Sequence[Arrival]) 
             count = members[slide.slide_id].count
             results.append(FileResult(str(path), slide.slide_id, "unchanged", count, None, notes))
         elif arrival.is_copy:
-            cause = f"{path}: it is a copy of {original}, which could not be added. Mend that."
+            name = f"{path}, scene {arrival.slide.scene}" if arrival.slide.scene else path
+            cause = f"{name}: it is a copy of {original}, which could not be added. Mend that."
             results.append(failed(path, SlideScoutError(cause)))
     return results
 
@@ -53,6 +55,9 @@ def report_of(
         a.slide for a in arrivals if a.slide.slide_id not in held and str(a.path) not in failures
     ]
     files = [result for result in results if result.error or result.slide_id in held]
-    record_outcomes(store, files)
-    files.sort(key=lambda result: result.path)
+    tried = Counter(arrival.path for arrival in arrivals)
+    partly = {str(a.path) for a in arrivals if tried[a.path] < a.slide.provenance.scenes}
+    record_outcomes(store, files, partly)
+    scenes = {name: slide.scene for name, slide in held.items()}
+    files.sort(key=lambda one: (one.path, one.slide_id is None, scenes.get(one.slide_id or "", 0)))
     return IndexReport(tuple(files), tuple(note for note in notes if not mentions(note, gone)))

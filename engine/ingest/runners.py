@@ -5,6 +5,8 @@ from collections.abc import Callable, Generator, Sequence
 from engine.ingest.encoding import EncodingTask, load_networks, run_task
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records.sets import EmbeddingSet
+from engine.records.slides import SlideRecord
+from engine.slides.identity import stamped_size
 from engine.store.catalog import Entry
 
 Outcomes = Generator[tuple[EncodingTask, Entry | Exception], None, None]
@@ -17,11 +19,15 @@ def run_here(tasks: Sequence[EncodingTask], on_progress: OnProgress) -> Outcomes
     on_progress(Progress(0, "Loading the encoder, which takes longer the first time"))
     load_networks(sets_of(tasks))
     # File size stands in for work, so that the time left is right for mixed sizes.
-    sizes = [max(1, task.path.stat().st_size) if task.path.is_file() else 1 for task in tasks]
+    sizes = [_size(task.slide) for task in tasks]
     total, done = sum(sizes), 0
     for task, size in zip(tasks, sizes, strict=True):
         yield task, attempt(task, portion(on_progress, done / total, (done + size) / total))
         done += size
+
+
+def _size(slide: SlideRecord) -> int:
+    return max(1, stamped_size(slide.file_stamp) // max(slide.provenance.scenes, 1))
 
 
 def sets_of(tasks: Sequence[EncodingTask]) -> list[EmbeddingSet]:

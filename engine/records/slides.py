@@ -19,6 +19,7 @@ NAMED_COLUMNS = ("patient", "site", "hospital", "label")
 ASSUMED_MPP = 0.5
 """A slide that states no scale is taken for a 20x scan."""
 
+_FILE_ID_LENGTH, _SCENE_DIGITS = 32, 4
 
 ScaleSource = Literal["file", "table", "option", "edited", "unknown"]
 
@@ -29,12 +30,14 @@ class Provenance:
 
     A `settled` value was put there on purpose, by an edit or by applying a table. `earlier` holds
     digests of the values that were replaced, and `conflicts` the values on which tables disagree. A
-    slide that `replaced_another` at its path bears that one's name, which tells nothing of it.
+    slide that `replaced_another` at its path bears that one's name, which tells nothing of it. Its
+    file has so many `scenes`, or 0 if they have not been counted, as in an archive of format 1.
     """
 
     former_paths: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()
     replaced_another: bool = False
+    scenes: int = 0
     settled: Mapping[str, Literal["edit", "table"]] = field(default_factory=dict)
     earlier: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     conflicts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -45,10 +48,21 @@ class Provenance:
         return (*self.former_paths, *self.copies)
 
 
+def scene_content_id(file_id: str, scene: int) -> str:
+    """The content id of one of a file's several scenes."""
+    return f"{file_id}{scene:0{_SCENE_DIGITS}x}"
+
+
+def scene_slide_id(file_slide_id: str, scene: int) -> str:
+    """The id of a scene, when another of the file has the file's own."""
+    return f"{file_slide_id}-scene-{scene}"
+
+
 class Labelled:
-    """What a slide's record and its public form both know of its labels."""
+    """What a slide's record and its public form both know of its labels and its file."""
 
     slide_id: str
+    content_id: str
     patient: str | None
     columns: Mapping[str, str]
 
@@ -57,14 +71,30 @@ class Labelled:
         return getattr(self, column) if column in NAMED_COLUMNS else self.columns.get(column)
 
     @property
+    def scene(self) -> int:
+        """Which of its file's several scenes it is, from 1. It is 0 if it is the whole file."""
+        digits = self.content_id[_FILE_ID_LENGTH:]
+        return int(digits, 16) if len(digits) == _SCENE_DIGITS else 0
+
+    @property
+    def file_id(self) -> str:
+        """The content id of its file, which the file's scenes share."""
+        return self.content_id[:_FILE_ID_LENGTH] if self.scene else self.content_id
+
+    @property
+    def file_slide_id(self) -> str:
+        """Its id without the number of its scene."""
+        return re.sub(r"-scene-\d+(-\d+)?$", "", self.slide_id) if self.scene else self.slide_id
+
+    @property
     def patient_or_id(self) -> str:
         """The name by which a user leaves this slide's patient out."""
-        return self.patient or self.slide_id
+        return self.patient or self.file_slide_id
 
     @property
     def patient_key(self) -> str:
-        """Equal for slides of one patient. A slide with no patient is a patient of its own."""
-        return f"patient:{folded(self.patient)}" if self.patient else f"slide:{self.slide_id}"
+        """Equal for slides of one patient. A file with no patient is a patient of its own."""
+        return f"patient:{folded(self.patient)}" if self.patient else f"slide:{self.file_slide_id}"
 
 
 @dataclass(frozen=True)
@@ -126,8 +156,9 @@ class SlideInfo(Labelled):
     """A slide as scripts see it. `mpp` is µm per level-0 pixel, or None if unknown.
 
     A slide imported as features has no pixels, and `path` is then its feature file. `columns`
-    holds every label column beyond the named four. `content_id` identifies the file's content, and
-    `origin` is the corner of the scanned area in level-0 pixels, from which QuPath counts.
+    holds every label column beyond the named four. `content_id` identifies the file's content and
+    the `scene` in it, and `origin` is the corner of the scanned area in level-0 pixels, from which
+    QuPath counts.
     """
 
     slide_id: str
@@ -174,7 +205,7 @@ def labels_in(column: str, value: str) -> SlideLabels:
 
 @dataclass(frozen=True)
 class FileResult:
-    """What became of one input file."""
+    """What became of one input file, or of one scene. A blank one's `picture` is a JPEG's path."""
 
     path: str
     slide_id: str | None
@@ -182,6 +213,7 @@ class FileResult:
     anchors: int = 0
     error: str | None = None
     warnings: tuple[str, ...] = ()
+    picture: str | None = None
 
 
 @dataclass(frozen=True)
@@ -194,10 +226,11 @@ class IndexReport(Noted):
 
 @dataclass(frozen=True)
 class Failure:
-    """A file that could not be added, until a later run succeeds."""
+    """A file that could not be added, until a later run succeeds. A blank one has a `picture`."""
 
     path: str
     error: str
+    picture: str | None = None
 
 
 def spellings(values: Iterable[str | None]) -> dict[str, str]:

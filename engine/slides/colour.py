@@ -51,6 +51,11 @@ def flatten(samples: Array, premultiplied: bool = False) -> Pixels:
     return cv2.add(colour, WHITE - alpha)
 
 
+def from_ycbcr(samples: Array) -> Pixels:
+    """Bytes of luma, blue chroma and red chroma as RGB."""
+    return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+
+
 def from_cmyk(inks: Array, profile: bytes | None) -> Pixels:
     """CMYK bytes shaped (height, width, 4) as sRGB."""
     image = Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes())

@@ -56,7 +56,7 @@ class _Search:
                 path.stat()
                 self.refuse(path, refusal)
             elif path.is_dir():
-                self._add_mirax(path)
+                self._add_folder(path)
             elif named or path.suffix.lower() in formats.SLIDE_SUFFIXES or _is_numbered_slide(path):
                 self._add(path)
         except OSError as error:
@@ -69,12 +69,20 @@ class _Search:
     def refuse_inaccessible(self, path: Path, error: OSError) -> None:
         self.refuse(path, refusals.inaccessible(str(path), error))
 
-    def _add_mirax(self, folder: Path) -> None:
-        index = folder.with_name(f"{folder.name}.mrxs")
-        if index.exists():
+    def _add_folder(self, folder: Path) -> None:
+        """A folder that is a slide, or that holds the data of the file beside it."""
+        if formats.by_suffix(folder) is formats.ZARR:
+            self.met += 1
+            self.slides.add(folder)
+            return
+        kind, name = "a MIRAX", f"{folder.name}.mrxs"
+        if _is_vsi_data(folder):
+            kind, name = "an Olympus", f"{folder.name[1:-1]}.vsi"
+        spellings = (name, f"{Path(name).stem}{Path(name).suffix.upper()}")
+        if index := next(filter(Path.exists, map(folder.with_name, spellings)), None):
             self._add(index)
         else:
-            cause = f"{folder} holds a MIRAX slide's data, but {index.name} is not beside it."
+            cause = f"{folder} holds {kind} slide's data, but {name} is not beside it."
             self.refuse(folder, SlideScoutError(f"{cause} Copy that file too."))
 
     def _add(self, path: Path) -> None:
@@ -95,4 +103,10 @@ def _is_numbered_slide(path: Path) -> bool:
 
 
 def _is_one_slide(folder: Path) -> bool:
-    return formats.unsupported(folder) is not None or (folder / _MIRAX_MARK).exists()
+    is_zarr = formats.by_suffix(folder) is formats.ZARR
+    is_data = (folder / _MIRAX_MARK).exists() or _is_vsi_data(folder)
+    return is_zarr or is_data or formats.unsupported(folder) is not None
+
+
+def _is_vsi_data(folder: Path) -> bool:
+    return bool(re.fullmatch("_.+_", folder.name)) and any(folder.glob("stack*/*.ets"))

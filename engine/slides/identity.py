@@ -15,7 +15,8 @@ _END = 2**21
 def content_id(path: Path) -> str:
     """A hash of a slide's files, whatever their names and place; large ones are sampled."""
     try:
-        digests = sorted(_digest(part) for part in slide_parts(path))
+        parts = slide_parts(path)
+        digests = _folder_digests(path, parts) if path.is_dir() else sorted(map(_digest, parts))
     except OSError as error:
         raise refusals.inaccessible(str(path), error) from error
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
@@ -30,6 +31,19 @@ def file_stamp(path: Path) -> str:
     # Files from one zip can agree in size and date. The system's own time of change tells a swap.
     times = (max(stat.st_mtime_ns for stat in stats), max(stat.st_ctime_ns for stat in stats))
     return f"{sum(stat.st_size for stat in stats)}:{times[0]}:{times[1]}"
+
+
+def stamped_size(stamp: str) -> int:
+    """The total size that a stamp records, or 0 for none."""
+    return int(stamp.partition(":")[0] or 0)
+
+
+def _folder_digests(folder: Path, parts: list[Path]) -> list[bytes]:
+    """A chunk's name is its place in the image. All names and sizes count, and some contents."""
+    listing = [(part.relative_to(folder).as_posix(), part.stat().st_size) for part in parts]
+    sampled = parts[:: len(parts) // _BLOCKS_SAMPLED + 1]
+    described = [part for part in parts if part.name in (".zattrs", "zarr.json")]
+    return [ascii(listing).encode(), *map(_digest, (*described, *sampled))]
 
 
 def _digest(path: Path) -> bytes:

@@ -1,7 +1,6 @@
 """Loading a query through the same readers as slides, so that their colours agree."""
 
 import io
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,8 @@ from PIL import Image
 
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
-from engine.slides.opening import open_file, open_stream, read_whole
-from engine.slides.plain import from_array, from_pillow
+from engine.slides.opening import open_file, open_stream
+from engine.slides.plain import from_array, from_pillow, read_whole
 
 
 def load_image(source: str | Path | bytes | Image.Image | Array, name: str | None = None) -> Pixels:
@@ -28,5 +27,5 @@ def load_image(source: str | Path | bytes | Image.Image | Array, name: str | Non
         raise SlideScoutError(
             f"{name} is a {type(source).__name__}. Give a path, bytes, a Pillow image or an array."
         )
-    with closing(opened):
+    with opened:
         return read_whole(opened)

@@ -1,73 +1,80 @@
-"""Choosing the reader for a file."""
+"""Handing a file to the reader of its format."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol, cast
 
-import openslide
-from PIL import ExifTags, Image
-
-from engine.arrays import Pixels
 from engine.errors import SlideScoutError
-from engine.slides import colour, formats, refusals, tiff
-from engine.slides.plain import from_pillow, open_plain
-from engine.slides.scanner import ScannerSource
+from engine.slides import formats, refusals
+from engine.slides.plain import open_plain
 from engine.slides.slide import Slide
-from engine.slides.source import MemorySource, Source
+from engine.slides.source import Source
+from engine.slides.tiff_files import open_tiff
 
 
-def open_slide(path: Path) -> Slide:
-    """Open a slide or a plain image; use the result as a context manager."""
-    return Slide(path, open_file(path, str(path)))
+class Reader(Protocol):
+    """What the module that reads a format has. Errors call the file `name`."""
+
+    def count_scenes(self, path: Path, name: str) -> int: ...
+
+    def open_scene(self, path: Path, name: str, scene: int) -> Source: ...
 
 
-def open_file(path: Path, name: str) -> Source:
-    """Open a file, which errors call `name`, by its content."""
-    if refusal := formats.unsupported(path):
-        raise refusal
-    if path.is_dir():
-        raise SlideScoutError(f"{name} is a folder. Name a file in it.")
-    try:
-        with ExitStack() as unless_kept:
-            file = unless_kept.enter_context(path.open("rb"))
-            vendor = openslide.OpenSlide.detect_format(path)
-            if vendor not in (None, "generic-tiff", "aperio"):
-                return ScannerSource(path, name)
-            if vendor is None and (refusal := formats.unrecognised(path)):
-                raise refusal
-            source = open_stream(file, name)
-            if isinstance(source, tiff.TiffSource):
-                if vendor == "aperio" and source.has_aperio_quirks:
-                    return ScannerSource(path, name)
-                unless_kept.pop_all()
-            return source
-    except OSError as error:
-        raise refusals.inaccessible(name, error) from error
+def open_slide(path: Path, scene: int = 0) -> Slide:
+    """Open a slide or a plain image, or one `scene` of several; use it as a context manager."""
+    return Slide(path, open_file(path, f"{path}, scene {scene}" if scene else str(path), scene))
+
+
+def count_scenes(path: Path) -> int:
+    """How many separately scanned regions a file holds."""
+    with _reader(path, str(path)) as reader:
+        return reader.count_scenes(path, str(path))
+
+
+def open_file(path: Path, name: str, scene: int = 0) -> Source:
+    """Open a file, which errors call `name`."""
+    with _reader(path, name) as reader:
+        return reader.open_scene(path, name, scene)
 
 
 def open_stream(file: BinaryIO, name: str) -> Source:
     """Open a TIFF or a plain image from a file that stands at its start."""
-    signature = file.read(4)
-    file.seek(0)
-    if not signature:
+    _require_content(file, name)
+    is_tiff = formats.by_signature(file, formats.TIFF) is formats.TIFF
+    return open_tiff(file, name) if is_tiff else open_plain(file, name)
+
+
+@contextmanager
+def _reader(path: Path, name: str) -> Iterator[Reader]:
+    try:
+        found = _format_of(path, name)
+        with refusals.needing(found.package, name, found.title):
+            module = import_module(f"{__package__}.{found.reader}")
+        yield cast(Reader, module)
+    except OSError as error:
+        raise refusals.inaccessible(name, error) from error
+
+
+def _format_of(path: Path, name: str) -> formats.Format:
+    if refusal := formats.unsupported(path):
+        raise refusal
+    claimed = formats.by_suffix(path)
+    if path.is_dir():
+        if claimed is formats.ZARR:
+            return claimed
+        raise SlideScoutError(f"{name} is a folder. Name a file in it.")
+    with path.open("rb") as file:
+        _require_content(file, name)
+        shown = formats.by_signature(file, claimed)
+    # A VSI file starts as a TIFF, which holds only its previews.
+    if shown and claimed is not formats.VSI:
+        return shown
+    return formats.PLAIN if claimed in (None, formats.TIFF) else claimed
+
+
+def _require_content(file: BinaryIO, name: str) -> None:
+    if not file.read(1):
         raise refusals.damaged(name, "it is empty")
-    if signature not in tiff.SIGNATURES:
-        return open_plain(file, name)
-    source = tiff.TiffSource(file, name)
-    return source if source.orientation == 1 else _upright(source)
-
-
-def read_whole(source: Source) -> Pixels:
-    """All of level 0 as sRGB, unless it is too large for that."""
-    level = source.levels[0]
-    refusals.check_decodable(source.name, level.width, level.height)
-    return colour.to_srgb(source.read(0, level.whole), source.profile)
-
-
-def _upright(source: tiff.TiffSource) -> Source:
-    """A camera's TIFF, turned as its orientation tag says."""
-    image = Image.fromarray(read_whole(source))
-    image.getexif()[ExifTags.Base.Orientation] = source.orientation
-    upright = MemorySource(from_pillow(image, source.name), source.name, source.mpp)
-    upright.warnings += source.warnings
-    return upright
+    file.seek(0)

@@ -1,6 +1,7 @@
 """PNG, JPEG and the other formats that are decoded whole, through Pillow."""
 
 import warnings
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -8,22 +9,41 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from engine.arrays import Array, Pixels
 from engine.errors import SlideScoutError
-from engine.slides import colour, refusals
-from engine.slides.source import MemorySource
+from engine.slides import colour, formats, refusals
+from engine.slides.source import MemorySource, Source
 
 # Pillow's other decoders are for formats that no microscope writes; one starts Ghostscript.
-_FORMATS = ("PNG", "JPEG", "JPEG2000", "WEBP", "BMP", "GIF", "PPM")
+_FORMATS = ("PNG", "JPEG", "JPEG2000", "WEBP", "BMP", "GIF", "PPM", "AVIF")
 _MICRONS_AN_INCH = 25_400
 
 
-def open_plain(file: BinaryIO, name: str) -> MemorySource:
+def count_scenes(path: Path, name: str) -> int:
+    """Further frames of a photo are previews and depth maps."""
+    return 1
+
+
+def open_scene(path: Path, name: str, scene: int) -> Source:
     """Decode an image file."""
+    with path.open("rb") as file:
+        return open_plain(file, name)
+
+
+def open_plain(file: BinaryIO, name: str) -> MemorySource:
+    """Decode an image from a file that stands at its start."""
+    decoders: tuple[str, ...] = _FORMATS
+    if formats.by_signature(file) is formats.HEIC:
+        with refusals.needing("pillow-heif", name, formats.HEIC.title):
+            import pillow_heif
+        pillow_heif.register_heif_opener()
+        decoders = ("HEIF", "AVIF")
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(file, formats=_FORMATS)
+            image = Image.open(file, formats=decoders)
     except Image.DecompressionBombError as error:
         raise refusals.too_large_to_decode(name) from error
     except UnidentifiedImageError as error:
+        if "HEIF" in decoders:
+            raise refusals.damaged(name, "its header is incomplete") from error
         raise SlideScoutError(
             f"{name} is not a slide or an image in a known format, or its start is damaged. "
             "Copy it again, or save it as PNG, JPEG or TIFF."
@@ -35,6 +55,13 @@ def open_plain(file: BinaryIO, name: str) -> MemorySource:
     return MemorySource(from_pillow(image, name), name, mpp)
 
 
+def read_whole(source: Source) -> Pixels:
+    """All of level 0 as sRGB, unless it is too large for that."""
+    level = source.levels[0]
+    refusals.check_decodable(source.name, level.width, level.height)
+    return colour.to_srgb(source.read(0, level.whole), source.profile)
+
+
 def from_pillow(image: Image.Image, name: str) -> Pixels:
     """An image in any of Pillow's modes, upright and in sRGB."""
     refusals.check_decodable(name, *image.size)
@@ -42,7 +69,7 @@ def from_pillow(image: Image.Image, name: str) -> Pixels:
         image.load()
         if image.getexif():
             image = ImageOps.exif_transpose(image)
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, EOFError, RuntimeError, SyntaxError, ValueError) as error:
         raise refusals.damaged(name, error) from error
     profile = image.info.get("icc_profile")
     if image.mode == "CMYK":

@@ -87,6 +87,8 @@ class Pyramid:
 
 def _squeezed_scale(base: Level, level: Level) -> Array:
     """The level-0 width and height of a level's pixel, if the level spans all of level 0."""
+    if level.downsample:
+        return np.full(2, float(level.downsample * level.shrink))
     ratio = np.divide((base.width, base.height), (level.stored_width, level.stored_height))
     return ratio * level.shrink
 
@@ -94,6 +96,8 @@ def _squeezed_scale(base: Level, level: Level) -> Array:
 def _cropped_scale(base: Level, level: Level) -> Array:
     """The same if the level was shrunk by a whole factor, where its size allows that."""
     squeezed = _squeezed_scale(base, level)
+    if level.downsample:
+        return squeezed
     stored = np.array([level.stored_width, level.stored_height])
     ratio = squeezed[np.argmax(stored)] / level.shrink
     for factor in (2 ** round(np.log2(ratio)), max(round(ratio), 1)):

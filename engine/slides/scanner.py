@@ -1,20 +1,34 @@
 """Scanners' own formats, through OpenSlide."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 import openslide
-from PIL import Image
 
 from engine.arrays import Pixels
 from engine.errors import SlideScoutError
-from engine.slides import colour, dicom, refusals
-from engine.slides.parts import slide_parts
+from engine.slides import colour, refusals
 from engine.slides.source import Level, Source, Window, blank
 
 _UNSTATED_TILE_SIDE = 256
+_A_FEATURE = re.compile(r"(?i)unsupported(?! or missing)|not supported|unrecognized|can't handle")
+
+
+def count_scenes(path: Path, name: str) -> int:
+    """OpenSlide shows a slide as one picture."""
+    return 1
+
+
+def open_scene(path: Path, name: str, scene: int) -> Source:
+    """Open a slide that only OpenSlide reads."""
+    if path.suffix.lower() == ".mrxs" and not openslide.OpenSlide.detect_format(path):
+        raise SlideScoutError(
+            f"{name} is a MIRAX slide whose data folder is missing or incomplete. "
+            "Copy the folder of the same name beside it."
+        )
+    return ScannerSource(path, name)
 
 
 class ScannerSource(Source):
@@ -28,10 +42,6 @@ class ScannerSource(Source):
         self._properties = dict(handle.properties)
         self.levels = [Level(*size) for size in handle.level_dimensions]
         refusals.check_slide_size(name, *handle.dimensions)
-        is_dicom = self._properties["openslide.vendor"] == "dicom"
-        if is_dicom and (cut := next(filter(dicom.is_cut_short, slide_parts(path)), None)):
-            raise refusals.damaged(name, f"{cut.name} ends before its last tile")
-        self._hides_ycbcr = is_dicom and dicom.hides_ycbcr(path)
         self.mpp = self._number("mpp-x") or None
         self.origin = int(self._number("bounds-x")), int(self._number("bounds-y"))
         with suppress(OSError, openslide.OpenSlideError):
@@ -52,10 +62,9 @@ class ScannerSource(Source):
         try:
             return openslide.OpenSlide(self._path)
         except openslide.OpenSlideError as error:
-            if "compression" in str(error).lower() or "transfer syntax" in str(error).lower():
-                raise SlideScoutError(
-                    f"{self.name} cannot be decoded ({error}). {refusals.CONVERT}"
-                ) from error
+            if _A_FEATURE.search(str(error)):
+                feature = f"a feature that is new to OpenSlide ({refusals.brief(error)})"
+                raise refusals.unreadable(self.name, feature) from error
             raise refusals.damaged(self.name, error) from error
 
     def _number(self, name: str) -> float:
@@ -71,7 +80,7 @@ class ScannerSource(Source):
         # A handle fails for good after one bad tile, perhaps another thread's. The old one is
         # closed when the last thread lets go of it.
         with suppress(openslide.OpenSlideError):
-            return self._to_rgb(self._handle.read_region(place, level, size))
+            return colour.flatten(np.asarray(self._handle.read_region(place, level, size)))
         handle = self._open()
         try:
             image = handle.read_region(place, level, size)
@@ -79,14 +88,7 @@ class ScannerSource(Source):
             self._handle = self._open()
             return None
         self._handle = handle
-        return self._to_rgb(image)
-
-    def _to_rgb(self, image: Image.Image) -> Pixels:
-        samples = np.asarray(image)
-        if self._hides_ycbcr:
-            rgb = cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
-            samples = np.dstack([rgb, samples[..., 3]])
-        return colour.flatten(samples)
+        return colour.flatten(np.asarray(image))
 
     def _read_tile_by_tile(self, level: int, window: Window) -> Pixels:
         tile_width, tile_height = (

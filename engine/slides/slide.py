@@ -11,10 +11,7 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region, placement, whole_region
 from engine.limits import MAX_QUERY_PIXELS
 from engine.slides.pyramid import Pyramid
-from engine.slides.source import Source
-
-PLAUSIBLE_MPP = (0.06, 20.0)
-"""From an oil lens to an overview. Printing resolutions, up to 1,200 dpi, all lie above it."""
+from engine.slides.source import PLAUSIBLE_MPP, Source
 
 
 class Slide:
@@ -22,6 +19,8 @@ class Slide:
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path
+        self.name = source.name
+        """What errors call it: its path, and its scene if it is one of several."""
         self._close = weakref.finalize(self, source.close)
         self._close.atexit = False  # Another thread may still be reading then.
         self._pyramid = Pyramid(source)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,18 +11,25 @@ from engine.arrays import Pixels
 from engine.slides import refusals
 
 WHITE = 255
+PLAUSIBLE_MPP = (0.06, 20.0)
+"""From an oil lens to an overview. Printing resolutions, up to 1,200 dpi, all lie above it."""
 _TILES_NAMED = 5
 _MOST_LOST_TILES = 500
 
 
 @dataclass(frozen=True)
 class Level:
-    """A stored resolution of an image, decoded at its own size or `shrink` times smaller."""
+    """A stored resolution of an image, decoded at its own size or `shrink` times smaller.
+
+    Its size tells how much it is reduced, unless it is padded and has a `downsample` for that.
+    """
 
     stored_width: int
     stored_height: int
     shrink: int = 1
     tile_width: int = 1
+    tile_height: int = 1
+    downsample: float | None = None
 
     # A last pixel that is partly padding is left out, as padding is often black.
     @property
@@ -82,6 +90,12 @@ class Source(ABC):
         """Reduced levels with a bad tile. One such tile may stand for much of the slide."""
         self._lost_tiles: set[tuple[int, int]] = set()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     @abstractmethod
     def read(self, level: int, window: Window) -> Pixels:
         """A new array of the pixels in `window`, which lies inside the level."""
@@ -115,6 +129,12 @@ class Source(ABC):
             self._warn(f"The tile at x={x}, y={y} is damaged and was read as blank.")
         else:
             self._warn(f"Over {_TILES_NAMED} tiles are damaged and were read as blank.")
+
+    def middle_of(self, planes: int) -> int:
+        """The number of the plane to read from a stack, in which the middle one is in focus."""
+        if planes > 1:
+            self._warn("The file holds a stack of images; the middle one is used.")
+        return planes // 2
 
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:

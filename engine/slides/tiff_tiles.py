@@ -5,22 +5,20 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
-import simplejpeg
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
 
 from engine.arrays import Array, Pixels
-from engine.slides import colour
-from engine.slides.source import WHITE, blank
+from engine.slides import colour, compression
+from engine.slides.source import WHITE
 
-DECODING_ERRORS = (ValueError, RuntimeError, IndexError)
-"""What the codecs raise on bad bytes."""
-
-# Tells a JPEG decoder that the channels are RGB. In a TIFF only a tag says so.
-_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _RAW_TILE = (4096, 64)
-_RGB_CODECS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
+_JPEG_2000 = (
+    COMPRESSION.JPEG2000,
+    COMPRESSION.JPEG_2000_LOSSY,
+    COMPRESSION.APERIO_JP2000_RGB,
+    COMPRESSION.APERIO_JP2000_YCBC,
+)
 # These do not notice that their data ends early.
 _UNCHECKED_CODECS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.PACKBITS)
 
@@ -47,13 +45,16 @@ class TiffTiles:
             page.compression == COMPRESSION.JPEG
             and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
             and (page.bitspersample, page.samplesperpixel, self._planes) == (8, 3, 1)
+            and len(pages) == 1
+            and not page.jpegheader
         )
 
     @property
     def shrinks(self) -> tuple[int, ...]:
         """The factors by which tiles can be shrunk while decoding, which is far quicker."""
-        whole_blocks = self.tile_width % 8 == self.tile_height % 8 == 0
-        return (1, 2, 4, 8) if self.is_colour_jpeg and self.page.is_tiled and whole_blocks else (1,)
+        if self.is_colour_jpeg and self.page.is_tiled:
+            return compression.jpeg_shrinks(self.tile_width, self.tile_height)
+        return (1,)
 
     def is_complete(self, file_size: int) -> bool:
         """Whether a file of this size holds every tile that the image needs."""
@@ -75,21 +76,24 @@ class TiffTiles:
         lengths = np.ones(self.count) if self._raw else self.page.databytecounts[: self.count]
         return np.reshape(lengths, (-1, self.columns)) > 0
 
-    def first_scanned(self) -> tuple[int, int]:
-        """The top-left corner of the box around the scanned tiles."""
-        column, row = self.scanned.any(axis=0).argmax(), self.scanned.any(axis=1).argmax()
-        return int(column) * self.tile_width, int(row) * self.tile_height
-
-    def pixels(self, index: int, shrink: int, white: float) -> Pixels:
-        """A tile as RGB, white if it was never scanned."""
+    def pixels(self, index: int, shrink: int, white: float) -> Pixels | None:
+        """A tile as RGB, or None if it was never scanned."""
         if self.is_colour_jpeg:
-            decoded = self._decode_jpeg(index, shrink)
-        else:
-            samples = self.samples(index)
-            decoded = None if samples is None else self._to_rgb(samples, white)
-        if decoded is None:
-            return blank(self.tile_width // shrink, self.tile_height // shrink)
-        return decoded
+            return self._decode_jpeg(index, shrink)
+        samples = self.samples(index)
+        if samples is None:
+            return None
+        pixels = self._to_rgb(samples, white)
+        return colour.from_ycbcr(pixels) if self._decodes_to_ycbcr(index) else pixels
+
+    def _decodes_to_ycbcr(self, index: int) -> bool:
+        codec, stated = self.page.compression, self.page.photometric == PHOTOMETRIC.YCBCR
+        if self._planes > 1:
+            return stated
+        if codec in _JPEG_2000 and (stated or codec == COMPRESSION.APERIO_JP2000_YCBC):
+            return compression.keeps_components(self._read_segment(self._pages[0], index))
+        # Codecs for pictures undo their own colour transform.
+        return stated and codec not in TIFF.IMAGE_COMPRESSIONS
 
     def samples(self, index: int) -> Array | None:
         """A tile's stored values, shaped (height, width, channels)."""
@@ -108,7 +112,9 @@ class TiffTiles:
 
     def _decode(self, data: bytes, segment: int, jpegtables: bytes | None) -> Array:
         page = self.page
-        samples = page.decode(data, segment, jpegtables=jpegtables)[0][0]
+        samples = page.decode(data, segment, jpegtables=jpegtables, jpegheader=page.jpegheader)[0][
+            0
+        ]
         # tifffile may pad a tile that is cut short with black, which would pass for tissue.
         if page.compression in _UNCHECKED_CODECS and page.fillorder == 1 and not samples[-1].any():
             stored = TIFF.DECOMPRESSORS[page.compression](data)
@@ -143,15 +149,9 @@ class TiffTiles:
         data = self._read_segment(self._pages[0], index)
         if not data:
             return None
-        marker = _RGB_MARKER if self.page.photometric == PHOTOMETRIC.RGB else b""
-        tables = (self.page.jpegtables or b"")[2:-2]
-        stream = data[:2] + marker + tables + data[2:]
-        height, width, *_ = simplejpeg.decode_jpeg_header(stream)
-        if width * height > 4 * self.tile_width * self.tile_height:
-            raise ValueError("the tile claims to be larger than its place")
-        return simplejpeg.decode_jpeg(
-            stream, min_width=-(-width // shrink), min_height=-(-height // shrink)
-        )
+        stream = data[:2] + (self.page.jpegtables or b"")[2:-2] + data[2:]
+        is_rgb = self.page.photometric == PHOTOMETRIC.RGB
+        return compression.decode_jpeg(stream, is_rgb, shrink, self.tile_width * self.tile_height)
 
     def _to_rgb(self, samples: Array, white: float) -> Pixels:
         page = self.page
@@ -164,8 +164,6 @@ class TiffTiles:
             return colour.from_cmyk(samples[..., :4], page.iccprofile)
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             return colour.flatten(WHITE - samples[..., :1])
-        if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _RGB_CODECS:
-            return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
         premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
         if not premultiplied and EXTRASAMPLE.UNASSALPHA not in page.extrasamples:
             samples = samples[..., : 3 if samples.shape[2] >= 3 else 1]

@@ -1,9 +1,11 @@
 """Slides, embedding sets and which slides each set holds."""
 
+import hashlib
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from engine.naming import folded
 from engine.records.sets import EmbeddingSet, Member, Role
@@ -14,6 +16,7 @@ from engine.store.rows import Connection, insert_rows, set_setting, write_change
 from engine.store.slide_rows import claim_id, slides_among, write_slides
 from engine.store.snapshot import Snapshot, read_snapshot, role_setting
 
+FAILURES_FOLDER = "failures"
 _QUICK_COPY_BYTES = 16 * 2**20
 
 
@@ -67,8 +70,8 @@ class Catalog:
             }
             write_changed(connection, "members", list(members.values()))
             connection.execute(
-                "DELETE FROM failures WHERE path IN (SELECT unnest(?))",
-                [[entry.slide.path for entry in entries]],
+                "DELETE FROM failures WHERE path IN (SELECT unnest(?::VARCHAR[]))",
+                [[entry.slide.path for entry in entries if not entry.slide.scene]],
             )
         return ids
 
@@ -80,6 +83,23 @@ class Catalog:
             slides = slides_among(connection, "slide_id", edits)
             write_slides(connection, [edits[slide.slide_id](slide) for slide in slides])
         self._database.keep_copy(_QUICK_COPY_BYTES)
+
+    def start_afresh(
+        self, slide_id: str, edit: Callable[[SlideRecord], SlideRecord], set_names: Collection[str]
+    ) -> None:
+        """Edit a slide whose pixels were misread, and take it out of the sets made from them."""
+        with self._database.write(deletes=True) as connection:
+            for before in slides_among(connection, "slide_id", [slide_id]):
+                write_slides(connection, [after := edit(before)])
+                if (before.width, before.height) != (after.width, after.height):
+                    # The places that these searches found are places no longer.
+                    query = "DELETE FROM searches WHERE list_contains(slide_ids, ?)"
+                    connection.execute(query, [slide_id])
+            connection.execute(
+                "DELETE FROM members "
+                "WHERE slide_id = ? AND set_name IN (SELECT unnest(?::VARCHAR[]))",
+                [slide_id, [*set_names]],
+            )
 
     def remove(self, slide_ids: Collection[str]) -> list[str]:
         """Delete slides and all that names them, and return their vectors' keys."""
@@ -142,17 +162,27 @@ class Catalog:
     def failures(self) -> list[Failure]:
         """Files that could not be added."""
         with self._database.read() as connection:
-            rows = connection.execute("SELECT path, error FROM failures ORDER BY path").fetchall()
-        return [Failure(*row) for row in rows]
+            rows = connection.execute("SELECT path, error FROM failures ORDER BY ALL").fetchall()
+        pictures = (self.failure_picture(error) for _, error in rows)
+        return [
+            Failure(path, error, str(picture) if picture.exists() else None)
+            for (path, error), picture in zip(rows, pictures, strict=True)
+        ]
+
+    def failure_picture(self, error: str) -> Path:
+        """Where the picture that goes with a failure is kept, if it has one."""
+        name = hashlib.sha256(error.encode()).hexdigest()[:32]
+        return self._database.path.parent / FAILURES_FOLDER / f"{name}.jpg"
 
     def record_failures(self, failures: Iterable[Failure], *, mended: Iterable[str] = ()) -> None:
-        """Note files that failed, and forget earlier failures of the `mended` paths."""
-        rows = {failure.path: asdict(failure) for failure in failures}
+        """Forget earlier failures of the `mended` paths, and note these."""
+        rows = {(failure.path, failure.error) for failure in failures}
         with self._database.write(revises=False) as connection:
             connection.execute(
                 "DELETE FROM failures WHERE path IN (SELECT unnest(?::VARCHAR[]))", [list(mended)]
             )
-            insert_rows(connection, "failures", list(rows.values()), replace=True)
+            rows -= set(connection.execute("SELECT path, error FROM failures").fetchall())
+            insert_rows(connection, "failures", [{"path": p, "error": e} for p, e in rows])
 
 
 def model_setting(set_name: str) -> str:
@@ -185,10 +215,9 @@ def _admit(connection: Connection, entries: Sequence[Entry], asked_at: float) ->
         if before := known.pop(entry.succeeds or "", None):
             # Its labels may have been corrected while it was being encoded.
             kept = {name: getattr(before, name) for name in ("slide_id", "columns", *NAMED_COLUMNS)}
-            paths = slide.provenance.former_paths
-            slide = replace(
-                slide, provenance=replace(before.provenance, former_paths=paths), **kept
-            )
+            paths, scenes = slide.provenance.former_paths, slide.provenance.scenes
+            trace = replace(before.provenance, former_paths=paths, scenes=scenes)
+            slide = replace(slide, provenance=trace, **kept)
         else:
             slide = replace(slide, slide_id=claim_id(slide.slide_id, taken))
         known[slide.content_id] = slide

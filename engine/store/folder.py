@@ -15,7 +15,7 @@ from engine.folders import is_archive
 from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import DATABASE_COPY, DATABASE_FILE, SlideRecord
-from engine.store.catalog import Catalog
+from engine.store.catalog import FAILURES_FOLDER, Catalog
 from engine.store.database import Database, ReadOnlyDatabase, lost_catalog
 from engine.store.vectors import VectorFiles
 
@@ -50,6 +50,7 @@ class Store:
         self.catalog = Catalog(self.database)
         self.vectors = VectorFiles(self.folder / "vectors")
         self.previews = self.folder / "previews"
+        self.failure_pictures = self.folder / FAILURES_FOLDER
         self.uploads = self.folder / "uploads"
         self.worker_log = self.folder / "worker.log"
 

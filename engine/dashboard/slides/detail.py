@@ -34,7 +34,8 @@ def show_detail(archive: Archive, slide: SlideInfo) -> None:
             _show_tissue(archive, slide)
         else:
             parts.no_pixels()
-        parts.remark(str(slide.path))
+        parts.remark(f"{slide.path}, scene {slide.scene}" if slide.scene else str(slide.path))
+        _offer_other_scenes(archive, slide)
     with form:
         for prediction in archive.cases.predictions(slide_ids=[slide.slide_id]).values():
             text = f"Predicted: {wording.predicted(prediction)}"
@@ -44,6 +45,17 @@ def show_detail(archive: Archive, slide: SlideInfo) -> None:
         if slide.has_pixels and slide.mpp is None:
             parts.notice(f"No scale is stated, so {ASSUMED_MPP} µm/px is assumed.", "warning")
         _edit_labels(archive, slide)
+
+
+def _offer_other_scenes(archive: Archive, slide: SlideInfo) -> None:
+    others = (
+        [one for one in archive.slides() if one.file_id == slide.file_id] if slide.scene else []
+    )
+    if len(others) > 1:
+        with st.container(horizontal=True):
+            for one in sorted(others, key=lambda one: one.scene):
+                if st.button(f"Scene {one.scene}", disabled=one.scene == slide.scene):
+                    go(archive, "archive", slide=one.slide_id)
 
 
 def _size(slide: SlideInfo) -> str:

@@ -10,15 +10,23 @@ from engine.records.slides import Failure
 
 _JOBS_SHOWN = 30
 _FAILURES_SHOWN = 100
+_PICTURE_WIDTH = 200
 
 
 def show_failures(failures: Sequence[Failure]) -> None:
-    """Each file that could not be added, with the cause."""
+    """Each file that could not be added, with the cause, and its picture if it is blank."""
     if not failures:
         parts.empty_state("No failures", "Files that cannot be added are listed here, with why.")
         return
     for failure in failures[:_FAILURES_SHOWN]:
-        parts.notice(failure.error, "error")
+        if failure.picture:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                with st.container(border=True, width=_PICTURE_WIDTH):
+                    st.image(failure.picture, "As it was read", width="stretch")
+                with st.container(width="stretch"):
+                    parts.notice(failure.error, "error")
+        else:
+            parts.notice(failure.error, "error")
     if len(failures) > _FAILURES_SHOWN:
         parts.remark(f"And {len(failures) - _FAILURES_SHOWN:,} more. Search to find one.")
     parts.remark("Once a file is mended, add its folder again. Finished slides are skipped.")

@@ -45,7 +45,8 @@ CREATE TABLE members (
     PRIMARY KEY (set_name, slide_id)
 );
 
-CREATE TABLE failures (path VARCHAR PRIMARY KEY, error VARCHAR NOT NULL);
+-- A file has a row for each of its scenes that failed.
+CREATE TABLE failures (path VARCHAR NOT NULL, error VARCHAR NOT NULL);
 
 -- A digest of each removed slide's content, for as long as earlier work could bring it back.
 CREATE TABLE removals (digest VARCHAR NOT NULL, removed_at DOUBLE NOT NULL);

@@ -1,0 +1,44 @@
+"""What a JPEG or JPEG 2000 stream says of its own colours, which its container often misstates."""
+
+import simplejpeg
+
+from engine.arrays import Pixels
+
+# Tells a JPEG decoder that the channels are RGB, unless the stream has a marker of its own.
+_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_CODESTREAM, _CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
+_YCBCR_BOX = b"colr\x01\0\0\0\0\0\x12"
+
+
+def jpeg_shrinks(width: int, height: int) -> tuple[int, ...]:
+    """The factors by which JPEG tiles of this size can be shrunk while decoding."""
+    return (1, 2, 4, 8) if width % 8 == height % 8 == 0 else (1,)
+
+
+def decode_jpeg(stream: bytes, labelled_rgb: bool, shrink: int, tile_area: int) -> Pixels:
+    """An 8-bit colour JPEG as RGB, `shrink` times smaller."""
+    height, width, _, subsampling = simplejpeg.decode_jpeg_header(stream)
+    if width * height > 4 * tile_area:
+        raise ValueError("the tile claims to be larger than its place")
+    # Only chroma is ever subsampled.
+    if labelled_rgb and subsampling == "444":
+        stream = stream[:2] + _RGB_MARKER + stream[2:]
+    return simplejpeg.decode_jpeg(
+        stream, min_width=-(-width // shrink), min_height=-(-height // shrink)
+    )
+
+
+def keeps_components(stream: bytes) -> bool:
+    """Whether a JPEG 2000 stream of three components decodes to them as they were stored.
+
+    The decoder makes RGB if the stream names a colour transform, or has subsampled chroma.
+    """
+    start = stream.index(_CODESTREAM)
+    # The size segment ends with a depth and two sampling steps for each component.
+    components, chroma_step = stream[start + 41], stream[start + 46]
+    if components < 3 or chroma_step != 1 or _YCBCR_BOX in stream[:start]:
+        return False
+    at = start + 2
+    while stream[at : at + 2] != _CODING_STYLE:
+        at += 2 + (stream[at + 2] << 8 | stream[at + 3])
+    return not stream[at + 8]
