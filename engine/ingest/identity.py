@@ -84,9 +84,10 @@ def identify(
     files = _fingerprints(store, paths, kind, found, on_progress)
     found.notes += reread(store, ((path, file) for (path, _), file in files.items()), on_progress)
     archived = list(store.catalog.snapshot().slides.values())
-    unknown = {file.content_id for file in files.values()} - {s.content_id for s in archived}
+    contents = {at: {file.content_id, file.file_id} for at, file in files.items()}
+    unknown = set().union(*contents.values()) - {slide.content_id for slide in archived}
     if gone := store.catalog.removed_since(asked_at, unknown):
-        files = {at: file for at, file in files.items() if file.content_id not in gone}
+        files = {at: file for at, file in files.items() if gone.isdisjoint(contents[at])}
         found.notes.append(f"Slides left out, as they have been removed since: {len(gone):,}.")
     resaved = _follow_files(store, files, kind, found.notes)
 

@@ -26,7 +26,7 @@ def scenes_of(file: SlideRecord, count: int) -> list[SlideRecord]:
 
 
 def beside(scene: SlideRecord, others: Sequence[SlideRecord]) -> SlideRecord:
-    """A new scene, named after the file's `others`, with the labels and scale that they all have."""
+    """A new scene, named after the file's `others`, with the labels and scale that all have."""
     first = others[0]
     agreed = {
         column: value
@@ -38,11 +38,16 @@ def beside(scene: SlideRecord, others: Sequence[SlideRecord]) -> SlideRecord:
     scales = {(one.mpp, one.mpp_source) for one in others}
     if len(scales) == 1 and first.mpp_source in ("table", "edited", "option"):
         shared |= {"mpp": first.mpp, "mpp_source": first.mpp_source}
+    settled = {
+        column: how
+        for column, how in first.provenance.settled.items()
+        if len({one.value(column) for one in others}) == 1
+    }
     return replace(
         scene,
         slide_id=scene_slide_id(first.file_slide_id, scene.scene),
         generated=first.generated,
-        provenance=replace(first.provenance, scenes=scene.provenance.scenes),
+        provenance=replace(first.provenance, scenes=scene.provenance.scenes, settled=settled),
         **shared,
     )
 
