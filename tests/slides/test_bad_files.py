@@ -125,11 +125,9 @@ def test_one_truncated_level_fails_its_dicom_series(tmp_path):
     ("name", "content", "cause"),
     [
         ("notes.png", b"not a picture at all", "not a slide or an image"),
-        ("a.vsi", b"II*\0", "Olympus VSI"),
-        ("a.isyntax", b"<DataObject", "iSyntax"),
-        ("photo.HEIC", b"....ftypheic", "Save it as JPEG"),
+        ("a.kfb", b"II*\0", "KFBio"),
+        ("a.i2syntax", b"<DataObject", "iSyntax 2"),
         ("alone.mrxs", b"\xff\xd8\xff", "data folder"),
-        ("a.czi", b"ZISRAWFIL", "Zeiss"),
     ],
 )
 def test_other_files_are_refused_for_what_they_are(tmp_path, name, content, cause):

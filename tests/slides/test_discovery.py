@@ -38,10 +38,10 @@ def test_folders_are_walked_in_order_without_clutter(tmp_path):
 
 
 def test_nothing_slide_like_is_skipped_in_silence(tmp_path):
-    touch(tmp_path, "in/a.vsi", "in/b.isyntax", "in/c.ome.zarr/0/0.png", "in/d/Slidedat.ini")
+    touch(tmp_path, "in/a.kfb", "in/b.i2syntax", "in/c.zarr.zip", "in/d/Slidedat.ini")
     touch(tmp_path, "in/e.svs.partial", "in/f.svs.gz", "none/notes.txt")
     found = find_slides([tmp_path / "in", tmp_path / "none", tmp_path / "typo"])
-    causes = ["VSI", "iSyntax", "Zarr", "d.mrxs is not beside", "unfinished", "Unpack"]
+    causes = ["KFBio", "iSyntax", "Unpack", "d.mrxs is not beside", "unfinished", "Unpack"]
     causes += ["holds no slides", "does not exist"]
     assert found.files == []
     for failure, cause in zip(found.refused, causes, strict=True):
