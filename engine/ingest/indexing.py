@@ -30,7 +30,7 @@ from engine.sets.opened import OpenSets
 from engine.sets.scales import is_stale
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import file_stamp
-from engine.slides.opening import open_slide
+from engine.slides.opening import count_scenes, open_slide
 from engine.store.catalog import Entry
 from engine.store.folder import Store
 
@@ -100,7 +100,8 @@ def _may_join(store: Store, slide: SlideRecord, path: Path) -> bool:
         return False
     members = store.catalog.snapshot().members.values()
     keys = [held[slide.slide_id].key for held in members if slide.slide_id in held]
-    with suppress(SlideScoutError), open_slide(path) as opened:
+    # Of several scenes, it is the first that would join.
+    with suppress(SlideScoutError), open_slide(path, int(count_scenes(path) > 1)) as opened:
         return all(lie_within(store.vectors.boxes(k), opened.width, opened.height) for k in keys)
     return False
 

@@ -10,6 +10,8 @@ from PIL import Image, ImageCms
 from engine.arrays import Array, Pixels
 from engine.slides.source import WHITE
 
+_FEWEST_TRIPLES = 100
+
 
 def white_level(samples: Array) -> float:
     """The value that means white, judged by the values: 16-bit files often hold 12 bits."""
@@ -54,6 +56,24 @@ def flatten(samples: Array, premultiplied: bool = False) -> Pixels:
 def from_ycbcr(samples: Array) -> Pixels:
     """Bytes of luma, blue chroma and red chroma as RGB."""
     return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+
+
+def is_ycbcr(samples: Array, stated: bool) -> bool:
+    """Whether triples of bytes are YCbCr and not RGB; as `stated` if they do not show it.
+
+    Taken for YCbCr, RGB gives colours that do not exist. True YCbCr has its detail in the luma.
+    """
+    triples = samples.reshape(-1, 3)[::7]
+    # Padding is black or white, whichever the model.
+    triples = triples[(triples.max(axis=1) > 8) & (triples.min(axis=1) < 247)].astype(np.float32)
+    if len(triples) < _FEWEST_TRIPLES:
+        return stated
+    rgb = cv2.cvtColor((triples[None, :, [0, 2, 1]]) / WHITE, cv2.COLOR_YCrCb2RGB)[0]
+    impossible = (np.abs(rgb - 0.5) > 0.55).any(axis=1).mean()
+    if stated:
+        return bool(impossible < 0.2)
+    luma, *chroma = triples.std(axis=0)
+    return bool(impossible < 0.01 and luma > 1.5 * max(chroma))
 
 
 def from_cmyk(inks: Array, profile: bytes | None) -> Pixels:

@@ -1,12 +1,16 @@
 """What a JPEG or JPEG 2000 stream says of its own colours, which its container often misstates."""
 
+import cv2
+import imagecodecs
 import simplejpeg
 
 from engine.arrays import Pixels
+from engine.slides import colour
 
 # Tells a JPEG decoder that the channels are RGB, unless the stream has a marker of its own.
 _RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _CODESTREAM, _CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
+_FRAME_MARKERS, _LOSSLESS_MARKERS = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}, (0xC3, 0xCB)
 _YCBCR_BOX = b"colr\x01\0\0\0\0\0\x12"
 
 
@@ -20,12 +24,25 @@ def decode_jpeg(stream: bytes, labelled_rgb: bool, shrink: int, tile_area: int) 
     height, width, _, subsampling = simplejpeg.decode_jpeg_header(stream)
     if width * height > 4 * tile_area:
         raise ValueError("the tile claims to be larger than its place")
+    width, height = -(-width // shrink), -(-height // shrink)
+    # The decoder neither converts nor shrinks these, and asking it to shrink corrupts memory.
+    if _is_lossless(stream):
+        pixels = imagecodecs.jpeg8_decode(stream, colorspace="RGB", outcolorspace="RGB")
+        pixels = colour.from_ycbcr(pixels) if colour.is_ycbcr(pixels, not labelled_rgb) else pixels
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
     # Only chroma is ever subsampled.
     if labelled_rgb and subsampling == "444":
         stream = stream[:2] + _RGB_MARKER + stream[2:]
-    return simplejpeg.decode_jpeg(
-        stream, min_width=-(-width // shrink), min_height=-(-height // shrink)
-    )
+    return simplejpeg.decode_jpeg(stream, min_width=width, min_height=height)
+
+
+def _is_lossless(stream: bytes) -> bool:
+    at = stream.index(0xFF, 2)
+    while (marker := stream[at + 1]) not in _FRAME_MARKERS:
+        has_length = marker not in (0, 1, 0xFF, *range(0xD0, 0xDA))
+        length = 2 + (stream[at + 2] << 8 | stream[at + 3]) if has_length else 1
+        at = stream.index(0xFF, at + length)
+    return marker in _LOSSLESS_MARKERS
 
 
 def keeps_components(stream: bytes) -> bool:

@@ -1,165 +1,148 @@
-"""Zeiss CZI through pylibCZIrw, which lays overlapping camera fields side by side."""
+"""Zeiss CZI: the scenes of a file, each laid together from overlapping camera fields."""
 
+import math
+import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from defusedxml import ElementTree
-from pylibCZIrw import czi
+from cachetools import LRUCache, cached
 
 from engine.arrays import Array, Pixels
 from engine.slides import colour, refusals
+from engine.slides.czi_blocks import Block, read_blocks, stated_mpp
 from engine.slides.scenes import numbered
-from engine.slides.source import WHITE, Level, Source, Window
+from engine.slides.source import WHITE, Level, Source, Window, blank
 from engine.slides.tiled import TiledSource, inside, sampled_white
 
 _TILE = 1024
 _CACHE_BYTES = 128 * 2**20
-_CODECS = (0, 4, 5, 6)  # None, JPEG XR and two kinds of zstd.
-_OTHER_CODECS = {1: "JPEG", 2: "LZW"}
-
-
-class _Block(NamedTuple):
-    """A stored camera field, or a tile of the pyramid. Its `box` is in level-0 pixels."""
-
-    box: tuple[int, int, int, int]
-    step: int
-    plane: dict[str, int]
-    pixel_type: str
-    codec: int
+_SAME_LEVEL = 1.4
+"""Levels differ twice or more. Rounding makes a small block's reduction differ from its level's."""
 
 
 def count_scenes(path: Path, name: str) -> int:
-    """How many scenes the file holds. Its label and preview are attachments, and never listed."""
-    with _opened(path, name) as reader:
-        return len(_scenes(reader, name))
+    """How many scenes the file holds."""
+    return len(_scenes(path, name))
 
 
 def open_scene(path: Path, name: str, scene: int) -> Source:
     """Open one scene, or all where they lie."""
-    with ExitStack() as stack:
-        reader = stack.enter_context(_opened(path, name))
-        scenes = _scenes(reader, name)
-        chosen = [numbered(scenes, scene, name)] if scene else scenes
-        source = CziSource(reader, [block for blocks in chosen for block in blocks], name)
-        source.closing = stack.pop_all()
-        return source
+    scenes = _scenes(path, name)
+    return CziSource(path, [numbered(scenes, scene, name)] if scene else scenes, name)
 
 
 class CziSource(TiledSource):
-    """The picture that some of a file's blocks make."""
+    """The picture that some of a file's scenes make. It keeps no file open."""
 
-    closing: ExitStack
-
-    def __init__(self, reader: Any, blocks: Sequence[_Block], name: str) -> None:
+    def __init__(self, path: Path, scenes: Sequence[Sequence[Block]], name: str) -> None:
         super().__init__(name)
-        self._reader = reader
-        scenes = {block.plane.get("S") for block in blocks}
-        self._scene = scenes.pop() if len(scenes) == 1 else None
-        self._plane = self._choose_plane(blocks)
-        blocks = [b for b in blocks if all(b.plane.get(d, n) == n for d, n in self._plane.items())]
-        _check_readable(blocks, name)
-        boxes = np.array([block.box for block in blocks if block.step == 1])
-        self._corner, self._boxes = boxes[:, :2].min(axis=0), boxes
-        width, height = (boxes[:, 2:].max(axis=0) - self._corner).tolist()
-        # Only stored levels, as the library makes others by dropping pixels.
-        self._steps = sorted({block.step for block in blocks if block.step <= min(width, height)})
-        self._stored = [
-            Level(width // step, height // step, 1, _TILE, _TILE, step) for step in self._steps
-        ]
+        self._path = path
+        pyramids = [_by_step(self._one_plane(blocks)) for blocks in scenes]
+        if not all(1 in pyramid for pyramid in pyramids):
+            raise refusals.damaged(name, "its full resolution is missing")
+        fields = [block for pyramid in pyramids for block in pyramid[1]]
+        boxes = np.array([block.box for block in fields])
+        corner = boxes[:, :2].min(axis=0)
+        width, height = (boxes[:, 2:].max(axis=0) - corner).tolist()
+        self._fields = boxes - np.tile(corner, 2)
+        steps = [step for step in sorted(pyramids[0]) if all(step in one for one in pyramids)]
+        self._stored, self._blocks, self._boxes = [], [], []
+        for step in (step for step in steps if step <= min(width, height)):
+            blocks = [block for pyramid in pyramids for block in pyramid[step]]
+            self._stored.append(Level(width // step, height // step, 1, _TILE, _TILE, step))
+            self._blocks.append(blocks)
+            self._boxes.append(_shrunk([block.box for block in blocks] - np.tile(corner, 2), step))
         self.set_levels(self._stored)
-        self.mpp = _stated_mpp(reader)
-        self._white: float = WHITE
-        if blocks[0].pixel_type not in ("Bgr24", "Gray8"):
-            self._white = sampled_white(self._stored[-1], lambda tile: self._samples(-1, tile, 0))
-        # The library takes a share of an integer's range, and a float as it is.
-        self._glass = self._white if "Float" in blocks[0].pixel_type else 1
+        self.mpp, self._white = stated_mpp(path), float(WHITE)
+        if fields[0].dtype != np.uint8:
+            self._white = sampled_white(self._stored[-1], self._some_samples)
+        room = max(_CACHE_BYTES, 6 * max(math.prod(block.size) for block in fields))
+        decoded: LRUCache[object, Pixels] = LRUCache(room, lambda pixels: pixels.nbytes)
+        self._pixels = cached(decoded, lock=threading.Lock())(partial(_pixels, path, self._white))
 
     def decode(self, stored: int, tile: Window, shrink: int) -> Pixels | None:
-        samples = self._samples(stored, tile, self._glass)
-        if samples is None:
-            return None
-        return colour.flatten(
-            np.ascontiguousarray(colour.to_bytes(samples[..., ::-1], self._white))
-        )
+        level = self._stored[stored]
+        tile = inside(level, tile)
+        pixels = blank(tile.width, tile.height)
+        for number, whole, part in _on(self._boxes[stored], tile):
+            block = self._pixels(self._blocks[stored][number], (whole.width, whole.height))
+            pixels[part.within(tile)] = block[part.within(whole)]
+        if stored:
+            # A tile of the pyramid is often black where nothing was scanned.
+            unscanned = np.ones(pixels.shape[:2], bool)
+            for _, _, part in _on(_shrunk(self._fields, level.downsample or 1), tile):
+                unscanned[part.within(tile)] = False
+            pixels[unscanned] = WHITE
+        return pixels
 
     def close(self) -> None:
         super().close()
-        self.closing.close()
+        self._pixels.cache_clear()
 
-    def _choose_plane(self, blocks: Sequence[_Block]) -> dict[str, int]:
+    def _one_plane(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """The first colour channel, the middle of a stack, and the first of anything else."""
-        coloured = [block for block in blocks if block.pixel_type.startswith("Bgr")]
+        for block in blocks:
+            block.check_readable(self.name)
+        coloured = [block for block in blocks if block.channels > 1]
         if not coloured and (channels := len({block.plane.get("C") for block in blocks})) > 1:
             raise refusals.fluorescent(self.name, channels)
-        blocks, plane = coloured or blocks, {}
+        blocks = coloured or blocks
         for axis in sorted({axis for block in blocks for axis in block.plane} - {"S"}):
             places = sorted({block.plane.get(axis, 0) for block in blocks})
-            plane[axis] = places[self.middle_of(len(places)) if axis in "ZT" else 0]
-            blocks = [block for block in blocks if block.plane.get(axis, 0) == plane[axis]]
-        return plane
+            chosen = places[self.middle_of(len(places)) if axis in "ZT" else 0]
+            blocks = [block for block in blocks if block.plane.get(axis, 0) == chosen]
+        return blocks
 
-    def _samples(self, stored: int, tile: Window, background: float) -> Array | None:
-        step, part = self._steps[stored], inside(self._stored[stored], tile)
-        start = self._corner + np.array([part.left, part.top]) * step
-        size = np.array([part.width, part.height]) * step
-        if not ((self._boxes[:, :2] < start + size) & (self._boxes[:, 2:] > start)).all(1).any():
-            return None
-        area = (*start.tolist(), *size.tolist())
-        samples = self._reader.read(
-            area, self._plane, self._scene, 1 / step, None, [background] * 3
-        )
-        # The library rounds its size down, in single precision.
-        return np.atleast_3d(cv2.resize(samples, (part.width, part.height)))
+    def _some_samples(self, tile: Window) -> Array | None:
+        found = _on(self._boxes[-1], tile)
+        return self._blocks[-1][found[len(found) // 2][0]].samples(self._path) if found else None
 
 
-@contextmanager
-def _opened(path: Path, name: str) -> Iterator[Any]:
-    try:
-        cache = czi.CacheOptions(max_memory_usage=_CACHE_BYTES)
-        with czi.open_czi(str(path), cache_options=cache) as reader:
-            yield reader
-    except (RuntimeError, ValueError, IndexError) as error:
-        raise refusals.damaged(name, error) from error
-
-
-def _scenes(reader: Any, name: str) -> list[list[_Block]]:
-    scenes: dict[int, list[_Block]] = defaultdict(list)
-
-    def note(_: int, stored: Any) -> bool:
-        place, plane = stored.logicalRect, stored.coordinate.to_dict()
-        box = place.x, place.y, place.x + place.w, place.y + place.h
-        size = stored.physicalSize
-        step = max(round(max(place.w, place.h) / max(size.w, size.h, 1)), 1)
-        block = _Block(box, step, plane, stored.pixelType.name, stored.compressionModeRaw)
-        scenes[plane.get("S", -1)].append(block)
-        return True
-
-    reader.enumerate_subblocks(note)
+def _scenes(path: Path, name: str) -> list[list[Block]]:
+    scenes: dict[int, list[Block]] = defaultdict(list)
+    for block in read_blocks(path, name):
+        scenes[block.plane.get("S", -1)].append(block)
     # A pyramid may span all scenes, and then belongs to none.
-    found = [blocks for _, blocks in sorted(scenes.items()) if any(b.step == 1 for b in blocks)]
+    found = [own for _, own in sorted(scenes.items()) if any(b.reduction == 1 for b in own)]
     if not found:
         raise refusals.damaged(name, "it holds no image")
     return found
 
 
-def _check_readable(blocks: Sequence[_Block], name: str) -> None:
-    remedy = "Save it from ZEN with JPEG XR or zstd compression."
-    for codec in {block.codec for block in blocks} - set(_CODECS):
-        title = _OTHER_CODECS.get(codec, "a camera's own")
-        raise refusals.unreadable(name, f"{title} compression inside CZI", remedy)
-    if blocks[0].pixel_type not in czi.CziReader.PIXEL_TYPES:
-        feature = f"pixels of the type {blocks[0].pixel_type}"
-        raise refusals.unreadable(name, feature, "Export it as an RGB image.")
+def _by_step(blocks: Sequence[Block]) -> dict[int, list[Block]]:
+    """The blocks of each level, from the lowest layer."""
+    steps: list[int] = []
+    for block in sorted(blocks, key=lambda block: -max(block.size)):
+        if not any(1 / _SAME_LEVEL < block.reduction / step < _SAME_LEVEL for step in steps):
+            steps.append(max(round(block.reduction), 1))
+    levels = defaultdict(list)
+    for block in sorted(blocks, key=lambda block: block.layer):
+        levels[min(steps, key=lambda step: abs(block.reduction / step - 1))].append(block)
+    return levels
 
 
-def _stated_mpp(reader: Any) -> float | None:
-    with suppress(RuntimeError, ValueError, ElementTree.ParseError):
-        metadata = ElementTree.fromstring(reader.raw_metadata)
-        metres = metadata.findtext("Metadata/Scaling/Items/Distance[@Id='X']/Value", "0")
-        return round(1e6 * float(metres), 9) or None
-    return None
+def _shrunk(boxes: Array, step: float) -> Array:
+    return np.floor(boxes / step + 0.5).astype(int)
+
+
+def _on(boxes: Array, tile: Window) -> list[tuple[int, Window, Window]]:
+    """Each box that touches a tile: its number, all of it, and the overlap."""
+    starts = np.maximum(boxes[:, :2], (tile.left, tile.top))
+    sizes = np.minimum(boxes[:, 2:], (tile.left + tile.width, tile.top + tile.height)) - starts
+    return [
+        (
+            number,
+            Window(*boxes[number, :2].tolist(), *(boxes[number, 2:] - boxes[number, :2]).tolist()),
+            Window(*starts[number].tolist(), *sizes[number].tolist()),
+        )
+        for number in np.flatnonzero((sizes > 0).all(axis=1)).tolist()
+    ]
+
+
+def _pixels(path: Path, white: float, block: Block, size: tuple[int, int]) -> Pixels:
+    pixels = colour.flatten(np.ascontiguousarray(colour.to_bytes(block.samples(path), white)))
+    return pixels if pixels.shape[1::-1] == size else cv2.resize(pixels, size)

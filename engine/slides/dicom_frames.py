@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydicom.pixels import get_decoder
 from engine.arrays import Array, Pixels
 from engine.slides import colour, compression, refusals
 from engine.slides.dicom import read_header
+from engine.slides.tiled import DECODING_ERRORS
 
 _PIXELS_TAG = b"\xe0\x7f\x10\0"
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -28,6 +30,7 @@ _CODECS: dict[str, Callable[..., Any]] = {
     **{f"1.2.840.10008.1.2.4.{number}": imagecodecs.jpegxl_decode for number in (110, 111, 112)},
 }
 _READ_BY_PYDICOM = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.RLELossless)
+_FRAMES_ASKED = 6
 _YCBCR = ("YBR_FULL", "YBR_FULL_422", "YBR_ICT")
 _COLOUR_MODELS = ("RGB", "YBR_RCT", "MONOCHROME1", "MONOCHROME2", *_YCBCR)
 
@@ -100,7 +103,8 @@ class Instance:
         """Refuse a way of storing pixels that cannot be decoded."""
         if self._syntax not in (*_CODECS, *_READ_BY_PYDICOM):
             raise refusals.unreadable(name, f"frames stored as {self._syntax.name}")
-        if self._model not in _COLOUR_MODELS:
+        is_told_by_stream = self._is_colour_jpeg and self._model.startswith("YBR")
+        if self._model not in _COLOUR_MODELS and not is_told_by_stream:
             raise refusals.unreadable(name, f"the colour model {self._model}")
 
     def placements(self) -> Iterator[Placement]:
@@ -142,7 +146,7 @@ class Instance:
         if self._model == "MONOCHROME1":
             return 255 - pixels
         if self._syntax in _JPEG_2000:
-            is_ycbcr = self._model in _YCBCR and compression.keeps_components(data)
+            is_ycbcr = compression.keeps_components(data) and self._stores_ycbcr
         else:
             is_ycbcr = self._model in _YCBCR and self._syntax in uid.JPEGLSTransferSyntaxes
         return colour.from_ycbcr(pixels) if is_ycbcr else pixels
@@ -160,6 +164,16 @@ class Instance:
         return str(self.header.PhotometricInterpretation)
 
     @cached_property
+    def _stores_ycbcr(self) -> bool:
+        """Converters copy JPEG 2000 frames and guess the label, so the fullest frames are asked."""
+        fullest = np.argsort([start - end for start, end in self._spans])[:_FRAMES_ASKED]
+        triples = [np.empty((0, 3), np.uint8)]
+        for frame in fullest.tolist() if self.header.BitsAllocated == 8 else ():
+            with suppress(*DECODING_ERRORS):
+                triples.append(self.samples(frame).reshape(-1, 3))
+        return colour.is_ycbcr(np.vstack(triples), self._model in _YCBCR)
+
+    @cached_property
     def _count(self) -> int:
         # The claim is bounded, as a garbled one could be billions.
         return min(int(self.header.get("NumberOfFrames") or 1), self.path.stat().st_size)
@@ -173,8 +187,8 @@ class Instance:
 
     @cached_property
     def _is_colour_jpeg(self) -> bool:
-        is_lossy = self._syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
-        return is_lossy and (self.header.SamplesPerPixel, self.header.BitsAllocated) == (3, 8)
+        is_jpeg = self._syntax in uid.JPEGTransferSyntaxes
+        return is_jpeg and (self.header.SamplesPerPixel, self.header.BitsAllocated) == (3, 8)
 
     @property
     def _is_compressed(self) -> bool:

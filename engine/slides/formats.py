@@ -55,7 +55,7 @@ FORMATS = (
     PLAIN,
     VSI,
     ZARR,
-    Format("a Zeiss CZI slide", (".czi",), "czi", "pylibCZIrw", (b"ZISRAWFILE",)),
+    Format("a Zeiss CZI slide", (".czi",), "czi", "imagecodecs", (b"ZISRAWFILE",)),
     Format("a Philips iSyntax slide", (".isyntax",), "isyntax", "pyisyntax"),
     Format("a scanner's slide", (".mrxs", ".vms", ".vmu", ".svslide"), "scanner", "openslide-bin"),
     Format("an Olympus OIR image", (".oir",)),
@@ -71,6 +71,7 @@ FORMATS = (
     Format("an Imaris image", (".ims",)),
     Format("an Aperio fluorescence set", (".afi",)),
     Format("a Hamamatsu fluorescence set", (".ndpis",)),
+    Format("a JPEG XL image", (".jxl",)),
     Format("a Deep Zoom image", (".dzi", ".szi")),
 )
 SLIDE_SUFFIXES = tuple(suffix for one in FORMATS if one.reader for suffix in one.suffixes)

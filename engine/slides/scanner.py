@@ -13,7 +13,9 @@ from engine.slides import colour, refusals
 from engine.slides.source import Level, Source, Window, blank
 
 _UNSTATED_TILE_SIDE = 256
-_A_FEATURE = re.compile(r"(?i)unsupported(?! or missing)|not supported|unrecognized|can't handle")
+_A_FEATURE = re.compile(
+    r"(?i)unsupported(?! or missing| marker)|not supported|unrecognized|can't handle"
+)
 
 
 def count_scenes(path: Path, name: str) -> int:
@@ -62,10 +64,13 @@ class ScannerSource(Source):
         try:
             return openslide.OpenSlide(self._path)
         except openslide.OpenSlideError as error:
-            if _A_FEATURE.search(str(error)):
-                feature = f"a feature that is new to OpenSlide ({refusals.brief(error)})"
-                raise refusals.unreadable(self.name, feature) from error
+            self._refuse_feature(error)
             raise refusals.damaged(self.name, error) from error
+
+    def _refuse_feature(self, error: openslide.OpenSlideError) -> None:
+        if _A_FEATURE.search(str(error)):
+            feature = f"a feature that is new to OpenSlide ({refusals.brief(error)})"
+            raise refusals.unreadable(self.name, feature) from error
 
     def _number(self, name: str) -> float:
         return float(self._properties.get(f"openslide.{name}", 0))
@@ -84,8 +89,9 @@ class ScannerSource(Source):
         handle = self._open()
         try:
             image = handle.read_region(place, level, size)
-        except openslide.OpenSlideError:
+        except openslide.OpenSlideError as error:
             self._handle = self._open()
+            self._refuse_feature(error)
             return None
         self._handle = handle
         return colour.flatten(np.asarray(image))

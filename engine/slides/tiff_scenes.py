@@ -25,7 +25,8 @@ from engine.slides.tiff_images import TiffImage, stored_images
 from engine.slides.tiff_tiles import TiffTiles
 from engine.slides.tiff_vendors import vendor_scans
 
-_CALLED_A_SCENE = re.compile(r"(?i)scene|region|\broi|section|core|\d ?x\b")
+_CALLED_A_SCENE = re.compile(r"(?i)scene|region|\broi|section|core")
+_CALLED_BY_POWER = re.compile(r"(?i)\d ?x\b")
 _LARGER_THAN_ANY_LABEL = 4096**2
 _ONE_SCAN_KINDS = ("ndpi", "qpi", "avs")
 _PATCH, _CELLS, _PLACES = 96, 16, 4
@@ -59,7 +60,11 @@ def find_scenes(tiff: tifffile.TiffFile, name: str) -> Scenes:
     whole = [one for one in images if one is largest or not one.is_reduced]
     # An overview may have more pixels than a small scan, but not more detail.
     scales = [_scale(one) for one in whole]
-    near = [one for one in whole if not is_overview(_scale(one), scales)]
+    near = [
+        one
+        for one in whole
+        if _CALLED_A_SCENE.search(one.name) or not is_overview(_scale(one), scales)
+    ]
     largest = largest if largest in near else max(near, key=_rank)
     scans = [one for one in near if one is largest or _is_scene(one, largest, tiff.is_ome)]
     left_out = ", ".join(f"{one.size[0]} × {one.size[1]}" for one in whole if one not in scans)
@@ -78,7 +83,8 @@ def _scale(image: TiffImage) -> float | None:
 
 def _is_scene(image: TiffImage, largest: TiffImage, is_ome: bool) -> bool:
     """Whether an image is stored as the scan is. A label is small, and has no scale."""
-    if _CALLED_A_SCENE.search(image.name) or (is_ome and _scale(image)):
+    is_named = _CALLED_A_SCENE.search(image.name) or _CALLED_BY_POWER.search(image.name)
+    if is_named or (is_ome and _scale(image)):
         return True
     if image.page.is_tiled != largest.page.is_tiled:
         return False

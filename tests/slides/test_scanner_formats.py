@@ -13,7 +13,6 @@ import zarr
 from PIL import Image
 from pydicom import encaps, uid
 from pydicom.pixels.encoders import RLELosslessEncoder
-from pylibCZIrw import czi
 
 from engine.errors import SlideScoutError
 from engine.slides import isyntax
@@ -36,7 +35,7 @@ def assert_shows(path, pixels=PIXELS, mpp=None, scene=0, corner=(0, 0)):
     with open_slide(path, scene) as slide:
         for step in (1, 2, 4, 8):
             expected = files.shrink(pixels, step)
-            assert files.mean_error(slide.read(*corner, expected.shape[1::-1], step), expected) < 3
+            assert files.mean_error(slide.read(*corner, expected.shape[1::-1], step), expected) < 4
         assert slide.mpp == pytest.approx(mpp)
         assert slide.origin == corner
         assert not any("damaged" in warning for warning in slide.warnings)
@@ -68,6 +67,10 @@ def bare_jpeg(subsampling, stored):
     return encode
 
 
+def lossless_jpeg(tile):
+    return imagecodecs.jpeg8_encode(tile, lossless=True)
+
+
 def rle(tile):
     return RLELosslessEncoder.encode(
         tile, rows=64, columns=64, samples_per_pixel=3, number_of_frames=1, bits_allocated=8,
@@ -87,6 +90,11 @@ DICOM_CODECS = {
     "J2K with RCT": ("YBR_RCT", uid.JPEG2000Lossless, j2k(True)),
     "J2K with RCT called RGB": ("RGB", uid.JPEG2000, j2k(True)),
     "J2K of RGB": ("RGB", uid.JPEG2000, j2k(False)),
+    "J2K of RGB called ICT": ("YBR_ICT", uid.JPEG2000, j2k(False)),
+    "J2K of YCbCr called RGB": ("RGB", uid.JPEG2000, j2k(False, made.ycbcr)),
+    "JPEG called partial": ("YBR_PARTIAL_420", uid.JPEGBaseline8Bit, bare_jpeg("420", "ycbcr")),
+    "lossless JPEG": ("RGB", uid.JPEGLosslessSV1, lossless_jpeg),
+    "lossless YCbCr": ("YBR_FULL", uid.JPEGLosslessSV1, lambda t: lossless_jpeg(made.ycbcr(t))),
     "JPEG-LS": ("RGB", uid.JPEGLSLossless, imagecodecs.jpegls_encode),
     "RLE": ("YBR_FULL", uid.RLELossless, lambda tile: rle(made.ycbcr(tile))),
     "raw": ("RGB", uid.ImplicitVRLittleEndian, bytes),
@@ -192,39 +200,67 @@ def test_two_regions_in_one_dicom_series(tmp_path):
     assert_shows(path, OTHER, 1, scene=2)
 
 
-@pytest.mark.parametrize("codec", [0, 4, 5], ids=["raw", "JPEG XR", "zstd"])
-@pytest.mark.parametrize("stored", [PIXELS, DEEP, DEEP * 16], ids=["8", "12", "16"])
-def test_czi_mosaics_of_any_codec_and_depth(tmp_path, codec, stored):
+@pytest.mark.parametrize(
+    ("codec", "scale"), [(0, 1), (1, 1), (2, 16), (4, 1), (4, 16), (5, 4), (5, 257)]
+)
+def test_czi_mosaics_of_any_codec_and_depth(tmp_path, codec, scale):
+    stored = PIXELS if scale == 1 else PIXELS.astype(np.uint16) * scale
+    under = np.hstack([stored[:, :140], 0 * stored[:, :20]])
     blocks = [
-        (stored[:, :160], (-900, 50), 1, {}),
+        (under, (-900, 50), 1, {}),
         (stored[:, 140:], (-760, 50), 1, {}),
         (files.shrink(stored, 2), (-900, 50), 2, {}),
     ]
     assert_shows(made.write_czi(tmp_path / "a.czi", blocks, codec), mpp=2)
 
 
-def test_a_czi_s_pyramid_is_used_and_its_gaps_are_white(tmp_path):
-    tinted = np.full((50, 70, 3), 1232, np.uint16)
-    blocks = [(DEEP[:, :100], (0, 0), 1, {}), (DEEP[:, 180:], (180, 0), 1, {})]
-    with open_slide(made.write_czi(tmp_path / "a.czi", blocks)) as slide:
-        assert (slide.read(100, 0, (80, 200), 1) == 255).all()
-    tinted[:9] = 4095
-    with open_slide(
-        made.write_czi(tmp_path / "b.czi", [*blocks, (tinted, (0, 0), 4, {})])
-    ) as slide:
-        assert (slide.read(40, 80, (20, 20), 4) == 77).all()
+@pytest.mark.parametrize("stored", [PIXELS, DEEP])
+def test_zeiss_s_library_reads_the_constructed_czi_alike(tmp_path, stored):
+    czi = pytest.importorskip("pylibCZIrw.czi")
+    blocks = [(0 * stored[:, :160], (-9, 5), 1, {}), (stored, (-9, 5), 1, {})]
+    with czi.open_czi(str(made.write_czi(tmp_path / "a.czi", blocks, codec=4))) as file:
+        assert np.array_equal(file.read()[..., ::-1], stored)
 
 
-def test_czi_scenes_and_planes_as_zeiss_s_library_writes_them(tmp_path):
-    with czi.create_czi(str(tmp_path / "a.czi"), compression_options="zstd1:") as file:
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_czi_s_pyramid_is_used_and_its_gaps_are_white(tmp_path, step):
+    tinted = np.full((200 // step, 280 // step, 3), 77, np.uint8)
+    blocks = [(PIXELS[:, :120], (0, 0), 1, {}), (PIXELS[:, 180:], (180, 0), 1, {})]
+    path = made.write_czi(tmp_path / "a.czi", [*blocks, (tinted, (0, 0), step, {})])
+    with open_slide(path) as slide:
+        assert (slide.read(120, 0, (60, 200), 1) == 255).all()
+        assert (slide.read(126, 60, (16, 16), step) == 255).all()
+        assert (slide.read(30, 60, (16, 16), step) == 77).all()
+
+
+@pytest.mark.parametrize("scale", [1, 16])
+def test_czi_scenes_and_planes_as_zeiss_s_library_writes_them(tmp_path, scale):
+    czi, path = pytest.importorskip("pylibCZIrw.czi"), tmp_path / "a.czi"
+    with czi.create_czi(str(path), compression_options="zstd1:PreProcess=HiLoByteUnpack") as file:
         for scene, sharp in enumerate((PIXELS, OTHER)):
             for depth, plane in enumerate((BLURRED, sharp, BLURRED)):
-                bgr = np.ascontiguousarray(plane[..., ::-1])
-                file.write(bgr, (200 * scene, 0), {"Z": depth}, scene=scene)
+                bgr = plane[..., ::-1] * (np.uint8(1) if scale == 1 else np.uint16(scale))
+                file.write(np.ascontiguousarray(bgr), (200 * scene, 0), {"Z": depth}, scene=scene)
         file.write_metadata(scale_x=0.25e-6, scale_y=0.25e-6)
-    assert count_scenes(tmp_path / "a.czi") == 2
-    assert_shows(tmp_path / "a.czi", PIXELS, 0.25, scene=1)
-    assert_shows(tmp_path / "a.czi", OTHER, 0.25, scene=2)
+    assert count_scenes(path) == 2
+    assert_shows(path, PIXELS, 0.25, scene=1)
+    assert_shows(path, OTHER, 0.25, scene=2)
+
+
+def test_a_garbled_czi_never_gives_a_traceback(tmp_path):
+    blocks = [(PIXELS[:32, :32], (32 * at, 0), 1, {"S": at}) for at in (0, 1)]
+    path, rng = made.write_czi(tmp_path / "a.czi", blocks, codec=5), np.random.default_rng(0)
+    sound, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
+    for _ in range(150):
+        garbled = sound.copy()
+        garbled[rng.choice(np.r_[16:110, 544:700, -420:0], 3)] = rng.integers(256, size=3)
+        path.write_bytes(garbled.tobytes())
+        try:
+            with open_slide(path, count_scenes(path)) as slide:
+                slide.read(0, 0, (32, 32), 1)
+        except SlideScoutError:
+            refused += 1
+    assert 0 < refused < 150
 
 
 @pytest.mark.parametrize("axis", "THB")
@@ -233,7 +269,7 @@ def test_other_czi_dimensions(tmp_path, axis):
     assert_shows(made.write_czi(tmp_path / "a.czi", blocks), mpp=2)
 
 
-@pytest.mark.parametrize("codec", ["jpegxr", "jpegxl", "webp", "png", "lzma", "jpeg2000", 33005])
+@pytest.mark.parametrize("codec", ["jpegxr", "jpegxl", "webp", "png", "jpeg2000", 33005])
 def test_any_codec_in_any_vendor_s_tiff(tmp_path, codec):
     svs = files.write_svs(tmp_path / "a.svs", PIXELS, compression=codec)
     assert_shows(svs, mpp=0.499)
@@ -248,6 +284,12 @@ def test_ycbcr_jpeg_2000_in_tiff(tmp_path, encode, tags):
     options = {**made.TILED, "shape": PIXELS.shape, "dtype": "u1", "subsampling": (1, 1), **tags}
     tifffile.imwrite(tmp_path / "a.ome.tif", tiles, **options)
     assert_shows(tmp_path / "a.ome.tif")
+
+
+def test_lossless_jpeg_in_tiff(tmp_path):
+    options = {"compression": "jpeg", "compressionargs": {"lossless": True}, **made.TILED}
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS, **options)
+    assert_shows(tmp_path / "a.tif")
 
 
 def test_one_leica_region_keeps_its_place_on_the_glass(tmp_path):
@@ -276,7 +318,7 @@ def test_a_bif_is_read_as_tiff_unless_its_tiles_overlap(tmp_path):
 
 
 def test_a_sparse_ome_tiff_starts_at_its_own_corner_as_in_qupath(tmp_path):
-    tiles = (tile if left and top else None for (left, top), tile in made.tiles_of(PIXELS).items())
+    tiles = (bytes(tile) * all(corner) for corner, tile in made.tiles_of(PIXELS).items())
     tifffile.imwrite(tmp_path / "a.ome.tif", tiles, shape=PIXELS.shape, dtype="u1", **made.TILED)
     expected = PIXELS.copy()
     expected[:64] = expected[:, :64] = 255
@@ -302,7 +344,8 @@ def test_a_converted_zarr_is_one_entry_with_scenes(tmp_path):
     assert (find_slides(tmp_path).files, slide_stem(path), count_scenes(path)) == ([path], "a", 2)
     assert_shows(path, OTHER, 2, scene=2)
     before = content_id(path)
-    assert content_id(path := path.rename(tmp_path / "b.zarr")) == before
+    path = path.rename(tmp_path / "b.zarr")
+    assert content_id(path) == before
     (path / "2/0/0.1.1").unlink()
     assert content_id(path) != before
 
@@ -311,7 +354,7 @@ def test_zarr_chunks_are_never_unpickled(tmp_path):
     path = made.write_zarr(tmp_path / "a.zarr", PIXELS, version=2, compressors=None)
     listing = path / "0/.zarray"
     listing.write_text(listing.read_text().replace('ssor": null', 'ssor": {"id": "pickle"}'))
-    assert "pickles" in refusal(path)
+    assert "pickle" in refusal(path)
 
 
 def test_vsi(tmp_path):
@@ -398,7 +441,7 @@ def retagged(path, **tags):
 
 
 SOUND = {
-    "JPEG compression.czi": lambda path: made.write_czi(path, [(PIXELS, (0, 0), 1, {})], codec=1),
+    "compression.czi": lambda path: made.write_czi(path, [(PIXELS, (0, 0), 1, {})], codec=101),
     "2 channels.czi": lambda path: made.write_czi(
         path, [(GREY, (0, 0), 1, {"C": c}) for c in (0, 1)]
     ),

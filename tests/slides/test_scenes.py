@@ -55,6 +55,7 @@ LAYOUTS = {
         [A, B],
     ),
     "larger overview.ome.tif": ([(B, ome(None, 8)), (HALF, ome(None, 0.5))], [HALF]),
+    "coarse scene.ome.tif": ([(B, ome("Scene 1", 8)), (HALF, ome("Scene 2", 0.5))], [B, HALF]),
     "stacks.ome.tif": (
         [(np.stack([SOFT, one, SOFT]), {"metadata": {"axes": "ZYXS"}}) for one in (A, B)],
         [A, B],

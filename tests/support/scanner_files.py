@@ -179,7 +179,12 @@ def write_czi(path, blocks, codec=0, mpp=2.0):
     def segment(kind, data):
         return struct.pack("<16sqq", kind, len(data), len(data)) + data
 
-    encode = {4: imagecodecs.jpegxr_encode, 5: imagecodecs.zstd_encode}.get(codec, bytes)
+    encode = {
+        1: lambda pixels: imagecodecs.jpeg8_encode(pixels, 98, subsampling="444"),
+        2: lambda pixels: imagecodecs.lzw_encode(bytes(pixels)),
+        4: imagecodecs.jpegxr_encode,
+        5: imagecodecs.zstd_encode,
+    }.get(codec, bytes)
     body, entries, start = b"", b"", 32 + 512
     for number, (pixels, (x, y), step, plane) in enumerate(blocks):
         height, width = pixels.shape[:2]
@@ -190,9 +195,11 @@ def write_czi(path, blocks, codec=0, mpp=2.0):
         at = start + len(body)
         entry = struct.pack("<2siqiiB5xi", b"DV", kind, at, 0, codec, 2 * (step > 1), len(axes))
         entry += b"".join(struct.pack("<4siifi", a, s, n, 0, kept) for a, s, n, kept in axes)
-        # JPEG XR is given RGB, and records the order itself.
-        stored = pixels[..., ::-1] if pixels.ndim == 3 and codec != 4 else pixels
-        data = encode(np.ascontiguousarray(stored))
+        # JPEG and JPEG XR are given RGB, and record the order themselves.
+        stored = pixels[..., ::-1] if pixels.ndim == 3 and codec not in (1, 4) else pixels
+        data = bytes(encode(np.ascontiguousarray(stored)))
+        if codec == 4:
+            data = data.replace(b"\x77\x76\x8d\xc9\x0d", b"\x77\x76\x8d\xc9\x0c")  # BGR, as ZEN
         head = struct.pack("<iiq", 0, 0, len(data)) + entry
         body += segment(b"ZISRAWSUBBLOCK", head.ljust(256, b"\0") + data)
         entries += entry
@@ -224,7 +231,8 @@ def write_vsi(path, stacks):
         box = struct.pack("<4i", 0, 0, pixels.shape[1], pixels.shape[0])
         external = volume((20005, 5, struct.pack("<i", 1)), (2053, 259, box))
         title = f"{name}\0".encode("utf-16-le")
-        properties = volume((2030, 8192, title), (2019, 260, struct.pack("<2d", mpp, mpp)))
+        scale, unit = struct.pack("<2d", mpp, mpp), "10^-6m^1\0".encode("utf-16-le")
+        properties = volume((2030, 8192, title), (2019, 260, scale), (2020, 8192, unit))
         frame = volume((2018, nested, external))
         images.append((2001, nested, volume((2002, nested, frame), (2005, nested, properties))))
         _write_ets(path.parent / f"_{path.stem}_" / f"stack{number}" / "frame_t.ets", pixels)

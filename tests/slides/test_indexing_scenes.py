@@ -1,0 +1,116 @@
+"""In an archive each scene is a slide of its file's patient, and a blank one is a failure."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+from engine import Archive, Region, SlideLabels, SlideScoutError
+from engine.ingest import identity
+from tests.support import scanner_files as made
+from tests.support.archives import COHORT, assert_found, cut, pixels_of, run_json
+from tests.support.cohorts import owners, write_table
+
+A, B, C, D = (pixels_of(name, 320) for name in list(COHORT)[:4])
+REGION = Region(170, 150, 220, 200, 0)
+P1, P2 = ("P1", "benign"), ("P2", "malignant")
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return Archive.open(tmp_path / "archive")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+def statuses(report):
+    return {result.slide_id: result.status for result in report.files}
+
+
+def index_as_release_1(archive, folder, monkeypatch):
+    """It took a file as one picture, and counted no scenes."""
+    with monkeypatch.context() as patch:
+        patch.setattr(identity, "count_scenes", lambda path: 0)
+        archive.index(folder)
+
+
+def test_every_scene_is_searchable_and_follows_its_file(archive, folder):
+    path = made.write_ome(folder / "a.ome.tif", [A, B])
+    assert statuses(archive.index(folder)) == {"a": "indexed", "a-scene-2": "indexed"}
+    path.rename(folder / "b.ome.tif")
+    assert statuses(archive.index(folder)) == {"a": "unchanged", "a-scene-2": "unchanged"}
+    assert_found(archive.search(cut(A, REGION)), "a", REGION)
+    assert_found(archive.search(cut(B, REGION)), "a-scene-2", REGION)
+    assert archive.slide("a").patient_key == archive.slide("a-scene-2").patient_key
+    with pytest.raises(SlideScoutError, match="holds 2 scenes"):
+        archive.similar(folder / "b.ome.tif")
+
+
+def test_a_file_s_row_labels_its_scenes_and_no_namesake_s(archive, folder):
+    for batch, scenes in (("b1", [A, B]), ("b2", [C, D])):
+        (folder / batch).mkdir()
+        made.write_ome(folder / batch / "a.ome.tif", scenes)
+    table = write_table(folder / "t.csv", ("b1/a.ome.tif", *P1), ("b2/a.ome.tif", *P2))
+    archive.index(folder, labels=table)
+    assert owners(archive) == {"a": P1, "a-scene-2": P1, "a-2": P2, "a-2-scene-2": P2}
+
+
+def test_scenes_saved_over_a_file_inherit_nothing(archive, folder):
+    made.write_ome(folder / "a.ome.tif", [A, B])
+    archive.index(folder)
+    for name in ("a", "a-scene-2"):
+        archive.edit(name, SlideLabels(patient="P1", label="benign"))
+    made.write_ome(folder / "a.ome.tif", [C, D])
+    archive.index(folder)
+    nobody = (None, None)
+    assert owners(archive) == {"a": P1, "a-scene-2": P1, "a-2": nobody, "a-2-scene-2": nobody}
+
+
+def test_release_1_s_slides_keep_their_scene_and_gain_the_others(archive, folder, monkeypatch):
+    made.write_ome(folder / "a.ome.tif", [A[:280], B])
+    made.write_scn(folder / "b.scn", [([C], (100, 100), 2), ([D], (900, 200), 2)], (1600, 900))
+    index_as_release_1(archive, folder, monkeypatch)
+    for name, (patient, label) in {"a": P1, "b": P2}.items():
+        archive.edit(name, SlideLabels(patient=patient, label=label))
+    assert_found(archive.search(cut(B, REGION)), "a", REGION)
+    assert archive.slide("b").width > 700
+
+    report = archive.index(folder)
+    assert [name for name, status in statuses(report).items() if status != "indexed"] == ["a"]
+    assert owners(archive) == {"a": P1, "a-scene-1": P1, "b": P2, "b-scene-2": P2}
+    for name, pixels in {"a-scene-1": A, "a": B, "b": C, "b-scene-2": D}.items():
+        assert_found(archive.search(cut(pixels, REGION)), name, REGION)
+    assert set(statuses(archive.index(folder)).values()) == {"unchanged"}
+
+
+def test_features_of_the_whole_glass_do_not_join_one_scene(archive, folder):
+    with h5py.File(folder / "b.h5", "w") as file:
+        file["features"], file["coords"] = np.eye(2, 8), [(460, 110), (560, 210)]
+        file["coords"].attrs["patch_size_level0"] = 100
+    archive.import_features(folder / "b.h5", encoder="toy")
+    made.write_scn(folder / "b.scn", [([C], (100, 100), 2), ([D], (900, 200), 2)], (1600, 900))
+    archive.index(folder / "b.scn")
+    assert not archive.slide("b").has_pixels
+
+
+@pytest.mark.parametrize(
+    ("colour", "cause"),
+    [((3, 3, 3), "all black"), ((0, 135, 0), "all one colour"), ((243, 243, 243), "no tissue")],
+)
+def test_a_blank_scene_fails_with_its_picture(archive, folder, capsys, colour, cause):
+    path = made.write_ome(folder / "a.ome.tif", [np.full_like(A, colour), A])
+    status, (added, failed), _ = run_json(capsys, "index", folder, "--archive", archive.path)
+    assert (status, added["status"], failed["status"]) == (1, "indexed", "failed")
+    assert f"{path}, scene 1" in failed["error"] and cause in failed["error"]
+    assert [failure.picture for failure in archive.failures()] == [failed["picture"]]
+    with Image.open(failed["picture"]) as picture:
+        assert np.abs(np.asarray(picture).astype(int) - colour).max() <= 2
+    path.unlink()
+    archive.index(made.write_ome(folder / "b.ome.tif", [A]))
+    assert archive.failures() == [] and not Path(failed["picture"]).exists()
