@@ -111,7 +111,7 @@ def _fingerprints(
     archived = store.catalog.snapshot().slides.values()
     by_path = {slide.path: slide for slide in archived}
     counts = {one.file_id: one.provenance.scenes for one in archived if one.provenance.scenes}
-    files = {}
+    files: dict[_Place, SlideRecord] = {}
     for number, path in enumerate(paths):
         report(Progress(number / len(paths), f"Checking {path.name}"))
         stored = store.stored_path(path)

@@ -102,7 +102,7 @@ class Block:
         if header != _SORTED_BYTES or self.dtype.itemsize != 2:
             return data
         # All the low bytes come first, then all the high ones.
-        return np.column_stack(np.frombuffer(data, np.uint8).reshape(2, -1)).tobytes()
+        return np.column_stack([*np.frombuffer(data, np.uint8).reshape(2, -1)]).tobytes()
 
 
 def read_blocks(path: Path, name: str) -> list[Block]:

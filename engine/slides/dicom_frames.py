@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 from pydicom import encaps, uid
-from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import get_decoder
 
 from engine.arrays import Array, Pixels
 from engine.slides import colour, compression, refusals
@@ -23,12 +23,13 @@ _PIXELS_TAG = b"\xe0\x7f\x10\0"
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _STREAM_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff", b"\0\0\0\x0cj")
 _JPEG_2000 = tuple(uid.JPEG2000TransferSyntaxes)
-_CODECS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
-    **dict.fromkeys(_JPEG_2000, imagecodecs.jpeg2k_decode),
-    **{f"1.2.840.10008.1.2.4.{number}": imagecodecs.jpegxl_decode for number in (110, 111, 112)},
-}
+_DECODERS: list[tuple[Iterable[str], Callable[..., Any]]] = [
+    (uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
+    (uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
+    (_JPEG_2000, imagecodecs.jpeg2k_decode),
+    ([f"1.2.840.10008.1.2.4.{number}" for number in (110, 111, 112)], imagecodecs.jpegxl_decode),
+]
+_CODECS = {syntax: decode for syntaxes, decode in _DECODERS for syntax in syntaxes}
 _READ_BY_PYDICOM = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.RLELossless)
 _FRAMES_ASKED = 6
 _YCBCR = ("YBR_FULL", "YBR_FULL_422", "YBR_ICT")
@@ -203,7 +204,8 @@ class Instance:
         if self._syntax in _CODECS:
             samples = _CODECS[self._syntax](data)
         else:
-            samples, _ = get_decoder(self._syntax).as_array(
+            decoder: Any = get_decoder(self._syntax)  # Its options are typed wrongly.
+            samples, _ = decoder.as_array(
                 encaps.encapsulate([data]) if self._syntax == uid.RLELossless else data,
                 rows=height,
                 columns=width,

@@ -13,6 +13,7 @@ from engine.slides.tiled import TiledSource, cropped_to, inside
 
 _TILE = 512
 _CACHED_TILES = 200
+_END_OF_HEADER, _LONGEST_HEADER = b"\r\n\x04", 128 * 2**20
 
 
 def count_scenes(path: Path, name: str) -> int:
@@ -25,7 +26,11 @@ def open_scene(path: Path, name: str, scene: int) -> Source:
     try:
         return ISyntaxSource(ISyntax.open(path, _CACHED_TILES), name)
     except LibISyntaxError as error:
-        raise refusals.damaged(name, "its iSyntax header cannot be parsed") from error
+        with path.open("rb") as file:
+            if _END_OF_HEADER not in file.read(_LONGEST_HEADER):
+                raise refusals.damaged(name, "its header is incomplete") from error
+        remedy = "If Philips's viewer opens it, export it as TIFF or DICOM; if not, copy it again."
+        raise refusals.unreadable(name, "a layout that is new to pyisyntax", remedy) from error
 
 
 class ISyntaxSource(TiledSource):

@@ -75,6 +75,8 @@ def open_tiff(file: BinaryIO, name: str, scene: int = 0) -> Source:
         found = find_scenes(tiff, name)
         scan = numbered(found.scans, scene, name) if scene else found.largest
         source = TiffSource(scan, name, file)
+        if tiff.series[0].kind != "ome" and "FileName=" in (tiff.ome_metadata or ""):
+            source.warnings.append("The file is one of an OME set, and is read on its own.")
     source.warnings += found.warnings
     return source if source.orientation == 1 else _upright(source)
 

@@ -33,7 +33,7 @@ def vendor_scans(tiff: tifffile.TiffFile) -> list[TiffImage] | None:
 def check_stitched(tiff: tifffile.TiffFile, name: str) -> None:
     """Refuse a file whose tiles overlap: laid side by side, they would stretch the tissue."""
     first = tiff.pages.first
-    pages = list(tiff.pages) if "<iScan" in _xmp(first) else []
+    pages = _pages(tiff) if "<iScan" in _xmp(first) else []
     if _TRESTLE_OVERLAP.search(first.description) or any(
         _VENTANA_OVERLAP.search(_xmp(page)) for page in pages
     ):
@@ -71,9 +71,8 @@ def _philips(tiff: tifffile.TiffFile) -> list[TiffImage]:
     """Levels are padded to whole tiles, so only their spacing tells how much they are reduced."""
     listed = ElementTree.fromstring(tiff.pages.first.description).iterfind(_PHILIPS_SPACING)
     spacings = sorted(float(one.text.split()[-1].strip('"')) for one in listed)
-    pages = [
-        p for p in tiff.pages if p.is_tiled and not p.description.startswith(("Macro", "Label"))
-    ]
+    tiled = [page for page in _pages(tiff) if page.is_tiled]
+    pages = [page for page in tiled if not page.description.startswith(("Macro", "Label"))]
     downsamples = {at: round(one / spacings[0]) for at, one in enumerate(spacings) if at}
     levels = [[page] for page in pages[: max(len(spacings), 1)]]
     mpp = 1000 * spacings[0] if spacings else None
@@ -83,7 +82,7 @@ def _philips(tiff: tifffile.TiffFile) -> list[TiffImage]:
 def _ventana(tiff: tifffile.TiffFile) -> list[TiffImage] | None:
     stated = {
         float(power[1]): page
-        for page in tiff.pages
+        for page in _pages(tiff)
         if (power := re.search(r"\blevel=\d+ .*\bmag=([\d.]+)", page.description))
     }
     if not stated:
@@ -96,6 +95,10 @@ def _ventana(tiff: tifffile.TiffFile) -> list[TiffImage] | None:
     scale = re.search(r'\bScanRes="([\d.]+)"', _xmp(tiff.pages.first))
     levels, mpp = [[stated[power]] for power in powers], float(scale[1]) if scale else None
     return [TiffImage(levels, levels[0][0], mpp, downsamples=downsamples)]
+
+
+def _pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
+    return [page.aspage() for page in tiff.pages]
 
 
 def _xmp(page: Any) -> str:

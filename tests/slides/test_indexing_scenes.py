@@ -99,18 +99,16 @@ def test_features_of_the_whole_glass_do_not_join_one_scene(archive, folder):
     assert not archive.slide("b").has_pixels
 
 
-@pytest.mark.parametrize(
-    ("colour", "cause"),
-    [((3, 3, 3), "all black"), ((0, 135, 0), "all one colour"), ((243, 243, 243), "no tissue")],
-)
-def test_a_blank_scene_fails_with_its_picture(archive, folder, capsys, colour, cause):
-    path = made.write_ome(folder / "a.ome.tif", [np.full_like(A, colour), A])
-    status, (added, failed), _ = run_json(capsys, "index", folder, "--archive", archive.path)
-    assert (status, added["status"], failed["status"]) == (1, "indexed", "failed")
-    assert f"{path}, scene 1" in failed["error"] and cause in failed["error"]
-    assert [failure.picture for failure in archive.failures()] == [failed["picture"]]
-    with Image.open(failed["picture"]) as picture:
-        assert np.abs(np.asarray(picture).astype(int) - colour).max() <= 2
-    path.unlink()
-    archive.index(made.write_ome(folder / "b.ome.tif", [A]))
-    assert archive.failures() == [] and not Path(failed["picture"]).exists()
+def test_blank_scenes_fail_with_their_pictures(archive, folder, capsys):
+    blanks = {"all black": (3, 3, 3), "all one colour": (0, 135, 0), "no tissue": (243, 243, 243)}
+    path = made.write_ome(folder / "a.ome.tif", [A, *(np.full_like(A, c) for c in blanks.values())])
+    status, (added, *failed), _ = run_json(capsys, "index", folder, "--archive", archive.path)
+    assert (status, added["status"]) == (1, "indexed")
+    for scene, (line, (cause, colour)) in enumerate(zip(failed, blanks.items(), strict=True), 2):
+        assert f"{path}, scene {scene}" in line["error"] and cause in line["error"]
+        with Image.open(line["picture"]) as picture:
+            assert np.abs(np.asarray(picture).astype(int) - colour).max() <= 2
+    pictures = [line["picture"] for line in failed]
+    assert [failure.picture for failure in archive.failures()] == pictures
+    archive.remove("a")
+    assert archive.failures() == [] and not any(Path(one).exists() for one in pictures)

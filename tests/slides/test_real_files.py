@@ -3,9 +3,10 @@
 import cv2
 import pytest
 
+from engine.slides.blankness import require_tissue
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.images import load_image
-from engine.slides.opening import open_slide
+from engine.slides.opening import count_scenes, open_slide
 from engine.slides.screenshots import usable_pixels
 from engine.slides.tissue import detect_tissue
 from tests.support import slide_files as files
@@ -34,7 +35,11 @@ def test_every_format_is_found_and_read(shared_data):
         with open_slide(path) as slide:
             assert (slide.width, slide.height) == size
             assert slide.mpp == pytest.approx(mpp, abs=0.001)
-            assert detect_tissue(slide).mask.mean() == pytest.approx(share, abs=0.04), path.name
+            tissue = detect_tissue(slide)
+        assert tissue.mask.mean() == pytest.approx(share, abs=0.04), path.name
+        assert count_scenes(path) == 1
+        if share:
+            require_tissue(tissue, path.name)
 
 
 def test_the_dicom_copy_looks_like_its_svs(shared_data):

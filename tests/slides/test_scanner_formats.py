@@ -397,6 +397,8 @@ class StandInForISyntax:
 def test_isyntax(tmp_path, monkeypatch):
     (path := tmp_path / "a.isyntax").write_bytes(b"<DataObject")
     assert "truncated or damaged" in refusal(path)
+    path.write_bytes(b'<DataObject ObjectType="DPUfsImport"></DataObject>\r\n\x04' + bytes(99))
+    assert "new to pyisyntax" in refusal(path)
     assert all(hasattr(isyntax.ISyntax, name) for name in vars(StandInForISyntax) if name[0] != "_")
     monkeypatch.setattr(isyntax.ISyntax, "open", lambda *_: StandInForISyntax())
     assert_shows(path, mpp=0.25)

@@ -89,6 +89,20 @@ def test_an_unnamed_image_is_not_left_out_in_silence(tmp_path):
         assert "left out: 110 × 100 px" in slide.warnings[0]
 
 
+def test_one_file_of_an_ome_set_says_so(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstC="{c}" PlaneCount="1"><UUID FileName="{c}.ome.tif">{c}</UUID></TiffData>'
+        for c in range(3)
+    )
+    sizes = 'SizeX="320" SizeY="256" SizeC="3" SizeZ="1" SizeT="1" DimensionOrder="XYCZT"'
+    xml = (
+        f'<?xml version="1.0"?><OME UUID="0"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+    )
+    page = A[..., 0], {"description": xml, "photometric": "minisblack"}
+    with open_slide(made.write_pages(tmp_path / "0.ome.tif", [page], ome=False)) as slide:
+        assert slide.warnings == ["The file is one of an OME set, and is read on its own."]
+
+
 def test_each_scene_has_its_own_scale(tmp_path):
     ome_tiff = made.write_pages(
         tmp_path / "a.ome.tif", [(A, ome(None, 1)), (B, ome(None, 0.25))], ome=True

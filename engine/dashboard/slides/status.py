@@ -10,7 +10,7 @@ from engine.records.slides import Failure
 
 _JOBS_SHOWN = 30
 _FAILURES_SHOWN = 100
-_PICTURE_WIDTH = 200
+_PICTURE_WIDTH = 130
 
 
 def show_failures(failures: Sequence[Failure]) -> None:
