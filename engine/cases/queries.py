@@ -34,7 +34,7 @@ from engine.sets.roles import filled_with, set_for, sets_for
 from engine.sets.settings import region_set
 from engine.slides.discovery import slide_stem
 from engine.slides.identity import content_id
-from engine.slides.opening import open_slide
+from engine.slides.opening import count_scenes, open_slide
 from engine.store.folder import Store
 from engine.wording import some_of
 
@@ -81,7 +81,7 @@ class CaseQueries:
             longer = [slide_id for slide_id in slides if slide_id.startswith(str(source))]
             hint = f"Try {some_of(longer)}." if longer else Remedy.LIST_SLIDES.value
             raise SlideScoutError(f"{source}: is neither a file nor a slide in the archive. {hint}")
-        if path.is_dir():
+        if path.is_dir() and path.suffix.lower() != ".zarr":
             raise SlideScoutError(f"{source}: is a folder. Name one slide or feature file.")
         if path.suffix.lower() in FEATURE_SUFFIXES:
             return self._feature_file(path, request)
@@ -110,6 +110,10 @@ class CaseQueries:
         if known := self._with_content(content):
             return self._archived(known, request)
         snapshot = self._store.catalog.snapshot()
+        if (count := count_scenes(path)) > 1:
+            held = [one.slide_id for one in snapshot.slides.values() if one.file_id == content]
+            hint = f"Name one: {some_of(held)}." if held else "Index it, then name one by its id."
+            raise SlideScoutError(f"{path}: holds {count} scenes, and each is a slide. {hint}")
         chosen = set_for(
             snapshot, "slide", request.options.embedding_set, lambda s: kind_of(s).from_pixels
         )

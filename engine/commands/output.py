@@ -131,7 +131,8 @@ def report_files(args: argparse.Namespace, report: IndexReport) -> int:
     """Print what became of each file, and return the exit status."""
     for result in report.files:
         if result.status == "failed":
-            warn(f"error: {result.error}")
+            shown = f" How it was read: {result.picture}" if result.picture else ""
+            warn(f"error: {result.error}{shown}")
         if args.json or result.status != "failed":
             emit(
                 args,

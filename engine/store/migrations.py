@@ -141,9 +141,21 @@ def _add_tables(connection: Connection) -> None:
         connection.execute(script.read_text(encoding="utf-8"))
 
 
+def _fail_by_scene(connection: Connection) -> None:
+    """A file may have several failures, so its path is no longer a key."""
+    connection.execute("""
+        CREATE TEMPORARY TABLE old_failures AS FROM failures;
+        DROP TABLE failures;
+        CREATE TABLE failures (path VARCHAR NOT NULL, error VARCHAR NOT NULL);
+        INSERT INTO failures FROM old_failures;
+        DROP TABLE old_failures;
+    """)
+
+
 MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
     1: (
         _trace_slides,
+        _fail_by_scene,
         _share_keypoints,
         _name_searched_sets,
         _hold_out,

@@ -11,7 +11,7 @@ from engine.cli import build_parser
 from engine.records.experiments import SlideSettings, StudySettings
 from tests.support.archives import cut, feature_archive, pixels_of, run_json
 
-FILE = "path slide_id status anchors error warnings"
+FILE = "path slide_id status anchors error warnings picture"
 ROW = "method split_by subset queries patients"
 RUN_ROW = f"{ROW} run_id generated"
 CALIBRATION = (
