@@ -81,6 +81,15 @@ def test_the_slide_search_commands_run(users_folder, capsys):
     assert "new-case.svs: predicted adenocarcinoma" in capsys.readouterr().out
 
 
+def test_the_concept_examples_run(users_folder, capsys):
+    exec(*blocks(page := ROOT / "docs/concepts.md", "python"), {})
+    assert "too few to tell" in capsys.readouterr().out
+    assert [main([*words, "--archive", "archive"]) for words in commands(page, "")] == [0] * 4
+    found = capsys.readouterr().out.rpartition("screenshot.png")[2]
+    assert "node-2" in found and "colon-1" not in found
+    assert (users_folder / "outlines/node-2.geojson").is_file()
+
+
 def test_the_evaluation_commands_run(users_folder, capsys):
     table = users_folder / "labels.csv"
     rows = table.read_text().splitlines()

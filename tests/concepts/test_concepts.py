@@ -60,9 +60,10 @@ def test_shares_areas_and_foci_are_those_drawn_and_glass_is_not_counted(measured
 def test_concepts_compete_even_when_they_are_the_same(archive):
     for name in ("one", "other"):
         archive.concepts.teach(name, LYMPHOID, STROMA)
+    archive.concepts.measure("one")
+    alone = shares(archive, "one")["ring"]
     archive.concepts.measure(["one", "other"])
-    together = shares(archive, "one")["ring"] + shares(archive, "other")["ring"]
-    assert together == pytest.approx(true_share("ring", "Lymphoid"), abs=0.1)
+    assert shares(archive, "one")["ring"] + shares(archive, "other")["ring"] == alone > 0.25
 
 
 def test_the_command_writes_lines_tables_and_outlines_with_holes(archive, capsys, tmp_path):
