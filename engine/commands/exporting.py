@@ -37,7 +37,7 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     add("--tiles", type=Path, metavar="DIR", help="add each hit's pixels, and list them")
     add("--tile-size", type=int, metavar="N", help="square tiles of N px (the whole hit)")
     add("--tile-mpp", default="", metavar="X", help="tiles at this µm/px (the hit's own)")
-    add("--tile-class", metavar="COLUMN", help="the label column that names the tiles' folders")
+    add("--tile-class", metavar="COLUMN", help="name folders by this label, or by `collection`")
 
 
 def check_exports(archive: "Archive", args: argparse.Namespace) -> None:

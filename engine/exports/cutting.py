@@ -6,12 +6,13 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.figures.drawing import fitted
-from engine.geometry import Region
+from engine.geometry import Region, shared_area, whole_region
 from engine.limits import check_mpp, check_range
 from engine.records.lists import TILE_SIDES
 from engine.records.slides import SlideRecord
 
 _USUAL_SIDE = 1024
+_MOST_OVERHANG = 100
 
 
 def check_cut(size: int | None, mpp: float | None) -> None:
@@ -19,6 +20,21 @@ def check_cut(size: int | None, mpp: float | None) -> None:
     if size is not None:
         check_range("side of a tile", size, *TILE_SIDES)
     check_mpp(mpp, "The scale of a tile", picture=True)
+
+
+def check_on_slide(slide: SlideRecord, region: Region) -> None:
+    """Refuse a region that shows nothing of its slide."""
+    if not slide.has_pixels:
+        raise SlideScoutError(
+            f"{slide.slide_id} was imported as features and has no pixels. Index its slide file."
+        )
+    if max(region.width, region.height) > _MOST_OVERHANG * max(slide.width, slide.height) or not (
+        shared_area(region, whole_region(slide.width, slide.height))
+    ):
+        raise SlideScoutError(
+            f"That region lies outside {slide.slide_id}, which is {slide.width:,} × "
+            f"{slide.height:,} px. Give its centre and size in those pixels."
+        )
 
 
 def plan_cut(

@@ -1,13 +1,14 @@
 """What lets a result show itself in a notebook, and be exported with its query."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from engine.arrays import Pixels
-from engine.exports.cutting import check_cut, plan_cut
+from engine.exports.cutting import check_cut, check_on_slide, plan_cut
 from engine.exports.handout import gallery
 from engine.exports.rows import COLUMNS, hit_rows
 from engine.figures.drawing import encoded, fitted
@@ -22,12 +23,17 @@ _QUERY_SIDE = 1024
 
 def linked(store: Store, result: SearchResult, found: HitList) -> SearchResult:
     """The result, and each of its hits, with the way back. `found` says what led to them."""
+    found = linked_list(store, replace(found, hits=result.hits, embedding_set=result.embedding_set))
+    return replace(result, hits=found.hits).linked(ArchiveLink(store), found)
+
+
+def linked_list(store: Store, found: HitList) -> HitList:
+    """The same for a list."""
     link, slides = ArchiveLink(store), store.catalog.snapshot().slides
     # A slide may have been removed since it was searched.
-    kept = [hit for hit in result.hits if hit.slide_id in slides]
-    hits = tuple(hit.linked(link, slides[hit.slide_id]) for hit in kept)
-    found = replace(found, hits=hits, embedding_set=result.embedding_set)
-    return replace(result, hits=hits).linked(link, found)
+    kept = [hit.slide_id in slides for hit in found.hits]
+    hits = tuple(hit.linked(link, slides[hit.slide_id]) for hit in compress(found.hits, kept))
+    return replace(found, hits=hits, remarks=tuple(compress(found.remarks, kept)))
 
 
 def query_jpeg(pixels: Pixels) -> bytes:
@@ -51,6 +57,7 @@ class ArchiveLink:
         """The same pixels as its tile has."""
         check_cut(size, mpp)
         slide = self._store.catalog.snapshot().slide(place.slide_id)
+        check_on_slide(slide, place.region)
         with Pictures(self._store).open(place.slide_id) as opened:
             return Image.fromarray(opened.read_region(*plan_cut(slide, place.region, size, mpp)))
 

@@ -94,7 +94,8 @@ class Exports:
         """Add each hit's pixels to a folder for its class, and list them in `tiles.csv`.
 
         A tile is the whole hit, or a square of `size` px; `mpp` is its scale. Its class is its
-        concept, or else its slide's label or value in another label `column`.
+        concept, or else its slide's label or value in another label `column`. The `column`
+        "collection" makes it the name of its collection.
         """
         writer = TileWriter(self._store, Path(folder).expanduser(), size, mpp, column)
         return writer.write(_lists(found), on_progress)

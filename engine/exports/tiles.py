@@ -1,6 +1,7 @@
 """Hits as a training set: a folder of pictures for each class, and a table of them."""
 
 import hashlib
+import math
 import re
 import tempfile
 from collections import defaultdict
@@ -21,7 +22,7 @@ from engine.geometry import Region
 from engine.naming import digest, folded
 from engine.pictures import Pictures
 from engine.progress import OnProgress, Progress
-from engine.records.lists import HitList, TileReport
+from engine.records.lists import BY_COLLECTION, HitList, TileReport
 from engine.records.regions import SlideRegion
 from engine.records.slides import NAMED_COLUMNS, SlideRecord
 from engine.store.folder import Store
@@ -50,7 +51,8 @@ class TileWriter:
         check_cut(size, mpp)
         self._snapshot, self._pictures = store.catalog.snapshot(), Pictures(store)
         self._folder, self._size, self._mpp = folder, size, mpp
-        self._column = column and _known_column(self._snapshot, column)
+        self._by_list = folded(column) == BY_COLLECTION
+        self._column = None if self._by_list else column and _known_column(self._snapshot, column)
         scale = f" at {mpp:g} µm/px" if mpp else ""
         self._cut = f"{size} px{scale}" if size else f"whole hit{scale}"
         self._earlier = earlier_rows(folder, self._cut)
@@ -102,7 +104,9 @@ class TileWriter:
         hit = found.hits[rank - 1]
         slide = self._snapshot.slide(hit.slide_id)
         region, size = plan_cut(slide, hit.region, self._size, self._mpp)
-        by_name = found.kind == "concept" and not self._column
+        if self._by_list and found.kind != "collection":
+            raise SlideScoutError("These hits are in no collection. Name a label column.")
+        by_name = self._by_list or (found.kind == "concept" and not self._column)
         name, folder = self._class(found.name if by_name else slide.value(self._column or "label"))
         # Tiles get passed on without their table, so their names tell nothing.
         place = f"{slide.content_id} {SlideRegion('', region).id}"
@@ -118,7 +122,7 @@ class TileWriter:
             "tile_mpp": slide.mpp and round(slide.mpp * region.width / size[0], 6),
             "cut": self._cut,
             "id": hit.id,
-            "score": hit.score,
+            "score": None if math.isnan(hit.score) else hit.score,
             "same_tissue": hit.same_tissue,
             "weak": hit.weak,
             "query": found.name,

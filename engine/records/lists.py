@@ -1,7 +1,7 @@
 """Lists of hits that are kept or taken out, and how they are to be written."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from engine.notes import Noted
 from engine.records.regions import Hit, RegionOptions, SlideRegion
@@ -15,6 +15,9 @@ EXPORT_KINDS = {
 """The suffix and media type of a table, a hand-out, outlines for QuPath and a figure."""
 MOST_PANELS = 120
 """A figure of more would be too large for most programs to open."""
+BY_COLLECTION = "collection"
+"""In place of a label column, this makes each collection's name the class of its tiles."""
+MOST_COLLECTED = 5000
 TILE_SIDES = (16, 4096)
 
 
@@ -48,6 +51,13 @@ class HitList:
     def remark(self, rank: int) -> str:
         """The note on the hit of that rank, counted from 1."""
         return self.remarks[rank - 1] if self.remarks else ""
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each hit, and the columns of an exported table."""
+        return self.hits[0]._link()[0].frame(self)
+
+    def _repr_html_(self) -> str | None:
+        return self.hits[0]._link()[0].gallery(self) if self.hits else None
 
 
 @dataclass(frozen=True)

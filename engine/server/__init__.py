@@ -1,1 +1,1 @@
-"""The web server round the dashboard: its port, its guards and its pictures."""
+"""The web server round the dashboard: its port, its guards, its pictures and the API."""

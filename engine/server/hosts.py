@@ -5,10 +5,11 @@ from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import PlainTextResponse
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+from engine.server.refusals import refusal
 
 HOSTS_VARIABLE = "SLIDESCOUT_HOSTS"
 
@@ -45,11 +46,11 @@ class HostGuard:
 
         app = self._app
         if scope["type"] != "lifespan" and not self._admits(Headers(scope=scope)):
-            refusal = (
+            cause = (
                 "SlideScout does not answer under this name. Use the address that it printed, "
                 f"or list the name in {HOSTS_VARIABLE} and serve with --network."
             )
-            app = PlainTextResponse(refusal, 403)
+            app = refusal(scope, cause, 403)
             if scope["type"] == "websocket":
                 app = WebSocketClose(WS_1008_POLICY_VIOLATION)
         await app(scope, receive, send_with_headers)

@@ -15,11 +15,13 @@ from starlette.types import ASGIApp
 from engine.dashboard import archives
 from engine.dashboard.launcher import dashboard_app
 from engine.errors import SlideScoutError
+from engine.server.api.app import api_routes
 from engine.server.browser import opened_in_browser
 from engine.server.credentials import TOKEN_FIELD, Secret, choose_secret
 from engine.server.hosts import HOSTS_VARIABLE, HostGuard
 from engine.server.pictures import PICTURE_ROUTES
 from engine.server.sign_in import SignInGuard
+from engine.server.warming import start_warming
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORTS = range(8501, 8521)
@@ -29,9 +31,11 @@ def serve(archive: Path, *, port: int | None, open_browser: bool, network: bool 
     """Serve the dashboard until interrupted: to this machine, or with a password to its network."""
     secret = choose_secret(network)
     archives.set_home(archive)
+    home = archives.by_token(archives.token_of(archive))
     with listen("0.0.0.0" if network else _LOOPBACK, port) as listener, ExitStack() as opening:
         port = listener.getsockname()[1]
-        app = guarded(dashboard_app(PICTURE_ROUTES), secret, network, on_sign_in=opening.close)
+        pages = dashboard_app([*PICTURE_ROUTES, api_routes(home)])
+        app = guarded(pages, secret, network, on_sign_in=opening.close)
         # At a lower level, the log would show the token in each address.
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
         url = f"http://{_LOOPBACK}:{port}"
@@ -44,6 +48,7 @@ def serve(archive: Path, *, port: int | None, open_browser: bool, network: bool 
         with suppress(KeyboardInterrupt):
             if open_browser:
                 opening.enter_context(opened_in_browser(url))
+            start_warming(home)
             uvicorn.Server(config).run([listener])
 
 

@@ -6,13 +6,14 @@ from string import Template
 from urllib.parse import parse_qs, quote, urlencode
 
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from engine.dashboard.routes import SIGN_OUT
 from engine.server.credentials import TOKEN_FIELD, Secret
+from engine.server.refusals import is_for_api, refusal
 from engine.server.sessions import Session
 
 _LONGEST_FORM = 4096
@@ -46,7 +47,8 @@ class SignInGuard:
             await WebSocketClose(WS_1008_POLICY_VIOLATION)(scope, receive, send)
 
     async def _answer(self, request: Request, session: Session | None) -> ASGIApp:
-        posted = request.method == "POST"
+        for_api = is_for_api(request.scope)
+        posted = request.method == "POST" and not for_api
         if posted and request.scope["path"] == SIGN_OUT:
             return self._sign_out(request, session)
         # A form may have been left open in one tab while another signed in.
@@ -60,13 +62,19 @@ class SignInGuard:
             return await self._sign_in_by_form(request)
         if by_address and not self._secret.is_password:
             return await self._sign_in(request, request.query_params[TOKEN_FIELD])
+        if for_api and (request.method != "GET" or "authorization" in request.headers):
+            # Java asks for text/html by default.
+            cause = f"Send the {self._secret.noun} in an Authorization: Bearer header."
+            if "authorization" in request.headers:
+                cause = f"That is not the {self._secret.noun}. {cause}"
+            return refusal(request.scope, cause, 401, _CHALLENGE)
         if "text/html" in request.headers.get("accept", ""):
             return self._form()
-        refusal = (
+        cause = (
             "You are not signed in. Reload the page, or from a script send the "
             f"{self._secret.noun} in an Authorization: Bearer header."
         )
-        return PlainTextResponse(refusal, 401, _CHALLENGE)
+        return refusal(request.scope, cause, 401, _CHALLENGE)
 
     async def _bears_secret(self, connection: HTTPConnection) -> bool:
         scheme, _, offered = connection.headers.get("authorization", "").partition(" ")

@@ -14,7 +14,7 @@ from engine.dashboard.results.grouping import Answer, marks_of
 from engine.dashboard.scales import scale_field
 from engine.dashboard.uploads import safe_name
 from engine.figures.panels import Panel, figure_png
-from engine.records.lists import EXPORT_KINDS, MOST_PANELS, HitList
+from engine.records.lists import BY_COLLECTION, EXPORT_KINDS, MOST_PANELS, HitList
 from engine.records.searches import RegionSearch
 
 _TILE_SIZES = (None, 128, 224, 256, 512, 1024)
@@ -71,11 +71,15 @@ class HitFiles:
                 format_func=lambda side: f"{side} × {side} px" if side else "The whole hit",
             )
             mpp = scale_field("Scale", placeholder="The hit's own", picture=True)()
-            causes = exports.check_tiles(found, size=size, mpp=mpp)
+            named = found.kind == "collection" and st.checkbox(
+                "One class, named after the collection", help="Otherwise a class is a diagnosis"
+            )
+            column = BY_COLLECTION if named else None
+            causes = exports.check_tiles(found, size=size, mpp=mpp, column=column)
             if causes:
                 parts.remark(f"{wording.count(len(causes), 'hit')} left out. {causes[0]}")
             if len(causes) < len(found.hits):
-                content = partial(exports.tiles_zip, found, size=size, mpp=mpp)
+                content = partial(exports.tiles_zip, found, size=size, mpp=mpp, column=column)
                 held = "A folder for each class, and a table with a split by patient"
                 download_button(
                     Download(

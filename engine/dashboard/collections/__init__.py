@@ -1,0 +1,1 @@
+"""Choosing hits, and the page of those that were chosen."""
