@@ -35,7 +35,7 @@ def test_hits_of_several_searches_keep_their_order_notes_and_marks(copy, result)
     assert again.collections.sizes() == {"Friday round": 3}
     assert contents(again, "FRIDAY ROUND") == [(B, "=1+1"), (found.id, "First"), (A, "First")]
     by_hand, kept, _ = again.collections.get("Friday round").hits
-    assert kept == found and math.isnan(by_hand.score) and by_hand.patient == "MRN-Jones"
+    assert kept == replace(found, matches=()) and math.isnan(by_hand.score) and by_hand.patient == "MRN-Jones"
 
 
 def test_a_change_that_is_refused_changes_nothing(copy):
