@@ -107,7 +107,10 @@ class Plates:
         pixels, facts = np.where(usable[..., None], pixels, np.uint8(_GLASS)), ""
         if same := next((hit for hit in hits if hit.same_tissue and not hit.part), None):
             with suppress(SlideScoutError), self._pictures.open(same.slide_id) as slide:
-                pixels, facts = slide.read_region(same.region, picture.size), "As its slide has it"
+                pixels, facts = (
+                    slide.read_region(same.region, picture.size),
+                    "Redrawn from its slide in the archive",
+                )
         return Image.fromarray(pixels).crop(Image.fromarray(usable).getbbox()), facts
 
     def _of_hit(self, found: HitList, rank: int, hit: Hit) -> Plate:

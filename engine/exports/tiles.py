@@ -52,7 +52,9 @@ class TileWriter:
         self._snapshot, self._pictures = store.catalog.snapshot(), Pictures(store)
         self._folder, self._size, self._mpp = folder, size, mpp
         self._by_list = folded(column) == BY_COLLECTION
-        self._column = None if self._by_list else column and _known_column(self._snapshot, column)
+        self._column = column and (
+            BY_COLLECTION if self._by_list else _known_column(self._snapshot, column)
+        )
         scale = f" at {mpp:g} µm/px" if mpp else ""
         self._cut = f"{size} px{scale}" if size else f"whole hit{scale}"
         self._earlier = earlier_rows(folder, self._cut)
@@ -65,6 +67,8 @@ class TileWriter:
         """The tiles by file, and the cause for each hit that gives none. No pixel is read."""
         tiles: dict[str, _Tile] = {}
         causes = []
+        if self._by_list and any(found.kind != "collection" for found in lists):
+            _known_column(self._snapshot, BY_COLLECTION)  # A lab may have one of that name.
         for found in lists:
             for rank, hit in enumerate(found.hits, 1):
                 try:
@@ -104,9 +108,7 @@ class TileWriter:
         hit = found.hits[rank - 1]
         slide = self._snapshot.slide(hit.slide_id)
         region, size = plan_cut(slide, hit.region, self._size, self._mpp)
-        if self._by_list and found.kind != "collection":
-            raise SlideScoutError("These hits are in no collection. Name a label column.")
-        by_name = self._by_list or (found.kind == "concept" and not self._column)
+        by_name = {"collection": self._by_list, "concept": not self._column}.get(found.kind)
         name, folder = self._class(found.name if by_name else slide.value(self._column or "label"))
         # Tiles get passed on without their table, so their names tell nothing.
         place = f"{slide.content_id} {SlideRegion('', region).id}"

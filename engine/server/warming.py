@@ -21,5 +21,5 @@ def _search_once(archive: Archive) -> None:
     with suppress(SlideScoutError):
         thumbnails = (archive.pictures.thumbnail(slide.slide_id) for slide in archive.slides())
         if (picture := next((one for one in thumbnails if one is not None), None)) is not None:
-            step = max(picture.shape) // _SIDE + 1
+            step = min(picture.shape[:2]) // _SIDE + 1
             archive.search(picture[::step, ::step].copy())

@@ -2,7 +2,7 @@ import io
 import json
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -223,17 +223,21 @@ def test_eight_clients_get_one_clients_answers_while_indexing_runs(api, copy, sc
         reply = ok(api.post("search", files=image(screenshot), data={"k": 4, "site": "biopsy"}))
         return reply["hits"]
 
-    before, during = ask(), []
-    new = write_slide(tmp_path / "new", "node-2", 300)
+    # Scores follow the archive, so the run is held where the slide is in and the index is not.
+    before, overlapping, held = ask(), [], []
     with ThreadPoolExecutor(8) as pool:
 
         def meanwhile(progress):
-            during.extend(pool.submit(ask) for _ in range(8 - len(during)))
+            if len(copy.slides()) > len(SLIDES) and not held:
+                held.extend([*pool.map(ask, range(8)), ask()])
+                wait(overlapping)
+            elif progress.message.startswith("Encoding") and not overlapping:
+                overlapping.extend(pool.submit(ask) for _ in range(4))
 
+        new = write_slide(tmp_path / "new", "node-2", 300)
         Archive.open(copy.path).index(new, on_progress=meanwhile)
-    after = ask()
-    assert len(during) == 8 and all(one.result() in (before, after) for one in during)
-    assert before[0] == after[0] and ok(api.get("slides"))["total"] == len(SLIDES) + 1
+    assert held == [held[-1]] * 9
+    assert [one.result() in (before, held[-1]) for one in overlapping] == [True] * 4
 
 
 def test_warming_loads_the_encoder_and_an_empty_archive_needs_none(copy, screenshot, tmp_path):

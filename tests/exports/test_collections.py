@@ -35,7 +35,11 @@ def test_hits_of_several_searches_keep_their_order_notes_and_marks(copy, result)
     assert again.collections.sizes() == {"Friday round": 3}
     assert contents(again, "FRIDAY ROUND") == [(B, "=1+1"), (found.id, "First"), (A, "First")]
     by_hand, kept, _ = again.collections.get("Friday round").hits
-    assert kept == replace(found, matches=()) and math.isnan(by_hand.score) and by_hand.patient == "MRN-Jones"
+    assert (
+        kept == replace(found, matches=())
+        and math.isnan(by_hand.score)
+        and by_hand.patient == "MRN-Jones"
+    )
 
 
 def test_a_change_that_is_refused_changes_nothing(copy):
@@ -120,6 +124,10 @@ def test_the_page_edits_a_collection(copy, monkeypatch, tmp_path):
     assert contents(copy, name) == [(B, "Follicles"), (A, "")]
     app = rerun([one for one in app.button if one.label == "Take out"][1].click())
     assert contents(copy, name) == [(B, "Follicles")]
+    labelled(app.text_input, "Name").set_value("another")
+    assert "already a collection called 'Another'" in words(click(app, "Rename"))
+    app = click(app, "Another")
+    assert "S23-0006" in words(app) and "MRN-Jones" not in words(app)
     app = click(click(app, "Delete the collection"), "Delete the collection")
     assert "No collections yet" in words(app)
 

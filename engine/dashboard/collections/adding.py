@@ -30,6 +30,7 @@ def _ask(archive: Archive, opened: Hit, by_rank: dict[int, Hit]) -> None:
             "Hits",
             list(by_rank),
             selection_mode="multi",
+            format_func=lambda rank: _called(archive, rank, by_rank[rank]),
             default=[rank for rank, hit in by_rank.items() if hit is opened],
         )
         chosen = None
@@ -45,6 +46,11 @@ def _ask(archive: Archive, opened: Hit, by_rank: dict[int, Hit]) -> None:
         st.session_state[LAST_USED] = held.name
         st.session_state["collected"] = held.name, len(held.hits)
         st.rerun(scope="fragment")
+
+
+def _called(archive: Archive, rank: int, hit: Hit) -> str:
+    """The dialog covers the cards, so a number alone would not do."""
+    return parts.literal(wording.joined(str(rank), archive.slide(hit.slide_id).label))
 
 
 def _show_done(archive: Archive, name: str, size: int) -> None:

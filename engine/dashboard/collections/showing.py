@@ -25,7 +25,7 @@ _ADDRESS, _TROUBLE = "collection", "collection-trouble"
 def show_collections(archive: Archive, names: Sequence[str]) -> None:
     """The collection that the address names, or else the one last used."""
     wanted = st.query_params.get(_ADDRESS) or st.session_state.get(LAST_USED)
-    name = wanted if wanted in names else names[0]
+    name = next((one for one in names if one == wanted), names[0])
     held = archive.collections.get(name)
     st.session_state[LAST_USED] = st.query_params[_ADDRESS] = name
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
