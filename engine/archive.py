@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from engine.cases.service import Cases
+from engine.collecting import Collections
 from engine.concepts.service import Concepts
 from engine.evaluation.experiments import Experiments
 from engine.exchange.matching import match_labels
@@ -65,6 +66,7 @@ class Archive:
         self.experiments = Experiments(store, open_sets)
         self.exchange = Exchange()
         self.exports = Exports(store)
+        self.collections = Collections(store, self.regions)
         self.jobs = Jobs(store)
         self.doctor = Doctor(store)
 

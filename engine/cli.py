@@ -10,6 +10,7 @@ from engine import __version__
 from engine.commands import (
     app,
     bank,
+    collecting,
     collection,
     concepts,
     doctor,
@@ -35,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     subjects = app, collection, search, concepts, training, similar, bank, evaluation, runs, doctor
-    for subject in subjects:
+    for subject in (*subjects, collecting):
         subject.register(commands)
     return parser
 

@@ -106,6 +106,15 @@ class Regions:
             return query
         return named_region(self._store.catalog.snapshot(), query) or query
 
+    def named(self, region_id: str) -> SlideRegion:
+        """The same for text that must be such an id, and is never taken for a file."""
+        snapshot = self._store.catalog.snapshot()
+        if place := named_region(snapshot, region_id):
+            return place
+        raise SlideScoutError(
+            f"{region_id!r} is no slide's id, and no hit's or region's.", Remedy.LIST_SLIDES
+        )
+
     def heat_map(
         self,
         query: QuerySource,

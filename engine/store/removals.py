@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from engine.records.slides import SlideRecord, mentions
+from engine.store.collections import scrub_collections
 from engine.store.mentions import mentioned_slides
 from engine.store.rows import Connection, insert_rows, set_setting
 
@@ -37,6 +38,7 @@ def delete_slides(connection: Connection, slides: Sequence[SlideRecord], root: P
         if Path(path).with_suffix("") in twins or mentions(f"{path} {error}", slides):
             connection.execute("DELETE FROM failures WHERE path = ?", [path])
     _scrub_jobs(connection, slides, absolute)
+    scrub_collections(connection, slides)
     # A search also names the patient whom it left out, and perhaps a file that was indexed later.
     names = [(slide.slide_id, slide.patient) for slide in slides]
     for search_id, content in connection.execute(

@@ -69,6 +69,13 @@ FIELDS = {
     "held_out_label held_out_confidence unusual unsure",
     "confirm colon-1 adenocarcinoma": "slide_id label",
     "export {folder}/bank.csv": "path slides",
+    "collection add ours colon-1": "collection size",
+    "collection show ours": "collection hits "
+    + under(
+        "hits",
+        f"id slide_id score same_tissue unchecked part own_patient weak by_label {REGION} corners "
+        "patient site label note",
+    ),
     "doctor": "check status detail",
     "embed-patches --encoder resnet18": FILE,
     "finetune --encoder resnet18 --name ours": "name weights slides patches accuracy_before "

@@ -8,6 +8,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard.collections.adding import offer_collecting
 from engine.dashboard.layers import heat_picture
 from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import RankedHit
@@ -35,6 +36,7 @@ def show_hit(
     with st.container(horizontal=True, vertical_alignment="center"):
         heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
         st.space("stretch")
+        offer_collecting(archive, hit, [(one.rank, one.hit) for one in ranked])
         stains = st.button(
             "Other stains",
             icon=":material/compare:",
