@@ -18,12 +18,12 @@ import psutil
 from benchmarks.support import print_header, print_row
 from engine.arrays import Array, unit_rows
 from engine.index import ivf_build
-from engine.index.codes import attach_codes
+from engine.index.codes import open_codes
 from engine.index.faiss_files import map_index, write_index
 from engine.index.isolation import load_faiss
 from engine.index.ranking import recall
 from engine.index.rows import RowFile, RowLayout
-from engine.index.segments import CODES, INDEX
+from engine.index.segments import INDEX
 
 WIDTH, CLUSTERS, QUERIES, K, CANDIDATES = 64, 200, 1000, 10, 60
 LAYOUT = RowLayout(WIDTH, 0)
@@ -57,9 +57,7 @@ def search(name: str, path: Path, queries: Array) -> tuple[float, float, Array]:
     """In a fresh process: the private MB that loading takes, ms a query, and the candidates."""
     load_faiss()
     before = private_mb()
-    index: Any = map_index(path.with_suffix(INDEX))
-    if name == OURS:
-        attach_codes(index, path.with_suffix(CODES))
+    index: Any = open_codes(path) if name == OURS else map_index(path.with_suffix(INDEX))
     memory = private_mb() - before
     index.nprobe = 2 * math.ceil(math.sqrt(index.nlist))
     index.search(queries, CANDIDATES)

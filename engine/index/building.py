@@ -10,9 +10,10 @@ from engine.files import replacing
 from engine.index.graph import build_graph
 from engine.index.isolation import uses_faiss
 from engine.index.ivf_build import build_ivf
-from engine.index.rows import RowFile, RowLayout
+from engine.index.rows import RowFile, RowLayout, read_records
 from engine.index.segments import ROWS, Kind, SealedFile, Segment
 from engine.index.shards import Loader, Shard
+from engine.index.sketches import build_sketches
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,8 @@ def build_segment(
     """Index the shards that can be read, holding one in memory at a time; None if none can."""
     path = folder / f"{uuid.uuid4().hex}{ROWS}"
     counts: dict[str, int] = {}
-    layout = None
+    # Where the paper's method is the measure, rounding must not reorder its near ties.
+    layout, value_bytes = None, 2 if kind is Kind.PAPER_GRAPH else 1
     with replacing(path) as partial, partial.open("wb") as file:
         for shard in shards:
             try:
@@ -33,19 +35,26 @@ def build_segment(
                 continue
             counts[shard.key] = len(vectors)
             if len(vectors):
-                layout = layout or RowLayout(vectors.shape[1], payload.shape[1])
+                layout = layout or RowLayout(vectors.shape[1], payload.shape[1], value_bytes)
                 file.write(layout.pack(vectors, payload))
     if layout is None:
         return None
-    _build_index(path, layout, kind)
+    if kind is not Kind.FLAT:
+        _build_index(path, layout, kind)
+    if kind is Kind.SKETCH:
+        layout = _drop_vectors(path, layout)
     files = tuple(SealedFile.of(part) for part in sorted(folder.glob(f"{path.stem}.*")))
     return Segment(path.stem, kind, layout, tuple(counts), tuple(counts.values()), files)
 
 
 @uses_faiss
 def _build_index(path: Path, layout: RowLayout, kind: Kind) -> None:
-    rows = RowFile(path, layout)
-    if kind is Kind.IVF:
-        build_ivf(rows)
-    else:
-        build_graph(rows, kind)
+    builders = {Kind.IVF: build_ivf, Kind.SKETCH: build_sketches, Kind.PAPER_GRAPH: build_graph}
+    builders[kind](RowFile(path, layout))
+
+
+def _drop_vectors(path: Path, layout: RowLayout) -> RowLayout:
+    with replacing(path) as partial, partial.open("wb") as file:
+        for records in read_records(path, layout):
+            file.write(records["payload"].tobytes())
+    return RowLayout(0, layout.payload_width)

@@ -5,7 +5,7 @@ asked to map them (`benchmarks/ivf_layout.py`). This layout is that of its on-di
 cell's codes, then its row numbers, padded to whole blocks. The size of each cell comes last.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.files import replacing
+from engine.index.faiss_files import map_index
 from engine.index.isolation import load_faiss
+from engine.index.segments import CODES, INDEX
 
 BITS = 4
 # The scan reads this many rows at a time, and needs each block aligned.
@@ -21,8 +23,15 @@ BLOCK_ROWS = 32
 NUMBER = np.dtype("<i8")
 
 
+def cells_of(index: Any) -> Iterator[tuple[Array, Array]]:
+    """Each cell's row numbers and codes."""
+    from faiss.contrib.inspect_tools import get_invlist
+
+    return (get_invlist(index.invlists, cell) for cell in range(index.nlist))
+
+
 def write_codes(path: Path, width: int, cells: Iterable[tuple[Array, Array]]) -> None:
-    """Write each cell's row numbers and codes, which hold two dimensions to a byte."""
+    """Write each cell's row numbers and codes, which hold `width` values, two to a byte."""
     sizes = []
     with replacing(path) as partial, partial.open("wb") as file:
         for rows, codes in cells:
@@ -34,9 +43,10 @@ def write_codes(path: Path, width: int, cells: Iterable[tuple[Array, Array]]) ->
         file.write(np.array(sizes, NUMBER).tobytes())
 
 
-def attach_codes(index: Any, path: Path) -> None:
-    """Give an empty fast-scan index the codes in a file."""
-    faiss = load_faiss()
+def open_codes(segment: Path) -> Any:
+    """The fast-scan index of the segment that has this file, with its codes attached."""
+    faiss, path = load_faiss(), segment.with_suffix(CODES)
+    index = map_index(segment.with_suffix(INDEX))
     data = np.memmap(path, np.uint8, "r")
     sizes = data[-index.nlist * NUMBER.itemsize :].view(NUMBER)
     lengths = _capacity(sizes) * (index.code_size + NUMBER.itemsize)
@@ -48,6 +58,7 @@ def attach_codes(index: Any, path: Path) -> None:
         _map(index, path, len(data), cells)
     else:
         _copy(index, data, cells)  # FAISS has no on-disk lists on Windows.
+    return index
 
 
 def _map(index: Any, path: Path, length: int, cells: list[tuple[int, int]]) -> None:

@@ -17,8 +17,8 @@ from filelock import FileLock
 from engine.files import PARTIAL_SUFFIX, replacing
 from engine.index.segments import SUFFIXES, Listing, SealedFile, Segment, Stamp
 
-# A manifest of another format fails its checksum, so the index is simply built again.
-FORMAT = 2
+# A manifest of another format has another name, so the index is simply built again.
+FORMAT = 3
 MANIFEST = ".manifest"
 
 
@@ -75,10 +75,10 @@ class IndexFolder:
     def publish(self, segments: Sequence[Segment]) -> None:
         """Make these the current segments."""
         newest = _newest_manifest(self.listing())
-        number = int(Path(newest).stem) + 1 if newest else 1
+        number = int(newest.partition("-")[0]) + 1 if newest else 1
         body = msgspec.json.encode(segments)
-        with replacing(self.path / f"{number:012d}{MANIFEST}") as partial:
-            partial.write_bytes(b"%d\n%s" % (zlib.crc32(body, FORMAT), body))
+        with replacing(self.path / f"{number:012d}-{FORMAT}{MANIFEST}") as partial:
+            partial.write_bytes(b"%d\n%s" % (zlib.crc32(body), body))
 
     def sweep(self, segments: Sequence[Segment]) -> None:
         """Delete the files of all other segments, and what a killed writer left."""
@@ -122,12 +122,12 @@ class IndexFolder:
 
 
 def _newest_manifest(listing: Listing) -> str | None:
-    names = (name for name, _, _ in listing if re.fullmatch(rf"\d{{12}}\{MANIFEST}", name))
-    return max(names, default=None)
+    pattern = rf"\d{{12}}-{FORMAT}\{MANIFEST}"
+    return max((name for name, _, _ in listing if re.fullmatch(pattern, name)), default=None)
 
 
 def _parse(manifest: bytes) -> list[Segment]:
     checksum, body = manifest.split(b"\n", 1)
-    if int(checksum) != zlib.crc32(body, FORMAT):
+    if int(checksum) != zlib.crc32(body):
         raise ValueError("wrong checksum")
     return msgspec.json.decode(body, type=list[Segment])

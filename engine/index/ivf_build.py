@@ -6,14 +6,12 @@ them. Either alone is several times slower, the first to search and the second t
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from engine.arrays import Array
 from engine.files import replacing
-from engine.index.codes import BITS, BLOCK_ROWS, write_codes
+from engine.index.codes import BITS, BLOCK_ROWS, cells_of, write_codes
 from engine.index.faiss_files import write_index
 from engine.index.isolation import load_faiss
 from engine.index.rows import RowFile
@@ -39,19 +37,12 @@ def build_ivf(rows: RowFile) -> None:
         scalar.add(vectors)
 
     write_index(_empty_fast_scan(scalar), rows.path.with_suffix(INDEX))
-    write_codes(rows.path.with_suffix(CODES), width, _cells(scalar))
+    write_codes(rows.path.with_suffix(CODES), width, cells_of(scalar))
     cells = np.empty(len(rows), CELL_TYPE)
-    for cell, (members, _) in enumerate(_cells(scalar)):
+    for cell, (members, _) in enumerate(cells_of(scalar)):
         cells[members] = cell
     with replacing(rows.path.with_suffix(CELLS)) as partial:
         partial.write_bytes(cells.tobytes())
-
-
-def _cells(index: Any) -> Iterator[tuple[Array, Array]]:
-    """Each cell's row numbers and codes."""
-    from faiss.contrib.inspect_tools import get_invlist
-
-    return (get_invlist(index.invlists, cell) for cell in range(index.nlist))
 
 
 def _empty_fast_scan(scalar: Any) -> Any:

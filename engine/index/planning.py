@@ -8,8 +8,8 @@ from engine.index.shards import Shard, grouped, total_rows
 
 # Fewer rows than this are searched exactly, in no segment.
 MIN_SEGMENT_ROWS = 4096
-# A graph is slow to build and large, so only a small archive gets one.
-MAX_GRAPH_ROWS = 65_536
+# Up to here, an exact scan takes a few milliseconds.
+MAX_FLAT_ROWS = 65_536
 # These bound the memory and the time of one build.
 MAX_SEGMENT_ROWS = 1 << 24
 MAX_PAPER_SEGMENT_ROWS = 1 << 18
@@ -28,17 +28,18 @@ class MergePlan:
 
 
 def plan(
-    segments: Sequence[Segment], shards: Sequence[Shard], *, paper_graph: bool, purge: bool = False
+    segments: Sequence[Segment], shards: Sequence[Shard], kind: Kind | None, *, purge: bool = False
 ) -> MergePlan:
     """Gather the unindexed shards, with every segment under twice the size of what is gathered.
 
     A row is thus rewritten only when its segment grows by half. `purge` leaves no removed row.
+    With no `kind`, the number of rows chooses it.
     """
     present = {shard.key for shard in shards}
-    if paper_graph:
-        kind, smallest, largest = Kind.PAPER_GRAPH, 1, MAX_PAPER_SEGMENT_ROWS
+    kind = kind or (Kind.FLAT if total_rows(shards) <= MAX_FLAT_ROWS else Kind.IVF)
+    if kind is Kind.PAPER_GRAPH:
+        smallest, largest = 1, MAX_PAPER_SEGMENT_ROWS
     else:
-        kind = Kind.GRAPH if total_rows(shards) <= MAX_GRAPH_ROWS else Kind.IVF
         smallest, largest = MIN_SEGMENT_ROWS, MAX_SEGMENT_ROWS
 
     keep = [segment for segment in segments if not _is_stale(segment, present, purge)]

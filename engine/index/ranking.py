@@ -37,6 +37,12 @@ class Ranked:
         scores = np.where(missing, np.float32(-np.inf), self.scores)
         return Ranked(scores, np.where(missing, -1, numbers[self.rows]))
 
+    def shifted(self, start: int) -> "Ranked":
+        """Answers from a search of the rows from `start` on, under those rows' own numbers."""
+        missing = self.rows < 0
+        scores = np.where(missing, np.float32(-np.inf), self.scores)
+        return Ranked(scores, np.where(missing, -1, self.rows + start))
+
     def first(self, k: int) -> "Ranked":
         """The k best for each query."""
         return Ranked(self.scores[:, :k], self.rows[:, :k])

@@ -1,4 +1,4 @@
-"""A segment's own copy of its vectors and payload, for exact scores."""
+"""A segment's payload and, unless it holds sketches, its vectors for exact scores."""
 
 import mmap
 from collections.abc import Iterator
@@ -11,24 +11,28 @@ import numpy as np
 from engine.arrays import Array
 from engine.index.ranking import Ranked, scan
 
-# For unit vectors, 16-bit fixed point is as fine as half precision and far quicker to widen.
-UNIT = 32767
 VALUES_AT_ONCE = 1 << 20
 SAMPLE_QUERIES = 32
 
 
 @dataclass(frozen=True)
 class RowLayout:
-    """How many numbers a row's vector and payload hold."""
+    """How many numbers a row's vector and payload hold.
+
+    A vector is whole multiples of a step of its own. At one byte a value, a cosine is right to
+    about 0.001.
+    """
 
     width: int
     payload_width: int
+    value_bytes: int = 1
 
     @property
     def record(self) -> np.dtype[Any]:
         """One row on disk."""
+        vector = [("vector", f"<i{self.value_bytes}", (self.width,)), ("step", "<f4", (1,))]
         return np.dtype(
-            [("vector", "<i2", (self.width,)), ("payload", "<f4", (self.payload_width,))]
+            [*(vector if self.width else []), ("payload", "<f4", (self.payload_width,))]
         )
 
     @property
@@ -39,7 +43,9 @@ class RowLayout:
     def pack(self, vectors: Array, payload: Array) -> bytes:
         """Rows as they are stored."""
         records = np.empty(len(vectors), self.record)
-        records["vector"] = np.rint(np.clip(np.asarray(vectors, np.float32), -1, 1) * UNIT)
+        vectors, largest = np.asarray(vectors, np.float32), np.iinfo(records["vector"].dtype).max
+        records["step"] = np.abs(vectors).max(axis=1, keepdims=True) / largest + 1e-12
+        records["vector"] = np.rint(vectors / records["step"])
         records["payload"] = payload
         return records.tobytes()
 
@@ -64,25 +70,30 @@ class RowFile:
         """The payload of those rows."""
         return self._scattered["payload"][rows]
 
+    def scores(self, queries: Array, askers: Array, rows: Array) -> Array:
+        """The exact score of each row for the query whose number stands beside it."""
+        scores = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), self.layout.block):
+            batch = slice(start, start + self.layout.block)
+            vectors = _vectors(self._scattered.take(rows[batch]))
+            scores[batch] = np.einsum("rd,rd->r", vectors, queries[askers[batch]])
+        return scores
+
     def rescore(self, queries: Array, candidates: Array) -> Ranked:
         """Exact scores for each query's candidate rows, left in their order."""
-        scores = np.empty(candidates.shape, np.float32)
-        step = max(1, self.layout.block // candidates.shape[1])
-        for start in range(0, len(queries), step):
-            batch = slice(start, start + step)
-            vectors = _vectors(self._scattered.take(candidates[batch]))
-            scores[batch] = np.einsum("qcd,qd->qc", vectors, queries[batch])
-        return Ranked(np.where(candidates < 0, np.float32(-np.inf), scores), candidates)
+        scores, real = np.full(candidates.shape, -np.inf, np.float32), candidates >= 0
+        scores[real] = self.scores(queries, np.nonzero(real)[0], candidates[real])
+        return Ranked(scores, candidates)
 
-    def scan(self, queries: Array, k: int, allowed: Array | None = None) -> Ranked:
-        """Exact search of every allowed row."""
-        return scan(self._allowed_blocks(allowed), queries, k)
+    def scan(self, queries: Array, k: int, among: Array | None = None) -> Ranked:
+        """Exact search of those rows, or of all."""
+        rows, size = np.arange(len(self)) if among is None else among, self.layout.block
+        blocks = (rows[start : start + size] for start in range(0, len(rows), size))
+        return scan(((part, _vectors(self._in_order.take(part))) for part in blocks), queries, k)
 
     def blocks(self) -> Iterator[Array]:
-        """All vectors in order, read and not mapped, so that a build's memory stays small."""
-        with self.path.open("rb") as file:
-            while data := file.read(self.layout.block * self.layout.record.itemsize):
-                yield _vectors(np.frombuffer(data, self.layout.record))
+        """All vectors in order."""
+        return map(_vectors, read_records(self.path, self.layout))
 
     def sample(self, count: int) -> Array:
         """About that many vectors, spread over the file and the same every time."""
@@ -94,15 +105,16 @@ class RowFile:
         """A few of the file's own vectors, with which to check an index."""
         return _vectors(self._scattered[:: max(1, len(self) // SAMPLE_QUERIES)])
 
-    def _allowed_blocks(self, allowed: Array | None) -> Iterator[tuple[Array, Array]]:
-        rows = np.arange(len(self)) if allowed is None else np.flatnonzero(allowed)
-        for start in range(0, len(rows), self.layout.block):
-            block = rows[start : start + self.layout.block]
-            yield block, _vectors(self._in_order.take(block))
+
+def read_records(path: Path, layout: RowLayout) -> Iterator[Array]:
+    """A file's rows in blocks, read and not mapped, so that a build's memory stays small."""
+    with path.open("rb") as file:
+        while data := file.read(layout.block * layout.record.itemsize):
+            yield np.frombuffer(data, layout.record)
 
 
 def _vectors(records: Array) -> Array:
-    return np.multiply(records["vector"], np.float32(1 / UNIT), dtype=np.float32)
+    return np.multiply(records["vector"], records["step"], dtype=np.float32)
 
 
 def scan_cost(rows: int, queries: int) -> float:

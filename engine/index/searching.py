@@ -1,22 +1,21 @@
 """Searching segments, which stay open in whichever process runs FAISS."""
 
-import functools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from engine.arrays import Array
 from engine.index import gpu
-from engine.index.filtering import filter_afterwards
+from engine.index.filtering import RowFilter, filter_afterwards
 from engine.index.graph import GraphSearcher
 from engine.index.isolation import uses_faiss
-from engine.index.ivf_search import IvfSearcher
+from engine.index.ivf_search import IvfSearch, IvfSegment
 from engine.index.ranking import Ranked
 from engine.index.rows import RowFile, RowLayout
 from engine.index.segments import ROWS, Kind, Listing
+from engine.index.sketches import SketchSearcher
 
 # Copying a segment to the card takes longer than a few searches, and a command makes only a few.
 SEARCHES_BEFORE_GPU = 8
@@ -50,34 +49,31 @@ class OpenSegment:
 
     def __init__(self, folder: Path, files: SegmentFiles) -> None:
         self.rows = RowFile(folder / f"{files.name}{ROWS}", files.layout)
-        self._cpu = (
-            IvfSearcher(self.rows)
-            if files.kind is Kind.IVF
-            else GraphSearcher(self.rows, files.kind)
-        )
-        self._kind = files.kind
+        kind = self._kind = files.kind
+        self.ivf = IvfSegment(self.rows) if kind is Kind.IVF else None
+        self._graph = GraphSearcher(self.rows) if kind is Kind.PAPER_GRAPH else None
+        self._sketches = SketchSearcher(self.rows) if kind is Kind.SKETCH else None
         self._searches = 0
         self._copy: gpu.GpuCopy | None = None
         self._lock = threading.Lock()
 
-    def search(self, queries: Array, k: int, quick: bool, request: SegmentRequest) -> Ranked:
-        """The k best rows of the allowed shards."""
-        allowed = None if request.allowed.all() else np.repeat(request.allowed, request.counts)
-        if not request.counts[request.allowed].any():
-            return Ranked.empty(len(queries), k)
-        copy = self._gpu_copy()
-        on_cpu = functools.partial(self._cpu.search, quick=quick)
-        if copy is None:
-            return on_cpu(queries, k, allowed)
-        return filter_afterwards(copy.search, on_cpu, queries, k, allowed)
+    def search(self, queries: Array, k: int, allowed: RowFilter, total: int, quick: bool) -> Ranked:
+        """The k best allowed rows, on the CPU, as part of a search of `total` rows."""
+        if self.ivf:
+            return IvfSearch([(self.ivf, allowed)]).search(queries, k, quick)[0]
+        if self._sketches:
+            return self._sketches.search(queries, k, allowed, total, quick)
+        if self._graph:
+            return self._graph.search(queries, k, allowed)
+        return self.rows.scan(queries, k, allowed.rows())
 
-    def _gpu_copy(self) -> gpu.GpuCopy | None:
+    def gpu_copy(self) -> gpu.GpuCopy | None:
+        """The copy on the card, if there is one or it is now due."""
         with self._lock:
             self._searches += 1
-            due = self._searches == SEARCHES_BEFORE_GPU + 1 and self._kind is not Kind.PAPER_GRAPH
+            due = self._searches == SEARCHES_BEFORE_GPU + 1 and self._kind in (Kind.FLAT, Kind.IVF)
         if due:
-            centres = self._cpu.centres if isinstance(self._cpu, IvfSearcher) else None
-            self._copy = gpu.copy_to_card(self.rows, centres)
+            self._copy = gpu.copy_to_card(self.rows, self.ivf.centres if self.ivf else None)
         if gpu.CARD.failure:
             self._copy = None
         return self._copy
@@ -98,12 +94,33 @@ def search_segments(
             request.files: before.get(request.files) or _open_segment(folder, request.files)
             for request in requests
         }
-    answers = []
-    for request in requests:
-        segment = segments[request.files]
-        best = segment.search(queries, k, quick, request)
-        answers.append((best, segment.rows.payload(best.rows)))
-    return answers
+    parts = [(segments[one.files], RowFilter(one.counts, one.allowed)) for one in requests]
+    found = _search(parts, queries, k, quick)
+    return [
+        (best, segment.rows.payload(best.rows))
+        for best, (segment, _) in zip(found, parts, strict=True)
+    ]
+
+
+def _search(
+    parts: Sequence[tuple[OpenSegment, RowFilter]], queries: Array, k: int, quick: bool
+) -> list[Ranked]:
+    total = sum(len(segment.rows) for segment, allowed in parts if allowed.passing)
+    found, together = {}, {}
+    for number, (segment, allowed) in enumerate(parts):
+        on_cpu = partial(segment.search, k=k, allowed=allowed, total=total, quick=quick)
+        if not allowed.passing or not len(queries):
+            found[number] = Ranked.empty(len(queries), k)
+        elif copy := segment.gpu_copy():
+            found[number] = filter_afterwards(copy.search, on_cpu, queries, k, allowed)
+        elif segment.ivf:
+            together[number] = segment.ivf, allowed
+        else:
+            found[number] = on_cpu(queries)
+    if together:
+        shares = IvfSearch([*together.values()]).search(queries, k, quick)
+        found.update(zip(together, shares, strict=True))
+    return [found[number] for number in range(len(parts))]
 
 
 def close_segments(folder: Path) -> None:

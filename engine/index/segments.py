@@ -19,11 +19,12 @@ Listing = frozenset[Stamp]
 
 
 class Kind(StrEnum):
-    """The FAISS index that a segment holds."""
+    """How a segment is searched."""
 
-    GRAPH = "HNSW"
+    FLAT = "flat"
     PAPER_GRAPH = "HNSW (URICA)"
     IVF = "IVF"
+    SKETCH = "IVF of sketches"
 
 
 @dataclass(frozen=True)

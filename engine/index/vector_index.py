@@ -14,6 +14,7 @@ from engine.index.building import build_segment
 from engine.index.folder import Contents, IndexFolder
 from engine.index.planning import plan
 from engine.index.searching import UnreadableSegmentError, close_segments
+from engine.index.segments import Kind
 from engine.index.shards import Loader, Neighbours, Shard, total_rows
 from engine.index.status import IndexSummary
 from engine.index.view import IndexView
@@ -30,13 +31,15 @@ class VectorIndex:
     """A cache of shards in `folder`, which any number of threads and processes may share.
 
     The caller's list of shards alone decides what a search can return. `paper_graph` asks for
-    URICA's HNSW at every size.
+    URICA's HNSW at every size. `sketches` asks for a small index that only finds near copies.
     """
 
-    def __init__(self, folder: Path, load: Loader, *, paper_graph: bool = False) -> None:
+    def __init__(
+        self, folder: Path, load: Loader, *, paper_graph: bool = False, sketches: bool = False
+    ) -> None:
         self._folder = IndexFolder(folder.absolute())
         self._load = load
-        self._paper_graph = paper_graph
+        self._kind = Kind.PAPER_GRAPH if paper_graph else Kind.SKETCH if sketches else None
         self._view: IndexView | None = None
         self._viewing = threading.Lock()
         weakref.finalize(self, close_segments, self._folder.path)
@@ -89,7 +92,7 @@ class VectorIndex:
         """The k best rows for each query, among the shards for which `allowed` is true.
 
         Passing the same `shards` object while they are unchanged saves a pass over them. A `quick`
-        search is for near copies of the queries: it misses more of the distant neighbours.
+        search reads about half as much, and misses more of the distant neighbours.
         """
         queries = np.nan_to_num(np.ascontiguousarray(queries, np.float32))
         allowed = np.ones(len(shards), bool) if allowed is None else np.asarray(allowed, bool)
@@ -118,7 +121,7 @@ class VectorIndex:
 
     def _needs_mending(self, contents: Contents, view: IndexView) -> bool:
         if contents.manifest is None:
-            return bool(plan((), view.shards, paper_graph=self._paper_graph).build)
+            return bool(plan((), view.shards, self._kind).build)
         return bool(contents.damaged) or view.loose_rows > MAX_LOOSE_ROWS
 
     def _mend(self, shards: Sequence[Shard]) -> None:
@@ -135,7 +138,7 @@ class VectorIndex:
         contents = self._folder.read(thorough=thorough)
         for name in contents.damaged:
             log.warning("%s is missing or damaged, and is being rebuilt.", self._folder.path / name)
-        due = plan(contents.segments, shards, paper_graph=self._paper_graph, purge=purge)
+        due = plan(contents.segments, shards, self._kind, purge=purge)
         current = contents.segments
         try:
             if due.build or contents.damaged or len(due.keep) < len(current):

@@ -1,6 +1,5 @@
 """One list of shards laid over one state of the folder: where each shard's rows are."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +84,7 @@ class IndexView:
             none = Ranked.empty(len(queries), k)
             return Neighbours(none.rows, none.rows, none.scores, np.empty((len(queries), k, 0)))
         parts = self._search_parts(folder, load, queries, k, allowed, quick)
-        return functools.reduce(_best_of, parts)
+        return _best_of(list(parts))
 
     def _search_parts(
         self, folder: Path, load: Loader, queries: Array, k: int, allowed: Array, quick: bool
@@ -135,13 +134,13 @@ def _search_block(
     return run.locate(best, payload)
 
 
-def _best_of(first: Neighbours, second: Neighbours) -> Neighbours:
-    count, k = first.scores.shape
-    scores = np.hstack([first.scores, second.scores])
+def _best_of(parts: Sequence[Neighbours]) -> Neighbours:
+    count, k = parts[0].scores.shape
+    scores = np.hstack([part.scores for part in parts])
     best = np.arange(count)[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :k]
     return Neighbours(
-        np.hstack([first.shards, second.shards])[best],
-        np.hstack([first.rows, second.rows])[best],
+        np.hstack([part.shards for part in parts])[best],
+        np.hstack([part.rows for part in parts])[best],
         scores[best],
-        np.hstack([first.payload, second.payload])[best],
+        np.hstack([part.payload for part in parts])[best],
     )

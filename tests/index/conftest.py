@@ -17,8 +17,8 @@ def index(tmp_path, shelf):
 
 @pytest.fixture
 def early_ivf(monkeypatch):
-    """Use IVF at sizes that would get a graph."""
-    monkeypatch.setattr(planning, "MAX_GRAPH_ROWS", 0)
+    """Use IVF at sizes that would be scanned."""
+    monkeypatch.setattr(planning, "MAX_FLAT_ROWS", 0)
 
 
 @pytest.fixture

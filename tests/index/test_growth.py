@@ -12,7 +12,7 @@ from engine.index.vector_index import VectorIndex
 
 def carried_out(segments, shards, **options):
     """The segments after a plan, with no files, and how many rows it wrote."""
-    due = planning.plan(segments, shards, paper_graph=False, **options)
+    due = planning.plan(segments, shards, None, **options)
     built = [
         Segment(
             "", due.kind, RowLayout(1, 1), *zip(*((s.key, s.count) for s in group), strict=True), ()
@@ -50,14 +50,14 @@ def test_a_large_segment_is_rebuilt_when_a_tenth_is_removed_or_on_a_purge():
 
 
 def test_the_index_changes_kind_as_it_grows(shelf, index, monkeypatch):
-    monkeypatch.setattr(planning, "MAX_GRAPH_ROWS", 10_000)
+    monkeypatch.setattr(planning, "MAX_FLAT_ROWS", 10_000)
     shards, kinds = (), []
     for rows in (1000, 5000, 15_000):
         shards += shelf.add(10, rows // 10)
         index.update(shards)
         kinds.append(index.describe(shards).kinds)
         assert shelf.recall(index, shards, shelf.queries()) >= 0.95
-    assert kinds == [(), ("HNSW",), ("IVF",)]
+    assert kinds == [(), ("flat",), ("IVF",)]
     assert str(index.describe(shards)) == "21,000 vectors, IVF in 1 segment, 2 MB"
 
 

@@ -50,7 +50,7 @@ def test_a_script_builds_and_searches_without_importing_faiss(tmp_path, isolated
         text=True,
     )
     assert run.stderr == ""
-    assert run.stdout.splitlines() == ["started", "HNSW True", "IVF True", "3", "True False"]
+    assert run.stdout.splitlines() == ["started", "flat True", "IVF True", "3", "True False"]
 
 
 def test_macos_is_isolated(monkeypatch):

@@ -9,7 +9,7 @@ from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
 from tests.support.vector_shards import CLUSTERS, Shelf
 
-SIZES = {"exact": (20, ()), "graph": (200, ("HNSW",)), "ivf": (1000, ("IVF",))}
+SIZES = {"exact": (20, ()), "flat": (200, ("flat",)), "ivf": (1000, ("IVF",))}
 FILTERS = {
     "none": lambda number: number >= 0,
     "all but one shard": lambda number: number != 0,
@@ -49,9 +49,7 @@ def test_any_k_keeps_recall(built, k, no_shortcut):
 
 def test_queries_unlike_the_archive_keep_recall(built, no_shortcut):
     shelf, index, shards = built
-    # The opposite of every cluster is the worst case for a graph, which cannot widen its walk.
-    least = 0.85 if index.describe(shards).kinds == ("HNSW",) else 0.95
-    assert shelf.recall(index, shards, -shelf.queries(60)) >= least
+    assert shelf.recall(index, shards, -shelf.queries(60)) >= 0.95
 
 
 @pytest.mark.parametrize("name", ["none", "a far cluster"])

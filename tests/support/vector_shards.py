@@ -7,6 +7,8 @@ from engine.errors import SlideScoutError
 from engine.index.shards import Shard
 
 CLUSTERS = 20
+ROUNDING = 0.008
+"""The most by which one byte a value moves a cosine."""
 
 
 class Shelf:
@@ -51,8 +53,8 @@ class Shelf:
         assert all(len(np.unique(pairs, axis=0)) == k for pairs in found.payload)
         vectors = [self.vectors[str(n)][row] for n, row in found.payload.reshape(-1, 2).astype(int)]
         scores = np.einsum("qkd,qd->qk", np.reshape(vectors, (len(queries), k, -1)), queries)
-        np.testing.assert_allclose(found.scores, scores, atol=1e-4)
+        np.testing.assert_allclose(found.scores, scores, atol=ROUNDING)
         assert (np.diff(found.scores, axis=1) <= 0).all()
         bank = np.vstack([self.vectors[shards[at].key] for at in np.flatnonzero(passing)])
         kth = np.partition(queries @ bank.T, -k, axis=1)[:, -k, None]
-        return (scores >= kth - 1e-4).mean()
+        return (scores >= kth - ROUNDING / 4).mean()
