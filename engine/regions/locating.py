@@ -1,7 +1,8 @@
 """Where is this? Keypoints propose places, and pixels confirm them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,22 +11,31 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region, has_area, iou, nearest_region
 from engine.pictures import open_indexed
 from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
+from engine.regions import closer
 from engine.regions.distinct import repeats_any
 from engine.regions.hits import hit_of_part, point_pairs
+from engine.regions.matches import Matches, Probes, match_all, match_in_index, query_probes
 from engine.regions.pieces import Piece, agreeing_piece, pose_around
-from engine.regions.verification import verify
-from engine.regions.voting import Proposal, propose, query_keypoints
-from engine.sets.keypoints import Detected
+from engine.regions.verification import glance, verify
+from engine.regions.voting import Proposal, at_stated_scale, leads, propose
+from engine.sets.kind import SlideVectors
 from engine.sets.opened import OpenSet
 from engine.slides.query import Query
 from engine.slides.slide import Slide
 
-_LOOKS = ((288, 60, True), (640, 120, False))
-"""The query's side, its keypoints an octave, and whether the index may be hasty."""
+_LOOKS = ((288, 60, 48), (640, 120, 8))
+"""The query's side, its keypoints an octave, and how many weak leads are followed."""
+_GOOD_SUPPORT = 0.6
+"""Leads below this are mostly chance, and are followed only if the others come to nothing."""
 _CHECKS_A_LOOK = 4
+_FEWEST_MATCHES = 3
+"""Chance gives most queries places with fewer. Of those, only the best is worth a check."""
 _CONVINCING_MATCHES = 6
 _MATCHES_OF_A_PIECE = 4
 _MOST_COPIES = 50
+_GLANCES = 24
+_MOST_SQUARES, _SQUARES_AT_ONCE = 64, 8
+_FINER_LOOK = (150, 60)
 
 
 class Locator:
@@ -47,7 +57,7 @@ class Locator:
         self.query = query
         self._open_slides = open_slides
         self._slides: dict[int, Slide | None] = {}
-        self._keypoints: dict[float, Detected] = {}
+        self._probes: dict[float, Probes] = {}
         self._tried: list[tuple[int, Region]] = []
 
     @property
@@ -86,19 +96,85 @@ class Locator:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
         if self._set is None:
             return
-        before = len(self.confirmed)
-        for largest, per_octave, quick in _LOOKS:
+        for number, (largest, per_octave, weak) in enumerate(_LOOKS):
             side = min(largest, 2 * self.query.side)
-            if side not in self._keypoints:
-                self._keypoints[side] = query_keypoints(self.query, side, per_octave)
-            self._check(propose(self._set, self.query, self._keypoints[side], allowed, quick))
-            if len(self.confirmed) > before:
+            if side not in self._probes:
+                self._probes[side] = query_probes(self.query, side, per_octave)
+            if not (probes := self._probes[side]):
+                continue
+            # The second look has several times the keypoints, so each may be sought in haste.
+            matches = match_in_index(self._set, probes, allowed, quick=number > 0)
+            # A stated scale narrows the first look alone, since people mistake 20x for 20 µm/px.
+            if not number:
+                matches = at_stated_scale(self._set, self.query, matches)
+            if self._follow(self._set.vectors, probes, matches, weak):
                 return
+
+    def look_closer(self, similar: OpenSet) -> None:
+        """For a view too small for the index: search where `similar` has tissue like it."""
+        keypoints = self._set
+        if keypoints is None or (side := closer.supposed_side(self.query, keypoints)) is None:
+            return
+        squares = closer.likeliest_squares(keypoints, similar, self.query, side, self._only)
+        if not (probes := closer.coarse_probes(self.query, side)):
+            return
+        matches = match_all(closer.likeliest_slides(keypoints, squares, self._only), probes)
+        if side > closer.TINY_SIDE:
+            self._follow(keypoints.vectors, probes, matches, _GLANCES)
+        elif not self._glance_at(keypoints, probes, matches):
+            self._look_at_pixels(squares)
+
+    def _glance_at(self, keypoints: OpenSet, probes: Probes, matches: Matches) -> bool:
+        """Try even single matches on the pixels, until a place is confirmed."""
+        for lead in leads(self.query, matches, _GLANCES):
+            (proposal,) = propose(keypoints.vectors, self.query, probes, [lead])
+            slide = self._open(proposal.position)
+            if slide and (matrix := glance(self.query, slide, proposal.matrix)) is not None:
+                guess = nearest_region(matrix, self.query.size)
+                self._confirm(replace(proposal, matrix=matrix), guess, convincing=False)
+                if self.confirmed:
+                    return True
+        return False
+
+    def _look_at_pixels(self, squares: Sequence[closer.Square]) -> None:
+        probes = query_probes(self.query, *_FINER_LOOK)
+        squares = [square for square in squares if square.has_finer_pixels and probes]
+        for start in range(0, min(len(squares), _MOST_SQUARES), _SQUARES_AT_ONCE):
+            finer = self._finer_keypoints(squares[start : start + _SQUARES_AT_ONCE])
+            if self._follow(finer.__getitem__, probes, match_all(finer, probes), _GLANCES // 4):
+                return
+
+    def _finer_keypoints(self, squares: Sequence[closer.Square]) -> dict[int, SlideVectors]:
+        return {
+            position: closer.finer_keypoints(
+                slide, [one for one in squares if one.position == position]
+            )
+            for position in dict.fromkeys(square.position for square in squares)
+            if (slide := self._open(position))
+        }
+
+    def _follow(
+        self,
+        keypoints_of: Callable[[int], SlideVectors],
+        probes: Probes,
+        matches: Matches,
+        weak: int,
+    ) -> bool:
+        """Whether those matches lead to a new place that the pixels confirm."""
+        before, found = len(self.confirmed), leads(self.query, matches, _MOST_COPIES + weak)
+        good = sum(lead.support >= _GOOD_SUPPORT for lead in found)
+        for followed in (found[:good], found[good : good + weak]):
+            self._check(propose(keypoints_of, self.query, probes, followed))
+            if len(self.confirmed) > before:
+                return True
+        return False
 
     def _check(self, proposals: Iterable[Proposal]) -> None:
         """Compare the best proposals with the pixels."""
         before, misses = len(self.confirmed), 0
-        for proposal in proposals:
+        for rank, proposal in enumerate(proposals):
+            if len(proposal.query_points) < (_FEWEST_MATCHES if rank else 2):
+                return
             convincing = len(proposal.query_points) >= _CONVINCING_MATCHES
             found = len(self.confirmed) - before
             if misses == _CHECKS_A_LOOK or found == _MOST_COPIES or (found and not convincing):

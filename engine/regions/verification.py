@@ -20,6 +20,7 @@ from engine.slides.slide import Slide
 
 _ALIGNED_SIDE = 176
 _COMPARED_SIDE = 256
+_GLANCED_SIDE = 56
 _PADDING = 0.12
 _DETAIL_SIDE = 160
 _DETAIL_MPP = 2.0
@@ -76,6 +77,16 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
     if correlation * np.sqrt(compared) < _SIGNIFICANT:
         return None
     return replace(alignment, correlation=correlation)
+
+
+def glance(query: Query, slide: Slide, matrix: Array) -> Array | None:
+    """A rough guess made good enough to `verify`. None if it disagrees even at a coarse scale."""
+    guess, size = (
+        nearest_region(matrix, query.size),
+        shrunk_size(query.size, query.side / _GLANCED_SIDE),
+    )
+    aligned = _align(query, slide, guess, size) if _is_plausible(guess, slide) else None
+    return aligned[0] if aligned and aligned[1] >= _AGREEING else None
 
 
 def compare(query: Query, slide: Slide, matrix: Array) -> Array:

@@ -1,31 +1,28 @@
-"""From keypoint matches to proposals: places where many matches agree on turn, zoom and shift."""
+"""From keypoint matches to proposals: places where many matches agree on turn, zoom and shift.
 
+The index holds few of the keypoints, so its matches are only leads. Each is then tested against
+all of the keypoints that lie under the query there.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
 from engine.arrays import Array
-from engine.geometry import fit_similarity, transform_points
-from engine.sets.keypoints import (
-    FINEST_SIZE,
-    Detected,
-    detect_keypoints,
-    index_vectors,
-    mirror_descriptors,
-    strongest_in_groups,
-)
+from engine.geometry import fit_similarity, similarity_matrix, transform_points
+from engine.regions.matches import Matches, Probes
+from engine.sets.kind import SlideVectors
 from engine.sets.opened import OpenSet
 from engine.slides.query import Query
 
-_NEIGHBOURS = 6
 _TURN_TOLERANCE = 0.3
 _ZOOM_TOLERANCE = 0.3
 _STATED_ZOOM_TOLERANCE = np.log(2.2)
-_SEEDS = 40
-_LEAST_SUPPORT = 0.5
-"""Chance gives most queries places below this. Of those, only the best is worth a check."""
+_LEAST_COSINE = 0.75
+_LEAST_STEP = 0.02
+"""Points closer than this share of the query are one point, and tell no turn or zoom."""
 
 
 @dataclass(frozen=True)
@@ -39,89 +36,98 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class _Matches:
-    """Points are complex, x + iy, with the query's x negated where `mirrored`."""
+class Lead:
+    """One match, or several that agree. The first is the one that the others agree with."""
 
-    positions: Array
-    mirrored: Array
-    query: Array
-    slide: Array
-    gains: Array
-    weights: Array
+    matches: Matches
+    support: float
 
-    def __getitem__(self, rows: Array) -> "_Matches":
-        return _Matches(*(column[rows] for column in vars(self).values()))
+    @property
+    def position(self) -> int:
+        """The slide."""
+        return int(self.matches.positions[0])
+
+    @property
+    def pose(self) -> tuple[complex, complex]:
+        """The gain and shift that take the query's points to the slide's."""
+        matches = self.matches
+        gain = complex(np.average(matches.gains, weights=matches.weights))
+        return gain, matches.slide[0] - gain * matches.query[0]
+
+    @property
+    def matrix(self) -> Array:
+        """The same, from the query's pixels."""
+        return similarity_matrix(*self.pose, bool(self.matches.mirrored[0]))
 
 
-def query_keypoints(query: Query, side: float, per_octave: int) -> Detected:
-    """The query's strongest keypoints in each octave, as seen at `side` pixels square."""
-    shrink = query.side / side
-    found = detect_keypoints(query.grey, shrink)
-    # A keypoint that touches a frame or a drawing describes that, and not the tissue.
-    clearance = cv2.distanceTransform(query.usable.astype(np.uint8), cv2.DIST_L1, 3)
-    x, y = np.minimum(found.places[:, :2].astype(int), np.subtract(query.size, 1)).T
-    found = found[clearance[y, x] > found.places[:, 2]]
-    octaves = np.floor(np.log2(found.places[:, 2] / (FINEST_SIZE * shrink)).clip(0))
-    return found[strongest_in_groups(found.strengths, octaves, per_octave)]
+def at_stated_scale(searched: OpenSet, query: Query, matches: Matches) -> Matches:
+    """The matches whose zoom agrees with the query's scale, where both scales are known."""
+    slide_mpp = np.array([searched.slides[one].mpp or np.nan for one in matches.positions])
+    error = np.abs(np.log(np.abs(matches.gains) * slide_mpp / (query.mpp or np.nan)))
+    return matches[~(error > _STATED_ZOOM_TOLERANCE)]
+
+
+def leads(query: Query, matches: Matches, most: int) -> list[Lead]:
+    """The best supported first."""
+    first, second = _agreeing_pairs(matches, max(query.size))
+    support = np.bincount(first, matches.weights[second], len(matches.weights)) + matches.weights
+    found: list[Lead] = []
+    spent = np.zeros(len(support), bool)
+    for seed in np.argsort(-support):
+        if len(found) == most:
+            break
+        group = np.append(seed, second[first == seed])
+        if not spent[group].any():
+            found.append(Lead(matches[group], float(support[seed])))
+        spent[group] = True
+    return found
 
 
 def propose(
-    searched: OpenSet, query: Query, keypoints: Detected, allowed: Array | None, quick: bool
+    keypoints_of: Callable[[int], SlideVectors],
+    query: Query,
+    probes: Probes,
+    followed: Sequence[Lead],
 ) -> list[Proposal]:
-    """Places that at least two keypoints agree on, best supported first."""
-    if len(keypoints.places) < 2:
-        return []
-    matches = _match(searched, keypoints, allowed, quick)
-    # A stated scale narrows the quick look alone, since people mistake 20x for 20 µm/px.
-    if quick and query.mpp is not None:
-        slide_mpp = np.array([searched.slides[p].mpp or np.nan for p in matches.positions])
-        error = np.abs(np.log(np.abs(matches.gains) * slide_mpp / query.mpp))
-        matches = matches[~(error > _STATED_ZOOM_TOLERANCE)]
-    first, second = _agreeing_pairs(matches, max(query.size))
-    support = np.bincount(first, matches.weights[second], len(matches.weights)) + matches.weights
-    support[np.bincount(first, minlength=len(support)) == 0] = 0
-
-    ranked, spent = [], np.zeros(len(support), bool)
-    for seed in np.argsort(-support)[: np.count_nonzero(support)]:
-        if spent[seed]:
-            continue
-        group = np.append(second[first == seed], seed)
-        proposal, inliers = _fit(matches, group, max(query.size))
-        spent[group] = spent[inliers] = True
-        ranked.append((matches.weights[inliers].sum(), proposal))
-        if len(ranked) == _SEEDS:
-            break
-    ranked.sort(key=lambda pair: -pair[0])
-    ranked = [pair for pair in ranked if len(pair[1].query_points) >= 2]
-    return [
-        proposal
-        for rank, (weight, proposal) in enumerate(ranked)
-        if not rank or weight >= _LEAST_SUPPORT
-    ]
+    """The places that those leads grow into, with the most matches first."""
+    grown = [_grown(keypoints_of(lead.position), query, probes, lead) for lead in followed]
+    return sorted(grown, key=lambda proposal: -len(proposal.query_points))
 
 
-def _match(searched: OpenSet, keypoints: Detected, allowed: Array | None, quick: bool) -> _Matches:
-    descriptors = np.concatenate([keypoints.descriptors, mirror_descriptors(keypoints.descriptors)])
-    found = searched.nearest(index_vectors(descriptors), _NEIGHBOURS, allowed, quick=quick)
-    rows, ranks = np.nonzero(found.shards >= 0)
-    mirrored = rows >= len(keypoints.places)
-    x, y, size, angle = keypoints.places[rows % len(keypoints.places)].T
-    places = found.payload[rows, ranks].astype(np.float64)
-    turn = places[:, 3] - np.where(mirrored, np.pi - angle, angle)
-    # A match that stands out from its runners-up counts for more: repetitive tissue has none.
-    distances = np.sqrt(np.maximum(1 - found.scores.clip(-1), 1e-6))
-    standing_out = 1 - distances[rows, ranks] / distances[rows, -1]
-    return _Matches(
-        positions=found.shards[rows, ranks],
-        mirrored=mirrored,
-        query=np.where(mirrored, -x, x) + 1j * y,
-        slide=places[:, 0] + 1j * places[:, 1],
-        gains=places[:, 2] / size * np.exp(1j * turn),
-        weights=0.1 + standing_out,
-    )
+def _grown(stored: SlideVectors, query: Query, probes: Probes, lead: Lead) -> Proposal:
+    matches = lead.matches
+    rivals = _under(stored.places, query, probes, lead)
+    if len(rivals):
+        rows = np.arange(len(probes)) + len(probes) * matches.mirrored[0]
+        cosines = probes.vectors[rows] @ stored.at(rivals).T
+        best = cosines.argmax(axis=1)
+        alike = cosines[np.arange(len(rows)), best]
+        positions = np.full(len(rows), lead.position)
+        more = probes.matched(rows, positions, stored.places[rivals[best]], alike)
+        matches += more[alike >= _LEAST_COSINE]
+    (gain, shift), side = lead.pose, max(query.size)
+    error = np.abs((matches.slide - shift) / gain - matches.query)
+    near = error < 0.2 * np.abs(matches.query - matches.query[0]) + 0.03 * side
+    near &= np.abs(matches.gains / gain - 1) < 0.5
+    near[0] = True
+    if np.abs(matches.query[near] - matches.query[0]).max() < _LEAST_STEP * side:
+        return Proposal(lead.position, lead.matrix, *matches[np.arange(1)].points)
+    return _fit(matches, np.flatnonzero(near), side)
 
 
-def _agreeing_pairs(matches: _Matches, query_side: float) -> tuple[Array, Array]:
+def _under(places: Array, query: Query, probes: Probes, lead: Lead) -> Array:
+    """The rows of a slide's keypoints that the query may show, if the lead is right."""
+    matrix, zoom = lead.matrix, abs(lead.pose[0])
+    half = np.divide(query.size, 2)
+    reach = half + 0.1 * max(query.size)
+    ((x, _),) = transform_points(matrix, half[None])
+    rows = np.flatnonzero(np.abs(places[:, 0] - np.float32(x)) < float(zoom * np.hypot(*reach)))
+    rows = rows[places[rows, 2] > zoom * probes.keypoints.places[:, 2].min() / 1.2]
+    in_query = transform_points(np.linalg.inv(matrix), places[rows, :2])
+    return rows[(np.abs(in_query - half) < reach).all(axis=1)]
+
+
+def _agreeing_pairs(matches: Matches, query_side: float) -> tuple[Array, Array]:
     """Pairs of matches, in both orders, whose own turn and zoom explain the step between them."""
     directions = matches.gains / np.abs(matches.gains)
     poses = np.column_stack(
@@ -136,24 +142,22 @@ def _agreeing_pairs(matches: _Matches, query_side: float) -> tuple[Array, Array]
     step = matches.query[second] - matches.query[first]
     expected = step * (matches.gains[first] + matches.gains[second]) / 2
     error = np.abs(matches.slide[second] - matches.slide[first] - expected)
-    agree = (error < 0.2 * np.abs(expected)) & (np.abs(step) > 0.02 * query_side)
+    agree = (error < 0.2 * np.abs(expected)) & (np.abs(step) > _LEAST_STEP * query_side)
     first, second = first[agree], second[agree]
     return np.concatenate([first, second]), np.concatenate([second, first])
 
 
-def _fit(matches: _Matches, group: Array, query_side: float) -> tuple[Proposal, Array]:
-    """Least squares over a group, then over every match that the fit explains."""
-    position, mirrored = matches.positions[group[0]], bool(matches.mirrored[group[0]])
-    rows = np.flatnonzero((matches.positions == position) & (matches.mirrored == mirrored))
-    source = np.column_stack([matches.query.real * (-1 if mirrored else 1), matches.query.imag])
-    target = np.column_stack([matches.slide.real, matches.slide.imag])
+def _fit(matches: Matches, group: Array, query_side: float) -> Proposal:
+    """Least squares over a group of one slide's matches, then over all that the fit explains."""
+    mirrored = bool(matches.mirrored[0])
+    source, target = matches.points
     inliers = group
     for tolerance in (0.06, 0.03):
         matrix = fit_similarity(source[inliers], target[inliers], mirrored)
         gain = complex(matrix[1, 1], -matrix[0, 1])
-        error = np.linalg.norm(transform_points(matrix, source[rows]) - target[rows], axis=1)
-        alike = np.abs(matches.gains[rows] - gain) < 0.5 * abs(gain)
-        explained = rows[alike & (error < tolerance * query_side * abs(gain))]
+        error = np.linalg.norm(transform_points(matrix, source) - target, axis=1)
+        alike = np.abs(matches.gains - gain) < 0.5 * abs(gain)
+        explained = np.flatnonzero(alike & (error < tolerance * query_side * abs(gain)))
         # SIFT repeats a point for each of its orientations; a point votes once.
         explained = explained[np.unique(matches.query[explained], return_index=True)[1]]
         # Points of the query that all match one point of the slide would fit a pose of no size.
@@ -163,4 +167,4 @@ def _fit(matches: _Matches, group: Array, query_side: float) -> tuple[Proposal, 
         inliers = explained
     else:
         matrix = fit_similarity(source[inliers], target[inliers], mirrored)
-    return Proposal(int(position), matrix, source[inliers], target[inliers]), inliers
+    return Proposal(int(matches.positions[0]), matrix, source[inliers], target[inliers])

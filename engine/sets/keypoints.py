@@ -12,6 +12,14 @@ from engine.progress import OnProgress
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.encoding import Encoded, Encoding, Section, TilePixels
+from engine.sets.keypoint_files import (
+    indexed_count,
+    indexed_rows,
+    keypoint_arrays,
+    packed,
+    read_keypoints,
+    strongest_in_groups,
+)
 from engine.sets.kind import Kind, SlideVectors
 from engine.sets.projection import Projection
 from engine.sets.scales import levels_of
@@ -23,7 +31,6 @@ FINEST_SIZE = 3.6
 """The diameter, in pixels, at which the first octave of keypoints begins."""
 
 _DIMENSIONS = 64
-_INT8_SCALE = 200
 _SQUARE, _KEYPOINTS_A_SQUARE = 32, 4
 
 
@@ -33,6 +40,7 @@ class Keypoints(Kind):
     method = "keypoints"
     roles = ("locate",)
     arrays = ("keypoints", "frames")
+    sketched = True
 
     def encoder(
         self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
@@ -40,8 +48,13 @@ class Keypoints(Kind):
         return partial(_KeypointEncoding, chosen)
 
     def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
-        places = files.read(key, "frames")
-        return SlideVectors(places, lambda rows: unit_rows(files.read(key, "keypoints", rows)))
+        return read_keypoints(files, key)
+
+    def indexed_rows(self, files: VectorFiles, key: str) -> Array:
+        return indexed_rows(files, key)
+
+    def indexed_count(self, count: int) -> int:
+        return indexed_count(count)
 
 
 def keypoint_set(finest_mpp: float) -> EmbeddingSet:
@@ -53,7 +66,7 @@ def keypoint_set(finest_mpp: float) -> EmbeddingSet:
 class _KeypointEncoding(Encoding):
     def __init__(self, chosen: EmbeddingSet, section: Section) -> None:
         self.levels = levels_of(section.record, chosen.mpp)
-        self._found: list[tuple[Array, Array]] = []
+        self._found: list[tuple[Array, Array, Array]] = []
 
     def read(self, tile: TilePixels) -> Callable[[], None]:
         found = detect_keypoints(cv2.cvtColor(tile.pixels, cv2.COLOR_RGB2GRAY), 1)
@@ -68,11 +81,12 @@ class _KeypointEncoding(Encoding):
         squares = places[:, :2] // _SQUARE @ (1, 1 << 24)
         kept = strongest_in_groups(found.strengths, squares, _KEYPOINTS_A_SQUARE)
         places = (places[kept] * (*[tile.downsample] * 3, 1)).astype(np.float32)
-        return partial(self._found.append, (stored_vectors(found.descriptors[kept]), places))
+        codes = packed(index_vectors(found.descriptors[kept]))
+        return partial(self._found.append, (codes, places, found.strengths[kept]))
 
     def finish(self, on_progress: OnProgress) -> Encoded:
-        vectors, places = map(np.concatenate, zip(*self._found, strict=True))
-        return Encoded({"keypoints": vectors, "frames": places}, len(places))
+        codes, places, strengths = map(np.concatenate, zip(*self._found, strict=True))
+        return Encoded(keypoint_arrays(codes, places, strengths), len(places))
 
 
 @dataclass(frozen=True)
@@ -105,21 +119,9 @@ def detect_keypoints(grey: Array, shrink: float) -> Detected:
     return Detected(places, values[:, 4], np.asarray(descriptors))
 
 
-def strongest_in_groups(strengths: Array, groups: Array, most: int) -> Array:
-    """The rows of the `most` strongest members of each group."""
-    order = np.lexsort((-strengths, groups))
-    rank = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return order[rank < most]
-
-
 def index_vectors(descriptors: Array) -> Array:
     """Descriptors as unit vectors of 64 values: the low frequencies of RootSIFT."""
     return unit_rows(unit_rows(np.sqrt(descriptors)) @ _BASIS)
-
-
-def stored_vectors(descriptors: Array) -> Array:
-    """`index_vectors` in one byte a value. Scaling rows to length one restores them."""
-    return np.clip(np.rint(index_vectors(descriptors) * _INT8_SCALE), -127, 127).astype(np.int8)
 
 
 def mirror_descriptors(descriptors: Array) -> Array:

@@ -9,7 +9,8 @@ from engine.encoders.loading import load_dense_encoder
 from engine.progress import ignore_progress
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
-from engine.regions.voting import _fit, _Matches
+from engine.regions.matches import Matches
+from engine.regions.voting import _fit
 from engine.sets.anchors import AnchorEncoding
 from engine.sets.encoding import Section, encode
 from engine.sets.keypoints import detect_keypoints, index_vectors, mirror_descriptors
@@ -106,7 +107,7 @@ def test_points_that_all_match_one_point_support_no_pose():
     query = np.array([-40, 40, -40j, 40j, -1, 1])
     # The first four are dropped as the fit tightens, and the last two land on one point.
     slide = query + np.array([4j, 4j, -4j, -4j, 1, -1])
-    matches = _Matches(np.zeros(6, int), np.zeros(6, bool), query, slide, np.ones(6), np.ones(6))
-    proposal, _ = _fit(matches, np.arange(6), 100)
+    matches = Matches(np.zeros(6, int), np.zeros(6, bool), query, slide, np.ones(6), np.ones(6))
+    proposal = _fit(matches, np.arange(6), 100)
     assert len(proposal.query_points) == 1
     assert np.linalg.det(proposal.matrix) == pytest.approx(1, abs=0.01)

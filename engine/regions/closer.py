@@ -1,0 +1,126 @@
+"""For a view of a few dozen cells: its likeliest places, and finer keypoints from their pixels.
+
+Such a view holds some five stored keypoints, most of them cut by its edge, and often none that is
+in the index.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from engine.arrays import unit_rows
+from engine.records.regions import SlideFilter
+from engine.regions.matches import Probes, query_probes
+from engine.sets.keypoints import FINEST_SIZE, Detected, detect_keypoints, index_vectors
+from engine.sets.kind import SlideVectors
+from engine.sets.opened import OpenSet
+from engine.sets.scales import levels_of
+from engine.slides.query import Query, resized, shrunk_size
+from engine.slides.slide import Slide
+
+# Sides are in pixels of a slide's finest level: 2 µm, as a rule.
+TINY_SIDE = 80
+_USUAL_TINY_SIDE, _USUAL_SMALL_SIDE, _LARGEST_SIDE = 54, 100, 200
+_CONTEXT_SIDE = 128
+_SQUARE_SIDE, _MARGIN = 120, 8
+_NEIGHBOURS = 1500
+_MOST_KEYPOINTS, _MOST_SLIDES = 300_000, 64
+_MOST_ENLARGED = 1.5
+_COARSE_GRAIN = 1.0
+"""Views 0.1 mm across were all below this, and three in four of those over 0.3 mm above."""
+
+
+@dataclass(frozen=True)
+class Square:
+    """A square of a slide's finest `level`, with its corner in level-0 pixels."""
+
+    position: int
+    x: float
+    y: float
+    level: float
+
+    @property
+    def has_finer_pixels(self) -> bool:
+        """Whether the slide's file shows more than that level does."""
+        return self.level >= np.sqrt(2)
+
+
+def supposed_side(query: Query, keypoints: OpenSet) -> float | None:
+    """By its stated scale, or by its grain: nuclei are large in a tiny view. None if large."""
+    if query.mpp and not keypoints.mostly_unscaled:
+        side = query.side * query.mpp / keypoints.finest_common_mpp
+        return side if side <= _LARGEST_SIDE else None
+    grey = resized(query.grey, shrunk_size(query.size, query.side / 128)).astype(np.float32)
+    sharp, soft, blurred = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.4, 2.8))
+    coarse = np.abs(sharp - soft).mean() < _COARSE_GRAIN * np.abs(soft - blurred).mean()
+    return _USUAL_TINY_SIDE if coarse else _USUAL_SMALL_SIDE
+
+
+def coarse_probes(query: Query, side: float) -> Probes:
+    """The few keypoints that are large enough to be stored. Each zoom shows a few more of them."""
+    zooms = (1.2, 1.5, 1.9, 2.4) if side <= TINY_SIDE else (1.5, 2.9)
+    seen = [vars(query_probes(query, zoom * side, 48).keypoints).values() for zoom in zooms]
+    return Probes(Detected(*map(np.concatenate, zip(*seen, strict=True))))
+
+
+def likeliest_squares(
+    keypoints: OpenSet, similar: OpenSet, query: Query, side: float, only: SlideFilter
+) -> list[Square]:
+    """Squares whose anchors are like the query at that `side`, best first."""
+    vector = unit_rows(similar.embed(_in_context(query, side), 1).vectors.mean(axis=0))
+    found = similar.nearest(vector[None], _NEIGHBOURS, similar.passing(only))
+    votes: Counter[Square] = Counter()
+    for rank, (shard, place) in enumerate(zip(found.shards[0], found.payload[0], strict=True)):
+        if shard >= 0 and (record := similar.slides[shard]).slide_id in keypoints.positions:
+            level = levels_of(record, keypoints.embedding_set.mpp)[0]
+            if place[2] < 1.5 * level:
+                x, y = (place[:2] // (_SQUARE_SIDE * level) * _SQUARE_SIDE * level).tolist()
+                square = Square(keypoints.positions[record.slide_id], x, y, level)
+                votes[square] += _NEIGHBOURS * 100 // (rank + 30)
+    # A view is seldom taken at more than the magnification at which its slide was scanned.
+    ranked = [square for square, _ in votes.most_common()]
+    return sorted(ranked, key=lambda square: query.side > _MOST_ENLARGED * side * square.level)
+
+
+def likeliest_slides(
+    keypoints: OpenSet, squares: list[Square], only: SlideFilter
+) -> dict[int, SlideVectors]:
+    """The keypoints of those squares' slides, and then of others, as far as there is time for."""
+    others = np.flatnonzero(keypoints.passing(only))[:_MOST_SLIDES].tolist()
+    positions = [*dict.fromkeys([square.position for square in squares] + others)][:_MOST_SLIDES]
+    counts = keypoints.counts[positions]
+    fitting = np.count_nonzero(np.cumsum(counts) - counts < _MOST_KEYPOINTS)
+    return {position: keypoints.vectors(position) for position in positions[:fitting]}
+
+
+def finer_keypoints(slide: Slide, squares: list[Square]) -> SlideVectors:
+    """The keypoints of an octave below the stored ones, in those squares of one slide."""
+    places, descriptors = [], []
+    for square in squares:
+        corner = np.array([square.x, square.y]) - _MARGIN * square.level
+        side = 2 * (_SQUARE_SIDE + 2 * _MARGIN)
+        pixels = slide.read(corner[0], corner[1], (side, side), square.level / 2)
+        found = detect_keypoints(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 1)
+        inside = (np.abs(found.places[:, :2] - side / 2) <= _SQUARE_SIDE).all(axis=1)
+        found = found[inside & (found.places[:, 2] < 4 * FINEST_SIZE)]
+        places.append(found.places * (*[square.level / 2] * 3, 1) + (*corner, 0, 0))
+        descriptors.append(found.descriptors)
+    vectors = index_vectors(np.concatenate(descriptors))
+    return SlideVectors(
+        np.concatenate(places), lambda rows: vectors if rows is None else vectors[rows]
+    )
+
+
+def _in_context(query: Query, side: float) -> Query:
+    """The view at `side` pixels amid its own reflections, since an anchor sees tissue all round."""
+    size = shrunk_size(query.size, query.side / side)
+    across, down = (max(0, _CONTEXT_SIDE - length) // 2 for length in size)
+    pixels, grey, usable, tissue = (
+        np.pad(
+            resized(layer, size), [(down,) * 2, (across,) * 2, (0, 0)][: layer.ndim], "symmetric"
+        )
+        for layer in (query.pixels, query.grey, query.usable, query.tissue)
+    )
+    return Query(pixels, grey, usable, tissue, None, (grey.shape[1], grey.shape[0]))
