@@ -20,6 +20,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="DIR", help=".h5, .pt or .npy files")
     parser.add_argument("--encoder", required=True, metavar="NAME", help="what made the features")
     parser.add_argument("--labels", type=Path, metavar="TABLE", help="a table of labels")
+    parser.add_argument("--slides", type=Path, metavar="FOLDER", help="attach these slides' pixels")
 
     parser = add_command(commands, "embed-patches", embed_patches)
     _add_encoder_options(parser)
@@ -43,9 +44,8 @@ def register(commands: Commands) -> None:
 def import_features(args: argparse.Namespace) -> int:
     """Add slides as ready-made feature files."""
     archive = open_archive(args, create=True)
-    report = with_progress(
-        archive.import_features, args.paths, encoder=args.encoder, labels=args.labels
-    )
+    given = given_flags(args, "encoder", "labels", "slides")
+    report = with_progress(archive.import_features, args.paths, **given)
     return report_files(args, report)
 
 

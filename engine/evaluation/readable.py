@@ -9,6 +9,11 @@ from engine.sets.opened import OpenSet
 
 def readable_slides(searched: OpenSet) -> tuple[list[SlideRecord], list[str]]:
     """The set's slides whose files are in place, and a note that counts the others."""
+    if not searched.kind.from_pixels:
+        raise SlideScoutError(
+            f"This experiment encodes pixels, and {searched.embedding_set.name} was imported. "
+            "Index the slide files, and let their set find similar tissue."
+        )
     slides = [slide for slide in searched.slides if is_in_place(searched.store, slide)]
     if not slides:
         raise SlideScoutError(

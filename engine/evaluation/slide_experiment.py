@@ -160,7 +160,8 @@ def _anchor_sets(snapshot: Snapshot, cases: Sequence[Case]) -> list[EmbeddingSet
     return [
         known
         for known in sets_for(snapshot, "similar")
-        if all(case.slide.slide_id in snapshot.members[known.name] for case in cases)
+        if kind_of(known).from_pixels
+        and all(case.slide.slide_id in snapshot.members[known.name] for case in cases)
     ]
 
 

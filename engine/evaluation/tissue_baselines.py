@@ -6,10 +6,11 @@ from itertools import groupby
 import cv2
 import numpy as np
 
-from engine.arrays import Array, Pixels, unit_rows
+from engine.arrays import Array, unit_rows
 from engine.encoders.loading import load_window_encoder
 from engine.geometry import Region, whole_region
-from engine.pictures import open_indexed
+from engine.outlines import distances_to
+from engine.pictures import Pictures, open_indexed
 from engine.progress import OnProgress, Progress
 from engine.records.regions import Hit, SlideRegion
 from engine.records.slides import SlideRecord
@@ -44,12 +45,18 @@ def tissue_fields(
 
 
 class PlainEmbedding:
-    """The set's encoder on each field at 224 px, ranked by cosine, with nothing learnt."""
+    """The set's encoder on each field at 224 px, ranked by cosine, with nothing learnt.
+
+    For an imported set it is the mean of the field's features, as they came.
+    """
 
     def __init__(
         self, searched: OpenSet, fields: Sequence[SlideRegion], on_progress: OnProgress
     ) -> None:
-        chosen, self._fields = searched.embedding_set, fields
+        chosen, self._searched, self._fields = searched.embedding_set, searched, fields
+        if not searched.kind.from_pixels:
+            self._vectors = np.array([self._mean_features(field) for field in fields])
+            return
         self._encoder = load_window_encoder(chosen.encoder, chosen.weights_path, optimised=True)
         vectors: list[Array] = []
         for slide_id, own in groupby(fields, lambda field: field.slide_id):
@@ -62,11 +69,22 @@ class PlainEmbedding:
                     vectors.extend(unit_rows(self._encoder.embed(np.stack(crops))))
         self._vectors = np.array(vectors)
 
-    def nearest(self, image: Pixels, allowed: Array, k: int) -> list[Hit]:
+    def nearest(self, place: SlideRegion, allowed: Array, k: int) -> list[Hit]:
         """The `k` nearest of the fields that `allowed` marks."""
-        query = unit_rows(self._encoder.embed(resized(image, (WINDOW, WINDOW))[None]))[0]
+        if self._searched.kind.from_pixels:
+            image = resized(Pictures(self._searched.store).cut(place), (WINDOW, WINDOW))
+            query = unit_rows(self._encoder.embed(image[None]))[0]
+        else:
+            query = self._mean_features(place)
         rows, cosines = np.flatnonzero(allowed), self._vectors @ query
         return [
             Hit(self._fields[row].slide_id, self._fields[row].region, float(cosines[row]))
             for row in rows[np.argsort(-cosines[rows], kind="stable")[:k]]
         ]
+
+    def _mean_features(self, place: SlideRegion) -> Array:
+        searched, position = self._searched, self._searched.position(place.slide_id)
+        away = distances_to(None, place.region, searched.vectors(position).places[:, :2])
+        rows = np.flatnonzero(away == away.min())
+        features = searched.store.vectors.read(searched.shards[position].key, "bag", rows)
+        return unit_rows(features.mean(axis=0, dtype=np.float32))

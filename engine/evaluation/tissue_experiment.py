@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.arrays import Pixels
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.evaluation.readable import readable_slides
@@ -39,6 +38,7 @@ from engine.records.experiments import (
 from engine.records.regions import Hit, RegionOptions, SlideRegion
 from engine.records.runs import TISSUE_HITS, WEAK_RIGHT, Place, Trial
 from engine.records.slides import SlideRecord
+from engine.regions.stored import StoredQuery, stored_query
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.scales import guessed_scale_notes, working_mpp
 from engine.sets.teachers import seen_slides
@@ -57,7 +57,8 @@ def measure_tissue(
     for one in opened:
         check_weights(one.embedding_set)
     searched = opened[0]
-    readable, notes = readable_slides(searched)
+    encoded = next((one for one in opened if one.kind.from_pixels), None)
+    readable, notes = readable_slides(encoded) if encoded else (list(searched.slides), [])
     settings = _resolved(settings, sets, readable)
     held = list({slide.slide_id: slide for one in opened for slide in one.slides}.values())
     truth: Truth = (
@@ -169,17 +170,14 @@ class _Bench:
     def trials(self, place: SlideRegion) -> list[Trial]:
         """One for each method, or none if the query is blank."""
         slide, truth = self._slide(place.slide_id), self._truth
-        image = Pictures(self._searched.store).cut(place)
-        mpp = slide.mpp and slide.mpp * place.region.width / image.shape[1]
-        try:
-            query = prepare_query(image, "The query", mpp)
-        except SlideScoutError:
+        queries = {name: q for name, one in self._sets.items() if (q := _query_for(one, place))}
+        if len(queries) < len(self._sets):
             return []
         asked = Place(slide.slide_id, truth.class_of(place), place.region)
         share = float(np.mean(self._classes[self._patients != slide.patient_key] == asked.label))
         guess = Trial(CHANCE, asked, slide.patient_key, site_of(slide), chance_scores(share))
         trials = {CHANCE: guess}
-        for method, hits in self._answers(place, image, query):
+        for method, hits in self._answers(place, queries):
             found = tuple(Place(h.slide_id, truth.class_of(h.place), h.region) for h in hits)
             right = [one.label == asked.label for one in found]
             scores = list_scores(right)
@@ -192,16 +190,17 @@ class _Bench:
         return self._sets.get(method, self._searched)
 
     def _answers(
-        self, place: SlideRegion, image: Pixels, query: Query
+        self, place: SlideRegion, queries: dict[str, Query | StoredQuery]
     ) -> Iterator[tuple[str, list[Hit]]]:
         slide, methods = self._slide(place.slide_id), self._settings.methods
         options = RegionOptions(TISSUE_HITS, only=self._truth.only.without(slide))
         if PLAIN in methods:
-            yield PLAIN, self._plain.nearest(image, self._patients != slide.patient_key, options.k)
+            yield PLAIN, self._plain.nearest(place, self._patients != slide.patient_key, options.k)
         if len(self._sets) > 1:
             for name, searched in self._sets.items():
-                yield name, Asking(searched, query, place, options).first
+                yield name, Asking(searched, queries[name], place, options).first
             return
+        (query,) = queries.values()
         asking, class_of = Asking(self._searched, query, place, options), self._truth.class_of
         yield LOOKS, asking.first
         if BY_LABEL in methods:
@@ -211,6 +210,18 @@ class _Bench:
         if MARKED in methods:
             wanted = class_of(place)
             yield MARKED, asking.next_marked(lambda hit: class_of(hit.place) == wanted)
+
+
+def _query_for(searched: OpenSet, place: SlideRegion) -> Query | StoredQuery | None:
+    """A place as that set is asked about it, or None if it is blank."""
+    image = Pictures(searched.store).cut(place) if searched.kind.from_pixels else None
+    mpp = searched.snapshot.slide(place.slide_id).mpp
+    try:
+        if image is None:
+            return stored_query(searched, place)
+        return prepare_query(image, "The query", mpp and mpp * place.region.width / image.shape[1])
+    except SlideScoutError:
+        return None
 
 
 def _resolved(

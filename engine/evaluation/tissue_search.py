@@ -7,6 +7,7 @@ from engine.records.regions import Hit, RegionOptions, SlideRegion
 from engine.regions.distinct import repeats_any
 from engine.regions.scaling import embed_as_placed
 from engine.regions.similar import Question, SimilarSearch
+from engine.regions.stored import StoredQuery
 from engine.sets.opened import OpenSet
 from engine.slides.query import Query
 
@@ -20,12 +21,19 @@ class Asking:
     """The query is embedded once. Its own tissue is not looked for, since its place is known."""
 
     def __init__(
-        self, searched: OpenSet, query: Query, place: SlideRegion, options: RegionOptions
+        self,
+        searched: OpenSet,
+        query: Query | StoredQuery,
+        place: SlideRegion,
+        options: RegionOptions,
     ) -> None:
         self._searched, self._query, self._options = searched, query, options
         self._own = Hit(place.slide_id, place.region, 1.0, same_tissue=True)
         allowed = searched.passing(options.only)
-        if can_be_steered(searched):
+        if isinstance(query, StoredQuery):
+            self._embedded, self._mpp = query.embedded, query.mpp
+            self.first = self._best(options)
+        elif can_be_steered(searched):
             self._embedded, self._mpp = embed_as_placed(searched, query, [self._own], allowed)
             self.first = self._best(options)
         else:

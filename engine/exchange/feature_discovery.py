@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from engine.errors import SlideScoutError
-from engine.exchange.feature_formats import holds_only_coordinates
+from engine.exchange.feature_formats import INDEX_ENDINGS, holds_only_coordinates
 from engine.exchange.names import FEATURE_SUFFIXES, feature_stem
 from engine.folders import Found, Paths, as_paths, walk
 from engine.records.slides import Failure
@@ -21,7 +21,8 @@ def find_feature_files(paths: Paths) -> Found:
     for path in as_paths(paths):
         for file in _files_in(path, refused) if path.is_dir() else [path]:
             home = file.parent.parent if _TOOL_FOLDER.fullmatch(file.parent.name) else file.parent
-            twins[home, feature_stem(file)].add(file)
+            if not file.name.endswith(INDEX_ENDINGS):  # As a shell's `bags/*` names them.
+                twins[home, feature_stem(file)].add(file)
     return Found(sorted(_best_twin(files) for files in twins.values()), refused)
 
 
@@ -34,9 +35,11 @@ def _files_in(folder: Path, refused: list[Failure]) -> list[Path]:
 
     found, refused_before = [], len(refused)
     for file in walk(folder, unreadable):
+        if holds_only_coordinates(file):
+            continue
         if file.suffix.lower() in _UNREAD_SUFFIXES:
             refuse(file, f"{file.suffix} files are not read. Save it as .h5, .pt or .npy.")
-        elif file.suffix.lower() in FEATURE_SUFFIXES and not holds_only_coordinates(file):
+        elif file.suffix.lower() in FEATURE_SUFFIXES:
             found.append(file)
     if not found and len(refused) == refused_before:
         refuse(

@@ -5,7 +5,6 @@ import pickle
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +13,16 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.exchange.feature_checks import as_bag, as_corners, not_stored
+from engine.exchange.feature_checks import MAX_PATCHES, as_bag, as_corners, not_stored
+from engine.exchange.feature_places import Places, stated_places
+
+INDEX_ENDINGS = (".index.npz", ".index.npy")
+"""Of the files in which Slideflow lists a bag's tiles."""
 
 _FEATURE_KEYS = ("features", "feats", "feature", "embeddings", "embedding", "feat")
 _COORD_KEYS = ("coords", "coordinates")
 _HDF5_SUFFIXES = (".h5", ".hdf5")
-
-
-@dataclass(frozen=True)
-class Places:
-    """The top-left corner of each patch and, if stated, the side of all, in level-0 pixels."""
-
-    corners: Array
-    side: float | None
+_LARGEST_INDEX = 16 * MAX_PATCHES
 
 
 def read_contents(path: Path) -> tuple[Array, Places | None]:
@@ -46,13 +42,29 @@ def read_contents(path: Path) -> tuple[Array, Places | None]:
 
 
 def read_places(path: Path) -> Places | None:
-    """The places that an HDF5 file states; its features, if any, are not read."""
+    """The places that a file states if it is HDF5; its features, if any, are not read."""
+    if path.suffix.lower() not in _HDF5_SUFFIXES:
+        return None
     with _naming_faults(path), _open_hdf5(path) as file:
         return _places(path, file)
 
 
+def read_centres(path: Path) -> Array:
+    """The x and y of each tile's centre, from one of Slideflow's index files."""
+    with _naming_faults(path):
+        if path.suffix == ".npy":
+            return as_corners(path, np.lib.format.open_memmap(path, mode="r"))
+        with zipfile.ZipFile(path) as package:
+            if package.getinfo("arr_0.npy").file_size > _LARGEST_INDEX:
+                raise SlideScoutError(f"{path}: lists too many tiles. Extract fewer.")
+            with package.open("arr_0.npy") as array:
+                return as_corners(path, np.lib.format.read_array(array))
+
+
 def holds_only_coordinates(path: Path) -> bool:
-    """Whether this is one of the patch lists that CLAM and TRIDENT keep beside features."""
+    """Whether this is one of the patch lists that tools keep beside features."""
+    if path.name.endswith(INDEX_ENDINGS):
+        return True
     if path.suffix.lower() not in _HDF5_SUFFIXES:
         return False
     try:
@@ -108,7 +120,7 @@ def _places(path: Path, file: h5py.File) -> Places | None:
     if coords is None:
         return None
     corners = as_corners(path, _stored(path, file, coords))
-    return Places(corners, _stated_side({**file.attrs, **coords.attrs}))
+    return stated_places(path, corners, {**file.attrs, **coords.attrs})
 
 
 def _stored(path: Path, file: h5py.File, dataset: Any) -> Any:
@@ -125,25 +137,6 @@ def _stored(path: Path, file: h5py.File, dataset: Any) -> Any:
     return dataset
 
 
-def _stated_side(attributes: Mapping[str, Any]) -> float | None:
-    """TRIDENT states the side at level 0; CLAM states it at a level, with that level's scale."""
-
-    def number(name: str) -> float:
-        try:
-            return float(np.ravel(attributes[name])[0]) or math.nan
-        except (KeyError, IndexError, TypeError, ValueError):
-            return math.nan
-
-    size = number("patch_size")
-    sides = (
-        number("patch_size_level0"),
-        size * number("level0_magnification") / number("target_magnification"),
-        size * number("downsample"),
-        size if np.array_equal(attributes.get("patch_level", -1), 0) else math.nan,
-    )
-    return next((side for side in sides if 0 < side < math.inf), None)
-
-
 def _read_torch(path: Path) -> tuple[Array, Places | None]:
     saved = _load_tensors(path)
     if not isinstance(saved, Mapping):
@@ -152,7 +145,7 @@ def _read_torch(path: Path) -> tuple[Array, Places | None]:
     coords = next((saved[key] for key in _COORD_KEYS if key in saved), None)
     if coords is None:
         return vectors, None
-    return vectors, Places(as_corners(path, _as_array(path, coords)), _stated_side(saved))
+    return vectors, stated_places(path, as_corners(path, _as_array(path, coords)), saved)
 
 
 def _load_tensors(path: Path) -> Any:

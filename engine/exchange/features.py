@@ -2,49 +2,89 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.exchange.feature_formats import Places, read_contents, read_places
+from engine.exchange.feature_formats import (
+    INDEX_ENDINGS,
+    read_centres,
+    read_contents,
+    read_places,
+)
+from engine.exchange.feature_places import Places, grid_step
 
 
 @dataclass(frozen=True)
-class FeatureBag:
-    """A slide's vectors, float16 shaped (patches, width).
+class Layout:
+    """`boxes` holds each patch's centre x, centre y and side, where known.
 
-    `boxes` holds each patch's centre x, centre y and side in level-0 pixels, where known.
+    They are in level-0 pixels, or else `in_microns`. See `Places` for the rest.
     """
 
-    vectors: Array
     boxes: Array | None = None
+    in_microns: bool = False
+    nominal_mpp: float | None = None
+    extent: tuple[float, float] | None = None
+
+    def in_pixels(self, mpp: float) -> Array | None:
+        """The boxes on a slide of that scale."""
+        if self.boxes is None or not self.in_microns:
+            return self.boxes
+        return (self.boxes / mpp).astype(np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureBag(Layout):
+    """A slide's vectors, float16 shaped (patches, width)."""
+
+    vectors: Array
 
 
 def read_features(path: Path) -> FeatureBag:
     """Read one slide's features, with the patches' places if this file or one nearby has them."""
     vectors, places = read_contents(path)
-    count = len(vectors)
+    return FeatureBag(**vars(_layout(path, places, len(vectors))), vectors=vectors)
+
+
+def read_layout(path: Path, count: int) -> Layout:
+    """Where a file's `count` patches lie, as far as that is told without reading its features."""
+    return _layout(path, read_places(path), count)
+
+
+def lie_within(boxes: Array | None, width: int, height: int) -> bool:
+    """Whether patches, if their places are known, could be those of a slide of that size."""
+    return boxes is None or bool((boxes[:, :2] - boxes[:, 2:] / 2 < (width, height)).all())
+
+
+def _layout(path: Path, places: Places | None, count: int) -> Layout:
+    places = places or _slideflow_places(path)
     if places and len(places.corners) != count:
         if count == 1:  # TRIDENT's slide vector comes with the places of all its patches.
-            return FeatureBag(vectors)
+            return Layout()
         raise SlideScoutError(
             f"{path}: has {count:,} patches but {len(places.corners):,} coordinates. "
             "Extract the features again."
         )
     if not (places and places.side):
         places = _places_nearby(path, places, count)
-    if places is None or (side := places.side or _grid_step(places.corners)) is None:
-        return FeatureBag(vectors)
+    if places is None or (side := places.side or grid_step(places.corners)) is None:
+        return Layout()
     boxes = np.column_stack([places.corners + side / 2, np.full(count, side)])
-    return FeatureBag(vectors, boxes.astype(np.float32))
+    return Layout(boxes.astype(np.float32), places.in_microns, places.nominal_mpp, places.extent)
 
 
-def lie_within(boxes: Array | None, width: int, height: int) -> bool:
-    """Whether patches, if their places are known, could be those of a slide of that size."""
-    return boxes is None or bool((boxes[:, :2] - boxes[:, 2:] / 2 < (width, height)).all())
+def _slideflow_places(path: Path) -> Places | None:
+    """Slideflow lists its tiles' centres in a file beside the bag, and not their side."""
+    for ending in INDEX_ENDINGS:
+        if (index := path.with_name(path.stem + ending)).is_file():
+            centres = read_centres(index)
+            side = grid_step(centres)
+            return None if side is None else Places(centres - side / 2, side)
+    return None
 
 
 def _places_nearby(path: Path, known: Places | None, count: int) -> Places | None:
@@ -60,7 +100,7 @@ def _places_nearby(path: Path, known: Places | None, count: int) -> Places | Non
                 "did not finish it. Extract the features again."
             )
         if listed.side:
-            return Places(known.corners, listed.side)
+            return replace(listed, corners=known.corners)
     return known
 
 
@@ -79,14 +119,3 @@ def _unfinished(path: Path) -> bool:
     """CLAM grows the `.h5` batch by batch, and writes the `.pt` last."""
     twin = path.parent.parent / "pt_files" / f"{path.stem}.pt"
     return path.parent.name == "h5_files" and not twin.exists()
-
-
-def _grid_step(corners: Array) -> float | None:
-    """The commonest distance between neighbours, which is the side of patches that abut."""
-    steps = []
-    for points in (corners, corners[:, ::-1]):
-        along, across = np.diff(points[np.lexsort(points.T)], axis=0).T
-        steps.append(along[(across == 0) & (along > 0)])
-    values, counts = np.unique(np.concatenate(steps), return_counts=True)
-    # A step of a few units means that the coordinates count tiles and not pixels.
-    return float(step) if len(values) and (step := values[counts.argmax()]) >= 16 else None

@@ -6,12 +6,12 @@ from engine.errors import SlideScoutError
 from engine.ingest.indexing import index_slides
 from engine.ingest.offers import encoder_offers, set_like
 from engine.notes import Note, Remedy
-from engine.progress import OnProgress, ignore_progress, step_of
+from engine.progress import OnProgress, Progress, ignore_progress, step_of
 from engine.records.sets import ROLES, EmbeddingSet, EncoderOffer, Role, SetInfo
 from engine.records.slides import FileResult, IndexReport, SlideRecord
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
-from engine.sets.roles import set_for, sets_for
+from engine.sets.roles import roles_of, set_for, sets_for
 from engine.sets.scales import is_stale
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep
@@ -32,7 +32,7 @@ class Sets:
             SetInfo(
                 **{name: getattr(one, name) for name in ("name", "method", "encoder", "stride")},
                 slides=len(snapshot.members[one.name]),
-                roles=kind_of(one).roles,
+                roles=roles_of(snapshot, one),
                 serves=tuple(role for role in ROLES if one in serving[role]),
                 from_pixels=kind_of(one).from_pixels,
             )
@@ -57,8 +57,9 @@ class Sets:
 
     def describe_index(self, name: str) -> str:
         """The size and kind of a set's index, in a few words."""
-        chosen = self._store.catalog.snapshot().embedding_set(name)
-        if not kind_of(chosen).indexed:
+        snapshot = self._store.catalog.snapshot()
+        chosen = snapshot.embedding_set(name)
+        if roles_of(snapshot, chosen) == ("slide",):
             return "searched exactly"
         if kind_of(chosen).learns and chosen.projection is None:
             # Opening it now would fit the projection, for a caller who may not even search.
@@ -80,16 +81,13 @@ class Sets:
         """Fill and name a set like that for similar tissue, with another encoder. No role moves."""
         catalog, snapshot = self._store.catalog, self._store.catalog.snapshot()
         present = set_for(snapshot, "similar")
+        if not kind_of(present).from_pixels:
+            cause = f"{present.name} was imported, so no set like it can be encoded."
+            raise SlideScoutError(f"{cause} Index the slide files with {encoder}.")
         chosen = set_like(snapshot, present, encoder)
         slides = [snapshot.slides[name] for name in snapshot.members[present.name]]
         catalog.choose({"similar": present.name})
-        try:
-            report = index_slides(self._store, slides, [chosen], on_progress)
-        finally:
-            # Between equal sets, a role that was never chosen goes to the first by name.
-            before, now = (sets_for(one, "slide")[:1] for one in (snapshot, catalog.snapshot()))
-            if before and now and before[0].name != now[0].name == chosen.name:
-                catalog.choose({"slide": before[0].name})
+        report = index_slides(self._store, slides, [chosen], on_progress)
         if errors := [result.error for result in report.files if result.error]:
             raise SlideScoutError(f"{chosen.name} lacks {len(errors):,} of the slides. {errors[0]}")
         return chosen.name
@@ -143,7 +141,8 @@ class Sets:
                 kind = kind_of(serving)
                 if kind.from_pixels and not any(snapshot.slides[one].has_pixels for one in absent):
                     return (Note(f"{cause} Those have only features.", Remedy.NAME_SET),)
-                return (Note(cause, Remedy.SWITCH_SET if role == "similar" else kind.how_to_add),)
+                can_switch = role == "similar" and kind.from_pixels
+                return (Note(cause, Remedy.SWITCH_SET if can_switch else kind.how_to_add),)
         return ()
 
     def remove(self, name: str) -> None:
@@ -160,6 +159,19 @@ class Sets:
             delete_path(store.cache_folder(gone))
             delete_path(store.set_folder(gone))
         sweep(store)
+
+    def make_searchable(self, name: str, on_progress: OnProgress = ignore_progress) -> None:
+        """Fit and index a set that slides have joined, so that its first search need not."""
+        chosen = self._store.catalog.snapshot().embedding_set(name)
+        on_progress(Progress(0, "Building the index"))
+        kind_of(chosen).settle(self._store, chosen)
+        if chosen.name in (one.name for one in sets_for(self._store.catalog.snapshot(), "similar")):
+            self._open_sets.open(chosen).update_index()
+
+    def follow_scales(self) -> None:
+        """Have corrected scales take effect in the sets that need not be encoded again for it."""
+        for chosen in self._store.catalog.snapshot().sets.values():
+            kind_of(chosen).follow_scales(self._store, chosen)
 
     def stale(self) -> list[str]:
         """The slides whose scale was corrected after they were encoded."""

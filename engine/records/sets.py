@@ -45,7 +45,8 @@ class EmbeddingSet:
 class Member:
     """A slide's place in an embedding set: `key` names its files.
 
-    `mpp` is the slide's scale when it was encoded, or None if that was unknown.
+    `mpp` is the slide's scale when it was encoded, or None if that was unknown. For imported
+    features it is the scale, known or assumed, at which they were placed; None if they are not.
     """
 
     slide_id: str

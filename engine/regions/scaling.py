@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 from engine.arrays import Array
 from engine.records.regions import Hit
@@ -10,8 +11,20 @@ from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
 from engine.slides.query import Query
 
-_MOST_PIXELS = 560**2
+MOST_PIXELS = 560**2
 _FEWEST_PIXELS = 104**2
+
+
+class Framed(Protocol):
+    """All that similar tissue needs of a query once it is embedded. It may have no pixels."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its width and height, in the pixels to which its points refer."""
+
+    @property
+    def shrink(self) -> float:
+        """Pixels of the image as given, to one of those."""
 
 
 def whole_places(places: Sequence[Hit]) -> list[Hit]:
@@ -38,8 +51,7 @@ def embed_as_placed(
     # Whatever the slide's true scale, the hit tells which of its levels fits.
     hit = confirmed[0]
     mpp = working_mpp(searched.snapshot.slides[hit.slide_id]) * hit.region.width / query.size[0]
-    shrink = shrink_for_scale(query, mpp, searched.finest_common_mpp)
-    return searched.embed(query, shrink), query_mpp
+    return searched.embed(query, _shrink_for_scale(searched, query, mpp)), query_mpp
 
 
 def embed_to_fit(
@@ -47,8 +59,8 @@ def embed_to_fit(
 ) -> EmbeddedQuery:
     """The query at its known scale, or else at the one that the archive's tissue resembles most."""
     if query_mpp is not None and not searched.mostly_unscaled:
-        return searched.embed(query, shrink_for_scale(query, query_mpp, searched.finest_common_mpp))
-    tried = [searched.embed(query, shrink) for shrink in shrinks_for_unknown_scale(query)]
+        return searched.embed(query, _shrink_for_scale(searched, query, query_mpp))
+    tried = [searched.embed(query, shrink) for shrink in _shrinks_to_try(searched, query)]
     if len(tried) == 1:
         return tried[0]
     return max(
@@ -56,19 +68,25 @@ def embed_to_fit(
     )
 
 
-def shrink_for_scale(query: Query, query_mpp: float, finest_mpp: float) -> float:
+def _shrink_for_scale(searched: OpenSet, query: Query, query_mpp: float) -> float:
     """The shrink that puts a query of known scale on the finest level that is quick to encode."""
     area = math.prod(query.size)
-    shrink = finest_mpp / query_mpp
-    while area / shrink**2 > _MOST_PIXELS:
+    shrink = searched.finest_common_mpp / query_mpp
+    while area / shrink**2 > MOST_PIXELS and not searched.kind.one_level:
         shrink *= 2
     return shrink
 
 
-def shrinks_for_unknown_scale(query: Query) -> list[float]:
+def _shrinks_to_try(searched: OpenSet, query: Query) -> list[float]:
     """Shrinks an octave apart, so that one of them is near some level of the archive."""
+    if searched.kind.one_level:
+        # The picture as one patch, and then as more, for as long as they show anything.
+        sides = [float(min(query.size))]
+        while (sides[-1] / 2) ** 2 >= _FEWEST_PIXELS:
+            sides.append(sides[-1] / 2)
+        return [side / searched.embedding_set.stride for side in sides]
     area = math.prod(query.size)
-    shrinks = [max(1.0, math.sqrt(area / _MOST_PIXELS))]
+    shrinks = [max(1.0, math.sqrt(area / MOST_PIXELS))]
     while area / (2 * shrinks[-1]) ** 2 >= _FEWEST_PIXELS:
         shrinks.append(2 * shrinks[-1])
     return shrinks

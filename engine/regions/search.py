@@ -3,10 +3,12 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -15,6 +17,7 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.exchange.headers import column_name
+from engine.geometry import placement, translation
 from engine.limits import MAX_HITS, check_hit_count, check_mpp, check_range
 from engine.naming import folded
 from engine.notes import Remedy
@@ -35,9 +38,10 @@ from engine.regions.hits import marked
 from engine.regions.scaling import embed_to_fit
 from engine.regions.similar import Question
 from engine.regions.stains import match_region
+from engine.regions.stored import StoredQuery, find_stored, stored_notes, stored_query
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.slides.images import load_image
-from engine.slides.query import Query, prepare_query
+from engine.slides.query import Query, prepare_query, region_size
 from engine.store.columns import PATIENT_OR_ID
 from engine.store.folder import Store
 from engine.wording import UNKNOWN_PATIENTS
@@ -45,6 +49,7 @@ from engine.wording import UNKNOWN_PATIENTS
 QuerySource = str | Path | bytes | Image.Image | Array | SlideRegion
 
 _UNNAMED = "The query"
+_GLASS = (244, 244, 244)
 
 
 class Regions:
@@ -69,29 +74,49 @@ class Regions:
 
         `like` and `unlike` are examples of any form, beside the regions that `options` holds.
         """
-        sets, started = self._open_sets.for_search(options.embedding_set), time.perf_counter()
-        query = self.resolve(query)
-        prepared = self._prepared(query, options.mpp, name)
+        self.require(options.embedding_set)
+        started, query = time.perf_counter(), self.resolve(query)
         source = query if isinstance(query, SlideRegion) else None
-        mpp, images = prepared.mpp and prepared.mpp / prepared.shrink, []
+        if source:
+            check_mpp(options.mpp, "The query's scale", picture=True)
+        asked = source or self._prepared(query, options.mpp, name)
+        images = []
         for example, liked in [*((one, True) for one in like), *((one, False) for one in unlike)]:
             if isinstance(example := self.resolve(example), SlideRegion):
                 options = options.with_mark(example, liked)
             else:
                 images.append((self._prepared(example, None, "An example"), liked))
+        shown = {one.slide_id for one in (source, *options.like, *options.unlike) if one}
+        sets = self._open_sets.for_search(options.embedding_set, shown)
         while True:
             try:
-                pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
-                question = Question(options, pictures, source.slide_id if source else None)
-                result = _search(sets, prepared, question, started)
+                result = self._answer(sets, asked, options, images, started)
                 return replace(
                     result, hits=marked(result.hits, sets.similar.snapshot.slides, source)
                 )
             except SlideScoutError:
                 # A slide may have been removed under the search. Any other fault is the user's.
-                stale, sets = sets, self._open_sets.for_search(options.embedding_set)
+                stale, sets = sets, self._open_sets.for_search(options.embedding_set, shown)
                 if sets == stale:
                     raise
+
+    def picture(self, place: SlideRegion) -> Pixels:
+        """A region's pixels at the size that a search takes it for, or else its `sketch`."""
+        if self._pictures.why_unreadable(place.slide_id):
+            return self.sketch(place, region_size(place.region))
+        return self._pictures.cut(place)
+
+    def sketch(self, place: SlideRegion, size: tuple[int, int]) -> Pixels:
+        """A region from the slide's thumbnail, which with no pixels is a map of its patches."""
+        slide = self._store.catalog.snapshot().slide(place.slide_id)
+        if (thumbnail := self._pictures.thumbnail(place.slide_id)) is None:
+            return np.full((size[1], size[0], 3), _GLASS, np.uint8)
+        zoom = np.diag([thumbnail.shape[1] / slide.width, thumbnail.shape[0] / slide.height, 1])
+        matrix = (
+            translation(-0.5, -0.5) @ zoom @ placement(place.region, size) @ translation(0.5, 0.5)
+        )
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(thumbnail, matrix[:2], size, flags=flags, borderValue=_GLASS)
 
     def resolve(self, query: QuerySource) -> QuerySource:
         """The region that a slide's id or a hit's names. Anything else is returned as it is."""
@@ -107,11 +132,20 @@ class Regions:
         embedding_set: str | None = None,
     ) -> Array:
         """Rows of level-0 centre x, centre y, side and similarity to the query, over one slide."""
-        searched = self._open_sets.for_search(embedding_set).similar
+        query = self.resolve(query)
+        shown = [slide_id, *([query.slide_id] if isinstance(query, SlideRegion) else [])]
+        searched = self._open_sets.for_search(embedding_set, shown).similar
         position = searched.position(slide_id)
-        prepared = self._prepared(self.resolve(query), mpp)
-        allowed = np.arange(len(searched.slides)) == position
-        embedded = embed_to_fit(searched, prepared, prepared.mpp, allowed)
+        prepared: Query | StoredQuery
+        if isinstance(query, SlideRegion) and stored_notes(searched, query.slide_id) is not None:
+            prepared = stored_query(searched, query)
+            embedded = prepared.embedded
+        else:
+            prepared, allowed = (
+                self._prepared(query, mpp),
+                np.arange(len(searched.slides)) == position,
+            )
+            embedded = embed_to_fit(searched, prepared, prepared.mpp, allowed)
         anchors, slide_mpp = searched.vectors(position), searched.slides[position].mpp
         similarity = anchors.at(None) @ unit_rows(embedded.vectors.mean(axis=0))
         level = anchors.places[np.argmax(similarity), 2]
@@ -150,6 +184,30 @@ class Regions:
             for annotation in read_annotations(path, slide.origin, slide_id)
         ]
 
+    def _answer(
+        self,
+        sets: RegionSets,
+        asked: Query | SlideRegion,
+        options: RegionOptions,
+        images: Sequence[tuple[Query, bool]],
+        started: float,
+    ) -> SearchResult:
+        origin = asked.slide_id if isinstance(asked, SlideRegion) else None
+        notes = stored_notes(sets.similar, origin) if origin else None
+        query: Query | StoredQuery
+        if isinstance(asked, SlideRegion) and notes is not None:
+            query = stored_query(sets.similar, asked)
+            can_locate = sets.locate and not self._pictures.why_unreadable(asked.slide_id)
+            pixels = self._prepared(asked, None) if can_locate else None
+            finder = partial(find_stored, sets, query, pixels=pixels)
+        else:
+            query = self._prepared(asked, None) if isinstance(asked, SlideRegion) else asked
+            finder = partial(_find_encoded, sets, query)
+        mpp = query.mpp and query.mpp / query.shrink
+        pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
+        result = _search(sets, finder, query.shrink, Question(options, pictures, origin), started)
+        return replace(result, notes=(*(notes or ()), *result.notes))
+
     def _prepared(self, query: QuerySource, mpp: float | None, name: str = _UNNAMED) -> Query:
         check_mpp(mpp, "The query's scale", picture=True)
         if isinstance(query, SlideRegion):
@@ -170,34 +228,47 @@ class Regions:
 def search_regions(sets: RegionSets, image: Pixels, question: Question) -> SearchResult:
     """Search two sets for an image."""
     started = time.perf_counter()
-    return _search(sets, prepare_query(image, _UNNAMED, question.options.mpp), question, started)
+    query = prepare_query(image, _UNNAMED, question.options.mpp)
+    return _search(sets, partial(_find_encoded, sets, query), query.shrink, question, started)
 
 
-def _search(sets: RegionSets, query: Query, question: Question, started: float) -> SearchResult:
+def _find_encoded(sets: RegionSets, query: Query, question: Question) -> Found:
+    searched, options = sets.similar, question.options
+    check_weights(searched.embedding_set)
+    if sets.locate is searched:
+        return searched.kind.search(searched, query, searched.passing(options.only), options.k)
+    return find(sets, query, question)
+
+
+def _search(
+    sets: RegionSets,
+    finder: Callable[[Question], Found],
+    shrink: float,
+    question: Question,
+    started: float,
+) -> SearchResult:
     searched = sets.similar
     options = _checked(searched, question.options)
-    k, only = options.k, options.only
-    check_weights(searched.embedding_set)
-    notes = _filter_notes(searched, only)
-    if not searched.passing(only).any():
-        found = Found((), (_no_slide(searched, only),))
-    elif sets.locate is searched:
-        if question.pictures or options.steered:
-            cause = f"{searched.embedding_set.name} keeps one place, and cannot be steered."
-            raise SlideScoutError(cause, Remedy.SWITCH_SET)
-        found = searched.kind.search(searched, query, searched.passing(only), k)
+    notes = _filter_notes(searched, options.only) + _unplaced_notes(searched)
+    if not searched.passing(options.only).any():
+        found = Found((), (_no_slide(searched, options.only),))
+    elif sets.locate is searched and (question.pictures or options.steered):
+        cause = f"{searched.embedding_set.name} keeps one place, and cannot be steered."
+        raise SlideScoutError(cause, Remedy.SWITCH_SET)
     else:
-        found = find(sets, query, replace(question, options=options))
-        if len(found.hits) < k:
+        found = finder(replace(question, options=options))
+        if len(found.hits) < options.k and sets.locate is not searched:
             few = f"Only {len(found.hits)} different places of this size pass the filters."
             found = replace(found, notes=(*found.notes, few))
-    seconds, query_mpp = (
-        time.perf_counter() - started,
-        found.query_mpp and found.query_mpp / query.shrink,
-    )
+    seconds, query_mpp = time.perf_counter() - started, found.query_mpp and found.query_mpp / shrink
     return SearchResult(
         found.hits, seconds, notes + found.notes, query_mpp, searched.embedding_set.name
     )
+
+
+def _unplaced_notes(searched: OpenSet) -> tuple[str, ...]:
+    count = len(searched.members.source) - len(searched.positions)
+    return (f"Slides that have no coordinates, and were not searched: {count:,}.",) * bool(count)
 
 
 def _checked(searched: OpenSet, options: RegionOptions) -> RegionOptions:

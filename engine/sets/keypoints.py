@@ -12,12 +12,10 @@ from engine.progress import OnProgress
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.encoding import Encoded, Encoding, Section, TilePixels
-from engine.sets.kind import Kind, SlideVectors
-from engine.sets.projection import Projection
+from engine.sets.kind import Kind
 from engine.sets.scales import levels_of
 from engine.sets.settings import scale_suffix
 from engine.store.folder import Store
-from engine.store.vectors import VectorFiles
 
 FINEST_SIZE = 3.6
 """The diameter, in pixels, at which the first octave of keypoints begins."""
@@ -32,16 +30,12 @@ class Keypoints(Kind):
 
     method = "keypoints"
     roles = ("locate",)
-    arrays = ("keypoints", "frames")
+    arrays = ("frames", "keypoints")
 
     def encoder(
         self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
     ) -> Callable[[Section], Encoding]:
         return partial(_KeypointEncoding, chosen)
-
-    def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
-        places = files.read(key, "frames")
-        return SlideVectors(places, lambda rows: unit_rows(files.read(key, "keypoints", rows)))
 
 
 def keypoint_set(finest_mpp: float) -> EmbeddingSet:

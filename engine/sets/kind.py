@@ -10,7 +10,7 @@ import numpy as np
 from engine.arrays import Array, Pixels, unit_rows
 from engine.notes import Remedy
 from engine.records.regions import Found
-from engine.records.sets import EmbeddingSet, Role
+from engine.records.sets import EmbeddingSet, Member, Role
 from engine.records.slides import SlideRecord
 from engine.sets.encoding import Encoding, Section
 from engine.sets.projection import Projection
@@ -57,15 +57,15 @@ class EmbeddedQuery:
 class Kind:
     """A kind overrides what its roles need. The rest of the engine asks it, and never which it is.
 
-    Every kind but an imported one needs `encoder`. The roles `locate` and `similar` need `read`,
-    `similar` needs `embed`, and `slide` needs the array `bag` and `embed_patch`.
+    Every kind but an imported one needs `encoder`. The role `similar` needs `embed`, and `slide`
+    needs the array `bag` and `embed_patch`.
     """
 
     method: str
     """Its name in the catalog, at the start of a set's name, and for users."""
     roles: tuple[Role, ...]
     arrays: tuple[ArrayName, ...]
-    """What is stored of every slide."""
+    """What is stored of every slide. Unless it has its own `read`: the places, then the vectors."""
     from_pixels = True
     how_to_add = Remedy.INDEX_AGAIN
     follows_indexing = True
@@ -74,6 +74,8 @@ class Kind:
     """Whether it has a projection, which `settle` fits to the slides so far."""
     encodes_each_vector = False
     """Whether the encoder runs for each vector, and not once over the tissue."""
+    one_level = False
+    """Whether a slide has vectors at one magnification, and not at one for each octave."""
     paper_graph = False
     """Whether it is indexed with URICA's HNSW at every size."""
 
@@ -98,13 +100,23 @@ class Kind:
     def settle(self, store: Store, chosen: EmbeddingSet) -> None:
         """Learn from the set's slides, after any were added or removed."""
 
+    def follow_scales(self, store: Store, chosen: EmbeddingSet) -> None:
+        """Take in corrected scales, if that needs no encoding."""
+
+    def is_placed(self, member: Member) -> bool:
+        """Whether it is known where a slide's vectors lie, as all but the role `slide` need."""
+        return True
+
     def stored(self, files: VectorFiles, key: str) -> tuple[ArrayName, ...]:
         """The arrays that one slide must have."""
         return self.arrays
 
     def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
         """One slide's vectors as they are indexed."""
-        raise NotImplementedError
+        places, vectors = self.arrays
+        return SlideVectors(
+            files.read(key, places), lambda rows: unit_rows(files.read(key, vectors, rows))
+        )
 
     def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
         """A query's vectors, made as the set's own were."""

@@ -1,7 +1,7 @@
 """A set as a search sees it: its slides, their vectors and its index, level with the catalog."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -18,7 +18,7 @@ from engine.records.slides import SlideRecord
 from engine.sets.kind import EmbeddedQuery, SlideVectors
 from engine.sets.kinds import kind_of
 from engine.sets.refitting import load_projection
-from engine.sets.roles import region_sets, set_for
+from engine.sets.roles import no_places, region_sets, set_for
 from engine.sets.scales import levels_of, working_mpp
 from engine.slides.query import Query
 from engine.store.columns import PATIENT_OR_ID, Columns
@@ -48,10 +48,13 @@ class SetFiles:
 
 
 class Members:
-    """A set's slides in order. It outlasts edits, so that the index sees no change in them."""
+    """A set's placed slides in order. It outlasts edits, so that the index sees no change."""
 
-    def __init__(self, members: Mapping[str, Member]) -> None:
-        self.source = members
+    def __init__(
+        self, held: Mapping[str, Member], is_placed: Callable[[Member], bool] = lambda _: True
+    ) -> None:
+        self.source = held
+        members = {slide_id: member for slide_id, member in held.items() if is_placed(member)}
         self.positions = {slide_id: position for position, slide_id in enumerate(members)}
         self.shards = tuple(Shard(member.key, member.count) for member in members.values())
         self.counts = np.array([shard.count for shard in self.shards])
@@ -83,6 +86,8 @@ class OpenSet:
     def position(self, slide_id: str) -> int:
         """The position of a slide that the user has named."""
         if self.snapshot.slide(slide_id).slide_id not in self.positions:
+            if slide_id in self.members.source:
+                raise no_places(slide_id)
             cause = f"{slide_id} is not in the set {self.embedding_set.name}."
             raise SlideScoutError(cause, Remedy.ADD_TO_SET)
         return self.positions[slide_id]
@@ -102,6 +107,10 @@ class OpenSet:
     def finest_common_mpp(self) -> float:
         """The finest scale that most slides have. Small images have finer ones than the set's."""
         mpp, sample = self.embedding_set.mpp, self._sample
+        if self.kind.one_level:
+            some = range(0, len(self.slides), len(self.slides) // 16 + 1)
+            scales = [self.vectors(at).levels[0] * working_mpp(self.slides[at]) for at in some]
+            return float(np.median(scales))
         finest = sorted(levels_of(slide, mpp)[0] * working_mpp(slide) for slide in sample)
         return finest[min(len(finest) * 3 // 4, len(finest) - 1)]
 
@@ -153,10 +162,10 @@ class OpenSets:
         """The set of that name or method, or the one that finds similar tissue."""
         return self.open(set_for(self._store.catalog.snapshot(), "similar", name))
 
-    def for_search(self, name: str | None = None) -> RegionSets:
-        """The sets that a search uses, as of one moment."""
+    def for_search(self, name: str | None = None, shown: Collection[str] = ()) -> RegionSets:
+        """The sets that a search uses, as of one moment. It shows regions of the slides `shown`."""
         while True:
-            locate, similar = region_sets(self._store.catalog.snapshot(), name)
+            locate, similar = region_sets(self._store.catalog.snapshot(), name, shown)
             second = self.open(similar)
             first = None if locate is None else self.open(locate)
             if first is None or first.snapshot is second.snapshot:
@@ -170,15 +179,21 @@ class OpenSets:
         """
         store, name, kind = self._store, chosen.name, kind_of(chosen)
         with self._opening:
-            if kind.learns and store.catalog.snapshot().embedding_set(name).projection is None:
-                kind.settle(store, chosen)
             snapshot, before = store.catalog.snapshot(), self._open.get(name)
             if before and before.snapshot is snapshot:
                 return before
+            kind.follow_scales(store, chosen)
+            if kind.learns and store.catalog.snapshot().embedding_set(name).projection is None:
+                kind.settle(store, chosen)
+            snapshot = store.catalog.snapshot()
             chosen, held = snapshot.embedding_set(name), snapshot.members[name]
             files = before.files if before and before.embedding_set == chosen else None
             members = before.members if before and before.members.source is held else None
             self._open[name] = OpenSet(
-                store, snapshot, name, files or SetFiles(store, chosen), members or Members(held)
+                store,
+                snapshot,
+                name,
+                files or SetFiles(store, chosen),
+                members or Members(held, kind.is_placed),
             )
             return self._open[name]

@@ -10,6 +10,7 @@ from engine.files import replacing
 from engine.store.vectors import read_array
 
 DIMENSIONS = 64
+_DIRECTIONS = 128
 _SHRINKAGE = 0.05
 _COMPARED_ANCHORS = 1000
 
@@ -56,6 +57,18 @@ def fit_projection(pooled: Array, differences: Array) -> Projection:
     _, directions = np.linalg.eigh(_shrunk_covariance((pooled - mean) @ whitening))
     matrix = whitening @ directions[:, ::-1][:, :DIMENSIONS]
     return Projection(mean, matrix.astype(np.float32))
+
+
+def fit_directions(features: Array) -> Projection:
+    """The directions in which features vary most. Whitening them would bring up noise."""
+    from sklearn.utils.extmath import randomized_svd  # Slow to import.
+
+    features = features.astype(np.float32)
+    mean = features.sum(axis=0) / (len(features) + 1)
+    directions = randomized_svd(features - mean, _DIRECTIONS, random_state=0)[2]
+    matrix = np.zeros((len(mean), _DIRECTIONS), np.float32)
+    matrix[:, : len(directions)] = directions.T
+    return Projection(mean, matrix)
 
 
 def channel_spread(differences: Array) -> Array:

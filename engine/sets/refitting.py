@@ -1,7 +1,7 @@
 """Keeping a set's projection in step with the archive, with no slide read again."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from engine.sets.compaction import read_pooled
 from engine.sets.projection import Projection, disagreement, fit_projection
 from engine.store.folder import Store
 from engine.store.sweep import delete_path
-from engine.store.vectors import read_array
+from engine.store.vectors import VectorFiles, read_array
 
 SAMPLED_ANCHORS = 20_000
 _SAMPLED_SLIDES = 256
@@ -23,8 +23,30 @@ _MOST_DISAGREEMENT = 0.03
 """A new organ moves similarities this far once it is about a twentieth of the archive."""
 
 
-def refit_if_due(store: Store, set_name: str, fitted_before: int) -> None:
-    """Bring an anchor set's projection level with its slides, after any were added or removed.
+Fit = Callable[[VectorFiles, Sequence[Member]], tuple[Projection, Array]]
+"""Gives the projection of a sample of slides, and the vectors that it was fitted on."""
+
+
+def sampled_rows(sample: Sequence[Member]) -> list[tuple[str, Array]]:
+    """Each of those slides' key, and the rows that it gives to a fit."""
+    each = SAMPLED_ANCHORS // len(sample)
+    return [(one.key, np.arange(0, one.count, one.count // each + 1)) for one in sample]
+
+
+def _fit_anchors(files: VectorFiles, sample: Sequence[Member]) -> tuple[Projection, Array]:
+    pooled = np.concatenate([read_pooled(files, key, rows) for key, rows in sampled_rows(sample)])
+    differences = np.concatenate([files.read(one.key, "pairs") for one in sample])
+    return fit_projection(pooled, differences), pooled
+
+
+def refit_if_due(
+    store: Store,
+    set_name: str,
+    fitted_before: int,
+    fit: Fit = _fit_anchors,
+    counts: Callable[[Member], bool] = lambda _: True,
+) -> None:
+    """Bring a set's projection level with its slides, after any were added or removed.
 
     It is fitted again if a slide that it was fitted on has gone, if the set has doubled, or if new
     tissue would change it. A run counts from the fit before its batch began: a first fit made in
@@ -36,11 +58,11 @@ def refit_if_due(store: Store, set_name: str, fitted_before: int) -> None:
         if embedding_set.frozen:
             return
         members = sorted(
-            snapshot.members[set_name].values(),
+            filter(counts, snapshot.members[set_name].values()),
             key=lambda member: snapshot.slides[member.slide_id].content_id,
         )
         if members:
-            embedding_set = _refit(store, embedding_set, members, fitted_before)
+            embedding_set = _refit(store, embedding_set, members, fitted_before, fit)
         elif embedding_set.projection is not None:
             embedding_set = replace(embedding_set, projection=None, fitted_on=0)
             store.catalog.save_set(embedding_set)
@@ -56,7 +78,11 @@ def load_projection(store: Store, embedding_set: EmbeddingSet) -> Projection:
 
 
 def _refit(
-    store: Store, embedding_set: EmbeddingSet, members: Sequence[Member], fitted_before: int
+    store: Store,
+    embedding_set: EmbeddingSet,
+    members: Sequence[Member],
+    fitted_before: int,
+    fit: Fit,
 ) -> EmbeddingSet:
     """The set with a new projection, or as it is if the one that it has still serves."""
     # Sorted by content, the first slides are a fair sample whatever order they came in.
@@ -69,9 +95,7 @@ def _refit(
         return embedding_set
     all_present = bool(fitted_keys) and fitted_keys <= {member.key for member in members}
 
-    pooled = _sampled_anchors(store, sample)
-    differences = np.concatenate([store.vectors.read(key, "pairs") for key in keys])
-    projection = fit_projection(pooled, differences)
+    projection, pooled = fit(store.vectors, sample)
     if all_present and not doubled:
         change = disagreement(load_projection(store, embedding_set), projection, pooled)
         if change <= _MOST_DISAGREEMENT:
@@ -84,16 +108,6 @@ def _refit(
         np.save(file, keys)
     store.catalog.save_set(refitted)
     return refitted
-
-
-def _sampled_anchors(store: Store, sample: Sequence[Member]) -> Array:
-    each = SAMPLED_ANCHORS // len(sample)
-    return np.concatenate(
-        [
-            read_pooled(store.vectors, one.key, np.arange(0, one.count, one.count // each + 1))
-            for one in sample
-        ]
-    )
 
 
 def _fitted_keys(store: Store, embedding_set: EmbeddingSet) -> set[str]:

@@ -22,8 +22,7 @@ def encoder_set(
     """An encoder's set with standard settings. One that came from a file is known by name."""
     encoder = encoder.lower() if encoder.lower() in ENCODERS else encoder
     if weights is None:
-        serving = snapshot.chosen("similar") or STANDARD
-        for known in (serving, *snapshot.sets.values()):
+        for known in (_pattern(snapshot), *snapshot.sets.values()):
             if known.encoder == encoder:
                 check_weights(known)
                 weights = known.weights_path
@@ -51,7 +50,7 @@ def region_set(
             f"A stride of {stride} px cannot be used. Choose {_STRIDES[0]} to {_STRIDES[-1]}."
         )
     check_mpp(finest_mpp, "The finest scale")
-    serving = snapshot.chosen("similar") or STANDARD
+    serving = _pattern(snapshot)
     plain = encoder_set(snapshot, method or serving.method, encoder or serving.encoder, weights)
     mpp, stride = finest_mpp or serving.mpp, stride or serving.stride
     name = (
@@ -59,6 +58,15 @@ def region_set(
     )
     wanted = replace(plain, name=name, mpp=mpp, stride=stride)
     return replace(snapshot.sets.get(name, wanted), weights=plain.weights)
+
+
+def _pattern(snapshot: Snapshot) -> EmbeddingSet:
+    """The set for similar tissue or, if that was imported, the largest that was indexed."""
+    serving = snapshot.chosen("similar") or STANDARD
+    if serving.method in REGION_METHODS:
+        return serving
+    others = (one for one in snapshot.sets.values() if one.method in REGION_METHODS)
+    return max(others, key=lambda one: len(snapshot.members[one.name]), default=STANDARD)
 
 
 def scale_suffix(mpp: float) -> str:

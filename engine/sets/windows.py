@@ -22,12 +22,10 @@ from engine.records.slides import SlideRecord
 from engine.sets.affine_identifiers import consistent_gain, pair_gains
 from engine.sets.encoding import Encoded, Encoding, Section
 from engine.sets.grid import plan_anchors
-from engine.sets.kind import EmbeddedQuery, Kind, SlideVectors
-from engine.sets.projection import Projection
+from engine.sets.kind import EmbeddedQuery, Kind
 from engine.sets.scales import guessed_scale_notes, working_mpp
 from engine.slides.query import Query, resized, shrunk_size
 from engine.store.folder import Store
-from engine.store.vectors import VectorFiles
 
 if TYPE_CHECKING:
     from engine.sets.opened import OpenSet
@@ -72,10 +70,6 @@ class Windows(Kind):
         self, store: Store, chosen: EmbeddingSet, slide: SlideRecord
     ) -> Callable[[Section], Encoding]:
         return partial(_WindowEncoding, chosen)
-
-    def read(self, files: VectorFiles, key: str, projection: Projection | None) -> SlideVectors:
-        places = files.read(key, "places")
-        return SlideVectors(places, lambda rows: unit_rows(files.read(key, "anchors", rows)))
 
     def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
         image = resized(query.pixels, shrunk_size(query.size, shrink))

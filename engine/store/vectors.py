@@ -26,6 +26,7 @@ ArrayName = Literal[
     "frames",
     "bag",
     "bag_boxes",
+    "bag_microns",
 ]
 """Every array that a slide may have. docs/archive-format.md gives their shapes."""
 

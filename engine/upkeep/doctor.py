@@ -17,6 +17,7 @@ from engine.records.sets import EmbeddingSet
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
 from engine.sets.refitting import load_projection
+from engine.sets.roles import roles_of
 from engine.sets.scales import is_stale
 from engine.sets.teachers import why_make_again
 from engine.slides.tissue import detect_tissue
@@ -73,7 +74,7 @@ class Doctor:
             try:
                 yield from self._projection(embedding_set)
                 yield from self._vectors(store.catalog.snapshot().sets[embedding_set.name])
-                if kind_of(embedding_set).indexed:
+                if roles_of(store.catalog.snapshot(), embedding_set) != ("slide",):
                     yield from self._index(embedding_set)
             except SlideScoutError as error:
                 yield Finding(embedding_set.name, "problem", str(error))

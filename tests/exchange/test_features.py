@@ -198,3 +198,81 @@ def test_an_archive_and_a_file_servers_folders_are_not_features(tmp_path):
     (tmp_path / "cohort" / "loop").symlink_to(tmp_path)
     (tmp_path / "a-second-name").symlink_to(tmp_path / "cohort")
     assert find_feature_files(tmp_path).files == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "side", "mpp", "extent"),
+    [
+        (
+            {"patch_size": 256, "level0_magnification": 40, "target_magnification": 20}
+            | {"level0_width": 9000, "level0_height": 7000},
+            512,
+            0.25,
+            (9000, 7000),
+        ),
+        ({"patch_size": 224, "patch_level": 0}, 224, None, None),
+        (
+            # CLAM reads `patch_size` pixels of the level, and only then shrinks them.
+            {"patch_size": 512, "patch_level": 1, "downsample": [4, 4], "custom_downsample": 2}
+            | {"level_dim": [2250, 1750]},
+            2048,
+            None,
+            (9000, 7000),
+        ),
+    ],
+)
+def test_what_trident_and_clam_state(tmp_path, attributes, side, mpp, extent):
+    bag = read_features(write_h5(tmp_path / "a.h5", attributes, features=BAG, coords=CORNERS))
+    assert (bag.in_pixels(9).tolist(), bag.nominal_mpp, bag.extent) == (boxes(side), mpp, extent)
+
+
+def write_stamp(path, coords, **attributes):
+    with h5py.File(path, "w") as file:
+        file["feats"], file["coords"] = BAG, coords
+        file.attrs.update(attributes)
+    return path
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"tile_size_um": 256.0},
+        {"unit": "um", "tile_size": 256.0},
+        {"unit": np.bytes_("um"), "tile_size_um": 256.0, "tile_size_px": 224},
+    ],
+)
+def test_stamp_2_counts_micrometres(tmp_path, attributes):
+    bag = read_features(write_stamp(tmp_path / "a.h5", CORNERS / 2, **attributes))
+    assert bag.in_pixels(0.5).tolist() == boxes(512)
+
+
+@pytest.mark.parametrize("row_first", [False, True])
+def test_stamp_1_counts_pixels_of_its_own_scale_in_either_order(tmp_path, row_first):
+    tiles = np.array([[2, 0], [3, 0], [0, 1]])
+    coords, extractor = tiles[:, :: -1 if row_first else 1] * 224, "STAMP-extract-001_ctranspath"
+    path = write_stamp(tmp_path / "a.h5", coords, extractor=extractor)
+    assert read_features(path).in_pixels(0.25).tolist()[1:] == [
+        [3584, 512, 1024],
+        [512, 1536, 1024],
+    ]
+    (tmp_path / "info.json").write_text('{"microns": 128, "patch_size": 224}')
+    assert read_features(path).in_pixels(0.25).tolist()[1] == [1792, 256, 512]
+    (tmp_path / "info.json").write_text('{"microns": "many"}')
+    with pytest.raises(SlideScoutError, match=r"info\.json beside it gives no size"):
+        read_features(path)
+
+
+@pytest.mark.parametrize(("ending", "save"), [("npz", np.savez), ("npy", np.save)])
+def test_slideflow_lists_centres_beside_the_bag(tmp_path, ending, save):
+    path, index = write(tmp_path / "a.1.pt", BAG), tmp_path / f"a.1.index.{ending}"
+    save(index, CORNERS + 256)
+    for given in ([tmp_path], [path, index]):
+        found = find_feature_files(given)
+        assert (found.files, found.refused) == ([path], [])
+    assert read_features(path).boxes.tolist() == boxes(512)
+    save(index, CORNERS[:2])
+    with pytest.raises(SlideScoutError, match="3 patches but 2 coordinates"):
+        read_features(path)
+    index.write_bytes(b"cut short")
+    with pytest.raises(SlideScoutError, match=f"{index.name}: damaged"):
+        read_features(path)

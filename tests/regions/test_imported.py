@@ -1,0 +1,195 @@
+"""Region search from stored vectors: on imported features, and with no encoder or slide file."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
+from engine.records.regions import RegionOptions
+from engine.sets import anchors
+from tests.support.archives import pixels_of, run_json, write_slide
+from tests.support.dashboard_archives import click, visit
+from tests.support.feature_files import (
+    GRID,
+    features_of,
+    quarters,
+    write_job,
+    write_stamp,
+    write_trident,
+)
+
+BOX = "s0@512,512,512,512"
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imported")
+    job, archive = write_job(folder / "job"), Archive.open(folder / "archive")
+    archive.import_features(job, encoder="made-up", labels=job / "labels.csv")
+    return archive
+
+
+@pytest.fixture
+def archive(imported, tmp_path):
+    return Archive.open(shutil.copytree(imported.path, tmp_path / "archive"))
+
+
+def kinds(result):
+    return [
+        (int(quarters([hit.region.x, hit.region.y])) + int(hit.slide_id[1])) % 4
+        for hit in result.hits
+    ]
+
+
+def test_a_region_finds_its_kind_in_other_patients(imported):
+    result = imported.search(BOX, k=6, exclude_patient="P0")
+    assert (kinds(result), result.notes) == ([0] * 6, ())
+    assert {hit.slide_id for hit in result.hits} == {"s1", "s2", "s3"}
+    assert {(hit.region.width, hit.weak, hit.same_tissue) for hit in result.hits} == {
+        (512, False, False)
+    }
+    assert kinds(imported.search(result.hits[0].id, k=3)) == [0] * 3
+
+
+def test_one_patch_finds_patches_and_not_itself(imported):
+    hits = imported.search("s0@400,400,256,256", k=8).hits
+    assert {
+        (round(hit.region.x) % 256, round(hit.region.y) % 256, hit.region.angle) for hit in hits
+    } == {(128, 128, 0)}
+    assert "s0@384,384,256,256,0" not in {hit.id for hit in hits}
+
+
+def test_examples_and_labels_steer_it(imported):
+    both = "s0@1024,512,512,512"
+    for wanted, like, unlike in ((0, BOX, "s0@1536,512,512,512"), (1, "s0@1536,512,512,512", BOX)):
+        result = imported.search(both, k=3, like=like, unlike=unlike, exclude_patient="P0")
+        assert kinds(result) == [wanted] * 3
+    assert all(hit.by_label for hit in imported.search(BOX, by="label", in_slide="s1", k=1).hits)
+
+
+def test_the_heat_map_has_a_square_for_each_patch(imported):
+    squares = imported.regions.heat_map(BOX, "s1")
+    assert squares[:, :3].tolist() == [[x + 128, y + 128, 256] for x, y in GRID.tolist()]
+    assert np.array_equal(squares[:, 3] > 0.8, quarters(GRID) == 3)
+
+
+def test_overlapping_patches_cover_their_tissue_once(archive, tmp_path):
+    archive.import_features(
+        write_trident(tmp_path / "s4.h5", features_of(GRID, 4), GRID, 512), encoder="made-up"
+    )
+    assert set(archive.regions.heat_map(BOX, "s4")[:, 2]) == {256}
+    assert set(archive.cases.patches.attention("s4").boxes[:, 2]) == {512}
+
+
+def test_tissue_is_evaluated_against_drawn_classes(archive, tmp_path, capsys):
+    for seed in range(4):
+        shapes = [
+            f'{{"type": "Feature", "properties": {{"classification": {{"name": "k{kind}"}}}}, '
+            f'"geometry": {{"type": "Polygon", "coordinates": [{ring}]}}}}'
+            for quarter in range(4)
+            for kind, x, y in [((quarter + seed) % 4, quarter % 2 * 1024, quarter // 2 * 1024)]
+            for ring in [[[x, y], [x + 1024, y], [x + 1024, y + 1024], [x, y + 1024], [x, y]]]
+        ]
+        (tmp_path / f"s{seed}.geojson").write_text(f"[{', '.join(shapes)}]")
+    asked = "evaluate", "tissue", "--annotations", tmp_path, "--side", 256, "--count", 3
+    status, rows, _ = run_json(capsys, *asked, "--archive", archive.path)
+    scores = {row["method"]: row["precision@5"] for row in rows if row["split_by"] == "overall"}
+    assert (status, scores["chance"], scores["whole-image"], scores["looks"]) == (0, 0.25, 1, 1)
+    status, _, error = run_json(capsys, "evaluate", "regions", "--archive", archive.path)
+    assert (status, "imported-made-up was imported" in error) == (2, True)
+
+
+def test_the_results_page_shows_maps_and_searches_on(archive):
+    search_id = archive.history.search("Box", archive.regions.resolve(BOX), RegionOptions(k=3))
+    app = visit(archive, "results", search=search_id)
+    shown = "".join(element.proto.body for element in app.get("html"))
+    assert (shown.count("No pixels: a map"), "cannot be read" in shown) == (4, False)
+    click(app, "Search from here")
+    onward = archive.history.get(archive.history.latest(1)[0].search_id)
+    assert onward.source == archive.history.get(search_id).result.hits[0].place
+    assert kinds(onward.result) == [0] * 3
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("picture", "no encoder named"),
+        ("s0@9000,9000,300,300", "holds no tissue"),
+    ],
+)
+def test_what_cannot_be_asked_is_told_why(imported, query, cause):
+    with pytest.raises(SlideScoutError, match=cause):
+        imported.search(pixels_of("node-1", 500) if query == "picture" else query)
+
+
+def test_features_with_no_coordinates_find_only_slides(archive, tmp_path):
+    np.save(path := tmp_path / "bare.npy", features_of(GRID, 0))
+    alone = Archive.open(tmp_path / "alone")
+    for each in (alone, archive):
+        each.import_features(path, encoder="made-up")
+        for query in ("bare", "bare@512,512,512,512"):
+            with pytest.raises(SlideScoutError, match="no coordinates"):
+                each.search(query)
+    assert [one.roles for one in alone.sets.all()] == [("slide",)]
+    assert archive.search(BOX).notes == (
+        "Slides that have no coordinates, and were not searched: 1.",
+    )
+    assert archive.similar("bare").hits
+
+    np.savez(tmp_path / "bare.index.npz", GRID + 128)
+    assert alone.import_features(path, encoder="made-up").files[0].status == "indexed"
+    assert len(alone.search("bare@512,512,256,256", k=1).hits) == 1
+
+
+def test_micrometres_follow_the_slides_scale(archive, tmp_path):
+    path = write_stamp(tmp_path / "s4.h5", features_of(GRID, 4), GRID / 2, 128)
+    (result,) = archive.import_features(path, encoder="made-up").files
+    assert "a guess of 0.5" in result.warnings[0]
+    cases = archive.similar("s4").hits
+    assert archive.cases.patches.attention("s4").boxes[9].tolist() == [384, 384, 256]
+    archive.edit("s4", SlideLabels(mpp=0.25))
+    assert archive.cases.patches.attention("s4").boxes[9].tolist() == [768, 768, 512]
+    assert (archive.slide("s4").width, archive.similar("s4").hits) == (4096, cases)
+    assert archive.search(BOX, k=1, in_slide="s4").hits[0].region.width == 1024
+    assert archive.import_features(path, encoder="made-up").files[0].status == "unchanged"
+    assert len(list((archive.path / "vectors").iterdir())) == 5
+
+
+def test_a_removed_slide_leaves_the_projection_and_its_map(archive):
+    before = archive._store.catalog.snapshot().sets["imported-made-up"].projection
+    archive.remove("s1")
+    assert not list(archive.path.rglob(f"{before}*"))
+    assert len(list((archive.path / "previews").iterdir())) == 6
+    assert {hit.slide_id for hit in archive.search(BOX, exclude_patient="P0").hits} == {"s2", "s3"}
+
+
+def test_slides_are_still_indexed_while_imported_features_have_the_role(archive, tmp_path):
+    archive.sets.use("similar", "imported-made-up")
+    assert archive.index(write_slide(tmp_path, "colon-1")).files[0].status == "indexed"
+    archive.sets.use("similar", "dense-resnet18")
+    assert archive.search(BOX, k=1).embedding_set == "imported-made-up"
+    assert archive.search("colon-1", k=1).embedding_set == "dense-resnet18"
+
+
+@pytest.mark.parametrize("lost", ["file", "encoder"])
+def test_anchors_answer_a_region_with_no_file_or_encoder(
+    cohort_archive, tmp_path, monkeypatch, lost
+):
+    archive = Archive.open(shutil.copytree(cohort_archive.path, tmp_path / "archive"))
+
+    def refuse(chosen):
+        raise SlideScoutError("The weights are gone.")
+
+    monkeypatch.setattr(anchors, "_network", refuse)
+    if lost == "file":
+        archive._store.catalog.edit({"node-1": lambda slide: replace(slide, path="/away/n.tif")})
+    spot = SlideRegion("node-1", Region(500, 500, 300, 300))
+    result = archive.search(spot, k=2, exclude_patient="009")
+    assert result.hits[0].slide_id == "node-2"
+    assert "stored vectors" in result.notes[0]
+    assert {"file": "n.tif is missing", "encoder": "weights are gone"}[lost] in result.notes[0]
+    assert archive.search(spot, k=1).hits[0].same_tissue == (lost == "encoder")
+    heat = [archive.regions.heat_map(spot, one)[:, 3].mean() for one in ("node-2", "colon-1")]
+    assert heat[0] > heat[1]
