@@ -248,8 +248,8 @@ def _search(
     started: float,
 ) -> SearchResult:
     searched = sets.similar
-    options = _checked(searched, question.options)
-    notes = _filter_notes(searched, options.only) + _unplaced_notes(searched)
+    options = checked_options(searched, question.options)
+    notes = filter_notes(searched, options.only)
     if not searched.passing(options.only).any():
         found = Found((), (_no_slide(searched, options.only),))
     elif sets.locate is searched and (question.pictures or options.steered):
@@ -266,12 +266,7 @@ def _search(
     )
 
 
-def _unplaced_notes(searched: OpenSet) -> tuple[str, ...]:
-    count = len(searched.members.source) - len(searched.positions)
-    return (f"Slides that have no coordinates, and were not searched: {count:,}.",) * bool(count)
-
-
-def _checked(searched: OpenSet, options: RegionOptions) -> RegionOptions:
+def checked_options(searched: OpenSet, options: RegionOptions) -> RegionOptions:
     """The options with their columns under the names that the archive stores."""
     check_hit_count(options.k)
     if options.per_patient is not None:
@@ -294,18 +289,19 @@ def _checked(searched: OpenSet, options: RegionOptions) -> RegionOptions:
     return replace(options, by=by, only=replace(options.only, where=tuple(where.items())))
 
 
-def _filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
+def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
+    """Which slides are searched, or are not, against what the user would expect."""
     if only.in_slide is not None:
         searched.position(only.in_slide)
-    if not only.left_out:
-        return ()
     notes = [
         f"No slide belongs to patient {patient!r}, so none was left out."
         for patient in only.left_out
         if not searched.columns.among(PATIENT_OR_ID, [patient]).any()
     ]
-    if searched.columns.among("patient", [None]).any():
+    if only.left_out and searched.columns.among("patient", [None]).any():
         notes.append(UNKNOWN_PATIENTS)
+    if unplaced := len(searched.members.source) - len(searched.positions):
+        notes.append(f"Slides that have no coordinates, and were not searched: {unplaced:,}.")
     return tuple(notes)
 
 

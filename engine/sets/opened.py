@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from statistics import median_low
 
 import numpy as np
 
@@ -108,9 +109,11 @@ class OpenSet:
         """The finest scale that most slides have. Small images have finer ones than the set's."""
         mpp, sample = self.embedding_set.mpp, self._sample
         if self.kind.one_level:
-            some = range(0, len(self.slides), len(self.slides) // 16 + 1)
+            known = [at for at, slide in enumerate(self.slides) if slide.mpp]
+            among = known or range(len(self.slides))
+            some = among[:: len(among) // 16 + 1]
             scales = [self.vectors(at).levels[0] * working_mpp(self.slides[at]) for at in some]
-            return float(np.median(scales))
+            return float(median_low(scales))
         finest = sorted(levels_of(slide, mpp)[0] * working_mpp(slide) for slide in sample)
         return finest[min(len(finest) * 3 // 4, len(finest) - 1)]
 

@@ -50,6 +50,8 @@ def test_a_region_finds_its_kind_in_other_patients(imported):
     assert {(hit.region.width, hit.weak, hit.same_tissue) for hit in result.hits} == {
         (512, False, False)
     }
+    corners = np.array([hit.region.corners for hit in result.hits])
+    assert not (corners.round() % 256).any(), "an outline runs along the patches that matched"
     assert kinds(imported.search(result.hits[0].id, k=3)) == [0] * 3
 
 
