@@ -110,6 +110,15 @@ def test_micrometres_take_the_scale_of_the_attached_slide(archive, slides, tmp_p
     assert archive.cases.patches.attention("node-1").boxes[0].tolist() == [960, 704, 128]
 
 
+def test_a_concept_outlasts_attaching_and_is_measured_again(archive, job, slides):
+    archive.import_features(job, encoder="toy")
+    taught = archive.concepts.teach("gland", "colon-1@384,1152,256,256", "node-1@1152,896,256,256")
+    archive.concepts.measure("gland")
+    archive.import_features(job, encoder="toy", slides=slides)
+    assert archive.concepts.get("gland").examples == taught.examples
+    assert [one.out_of_date for one in archive.concepts.results.by_slide("gland")] == [True] * 2
+
+
 def test_namesakes_are_told_apart_by_their_tissue(archive, job, slides, tmp_path):
     for name in CORNERS:
         (tmp_path / "batches" / name).mkdir(parents=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
+from engine.exchange.annotations import read_annotations
 from engine.records.regions import RegionOptions
 from engine.sets import anchors
 from tests.support.archives import pixels_of, run_json, write_slide
@@ -101,6 +102,20 @@ def test_tissue_is_evaluated_against_drawn_classes(archive, tmp_path, capsys):
     assert (status, scores["chance"], scores["whole-image"], scores["looks"]) == (0, 0.25, 1, 1)
     status, _, error = run_json(capsys, "evaluate", "regions", "--archive", archive.path)
     assert (status, "imported-made-up was imported" in error) == (2, True)
+
+
+def test_a_concept_is_taught_found_and_outlined_with_no_pixels(archive, tmp_path, capsys):
+    where = "--archive", archive.path
+    marks = "--like", BOX, "--unlike", "s0@1536,512,512,512"
+    assert run_json(capsys, "concept", "teach", "first", *marks, *where)[0] == 0
+    _, rows, _ = run_json(capsys, "concept", "measure", "first", "--outlines", tmp_path, *where)
+    assert [row["share"] for row in rows] == pytest.approx([0.25] * 4, abs=0.03)
+    for seed, centre in enumerate([(512, 512), (1536, 1536), (512, 1536), (1536, 512)]):
+        (area,) = read_annotations(tmp_path / f"s{seed}.geojson")
+        assert (area.region.x, area.region.y) == pytest.approx(centre, abs=32)
+    found = archive.concepts.find("first", RegionOptions(k=4))
+    assert (kinds(found), {round(hit.region.width) for hit in found.hits}) == ([0] * 4, {768})
+    assert archive.concepts.picture(archive.concepts.get("first").examples[0]).ndim == 3
 
 
 def test_the_results_page_shows_maps_and_searches_on(archive):
