@@ -17,12 +17,14 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.exchange.headers import column_name
+from engine.exports.links import linked, query_jpeg
 from engine.geometry import placement, translation
 from engine.limits import MAX_HITS, check_hit_count, check_mpp, check_range
 from engine.naming import folded
 from engine.notes import Remedy
 from engine.outlines import outline_mask
 from engine.pictures import Pictures
+from engine.records.lists import HitList, ShownQuery
 from engine.records.regions import (
     Found,
     RegionOptions,
@@ -86,19 +88,28 @@ class Regions:
                 options = options.with_mark(example, liked)
             else:
                 images.append((self._prepared(example, None, "An example"), liked))
-        shown = {one.slide_id for one in (source, *options.like, *options.unlike) if one}
-        sets = self._open_sets.for_search(options.embedding_set, shown)
+        marked_on = {one.slide_id for one in (source, *options.like, *options.unlike) if one}
+        sets = self._open_sets.for_search(options.embedding_set, marked_on)
         while True:
             try:
-                result = self._answer(sets, asked, options, images, started)
-                return replace(
-                    result, hits=marked(result.hits, sets.similar.snapshot.slides, source)
-                )
+                result, prepared = self._answer(sets, asked, options, images, started)
+                hits = marked(result.hits, sets.similar.snapshot.slides, source)
+                break
             except SlideScoutError:
                 # A slide may have been removed under the search. Any other fault is the user's.
-                stale, sets = sets, self._open_sets.for_search(options.embedding_set, shown)
+                stale, sets = sets, self._open_sets.for_search(options.embedding_set, marked_on)
                 if sets == stale:
                     raise
+        if isinstance(prepared, StoredQuery):
+            seen, size = self.picture(prepared.place), prepared.size
+        else:
+            seen = self._pictures.cut(source) if source and source.outline else prepared.pixels
+            size = prepared.given_size
+        shown = ShownQuery(query_jpeg(seen), size, result.query_mpp, source)
+        name = source.id if source else str(query) if isinstance(query, str | Path) else name
+        marks = tuple(liked for _, liked in images)
+        found = HitList(name, hits, "search", options, query=shown, pictured=marks)
+        return linked(self._store, replace(result, hits=hits), found)
 
     def picture(self, place: SlideRegion) -> Pixels:
         """A region's pixels at the size that a search takes it for, or else its `sketch`."""
@@ -191,7 +202,7 @@ class Regions:
         options: RegionOptions,
         images: Sequence[tuple[Query, bool]],
         started: float,
-    ) -> SearchResult:
+    ) -> tuple[SearchResult, Query | StoredQuery]:
         origin = asked.slide_id if isinstance(asked, SlideRegion) else None
         notes = stored_notes(sets.similar, origin) if origin else None
         query: Query | StoredQuery
@@ -206,7 +217,7 @@ class Regions:
         mpp = query.mpp and query.mpp / query.shrink
         pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
         result = _search(sets, finder, query.shrink, Question(options, pictures, origin), started)
-        return replace(result, notes=(*(notes or ()), *result.notes))
+        return replace(result, notes=(*(notes or ()), *result.notes)), query
 
     def _prepared(self, query: QuerySource, mpp: float | None, name: str = _UNNAMED) -> Query:
         check_mpp(mpp, "The query's scale", picture=True)
