@@ -118,6 +118,12 @@ def test_a_concept_is_taught_found_and_outlined_with_no_pixels(archive, tmp_path
     assert archive.concepts.picture(archive.concepts.get("first").examples[0]).ndim == 3
 
 
+def test_a_report_shows_maps(imported, tmp_path, capsys):
+    report = tmp_path / "hits.html"
+    run_json(capsys, "search", BOX, "-k", 2, "--export", report, "--archive", imported.path)
+    assert report.read_text("utf-8").count("No pixels: a map") == 3
+
+
 def test_the_results_page_shows_maps_and_searches_on(archive):
     search_id = archive.history.search("Box", archive.regions.resolve(BOX), RegionOptions(k=3))
     app = visit(archive, "results", search=search_id)
