@@ -12,11 +12,13 @@ from engine.folders import Paths
 from engine.ingest.encoding import open_section, save_previews
 from engine.ingest.outcomes import failed, require_storable_name
 from engine.ingest.patch_fit import misfit
+from engine.ingest.scenes import scenes_of
 from engine.naming import folded
 from engine.pictures import is_in_place
 from engine.records.slides import SlideRecord
 from engine.slides.discovery import find_slides, slide_stem
 from engine.slides.identity import content_id, file_stamp
+from engine.slides.opening import count_scenes
 from engine.slides.tissue import Tissue
 from engine.store.folder import Store
 
@@ -64,21 +66,29 @@ class SlideFiles:
     def _only_fit(
         self, features: Path, slide: SlideRecord, layout: Layout, paths: list[Path]
     ) -> tuple[SlideRecord, Tissue]:
-        """Namesakes in several folders are told apart by their tissue."""
+        """Namesakes in several folders, and a file's scenes, are told apart by their tissue."""
         fitting, faults = {}, []
         for path in paths:
             try:
-                record, tissue = self._read(path, slide)
+                scenes = self._read(path, slide)
             except Exception as error:  # One slide, however it is broken, must not stop the rest.
                 faults.append(f"its slide cannot be read. {failed(path, error).error}")
                 continue
-            if not (cause := misfit(layout, record, tissue.mask)):
-                fitting[record.content_id] = record, tissue
-                continue
-            remedy = "Check that they are this slide's, or import them without it."
-            if layout.in_microns and record.mpp is None:
-                remedy = "They are in µm, and the slide states no scale: give it in a label table."
-            faults.append(f"its patches do not lie on {path}: {cause}. {remedy}")
+            for record, tissue in scenes:
+                if not (cause := misfit(layout, record, tissue.mask)):
+                    fitting[record.content_id] = record, tissue
+                    continue
+                remedy = "Check that they are this slide's, or import them without it."
+                if layout.in_microns and record.mpp is None:
+                    remedy = (
+                        "They are in µm, and the slide states no scale: give it in a label table."
+                    )
+                faults.append(f"its patches do not lie on {path}: {cause}. {remedy}")
+        if len(fitting) > 1 and len(paths) == 1:
+            raise SlideScoutError(
+                f"{features}: its patches fit {len(fitting)} scenes of {paths[0]}. Import them "
+                "without it."
+            )
         if len(fitting) > 1:
             raise SlideScoutError(
                 f"{features}: {len(fitting)} slides of its name could be its own, such as "
@@ -88,17 +98,22 @@ class SlideFiles:
             raise SlideScoutError(f"{features}: {faults[0]}")
         return next(iter(fitting.values()))
 
-    def _read(self, path: Path, slide: SlideRecord) -> tuple[SlideRecord, Tissue]:
+    def _read(self, path: Path, slide: SlideRecord) -> list[tuple[SlideRecord, Tissue]]:
         require_storable_name(path)
-        record = replace(self._at(slide, path), content_id=content_id(path), has_pixels=True)
-        with open_section(path, record) as section:
-            return replace(section.record, warnings=tuple(section.slide.warnings)), section.tissue
+        # Until now, its size was only that of its patches.
+        whole = replace(self._at(slide, path), has_pixels=True, width=0, height=0)
+        scenes = []
+        for record in scenes_of(replace(whole, content_id=content_id(path)), count_scenes(path)):
+            with open_section(path, record) as section:
+                warnings = tuple(section.slide.warnings)
+                scenes.append((replace(section.record, warnings=warnings), section.tissue))
+        return scenes
 
     def _follow(self, slide: SlideRecord, paths: list[Path]) -> None:
         """Find a slide again that has moved since it was attached."""
         if not is_in_place(self._store, slide):
             for path in paths:
-                if content_id(path) == slide.content_id:
+                if content_id(path) == slide.file_id:
                     self._store.catalog.edit({slide.slide_id: partial(self._at, path=path)})
                     return
 

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 
 from engine import Archive, SlideScoutError
 from engine.demo.pyramids import write_pyramid
@@ -125,6 +126,22 @@ def test_namesakes_are_told_apart_by_their_tissue(archive, job, slides, tmp_path
         shutil.copy(slides / f"{name}.tif", tmp_path / "batches" / name / "node-1.tif")
     archive.import_features(job / "node-1.h5", encoder="toy", slides=tmp_path / "batches")
     assert archive.slide("node-1").path.parent.name == "node-1"
+
+
+def test_features_are_attached_to_the_scene_that_they_lie_on(archive, job, slides, tmp_path):
+    (tmp_path / "scans").mkdir()
+    with tifffile.TiffWriter(tmp_path / "scans" / "node-1.ome.tif", ome=True) as file:
+        for name in CORNERS:
+            file.write(tifffile.imread(slides / f"{name}.tif"), tile=(256, 256), photometric="rgb")
+    archive.import_features(job / "node-1.h5", encoder="toy", slides=tmp_path / "scans")
+    assert archive.slide("node-1").scene == 2
+    assert archive.pictures.cut(archive.regions.resolve("node-1@1152,896,256,256")).mean() < 200
+
+
+def test_indexing_its_file_gives_an_imported_slide_its_true_size(archive, job, slides):
+    archive.import_features(job, encoder="toy")
+    assert outcomes(archive.index(slides / "node-1.tif")) == [("node-1", "indexed")]
+    assert (archive.slide("node-1").width, archive.slide("node-1").height) == (1536, 1536)
 
 
 def test_a_folder_with_no_slides_changes_nothing(archive, job):
