@@ -115,6 +115,7 @@ class Archive:
             runner=choose_runner(scheduler, workers),
             on_progress=portion(on_progress, 0, 0.98),
         )
+        self.sets.follow_scales()
         added = sorted({result.slide_id for result in report.files if result.slide_id})
         notes = (
             *report.notes,
@@ -160,12 +161,16 @@ class Archive:
         *,
         encoder: str,
         labels: str | Path | None = None,
+        slides: Paths | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
-        """Add slides as ready-made feature files. `encoder` names what made them, in free text."""
-        target, reading = imported_set(encoder), portion(on_progress, 0, 0.8)
+        """Add slides as ready-made feature files. `encoder` names what made them, in free text.
+
+        Each gets the pixels of its namesake among the files and folders `slides`.
+        """
+        target, reading = imported_set(encoder), portion(on_progress, 0, 0.7)
         report = import_feature_files(
-            self._store, paths, target, table=_table(labels), on_progress=reading
+            self._store, paths, target, table=_table(labels), slides=slides, on_progress=reading
         )
         if all(result.status == "failed" for result in report.files):
             return report
@@ -173,6 +178,7 @@ class Archive:
         if before and before.name != target.name:
             notes += (f"Slide search now uses the set {target.name!r}.",)
         self._store.catalog.choose({"slide": target.name})
+        self.sets.make_searchable(target.name, portion(on_progress, 0.7, 0.8))
         notes += self.cases.bank.refresh(portion(on_progress, 0.8, 1))
         return IndexReport(report.files, notes)
 
@@ -291,6 +297,7 @@ class Archive:
         return known[1]
 
     def _rescale_notes(self) -> tuple[Note, ...]:
+        self.sets.follow_scales()
         stale = self.sets.stale()
         return (
             (Note(f"The scale of {some_of(stale)} has changed.", Remedy.INDEX_AGAIN),)

@@ -51,7 +51,7 @@ class History:
         """Search for an image or a region, keep the result, and return the search's id."""
         before = self._catalog.snapshot()
         source = query if isinstance(query, SlideRegion) else None
-        image = self._pictures.cut(query) if isinstance(query, SlideRegion) else query
+        image = self._regions.picture(query) if isinstance(query, SlideRegion) else query
         result, size = self._regions.search(query, options, title), (image.shape[1], image.shape[0])
         return self._keep(RegionSearch(title, options, result, size, source), _jpegs(image), before)
 

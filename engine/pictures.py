@@ -32,7 +32,7 @@ class Pictures:
         return open_indexed(self._store, self._store.catalog.snapshot().slide(slide_id))
 
     def thumbnail(self, slide_id: str) -> Pixels | None:
-        """An overview of all of level 0, or None for a slide with no pixels."""
+        """An overview of all of level 0. With no pixels, a map of its patches, or else None."""
         return _load(self.thumbnail_path(slide_id))
 
     def thumbnail_path(self, slide_id: str) -> Path:
@@ -40,7 +40,7 @@ class Pictures:
         return self._previews(slide_id)[0]
 
     def mask(self, slide_id: str) -> Pixels | None:
-        """White where there is tissue, at the thumbnail's size, or None with no pixels."""
+        """White where there is tissue, at the thumbnail's size, or None if that is unknown."""
         return _load(self._previews(slide_id)[1])
 
     def cut(self, place: SlideRegion) -> Pixels:
@@ -56,7 +56,8 @@ class Pictures:
         """Why the slide's pixels cannot be read just now, with the remedy. None if they can."""
         slide = self._store.catalog.snapshot().slide(slide_id)
         # Opening is slow, so it is left to say what is wrong.
-        if not (is_in_place(self._store, slide) and os.access(self._store.path_of(slide), os.R_OK)):
+        at_hand = slide.has_pixels and is_in_place(self._store, slide)
+        if not (at_hand and os.access(self._store.path_of(slide), os.R_OK)):
             try:
                 open_indexed(self._store, slide).close()
             except SlideScoutError as error:
@@ -108,7 +109,8 @@ def require_in_place(store: Store, slide: SlideRecord) -> None:
     path = store.path_of(slide)
     if not slide.has_pixels:
         raise SlideScoutError(
-            f"{slide.slide_id} was imported as features and has no pixels. Index its slide file."
+            f"{slide.slide_id} was imported as features and has no pixels. Import it again with "
+            "the folder of its slide."
         )
     if is_in_place(store, slide):
         return

@@ -25,7 +25,7 @@ if "run" in st.query_params:
 
 with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)
-    usual = "Regions" if archive.sets.serving("similar") else "Slides"
+    usual = "Regions" if archive.sets.serving("locate") else "Slides"
     kind, experiment = views[parts.view_switch(list(views), "metrics_experiment", usual)]
     runs = stored.latest(kind, emptied=True)
     run = run_bar.choose_run(runs) if runs else None

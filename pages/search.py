@@ -24,7 +24,8 @@ WAYS = {
 archive = current_archive()
 require_slides(archive)
 slides, memory = archive.slides(), memory_of(archive)
-with_pixels = [slide for slide in slides if slide.has_pixels]
+with_regions = [slide for slide in slides if slide.width]
+usual = "image" if archive.sets.serving("locate") else "box" if with_regions else "slide"
 
 bar = st.container(horizontal=True, vertical_alignment="center")
 with bar:
@@ -33,7 +34,7 @@ with bar:
     way = st.segmented_control(
         "Search with",
         list(WAYS),
-        default=asked if asked in WAYS else memory.way or ("image" if with_pixels else "slide"),
+        default=asked if asked in WAYS else memory.way or usual,
         key=f"way-{asked}-{archive.path}",
         format_func=WAYS.__getitem__,
         required=True,
@@ -43,11 +44,11 @@ memory.way = way
 
 if way == "slide":
     ask_with_slide(archive, slides)
-elif not with_pixels:
+elif not with_regions:
     parts.empty_state(
         "These slides have no pixels",
-        "They were added as feature files, so they can be searched only as whole slides. "
-        "Add slide files on the Archive page to search for pictures and regions.",
+        "They were added as feature files with no coordinates, so they can be searched only as "
+        "whole slides. Add slide files on the Archive page to search for pictures and regions.",
     )
 else:
     with bar:
@@ -59,7 +60,7 @@ else:
         memory.options = replace(options, mpp=None)
         parts.remark(described(options))
     if way == "box":
-        ask_with_box(archive, with_pixels, options)
+        ask_with_box(archive, with_regions, options)
     else:
         ask_with_image(archive, options)
         if examples := example_queries(archive.path):

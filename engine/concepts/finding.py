@@ -95,6 +95,8 @@ class _Fields:
         self._slide, self.level, scores = lens.searched.slides[position], squares.level, found[:, 0]
         across = max(3, 2 * round((side / lens.searched.embedding_set.stride - 1) / 2) + 1)
         self._side = max(side * squares.level, squares.side)
+        if lens.searched.kind.one_level:  # A patch shows just its own square.
+            self._side = across * squares.side
         self.centres = squares.centres[:: len(scores) // _MOST_FIELDS + 1]
         reach = across * squares.side / 2
         _, near = KDTree(squares.centres).query(self.centres, across**2, 0, np.inf, reach)

@@ -26,7 +26,6 @@ from engine.folders import Paths
 from engine.limits import check_hit_count, check_range
 from engine.naming import several
 from engine.notes import Note, Remedy
-from engine.pictures import Pictures
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records.concepts import (
     Accuracy,
@@ -41,12 +40,7 @@ from engine.records.concepts import (
 from engine.records.lists import HitList
 from engine.records.regions import Hit, RegionOptions, SearchResult
 from engine.records.slides import Failure
-from engine.regions.search import (
-    QuerySource,
-    Regions,
-)
-from engine.regions.search import _checked as checked_options
-from engine.regions.search import _filter_notes as filter_notes
+from engine.regions.search import QuerySource, Regions, checked_options, filter_notes
 from engine.sets.opened import OpenSets
 from engine.sets.scales import guessed_scale_notes
 from engine.store.concepts import Change, ConceptRow, ConceptTables
@@ -107,7 +101,7 @@ class Concepts:
     def picture(self, example: Example) -> Pixels:
         """What an example shows."""
         if example.place:
-            return Pictures(self._store).cut(example.place)
+            return self._regions.picture(example.place)
         window = Window.decoded(self._tables.picture(example.example_id))
         return np.where(window.held[..., None], window.pixels, np.uint8(240))
 

@@ -26,7 +26,9 @@ def basis_of(lens: Lens, slide_id: str) -> str:
     searched = lens.searched
     member = searched.snapshot.members[searched.embedding_set.name].get(slide_id)
     slide = searched.snapshot.slides.get(slide_id)
-    return short_digest(repr((lens.recipe, member and member.key, slide and slide.mpp)).encode())
+    # A slide that gains its pixels keeps its vectors, but its tissue is then seen.
+    state = slide and (slide.mpp, slide.has_pixels)
+    return short_digest(repr((lens.recipe, member and member.key, state)).encode())
 
 
 def as_it_stands(

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from engine.archive import Archive
 from engine.geometry import Region, whole_region
+from engine.records.regions import SlideRegion
 from engine.records.slides import SlideInfo
 
 _SMOOTHING = 3
@@ -44,6 +45,8 @@ def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
 def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Image:
     """A region, turned upright and `side` pixels long, from a slide that is kept open."""
     size = _fitted(region.width, region.height, side)
+    if not archive.slide(slide_id).has_pixels:
+        return Image.fromarray(archive.regions.sketch(SlideRegion(slide_id, region), size))
     return Image.fromarray(_kept_open(archive, archive.slide(slide_id)).read_region(region, size))
 
 

@@ -92,7 +92,7 @@ def no_pixels() -> None:
     empty_state(
         "This slide has no pixels",
         "It was added as a feature file, which is enough to find similar cases. "
-        "Index the slide itself to see its tissue and search its regions.",
+        "To see its tissue, import it again with the folder of its slide.",
     )
 
 

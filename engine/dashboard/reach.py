@@ -11,7 +11,7 @@ from engine.records.slides import SlideInfo
 
 def warn_if_unreadable(archive: Archive, slide: SlideInfo) -> bool:
     """Say so, with the remedy, if the slide's file cannot be read. Returns whether it did."""
-    cause = archive.pictures.why_unreadable(slide.slide_id)
+    cause = slide.has_pixels and archive.pictures.why_unreadable(slide.slide_id)
     if cause:
         parts.notice(f"{slide.slide_id} cannot be read. {cause}", "warning")
     return bool(cause)
@@ -23,6 +23,7 @@ def with_region(
     """The card with a region's picture and place, or only the place if the file cannot be read."""
     if archive.pictures.why_unreadable(slide.slide_id):
         place = urls.locator(archive, slide, region, same_tissue, side=448)
-        return replace(card, picture=place, lines=[*card.lines, wording.UNREADABLE])
+        why = wording.UNREADABLE if slide.has_pixels else wording.NO_PIXELS
+        return replace(card, picture=place, lines=[*card.lines, why])
     place = urls.locator(archive, slide, region, same_tissue)
     return replace(card, picture=urls.crop(archive, slide, region), inset=place)

@@ -9,6 +9,7 @@ from engine.records.slides import SlideInfo
 
 NO_LABEL = "No diagnosis"
 UNREADABLE = "Its file cannot be read"
+NO_PIXELS = "No pixels: a map of its patches"
 
 
 def count(number: int, noun: str) -> str:

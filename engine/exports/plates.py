@@ -80,8 +80,12 @@ class Plates:
         picture = Image.open(io.BytesIO(query.jpeg)).convert("RGB")
         mpp = query.mpp and query.mpp * query.size[0] / picture.width
         if query.source:
-            plate = self._on_slide("Query", self.snapshot.slide(query.source.slide_id))
-            plate = replace(plate, place=self._place(query.source.slide_id, query.source.region))
+            slide, region = self.snapshot.slide(query.source.slide_id), query.source.region
+            plate = self._on_slide("Query", slide)
+            if not slide.has_pixels:
+                place = self._place(slide.slide_id, region, side=Panel.SIDE)
+                return replace(plate, picture=place, cautions=(captions.NO_PIXELS,))
+            plate = replace(plate, place=self._place(slide.slide_id, region))
         elif self.identify:
             plate = Plate("Query", case=found.name)
         else:
@@ -127,7 +131,8 @@ class Plates:
                 pixels = opened.read_region(region, fitted(region.width, region.height, self._side))
         except SlideScoutError:
             place = self._place(slide.slide_id, region, hit.same_tissue, Panel.SIDE)
-            return replace(plate, picture=place, cautions=(*plate.cautions, captions.UNREADABLE))
+            why = captions.UNREADABLE if slide.has_pixels else captions.NO_PIXELS
+            return replace(plate, picture=place, cautions=(*plate.cautions, why))
         return replace(
             plate,
             picture=Image.fromarray(pixels),

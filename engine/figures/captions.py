@@ -7,6 +7,7 @@ from engine.limits import MPP_AT_1X
 
 NO_LABEL = "No diagnosis"
 UNREADABLE = "Its file cannot be read"
+NO_PIXELS = "No pixels: a map of its patches"
 BY_LABEL = "Ranked with its label"
 
 

@@ -283,6 +283,8 @@ class _Namer:
             slide = replace(_placed(before, file), content_id=file.content_id)
             trace = replace(slide.provenance, scenes=file.provenance.scenes)
             slide = replace(slide, has_pixels=file.has_pixels, provenance=trace)
+            if file.has_pixels and not before.has_pixels:  # Its size was only that of its patches.
+                slide = replace(slide, width=0, height=0)
             return Arrival(path, slide, before.content_id)
         if file.path in self._used_paths:
             slide = replace(file, provenance=replace(file.provenance, replaced_another=True))

@@ -75,7 +75,8 @@ def _purge(store: Store, chosen: EmbeddingSet) -> bool:
     kind = kind_of(chosen)
     try:
         kind.settle(store, chosen)
-        if not (kind.indexed and store.catalog.snapshot().members[chosen.name]):
+        is_indexed = kind.indexed and store.cache_folder(chosen.name).exists()
+        if not (is_indexed and store.catalog.snapshot().members[chosen.name]):
             return False
         opened = OpenSets(store).open(chosen)
         opened.files.index.purge(opened.shards)

@@ -6,18 +6,18 @@ from engine.arrays import Array, unit_rows
 from engine.geometry import Region
 from engine.records.regions import Hit
 from engine.regions.hits import point_pairs
+from engine.regions.scaling import Framed
 from engine.regions.spots import Spot
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
-from engine.slides.query import Query
 
-_ANGLES = np.arange(-180, 180, 30)
+_ANGLES = np.array(sorted(range(-180, 180, 30), key=abs))  # Of equal poses, the least turned.
 _STEPS = np.array([0, -1, 1, -2, 2])
 _SHIFTS = (_STEPS[:, None] + 1j * _STEPS).ravel()
 
 
 def fit_pose(
-    searched: OpenSet, query: Query, embedded: EmbeddedQuery, place: Spot, *, settle: bool
+    searched: OpenSet, query: Framed, embedded: EmbeddedQuery, place: Spot, *, settle: bool
 ) -> tuple[Hit, Array]:
     """The turn, mirror and, if it may `settle`, shift at which most of the anchors agree.
 
@@ -27,18 +27,25 @@ def fit_pose(
     zoom = place.downsample / embedded.shrink
     spacing = searched.embedding_set.stride * place.downsample
     upright = (embedded.points - np.divide(query.size, 2)) @ (1, 1j) * zoom
-    turns = np.exp(1j * np.radians(_ANGLES))[:, None]
+    angles = _ANGLES[_ANGLES % 90 == 0] if searched.kind.one_level else _ANGLES
+    turns = np.exp(1j * np.radians(angles))[:, None]
     turned = np.concatenate([turns * upright, turns * -upright.conj()])
-    step = max(spacing / 2, 0.12 * min(query.size) * zoom)
-    centres = complex(place.x, place.y) + step * (_SHIFTS if settle else _SHIFTS[:1])
-    centres, overhang = _within(centres, np.multiply(query.size, zoom), (slide.width, slide.height))
-    landed = centres[:, :, None] + turned
-    middle = complex(place.x, place.y)
-
-    # A small table from grid squares to the anchors near the place; the last row stands for glass.
+    middle, shifts = complex(place.x, place.y), (_SHIFTS if settle else _SHIFTS[:1])[:, None]
     spots = anchors.places[:, 0] + 1j * anchors.places[:, 1]
     distance = np.where(anchors.places[:, 2] == place.downsample, np.abs(spots - middle), np.inf)
-    origin, reach = spots[distance.argmin()], np.abs(landed - middle).max() + spacing
+    origin = spots[distance.argmin()]
+    step = max(spacing / 2, 0.12 * min(query.size) * zoom)
+    centres = middle + step * shifts
+    if searched.kind.one_level:
+        # A patch shows just its own square, so the query is laid patch on patch.
+        pivots = turned[:, np.abs(upright).argmin()]
+        centres = origin - pivots + spacing * np.round(step / spacing * shifts)
+    size = np.multiply(query.size, zoom)
+    centres, overhang = _within(centres, angles, size, (slide.width, slide.height))
+    landed = centres[:, :, None] + turned
+
+    # A small table from grid squares to the anchors near the place; the last row stands for glass.
+    reach = np.abs(landed - middle).max() + spacing
     near = np.flatnonzero(distance <= max(reach, distance.min()))
     half = int((reach + distance.min()) / spacing) + 2
 
@@ -63,8 +70,8 @@ def fit_pose(
         float(centres[shift, pose].imag),
         query.size[0] * zoom,
         query.size[1] * zoom,
-        float(_ANGLES[pose % len(_ANGLES)]),
-        bool(pose >= len(_ANGLES)),
+        float(angles[pose % len(angles)]),
+        bool(pose >= len(angles)),
     )
     agreeing = covered & (similarity[shift, pose] >= agreement[shift, pose])
     matches = point_pairs(
@@ -74,12 +81,14 @@ def fit_pose(
     return Hit(slide.slide_id, region, 0.0, False, matches), direction
 
 
-def _within(centres: Array, size: Array, slide: tuple[int, int]) -> tuple[Array, Array]:
+def _within(
+    centres: Array, angles: Array, size: Array, slide: tuple[int, int]
+) -> tuple[Array, Array]:
     """For each pose, centres that keep the outline on the slide, and how much still juts out."""
-    turn = np.radians(np.tile(_ANGLES, 2))
+    turn = np.radians(np.tile(angles, 2))
     along, across = np.abs(np.cos(turn)), np.abs(np.sin(turn))
     extent = np.column_stack([along, across]) @ [size, size[::-1]]
     margin = np.minimum(extent, slide) / 2
-    x = np.clip(centres.real[:, None], margin[:, 0], slide[0] - margin[:, 0])
-    y = np.clip(centres.imag[:, None], margin[:, 1], slide[1] - margin[:, 1])
+    x = np.clip(centres.real, margin[:, 0], slide[0] - margin[:, 0])
+    y = np.clip(centres.imag, margin[:, 1], slide[1] - margin[:, 1])
     return x + 1j * y, (extent - slide).clip(0).sum(axis=1)

@@ -15,11 +15,11 @@ from engine.regions.distinct import DistinctHits
 from engine.regions.looks import Field, Look, look_around, look_of_region
 from engine.regions.poses import fit_pose
 from engine.regions.ranking import WEAK_SCORE, LabelModel, Ranking
+from engine.regions.scaling import Framed
 from engine.regions.spots import Ballot, Spot, each_once, spread
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
-from engine.slides.query import Query
 from engine.store.columns import PATIENT_KEY, PATIENT_OR_ID
 
 _NEIGHBOURS = 48
@@ -54,7 +54,7 @@ class SimilarSearch:
     def __init__(
         self,
         searched: OpenSet,
-        query: Query,
+        query: Framed,
         embedded: EmbeddedQuery,
         mpp: float | None,
         own: Sequence[Hit],

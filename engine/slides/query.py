@@ -81,9 +81,7 @@ def prepare_query(image: Pixels, name: str, mpp: float | None, drawn: Array | No
 
 def region_image(slide: Slide, region: Region) -> Pixels:
     """A region's pixels, at a size that suits a query."""
-    sides = (region.width, region.height)
-    if not has_area(region):
-        raise SlideScoutError(f"{region} is no rectangle. Give it a width and height above zero.")
+    size = region_size(region)
     corners = np.array(region.corners)
     if np.any(corners.max(axis=0) <= 0) or np.any(
         corners.min(axis=0) >= (slide.width, slide.height)
@@ -92,8 +90,16 @@ def region_image(slide: Slide, region: Region) -> Pixels:
             f"The region at ({region.x:.0f}, {region.y:.0f}) lies outside {slide.path.name}, which "
             f"is {slide.width:,} × {slide.height:,} px. Check that it was drawn on this slide."
         )
+    return slide.read_region(region, size)
+
+
+def region_size(region: Region) -> tuple[int, int]:
+    """That size."""
+    sides = (region.width, region.height)
+    if not has_area(region):
+        raise SlideScoutError(f"{region} is no rectangle. Give it a width and height above zero.")
     shrink = min(max(1.0, max(sides) / _REGION_SIDE), min(sides) / _SMALLEST_SIDE)
-    return slide.read_region(region, shrunk_size(sides, max(shrink, max(sides) / 8192)))
+    return shrunk_size(sides, max(shrink, max(sides) / 8192))
 
 
 def shrunk_size(size: tuple[float, float], shrink: float) -> tuple[int, int]:

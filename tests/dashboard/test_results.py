@@ -167,7 +167,7 @@ def test_a_likely_slide_that_cannot_be_read_is_told_of_first(archive, slides_fol
     assert "not found" not in words(app)
     assert "Similar tissue in other patients" in words(app)
     assert not any("/crop?slide=a&" in part.value for part in app.html)
-    assert labelled(app.button, "Search from here").disabled
+    assert not labelled(app.button, "Search from here").disabled, "its stored vectors serve"
     text = words(click(app, "Other stains"))
     assert "a cannot be read" in text
     assert "same patient," not in text

@@ -32,7 +32,6 @@ def show_hit(
     hit, slide = opened.hit, opened.slide
     spot = SlideRegion(slide.slide_id, hit.region)
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
-    unreadable = archive.pictures.why_unreadable(slide.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):
         heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
         st.space("stretch")
@@ -41,15 +40,13 @@ def show_hit(
             "Other stains",
             icon=":material/compare:",
             help="Show this spot in the case's other stains",
+            disabled=not slide.has_pixels,
         )
         onward = st.button(
             "Search from here",
             icon=":material/search:",
             type="primary",
-            help=wording.UNREADABLE
-            if unreadable
-            else "Find tissue like this hit in other patients",
-            disabled=bool(unreadable),
+            help="Find tissue like this hit in other patients",
         )
     layer, trouble = None, st.container()
     with trouble, parts.showing_errors():
@@ -71,7 +68,7 @@ def show_hit(
                 for one in reversed(ranked)
                 if one.slide.slide_id == slide.slide_id
             ],
-            focus=hit.region,
+            focus=hit.region if slide.has_pixels else None,  # Close up, a map is all grey.
             query=viewer.QueryOverlay(
                 urls.query_image(archive, search_id), search.size, hit.region, hit.matches, hit.part
             ),
@@ -93,6 +90,8 @@ def _heat_layer(
     mpp = _search.result.query_mpp
     # The kept image may be smaller than the one that was searched for.
     mpp = mpp and mpp * _search.size[0] / image.shape[1]
-    squares = _archive.regions.heat_map(image, slide_id, mpp, _search.result.embedding_set)
+    squares = _archive.regions.heat_map(
+        _search.source or image, slide_id, mpp, _search.result.embedding_set
+    )
     layer = viewer.Layer.of(*heat_picture(squares, _COSINES), "Likeness (cosine)")
     return replace(layer, ticks=[f"{value:g}" for value in np.linspace(*_COSINES, 3)])

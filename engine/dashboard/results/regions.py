@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import charts, parts, theme, urls, wording
+from engine.dashboard import charts, parts, reach, theme, urls, wording
 from engine.dashboard.cards import Card, frame_width, show_card
 from engine.dashboard.choices import column_values
 from engine.dashboard.navigation import go
@@ -123,7 +123,10 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
         return card
     slide = archive.slide(search.source.slide_id)
     title, lines = slide.label or wording.NO_LABEL, [slide.slide_id, size]
-    return replace(card, title=title, lines=lines, generated=slide.generated)
+    card = replace(card, title=title, lines=lines, generated=slide.generated)
+    if slide.has_pixels:
+        return card
+    return reach.with_region(replace(card, microns=None), archive, slide, search.source.region)
 
 
 def _show_diagnoses(group: Group) -> None:

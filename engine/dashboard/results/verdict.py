@@ -14,7 +14,7 @@ def show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None
     causes = {
         name: cause
         for name, slide in slides.items()
-        if (cause := archive.pictures.why_unreadable(slide.slide_id))
+        if slide.has_pixels and (cause := archive.pictures.why_unreadable(slide.slide_id))
     }
     for name in dict.fromkeys(one.slide.slide_id for one in answer.likely):
         if cause := causes.pop(name, None):

@@ -33,6 +33,8 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
     with stage:
         if reach.warn_if_unreadable(archive, slide):
             return
+        if not slide.has_pixels:
+            parts.remark(wording.NO_PIXELS)
         start = annotation or (memory.box if slide is last else None)
         box = viewer.draw_box(archive, slide, key="box", start=start)
     with preview:

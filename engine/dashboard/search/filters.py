@@ -23,7 +23,7 @@ def option_fields(
 
     Call the result for the options. It raises if the scale is not understood.
     """
-    slides = [slide for slide in archive.slides() if slide.has_pixels]
+    slides = [slide for slide in archive.slides() if slide.width]
     extra = sorted({column for slide in slides for column in slide.columns})
     values = {column: column_values(slides, column) for column in (*NAMED_COLUMNS, *extra)}
     only = _filter_fields(slides, values, start.only, key)

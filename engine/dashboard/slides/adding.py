@@ -79,6 +79,10 @@ def add_features(archive: Archive) -> None:
         placeholder="Its name, such as UNI",
         help="Only features of the same name are compared with each other.",
     ).strip()
+    with st.expander("Attach their slides, to see the tissue"):
+        slides = choose_folder(
+            "Folder of slides", key="attached_folder", help="Nothing is encoded."
+        )
     table = _choose_table(folder)
     if st.button("Start importing", type="primary"):
         with parts.showing_errors(), archive.receiving() as inbox:
@@ -94,6 +98,7 @@ def add_features(archive: Archive) -> None:
                 folder,
                 encoder=encoder,
                 labels=labels,
+                slides=slides,
             )
 
 

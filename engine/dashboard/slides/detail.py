@@ -21,7 +21,7 @@ def show_detail(archive: Archive, slide: SlideInfo) -> None:
         if st.button("All slides", icon=":material/arrow_back:"):
             go(archive, "archive")
         parts.heading(slide.slide_id, _size(slide), generated=slide.generated)
-        if slide.has_pixels and st.button("Search a region", icon=":material/crop_free:"):
+        if slide.width and st.button("Search a region", icon=":material/crop_free:"):
             go(archive, "search", by="box", slide=slide.slide_id)
         if st.button("Similar cases", icon=":material/hub:"):
             go(archive, "search", by="slide", slide=slide.slide_id)
