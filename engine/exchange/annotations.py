@@ -1,4 +1,4 @@
-"""QuPath GeoJSON and ASAP XML as region queries, and hits as GeoJSON for QuPath."""
+"""Annotations as regions, and hits as GeoJSON for QuPath."""
 
 import io
 import json
@@ -27,7 +27,7 @@ _OTHER_COLOUR = (255, 196, 0)
 
 @dataclass(frozen=True)
 class Annotation:
-    """A named region in level-0 pixels, with QuPath's class and measurements.
+    """A named region in level-0 pixels, with its class and QuPath's measurements.
 
     `outline` is the shape as drawn, as `SlideRegion` holds it.
     """
@@ -49,13 +49,16 @@ class SlideOutlines:
 
 
 def read_annotations(
-    path: Path, origin: tuple[float, float] = (0, 0), slide_id: str | None = None
+    path: Path,
+    origin: tuple[float, float] = (0, 0),
+    slide_id: str | None = None,
+    slide_file: Path | None = None,
 ) -> list[Annotation]:
-    """Each area drawn on a slide whose bounds are `origin`.
+    """Each area drawn on a slide whose bounds are `origin`. NDPA needs the `slide_file`.
 
     From a zip of outlines, these are the areas in the file of `slide_id`.
     """
-    shapes = read_shapes(path, annotation_bytes(path, slide_id), origin)
+    shapes = read_shapes(path, annotation_bytes(path, slide_id), origin, slide_file)
     if not shapes:
         raise SlideScoutError(f"{path}: holds no annotations. Draw an area and export it again.")
     annotations = [

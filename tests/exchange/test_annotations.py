@@ -3,6 +3,8 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+import shapely
+import tifffile
 
 from engine.errors import SlideScoutError
 from engine.exchange.annotation_files import outline_file_name
@@ -38,10 +40,10 @@ def asap(*shapes):
 
 @pytest.fixture
 def read(tmp_path):
-    def read_content(content, origin=(0, 0), encoding="utf-8"):
+    def read_content(content, origin=(0, 0), encoding="utf-8", slide_file=None):
         text = content if isinstance(content, str) else json.dumps(content)
         (tmp_path / "drawn").write_text(text, encoding=encoding)
-        return read_annotations(tmp_path / "drawn", origin)
+        return read_annotations(tmp_path / "drawn", origin, None, slide_file)
 
     return read_content
 
@@ -111,6 +113,9 @@ def test_qupath_counts_from_the_corner_of_the_bounds(read):
         {"type": "MultiPolygon", "coordinates": [[RING[:3]], [RING[2:]]]},
         {"type": "GeometryCollection", "geometries": [POINT, POLYGON]},
         [feature(POLYGON, objectType="annotation"), feature(POLYGON, objectType="cell")],
+        [feature(POLYGON, object_type="annotation"), feature(POLYGON, object_type="detection")],
+        [feature(POLYGON) | {"id": f"Path{kind}Object"} for kind in ("Annotation", "Cell", "Tile")],
+        feature(None, objectType="root", childObjects=[feature(POLYGON)]),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -154,6 +159,116 @@ def test_asap_has_no_offset_and_its_holes_and_dots_are_passed_over(read):
     assert read(drawn, (1000, 2000)) == [Annotation("a", BOX, "_0")]
 
 
+def area(annotation):
+    drawn = annotation.outline
+    return shapely.from_wkt(drawn) if drawn else shapely.Polygon(annotation.region.corners)
+
+
+def test_camelyon17s_normal_tissue_is_no_part_of_the_metastasis_round_it(read):
+    def shape(group, low, high):
+        corners = {0: (low, low), 2: (high, high), 1: (high, low), 3: (low, high)}
+        points = (f'<Coordinate Order="{n}" X="{x}" Y="{y}"/>' for n, (x, y) in corners.items())
+        return f'<Annotation PartOfGroup="{group}"><Coordinates>{"".join(points)}</Coordinates>'
+
+    body = "</Annotation>".join([shape("metastasis", 0, 100), shape("normal", 10, 20), ""])
+    found = read(f"<ASAP_Annotations><Annotations>{body}</Annotations></ASAP_Annotations>")
+    assert [(one.class_name, area(one).area) for one in found] == [
+        ("metastasis", 9900),
+        ("normal", 100),
+    ]
+
+
+def region(kind, *points, more="", inside=""):
+    vertices = "".join(f'<Vertex X="{x}" Y="{y}" Z="0"/>' for x, y in points)
+    return f'<Region Type="{kind}" {more}>{inside}<Vertices>{vertices}</Vertices></Region>'
+
+
+def layer(attributes, *regions, inside=""):
+    return f"<Annotation {attributes}>{inside}<Regions>{''.join(regions)}</Regions></Annotation>"
+
+
+def test_imagescopes_shapes_and_the_holes_of_each_layer(read):
+    hole = region(0, (20, 30), (30, 30), (30, 40), (20, 40), more='NegativeROA="1"')
+    lines = [region(kind, (0, 0), (50, 0), (50, 50)) for kind in (3, 4)]
+    drawn = (
+        layer('Name="Tumor" Type="4"', region(0, *RING, more='Text="Front"'), hole, *lines)
+        + layer('Name="Fat" Type="4"', region(1, *RING[:4]), region(2, RING[2], RING[0]))
+        + layer('Name="Positive Pixel Count v9" Type="3"', region(0, *RING))
+        + layer('Name="HALO"', region("Rectangle", RING[0], RING[2]).replace("Vertex ", "V "))
+    )
+    found = read(f"<Annotations>{drawn}</Annotations>")
+    assert [(one.name, one.class_name) for one in found] == [
+        ("Front", "Tumor"),
+        ("Fat 4", "Fat"),
+        ("Fat 5", "Fat"),
+        ("HALO 6", "HALO"),
+    ]
+    assert [area(one).area for one in found] == pytest.approx([4900, 5000, 3927, 5000], rel=2e-3)
+    for one in found:
+        assert astuple(one.region)[:5] == pytest.approx(astuple(BOX)[:5], abs=1)
+    with pytest.raises(SlideScoutError, match="ImageScope shifts and turns"):
+        read(f"<Annotations>{drawn}</Annotations>", (500, 0))
+
+
+def test_an_imagescope_layer_with_no_name_has_the_class_that_was_typed(read):
+    def typed(name, value):
+        return f'<Attributes><Attribute Name="{name}" Id="0" Value="{value}"/></Attributes>'
+
+    plain = region(0, *RING)
+    drawn = (
+        layer('Id="1" Name=""', plain, inside=typed("Description", "Stroma"))
+        + layer('Id="2" Name=""', plain, inside=typed("Epithelial", ""))
+        + layer('Id="3" Name=""', region(0, *RING, inside=typed("1", "Benign")))
+        + layer('Id="4" Name=""', region(0, *RING, more='Text="In situ"'))
+        + layer('Id="5" Name=""', plain, inside=typed("Description", ""))
+    )
+    classes = [one.class_name for one in read(f"<Annotations>{drawn}</Annotations>")]
+    assert classes == ["Stroma", "Epithelial", "Benign", "In situ", "Layer 5"]
+
+
+def ndpa(*views):
+    body = "".join(
+        f"<ndpviewstate><title>{title}</title><coordformat>nanometers</coordformat>"
+        f"<x>1</x><y>2</y>{drawn and f'<annotation>{drawn}</annotation>'}</ndpviewstate>"
+        for title, drawn in views
+    )
+    return f"<annotations>{body}</annotations>"
+
+
+def freehand(points, closed=1):
+    listed = "".join(f"<point><x>{x:.0f}</x><y>{y:.0f}</y></point>" for x, y in points)
+    return f"<closed>{closed}</closed><pointlist>{listed}</pointlist>"
+
+
+def test_ndpa_counts_nanometres_from_the_middle_of_the_glass(read, tmp_path):
+    scan, pixels = tmp_path / "scan.tif", np.zeros((100, 200), np.uint8)
+    scale = {"resolution": (20_000, 40_000), "resolutionunit": "CENTIMETER"}
+    offsets = [(65422, "i", 1, 3_000_000), (65423, "i", 1, -70_000)]
+    tifffile.imwrite(scan, pixels, **scale, extratags=offsets)
+    ring = (np.array(RING) - (100, 50)) * (500, 250) + (3_000_000, -70_000)
+    drawn = ndpa(
+        ("Tumor", freehand(ring)),
+        ("", "<x>3000000</x><y>-70000</y><radius>5000</radius>"),
+        ("Margin", freehand(ring, closed=0)),
+        ("Pin", "<x>0</x><y>0</y>"),
+        ("A saved view", ""),
+    )
+    tumour, circle = read(drawn, slide_file=scan)
+    assert (tumour, circle.class_name) == (Annotation("Tumor", BOX, "Tumor"), None)
+    assert area(circle).bounds == pytest.approx((90, 30, 110, 70))
+    tifffile.imwrite(scan, pixels, **scale)
+    for other in (scan, tmp_path / "gone.ndpi", tmp_path / "drawn"):
+        with pytest.raises(SlideScoutError, match=f"{other.name} is not at hand as an NDPI file"):
+            read(drawn, slide_file=other)
+
+
+def test_ndpa_on_a_real_scan(read, shared_data):
+    ring = (np.array(RING) - (1984, 2432)) * 228.17506 + (12_538_720, -96_063)
+    scan = shared_data / "formats" / "test3-TRITC 2 (560).ndpi"
+    [found] = read(ndpa(("Area", freehand(ring))), slide_file=scan)
+    assert astuple(found.region)[:5] == pytest.approx(astuple(BOX)[:5], abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -166,7 +281,9 @@ def test_asap_has_no_offset_and_its_holes_and_dots_are_passed_over(read):
         ({"type": "Polygon", "coordinates": [[1, 2]]}, "damaged"),
         ('{"type": "Feat', "damaged"),
         ("<ASAP_Annotations>", "damaged"),
-        ("<Annotations/>", "not from ASAP"),
+        ("<Annotations/>", "no annotations"),
+        ("<svg/>", "not from QuPath.*<svg>"),
+        ("<annotations/>", "not at hand as an NDPI file"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><ASAP_Annotations>&b;</ASAP_Annotations>', "entities"),
     ],
 )
