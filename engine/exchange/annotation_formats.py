@@ -19,6 +19,10 @@ from engine.slides.glass import glass_to_pixels
 
 _CUT_OUT_GROUPS = ("_2", "exclusion")  # CAMELYON16's holes in a tumour.
 _DETECTION = re.compile(r"(?i)(path)?(cell|detection|tile)(object)?")
+_GEOMETRIES = (
+    *(multi + kind for multi in ("", "Multi") for kind in ("Point", "LineString", "Polygon")),
+    "GeometryCollection",
+)
 _TURNS = np.linspace(0, 2 * np.pi, 128, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
 # What parsing, and then walking, a file of another structure can raise.
@@ -192,6 +196,8 @@ def _shape(feature: Mapping[str, Any], origin: tuple[float, float]) -> Shape:
 
 def _polygons(geometry: Any) -> list[Any]:
     kind = geometry["type"] if geometry else None
+    if kind not in (None, *_GEOMETRIES):
+        raise ValueError(f"{kind!r} is no kind of shape")
     if kind == "GeometryCollection":
         return [polygon for part in geometry["geometries"] for polygon in _polygons(part)]
     if kind == "Polygon":

@@ -1,7 +1,6 @@
 """Reading the cells that are more than text: scales, splits, sites and signs."""
 
 import re
-from collections.abc import Collection
 
 from engine.errors import SlideScoutError
 from engine.exchange import tcga
@@ -14,14 +13,17 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
-_INSTITUTION = re.compile(
-    r"hospital|clinic|universit|institut|\b(site|cent(er|re)|lab)(\b|[\d_])", re.IGNORECASE
-)
-_CODE = re.compile(r"[A-Za-z]{0,4}[-_ ]?\d+[A-Za-z]?|[A-Z]{1,5}")
-# Anatomy that is as short as a code: ICD-O topography, abbreviations and organs in capitals.
+_INSTITUTION = re.compile(r"hospital|clinic|universit|institut|cent(er|re)\b|\blab\b")
+# Whole words, and then the beginnings of words. No abbreviation is safe: GI is a hospital too.
 _ANATOMY = re.compile(
-    r"C\d\d\.\d|GI|GIT|GU|GYN|LN|BM|CNS|ENT|HN|HPB|[RL][UML]L|ANUS|BONE|BOWEL|BRAIN|COLON|EYE|HEAD"
-    r"|HEART|ILEUM|LIVER|LUNG|LYMPH|NECK|NODE|ORAL|OVARY|RENAL|SKIN|VULVA"
+    r"\b(c\d\d\.\d|anus|anal|arm|bile|blood|bone|bowel|brain|breast|ear|eye|gut|head|heart|leg|lip"
+    r"|liver|lung|mouth|neck|nerve|node|nose|oral|renal|skin|soft tissue|throat|tongue)s?\b|\b(?:"
+    r"abdom|adren|append|axill|biliar|bladder|bronch|ca?ecum|cereb|cervi|colon|colorect|cutan|duoden"
+    r"|endocrin|endometr|fallop|gallbl|gastr|genito|gyna?ec|ha?emat|hepat|ileum|intestin|jejun|kidney"
+    r"|laryn|lymph|mamma|marrow|mediastin|melanoc|mening|muscle|nas[ao]|o?esophag|oment|ovar|pancrea"
+    r"|parathy|parotid|pelvi|penis|periton|pharyn|pituit|placent|pleur|prostat|pulmon|rect[aou]"
+    r"|salivar|sigmoid|spleen|stomach|test[ei]s|thora|thym|thyroid|tonsil|ureter|urethr|urin|uter|vagin"
+    r"|vulv)"
 )
 
 
@@ -48,11 +50,14 @@ def parse_split(cell: str) -> str | None:
     return _SPLITS.get(re.sub(r"[\W_]+|set$", "", folded(cell)))
 
 
-def are_hospitals(values: Collection[str]) -> bool:
-    """Whether the distinct values of a `site` column are institutions and not anatomy."""
-    if not values or any(_ANATOMY.fullmatch(value) for value in values):
-        return False
-    if all(tcga.site_of_project(value) for value in values):
-        return False
-    likely = sum(bool(_CODE.fullmatch(value) or _INSTITUTION.search(value)) for value in values)
-    return likely > len(values) / 2
+def is_anatomy(cell: str) -> bool:
+    """Whether a cell can only be a part of the body, or the TCGA's project on one."""
+    text = folded(cell).replace("_", " ")
+    return bool(
+        tcga.site_of_project(cell) or (_ANATOMY.search(text) and not _INSTITUTION.search(text))
+    )
+
+
+def is_code(cell: str) -> bool:
+    """Whether a cell is a number or an abbreviation, and no word."""
+    return len(cell) < 3 or cell.isupper() or any(map(str.isdigit, cell))

@@ -11,18 +11,11 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange.headers import header_score
-from engine.exchange.sheets import (
-    HEAD_ROWS,
-    MAX_TABLE_CELLS,
-    SAVE_AS,
-    Sheet,
-    tidy_lines,
-    too_many_cells,
-    too_many_rows,
-)
-from engine.limits import MAX_TABLE_ROWS
+from engine.exchange.sheets import HEAD_ROWS, SAVE_AS, Sheet, check_extent, tidy_lines
 
 _SEPARATORS = "\t;|,"
+# cBioPortal's header follows lines of free text, one of types and one of priorities.
+_CBIOPORTAL_PREAMBLE = re.compile(r'#(?:STRING|NUMBER|BOOLEAN)\b[^\r\n]*(?:\s+"?#[^\r\n]*)*')
 _LINE_END = re.compile("[\r\n]")
 
 
@@ -32,11 +25,10 @@ def read_delimited(path: Path, content: bytes) -> Sheet:
     # Excel can pad a table with a million blank rows.
     if padding := _LINE_END.search(text, len(text.rstrip(f"{_SEPARATORS} \r\n"))):
         text = text[: padding.start()]
-    if max(text.count("\n"), text.count("\r")) > MAX_TABLE_ROWS + HEAD_ROWS:
-        raise too_many_rows(path)
+    if preamble := _CBIOPORTAL_PREAMBLE.search(text, 0, 200_000):
+        text = re.sub("[^\r\n]", "", text[: preamble.end()]) + text[preamble.end() :]
     separator = max(_SEPARATORS, key=lambda candidate: _separator_fit(text[:200_000], candidate))
-    if text.count(separator) > MAX_TABLE_CELLS:
-        raise too_many_cells(path)
+    check_extent(path, max(text.count("\n"), text.count("\r")), text.count(separator))
     return Sheet("", list(tidy_lines(_text_rows(path, text, separator))))
 
 

@@ -67,13 +67,11 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def too_many_rows(path: Path) -> SlideScoutError:
-    """The refusal of a table past the row limit."""
-    return SlideScoutError(f"{path}: has more than {MAX_TABLE_ROWS:,} rows. Split it.")
-
-
-def too_many_cells(path: Path) -> SlideScoutError:
-    """The refusal of a table past the cell limit."""
-    return SlideScoutError(
-        f"{path}: has more than {MAX_TABLE_CELLS:,} cells. Keep only the label columns."
-    )
+def check_extent(path: Path, rows: int, cells: int, spare: int = HEAD_ROWS) -> None:
+    """Refuse a table of too many rows or cells. `spare` rows may be its title and header."""
+    if rows > MAX_TABLE_ROWS + spare:
+        raise SlideScoutError(f"{path}: has more than {MAX_TABLE_ROWS:,} rows. Split it.")
+    if cells > MAX_TABLE_CELLS:
+        raise SlideScoutError(
+            f"{path}: has more than {MAX_TABLE_CELLS:,} cells. Keep only the label columns."
+        )

@@ -1,4 +1,4 @@
-"""What TCGA barcodes and project codes say about a slide."""
+"""What TCGA and CPTAC barcodes and project codes say about a slide."""
 
 import re
 from dataclasses import dataclass
@@ -34,6 +34,7 @@ _BARCODE = re.compile(
     r"(?:-(?P<sample>[0-9]{2})(?P<vial>[A-Z])?(?:-[0-9]{2}-(?P<section>[A-Z]{2})[A-Z0-9]+)?)?"
     r"(?![A-Z0-9])"
 )
+_CPTAC_SLIDE = re.compile(r"(C3[LN]-\d{5})-\d\d\b")
 _PREPARATIONS = {"DX": "FFPE", "TS": "Frozen", "MS": "Frozen", "BS": "Frozen"}
 
 
@@ -63,11 +64,18 @@ def parse_barcode(name: str) -> Barcode | None:
     )
 
 
+def owners(name: str) -> tuple[str, ...]:
+    """The barcodes of the section, sample and patient that a slide's name is made of."""
+    if barcode := parse_barcode(name):
+        return barcode.prefixes
+    return (cptac[1],) if (cptac := _CPTAC_SLIDE.match(name)) else ()
+
+
 def labels_from_name(name: str) -> SlideLabels | None:
     """The patient, hospital, tumour or normal, and preparation that a TCGA name gives."""
     barcode = parse_barcode(name)
     if barcode is None:
-        return None
+        return SlideLabels(patient=cptac[1]) if (cptac := _CPTAC_SLIDE.match(name)) else None
     columns = {TISSUE_COLUMN: barcode.tissue, "preparation": barcode.preparation}
     return SlideLabels(
         patient=barcode.patient,

@@ -9,7 +9,7 @@ import tifffile
 from engine.arrays import Array
 
 _OFFSET_TAGS = (65422, 65423)
-_NANOMETRES_IN = {tifffile.RESUNIT.CENTIMETER: 1e7, tifffile.RESUNIT.INCH: 2.54e7}
+_NANOMETRES_IN: dict[int, float] = {tifffile.RESUNIT.CENTIMETER: 1e7, tifffile.RESUNIT.INCH: 2.54e7}
 
 
 def glass_to_pixels(path: Path) -> Array | None:

@@ -279,6 +279,7 @@ def test_ndpa_on_a_real_scan(read, shared_data):
         ({"type": "Polygon", "coordinates": [[[0, 0], [5, 5], [9, 9]]]}, "only points, lines"),
         ({"type": "Polygon", "coordinates": [[*RING, [np.nan, 0]]]}, "not pixels"),
         ({"type": "Polygon", "coordinates": [[1, 2]]}, "damaged"),
+        ({**POLYGON, "type": "polygon"}, "is no kind of shape"),
         ('{"type": "Feat', "damaged"),
         ("<ASAP_Annotations>", "damaged"),
         ("<Annotations/>", "no annotations"),

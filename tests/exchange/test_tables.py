@@ -3,9 +3,10 @@ from collections import Counter
 
 import openpyxl
 import pytest
+import xlwt
 
 from engine.errors import SlideScoutError
-from engine.exchange import delimited, sheets, tables, workbooks
+from engine.exchange import delimited, sheets
 from engine.exchange.tables import read_label_table
 from engine.limits import MAX_TABLE_ROWS
 from engine.records.slides import SlideLabels
@@ -13,10 +14,10 @@ from engine.records.slides import SlideLabels
 
 @pytest.fixture
 def read(tmp_path):
-    def read_text(text, encoding="utf-8"):
+    def read_text(text, encoding="utf-8", **columns):
         path = tmp_path / "labels.csv"
         path.write_bytes(text.encode(encoding))
-        return read_label_table(path)
+        return read_label_table(path, columns)
 
     return read_text
 
@@ -88,7 +89,7 @@ def test_other_encodings_are_refused(read, encoding, patient, cause):
 def test_a_vague_header_is_not_the_diagnosis(read, heading):
     table = read(f"slide,{heading}\na,biopsy\n")
     assert by_name(table) == {"a": SlideLabels(columns={heading.lower(): "biopsy"})}
-    assert "call it label" in table.notes[0]
+    assert "No column gives a diagnosis" in table.notes[0]
 
 
 def test_camelyon16_s_header_alone_does_not_make_type_the_diagnosis(read):
@@ -122,7 +123,7 @@ def test_a_slide_may_be_called_na_but_no_patient(read):
 def test_a_content_id_is_kept_as_written_and_plays_no_role(read, content_id):
     table = read(f"content_id,slide_id,label\n{content_id},a,x\n")
     assert by_name(table) == {"a": SlideLabels(label="x", columns={"content_id": content_id})}
-    with pytest.raises(SlideScoutError, match="no column names the slides"):
+    with pytest.raises(SlideScoutError, match="No column names the slides"):
         read(f"content_id,label\n{content_id},x\n")
 
 
@@ -143,37 +144,76 @@ def test_an_unusable_scale_is_reported_and_the_rest_of_the_row_kept(read, scale)
     assert f"{scale!r} in row 2" in table.notes[0]
 
 
-@pytest.mark.parametrize("codes", ["02 A7", "1 2", "MGH UMCU", "site_1 site_2", "H01 H02"])
-def test_a_site_column_of_hospitals_is_noticed(read, codes):
-    first, second = codes.split()
-    table = read(f"slide,site\na,{first}\nb,{second}\n")
-    assert by_name(table)["a"] == SlideLabels(hospital=first)
-    assert "hospital" in table.notes[0]
+@pytest.mark.parametrize(
+    "values",
+    ["02,A7", "1,2", "GI,HN", "A2,BH,GI", "H01,H02", "Boston,Liverpool", "Eye Clinic,Heart Centre"],
+)
+def test_a_site_that_is_not_plainly_anatomy_sets_nothing_until_it_is_chosen(read, values):
+    values = values.split(",")
+    text = "slide,Site,label\n" + "".join(f"s{n},{value},x\n" for n, value in enumerate(values))
+    table = read(text)
+    assert by_name(table)["s0"] == SlideLabels(label="x", columns={"site_2": values[0]})
+    assert ["organs or hospitals" in note for note in table.notes] == [True]
+    for role in ("hospital", "site"):
+        table = read(text, **{role: "site"})
+        assert by_name(table)["s0"] == SlideLabels(label="x", **{role: values[0]})
+        assert table.notes == ()
 
 
-@pytest.mark.parametrize("sites", ["Lung Colon", "GI GU", "LUNG SKIN", "C50.9 C34.1", "LUAD KIRC"])
+@pytest.mark.parametrize(
+    "sites", ["Lung,Colon", "LUNG,GI", "C50.9,C34.1", "LUAD,KIRC", "lymph_node,"]
+)
 def test_a_site_column_of_anatomy_stays_the_site(read, sites):
-    first, second = sites.split()
+    first, second = sites.split(",")
     assert by_name(read(f"slide,site\na,{first}\nb,{second}\n"))["a"] == SlideLabels(site=first)
 
 
-def test_site_is_the_hospital_beside_an_organ_column(read):
-    labels = by_name(read("slide,site,organ\na,02,Lung\n"))["a"]
-    assert labels == SlideLabels(site="Lung", hospital="02")
+def test_site_beside_other_columns(read):
+    table = read("slide,site,organ,label\na,02,Lung,x\n")
+    assert by_name(table)["a"] == SlideLabels(site="Lung", label="x", columns={"site_2": "02"})
+    assert "organs or hospitals" in table.notes[0]
+    assert by_name(read("slide,site,hospital\na,Lunge,Kiel\n"))["a"].site == "Lunge"
+    assert by_name(read("slide,site,hospital\na,HN,Kiel\n"))["a"].site is None
+    assert by_name(read("slide,site,content_id\na,HN,0f\n"))["a"].site == "HN"
 
 
-def test_ids_under_an_unknown_header(read):
+def test_two_columns_for_a_role_are_both_kept_until_one_is_chosen(read):
+    text = "slide,Subtype,Cancer type,grade,grade\na,x,y,1,2\n"
+    table, grades = read(text), {"grade": "1", "grade_2": "2"}
+    assert by_name(table)["a"] == SlideLabels(
+        columns={"subtype": "x", "cancer_type": "y", **grades}
+    )
+    assert ["could each be the label" in note for note in table.notes] == [True]
+    chosen = by_name(read(text, label="cancer_type"))["a"]
+    assert chosen == SlideLabels(label="y", columns={"subtype": "x", **grades})
+    assert by_name(read(text, label="grade (2)"))["a"].label == "2"
+
+
+def test_any_header_can_be_given_any_role_or_none(read):
+    text = "Studie 3\nNr;Präparat;Befund;Label;Art\n1;a;Adenom;gedruckt;Case\n"
+    table = read(text, slide="Präparat", label="befund", patient="Nr")
+    kept = {"label_2": "gedruckt", "art": "Case"}
+    assert by_name(table) == {"a": SlideLabels(patient="1", label="Adenom", columns=kept)}
+    assert [*by_name(read(",label\na,x\n", slide="column 1"))] == ["a"]
+    assert read("sample,patient,label\ns,p,x\n", slide="").by_patient
+    assert by_name(read("slide,case\na,upper\n", patient=""))["a"].patient is None
+    with pytest.raises(SlideScoutError, match=r"no column 'Dx' for the label.*Nr; Präparat"):
+        read(text, slide="Präparat", label="Dx")
+    with pytest.raises(SlideScoutError, match="'organ' is no role"):
+        read(text, organ="Art")
+
+
+def test_ids_under_an_unknown_header_are_taken_only_if_they_are_file_names(read):
     assert by_name(read("Diagnosis,Präparat\nx,a.svs\n")) == {"a.svs": SlideLabels(label="x")}
-    table = read("Accession,Diagnosis\nS1,x\nS2,x\n")
-    assert list(by_name(table)) == ["S1", "S2"]
-    assert "column 1" in table.notes[0]
+    with pytest.raises(SlideScoutError, match="No column names the slides; the headers are No;"):
+        read("No,Accession,Diagnosis\n1,2,x\n2,1,y\n")
 
 
 def test_camelyon16_in_both_layouts(read):
     old = by_name(read("test_001,Tumor,IDC,Macro\ntest_003,Normal,None,None\n"))
     assert old["test_001"].columns == {"histological_type": "IDC", "lesion_size": "Macro"}
     assert [labels.label for labels in old.values()] == ["Tumor", "Normal"]
-    new = by_name(read("image,type,class,center\ntumor_001.tif,tumor,micro,1\n"))
+    new = by_name(read("image,type,class,center,x\ntumor_001.tif,tumor,micro,1,\n"))
     assert new["tumor_001.tif"] == SlideLabels(
         hospital="1", label="tumor", columns={"class": "micro"}
     )
@@ -196,17 +236,20 @@ def test_a_gdc_sheet_does_not_call_normal_tissue_cancer(read):
     [
         ("", "is empty"),
         ("slide,label\n", "no rows"),
-        ("a,benign\nb,malignant\n", "no header names the slides"),
-        ("label,stain\nx,HE\n", "no column names the slides"),
-        ("slide,Label,label\na,x,y\n", "could both be the label"),
+        ("a,benign\nb,malignant\n", "No column names the slides"),
+        ("label,stain\nx,HE\n", "No column names the slides"),
+        ("slide,Patient,patient_id\na,x,y\n", "could each be the patient"),
         ("slide,mpp\na,0,25\n", "row 2: has 3 cells under 2 headers"),
         ("slide,label,patient\na,x,P1\nb,x,\nc,Adenoma, flat,\n", "row 4: has 4 cells under 3"),
         ("slide,patient,label\na,P1,x\nslide,label,patient\nb,x,P2\n", "row 3: is a second header"),
         ("slide,patient\na,1.23457E+11\nb,1.23457E+11\n", "row 2: .*lost digits"),
         ('slide,label\na,x\nb,"y\nc,z\n', "row 3: a quotation mark"),
         ("slide,label\na,x\0\0\0\n", "CSV UTF-8"),
+        ("\x1f\x8b\x08", "is packed"),
+        ('[{\n  "case_id": "u"}]', "is JSON"),
+        ("<html><table><tr><td>slide", "is a web page"),
         ("PK\x03\x04 cut short", "damaged"),
-        ("\xd0\xcf\x11\xe0", "old .xls"),
+        ("\xd0\xcf\x11\xe0", "damaged"),
     ],
 )
 def test_refusals_name_the_file_and_the_cause(read, text, cause):
@@ -227,7 +270,7 @@ def test_too_many_rows_are_refused_before_parsing(read, monkeypatch):
 
 
 def test_the_row_limit_is_exact_and_ignores_padding(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_ROWS", 2)
+    monkeypatch.setattr(sheets, "MAX_TABLE_ROWS", 2)
     assert len(read("slide,label\na,x\nb,x\n" + ",\n" * 1_048_573).rows) == 2
     with pytest.raises(SlideScoutError, match="rows"):
         read("slide,label\na,x\nb,x\nc,x\n")
@@ -236,13 +279,42 @@ def test_the_row_limit_is_exact_and_ignores_padding(read, monkeypatch):
 def test_workbooks_past_the_limits_are_refused(tmp_path, monkeypatch):
     path = tmp_path / "big.xlsx"
     workbook(slides=[["slide"], *[[n] for n in range(100)]]).save(path)
-    monkeypatch.setattr(workbooks, "MAX_TABLE_ROWS", 10)
+    monkeypatch.setattr(sheets, "MAX_TABLE_ROWS", 10)
     with pytest.raises(SlideScoutError, match="rows"):
         read_label_table(path)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as package:
         package.writestr("filler.xml", bytes(3 * 2**20))
     monkeypatch.setattr(sheets, "MAX_TABLE_MB", 1)
     with pytest.raises(SlideScoutError, match="holds 3 MB"):
+        read_label_table(path)
+
+
+def test_an_old_workbook(tmp_path):
+    def saved(number_format):
+        book = xlwt.Workbook()
+        sheet = book.add_sheet("slides")
+        rows = [
+            ["Cohort"],
+            ["Slide", "Patient", "Diagnosis", "mpp"],
+            ["007", None, "Łagodny", 0.25],
+        ]
+        for y, row in enumerate(rows):
+            for x, value in enumerate(row):
+                if value:
+                    sheet.write(y + 1, x + 1, value)
+        sheet.write(4, 1, 8, xlwt.easyxf(num_format_str=number_format))
+        sheet.write_merge(3, 4, 2, 2, 85)
+        book.save(tmp_path / "labels.xls")
+        return tmp_path / "labels.xls"
+
+    assert by_name(read_label_table(saved("General"))) == {
+        "007": SlideLabels(patient="85", label="Łagodny", mpp=0.25),
+        "8": SlideLabels(patient="85"),
+    }
+    assert [*by_name(read_label_table(saved("000")))] == ["007", "008"]
+    path = saved("General")
+    path.write_bytes(path.read_bytes()[:1500])
+    with pytest.raises(SlideScoutError, match="damaged"):
         read_label_table(path)
 
 
