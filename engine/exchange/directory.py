@@ -49,17 +49,22 @@ class Directory:
         self._by_route: dict[tuple[str, ...], list[Alias]] = defaultdict(list)
         self._by_patient: dict[str, list[SlideRecord]] = defaultdict(list)
         self._by_barcode: dict[str, list[SlideRecord]] = defaultdict(list)
+        self.scenes: dict[str, list[SlideRecord]] = defaultdict(list)
+        """The slides of each file. The first answers to the file's names for them all."""
         for slide in slides:
-            for alias in _aliases(slide, root, run.get(slide.slide_id, ())):
+            self.scenes[slide.path].append(slide)
+            aliases = _aliases(slide, root, run.get(slide.slide_id, ()))
+            for alias in (
+                a for a in aliases if a.kind == "id" or len(self.scenes[slide.path]) == 1
+            ):
                 for start in range(len(alias.name.route)):
                     self._by_route[alias.name.route[start:]].append(alias)
-            barcode = tcga.parse_barcode(slide.slide_id)
             # A scan that was saved over another bears that one's name.
-            if barcode and not slide.provenance.replaced_another:
-                for prefix in barcode.prefixes:
-                    self._by_barcode[folded(prefix)].append(slide)
-            if slide.patient or not slide.provenance.replaced_another:
-                self._by_patient[folded(slide.patient_or_id)].append(slide)
+            if not slide.provenance.replaced_another:
+                for owner in tcga.owners(slide.slide_id):
+                    self._by_barcode[folded(owner)].append(slide)
+            if slide.patient:
+                self._by_patient[folded(slide.patient)].append(slide)
 
     def find(self, text: str) -> Fit | None:
         """The slides that agree with most of a name, from its end."""
@@ -70,7 +75,7 @@ class Directory:
         return None
 
     def owned_by(self, text: str, *, patients: bool) -> list[SlideRecord]:
-        """The slides of a TCGA sample or patient and, if `patients`, of any patient."""
+        """The slides of a barcode's sample or patient and, if `patients`, of any patient."""
         name = parse_name(text)
         owner = name.route[-1] if name.extension else folded(text)
         owned = self._by_barcode.get(owner, []) + (self._by_patient.get(owner, []) * patients)

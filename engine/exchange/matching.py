@@ -5,23 +5,20 @@ neither.
 """
 
 import math
-import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from engine.errors import SlideScoutError
 from engine.exchange import tcga
+from engine.exchange.batches import Batches, holds_another
 from engine.exchange.directory import MOST_NAMESAKES, Alias, Directory, Fit, Run
-from engine.exchange.names import FEATURE_SUFFIXES, parse_name
+from engine.exchange.hints import lost_zeros, other_ways_to_match
+from engine.exchange.names import FEATURE_SUFFIXES
 from engine.exchange.tables import LabelRow, LabelTable
 from engine.naming import folded
 from engine.records.slides import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
-from engine.slides.identity import content_id, file_stamp
 from engine.wording import tally
 
 CONTENT_COLUMN = "content_id"
@@ -32,6 +29,10 @@ _DOUBTFUL = f"{_SKIPPED}; give each one file's whole path"
 _NOT_ADDED = f"{_SKIPPED}, whose file is new or has changed; add that file with the table"
 _REPLACED = f"{_SKIPPED}, which had that path before; edit the slide, or an exported table"
 _OTHER_PATIENT = f"{_SKIPPED}, of another patient; to correct a patient, give the file's whole path"
+_OTHER_BATCH = (
+    f"{_SKIPPED}, as another folder has files of these names; give each file's path, or add the "
+    "slides' folder again with the table"
+)
 _JOINED = (
     f"{_SKIPPED}, as pixels and features were joined by name; to correct the patient, edit the "
     "slide, and to part them, remove it and add each with its own table"
@@ -49,15 +50,20 @@ class LabelMatch:
     labels: Mapping[str, SlideLabels] = field(default_factory=dict)
     conflicts: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    applied_at: float = 0
 
 
 @dataclass(frozen=True)
 class _Claim:
-    """A row for a slide. Of rival rows the closest count, and all that name a copy of its file."""
+    """A row for a slide. Of rival rows the closest count, and all that name a copy of its file.
+
+    A row that is `shared` by the scenes of a file gives way to a scene's own.
+    """
 
     row: LabelRow
     closeness: tuple[int, bool]
     of_copy: bool = False
+    shared: bool = False
 
 
 def match_labels(
@@ -71,12 +77,15 @@ def match_labels(
     labels, conflicts, disputed = {}, {}, []
     for slide in slides:
         if claims := matcher.claims.get(slide.slide_id):
+            if any(not claim.shared and claim.closeness[0] > 0 for claim in claims):
+                claims = [claim for claim in claims if not claim.shared]
             best = max((claim.closeness for claim in claims if not claim.of_copy), default=None)
             counted = [claim for claim in claims if claim.of_copy or claim.closeness == best]
             outdone = [c.row for c in claims if c not in counted and c.closeness[0] > 0]
             matcher.remarks[_UNMATCHED] += outdone
             merged, disputes = _merge(slide, counted)
-            labels[slide.slide_id] = _sparing_normal_tissue(merged, slide)
+            of_patient = table.labels_are_diagnoses and counted[0].closeness[0] < 0
+            labels[slide.slide_id] = _sparing_normal_tissue(merged, slide, of_patient)
             conflicts[slide.slide_id] = {c: tuple(seen.values()) for c, seen in disputes.items()}
             disputed += [
                 f"{slide.slide_id}, {column}: "
@@ -91,9 +100,10 @@ def match_labels(
         *(note for why, rows in matcher.remarks.items() for note in tally(_listed(rows), why)),
         *tally(disputed, "Values left unchanged, as rows conflict"),
         *tally(unlabelled, "Slides that have no row"),
-        *tally(_lost_zeros(unused, unlabelled), "Ids that differ only in leading zeros"),
+        *tally(lost_zeros(unused, unlabelled), "Ids that differ only in leading zeros"),
+        *other_ways_to_match(table, slides, none_matched=len(unused) == len(table.rows)),
     )
-    return LabelMatch(labels, conflicts, notes)
+    return LabelMatch(labels, conflicts, notes, table.read_at)
 
 
 def is_given_for(row: LabelRow, slide: SlideRecord) -> bool | None:
@@ -141,7 +151,7 @@ class _Matcher:
         self._vouched = {
             o.path.parent for row, o in named if o.path and _same_patient(row, o.slide)
         }
-        self._files_below = cache(partial(_files_below, table.path.parent))
+        self._batches = Batches(table.path.parent, root, every_fit)
         undecided = [pair for pair in zip(table.rows, fits, strict=True) if not self._place(*pair)]
         for row, own in undecided:
             self._place_by_elimination(row, own[0])
@@ -151,19 +161,25 @@ class _Matcher:
             named = [self._by_content[content]] if content in self._by_content else []
             return self._claim_all(row, named, _EXACT + 1)
         if self._table.by_patient or not fits:
-            owned = self._directory.owned_by(row.names[0], patients=self._table.by_patient)
-            if owned or not fits:
-                return self._claim_all(row, owned, len(row.names[0]) - _EXACT)
+            for name in row.names:
+                if owned := self._directory.owned_by(name, patients=self._table.by_patient):
+                    return self._claim_all(row, owned, len(name) - _EXACT)
+            if not fits:
+                return self._claim_all(row, (), 0)
         chosen = [(fit, alias) for fit in fits if (alias := self._meant(row, fit))]
         if not chosen:
             return False
-        fit, alias = max(chosen, key=lambda pair: pair[0].depth)
-        if all(any(one.slide is alias.slide for one in other.aliases) for other in fits):
+        # Of a scene's id and its file's path, the id says more.
+        fit, alias = max(chosen, key=lambda pair: (self._is_scene(pair[1]), pair[0].depth))
+        if all(any(one.slide.path == alias.slide.path for one in other.aliases) for other in fits):
             depth = _EXACT if fit.depth == len(fit.name.route) else fit.depth
             self._claim(row, fit, alias, depth)
         else:
             self.remarks[_DOUBTFUL].append(row)
         return True
+
+    def _is_scene(self, alias: Alias) -> bool:
+        return alias.kind == "id" and len(self._directory.scenes[alias.slide.path]) > 1
 
     def _claim(self, row: LabelRow, fit: Fit, alias: Alias, depth: int) -> None:
         slide, objection = alias.slide, self._objection(row, fit, alias)
@@ -173,7 +189,10 @@ class _Matcher:
             self.remarks[objection].append(row)
         else:
             closeness = depth, fit.name.extension in ("", alias.name.extension)
-            self.claims[slide.slide_id].append(_Claim(row, closeness, alias.kind == "copy"))
+            scenes = [slide] if alias.kind == "id" else self._directory.scenes[slide.path]
+            claim = _Claim(row, closeness, alias.kind == "copy", len(scenes) > 1)
+            for scene in scenes:
+                self.claims[scene.slide_id].append(claim)
             self.remarks[_ELSEWHERE] += [row] * fit.elsewhere
 
     def _claim_all(self, row: LabelRow, slides: Sequence[SlideRecord], closeness: int) -> bool:
@@ -224,6 +243,8 @@ class _Matcher:
     def _objection(self, row: LabelRow, fit: Fit, alias: Alias) -> str | None:
         """Why a row that fits one slide of the archive may have been written for another file."""
         slide, folder = alias.slide, self._table.path.parent
+        if self._table.by_patient and slide.patient:
+            return _UNMATCHED  # Patient 7 is not the patient of slide 7.
         if fit.elsewhere and (
             self._knows_folders
             or len(self._folders[fit.name.route[-1]]) > 1
@@ -242,7 +263,7 @@ class _Matcher:
             paths = {folder / fit.name.folder / alias.path.name}
             paths |= {alias.path} if _changes(row, slide) else set()
             is_own_kind = not (slide.has_pixels and _is_features(alias.path.name))
-            if is_own_kind and any(_holds_another(path, slide) for path in paths - {*given}):
+            if is_own_kind and any(holds_another(path, slide) for path in paths - {*given}):
                 return _NOT_ADDED
         elif disowns and slide.has_pixels and not given:
             return _OTHER_PATIENT
@@ -254,13 +275,16 @@ class _Matcher:
         ):
             return None
         if folder not in alias.path.parents:
-            for_its_neighbours = self._names_recur and self._lies_with_slides
-            return _OTHER_PATIENT if disowns else _DOUBTFUL if for_its_neighbours else None
-        # A table above the slide speaks for it, unless it may be another batch's.
-        depth = alias.path.parents.index(folder)
-        if disowns and (self._names_recur or self._files_below(depth)[alias.name.route[-1]] > 1):
-            return _OTHER_PATIENT
-        return None
+            if disowns:
+                return _OTHER_PATIENT
+            if self._names_recur and self._lies_with_slides:
+                return _DOUBTFUL
+        elif disowns:
+            # A table above the slide speaks for it, unless it may be another batch's.
+            files = self._batches.files_below(alias.path.parents.index(folder))
+            if self._names_recur or len(files.get(alias.name.route[-1], ())) > 1:
+                return _OTHER_PATIENT
+        return _OTHER_BATCH if self._batches.may_be_anothers(alias) else None
 
     def _place_by_elimination(self, row: LabelRow, fit: Fit) -> None:
         """The id `x` means one slide once its namesakes, such as `x-2`, have rows of their own."""
@@ -288,20 +312,6 @@ def _changes(row: LabelRow, slide: SlideRecord) -> bool:
 
 def _is_features(name: str) -> bool:
     return name.lower().endswith(FEATURE_SUFFIXES)
-
-
-def _holds_another(path: Path, slide: SlideRecord) -> bool:
-    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on bad names)
-        return False
-    with suppress(SlideScoutError):
-        return file_stamp(path) != slide.file_stamp and content_id(path) != slide.content_id
-    return True
-
-
-def _files_below(folder: Path, depth: int) -> Counter[str]:
-    """How many slide and feature files have each name, that many folders down."""
-    names = (parse_name(path.name) for path in folder.glob("*/" * depth + "*"))
-    return Counter(name.route[-1] for name in names if name.extension)
 
 
 def _merge(
@@ -333,24 +343,17 @@ def _merge(
     return SlideLabels(**named, mpp=float(mpp) if mpp else None, columns=agreed), disputes
 
 
-def _sparing_normal_tissue(labels: SlideLabels, slide: SlideRecord) -> SlideLabels:
-    """A project code such as KIRC describes the patient, and not a slide of normal tissue."""
-    if labels.label and tcga.site_of_project(labels.label):
+def _sparing_normal_tissue(
+    labels: SlideLabels, slide: SlideRecord, of_patient: bool
+) -> SlideLabels:
+    """A patient's diagnosis, or a project such as KIRC, does not describe their normal tissue."""
+    if labels.label and (of_patient or tcga.site_of_project(labels.label)):
         barcode = tcga.parse_barcode(slide.path)
-        if barcode and barcode.tissue == tcga.NORMAL:
+        stated = slide.value(tcga.TISSUE_COLUMN) if of_patient else None
+        if (barcode.tissue if barcode else stated) == tcga.NORMAL:
             return replace(labels, label=tcga.NORMAL)
     return labels
 
 
 def _listed(rows: Iterable[LabelRow]) -> list[str]:
     return [f"{row.names[0]} in {row.place}" for row in rows]
-
-
-def _lost_zeros(rows: Iterable[LabelRow], slide_ids: Iterable[str]) -> list[str]:
-    """Excel turns `007` into `7`. The two are different ids, but the user should hear of it."""
-    bare = {slide_id.lstrip("0"): slide_id for slide_id in slide_ids if slide_id.isdigit()}
-    return [
-        f"{row.names[0]} in {row.place} and slide {bare[number]}"
-        for row in rows
-        if (number := row.names[0].lstrip("0")) in bare
-    ]

@@ -86,6 +86,7 @@ def test_lost_zeros_do_not_match_but_are_pointed_out(match):
 def test_a_table_of_patients_labels_all_their_slides(match):
     slides = [named(n, f"/s/{n}.svs", p, key=n) for n, p in [("p", "p"), ("b", "p"), ("c", "q")]]
     assert labels_of(match("case_id,label\np,x\n", *slides)) == {"p": "x", "b": "x"}
+    assert match("case_id,label\nc,x\n", *slides).labels == {}
 
 
 def test_tcga_slides_are_found_by_any_part_of_their_barcode(match):
@@ -94,6 +95,19 @@ def test_tcga_slides_are_found_by_any_part_of_their_barcode(match):
     assert labels_of(by_patient) == {paths[0]: "LUAD", paths[1]: "Normal"}
     by_slide = match("slide,label\nTCGA-AB-0001,any\nTCGA-AB-0001-01Z-00-DX1.svs,own\n", *paths)
     assert labels_of(by_slide) == {paths[0]: "own", paths[1]: "any"}
+
+
+@pytest.mark.parametrize("first", ["x", "x-scene1"])
+def test_a_row_that_names_a_file_labels_each_of_its_scenes(match, first):
+    scenes = [named(name, "/s/x.czi", key=n) for n, name in enumerate([first, "x-scene2"])]
+    for name in ("x", "x.czi", "s/x.czi"):
+        result = match(f"slide,label\n{name},a\n", *scenes)
+        assert (labels_of(result), result.notes) == ({0: "a", 1: "a"}, ())
+    assert labels_of(match("slide,label\nx-scene2,b\n", *scenes)) == {1: "b"}
+    result = match("slide,label\nx.czi,a\nx-scene2,b\n", *scenes)
+    assert (labels_of(result), result.notes) == ({0: "a", 1: "b"}, ())
+    both = f"slide_id,path,label\n{first},/s/x.czi,a\nx-scene2,/s/x.czi,b\n"
+    assert labels_of(match(both, *scenes)) == {0: "a", 1: "b"}
 
 
 def test_large_cohorts_match_and_get_short_notes(match):
@@ -125,3 +139,10 @@ def test_barcodes_and_projects_agree_with_the_public_cohort(shared_data):
         named = labels_from_name(row.names[0])
         assert (named.patient, named.hospital) == (row.labels.patient, row.labels.hospital)
         assert site_of_project(row.labels.label) == row.labels.site
+
+
+def test_a_column_that_would_have_matched_is_pointed_out(match):
+    result = match("sample_id,patient,label\np-T01,p,x\n", named("a", "/s/a.svs", "p", key=1))
+    assert (result.labels, "unset the slide" in result.notes[-1]) == ({}, True)
+    result = match("Accession,patient,label\na,p,x\n", "/s/a.svs")
+    assert (result.labels, "accession names slides" in result.notes[-1]) == ({}, True)
