@@ -14,6 +14,7 @@ from engine.commands.output import (
     warn,
     with_progress,
 )
+from engine.commands.tables import add_label_command, add_label_options, label_options
 from engine.limits import read_mpp
 from engine.notes import Remedy
 from engine.records.cases import mark_fields
@@ -37,7 +38,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "paths", nargs="+", type=Path, metavar="PATH", help="slides, or folders of them"
     )
-    parser.add_argument("--labels", type=Path, metavar="TABLE", help="a CSV, TSV or xlsx table")
+    add_label_options(parser)
     parser.add_argument("--mpp", default="", metavar="X", help="µm/px of slides that state none")
     parser.add_argument("--encoder", metavar="NAME", help="resnet18 in a new archive")
     parser.add_argument("--weights", type=Path, metavar="FILE", help="the encoder's weights")
@@ -48,9 +49,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to encode through")
 
     add_command(commands, "slides", slides)
-    add_command(commands, "label", label).add_argument(
-        "table", type=Path, metavar="TABLE", help="CSV, TSV or xlsx"
-    )
+    add_label_command(commands)
     add_command(commands, "remove", remove).add_argument(
         "ids", nargs="+", metavar="SLIDE_ID", help="as `slides` lists them"
     )
@@ -64,9 +63,8 @@ def register(commands: Commands) -> None:
 def index(args: argparse.Namespace) -> int:
     """Add slides from files and folders."""
     archive = open_archive(args, create=True)
-    given = given_flags(
-        args, "labels", "encoder", "weights", "method", "stride", "workers", "scheduler"
-    )
+    given = given_flags(args, "encoder", "weights", "method", "stride", "workers", "scheduler")
+    given |= label_options(args)
     mpp, finest = read_mpp(args.mpp, "--mpp"), read_mpp(args.finest_mpp, "--finest-mpp")
     report = with_progress(archive.index, args.paths, **given, mpp=mpp, finest_mpp=finest)
     return report_files(args, report)
@@ -96,13 +94,6 @@ def slides(args: argparse.Namespace) -> int:
             row["predicted_label"] = f"{guess.label} ({guess.marks})"
     shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
     return emit_table(args, rows, shown, [[row[name] for name in shown] for row in rows])
-
-
-def label(args: argparse.Namespace) -> int:
-    """Label the archive's slides from a table."""
-    notes = open_archive(args).apply_labels(args.table)
-    emit(args, {"notes": notes}, "\n".join(notes))
-    return SUCCESS
 
 
 def remove(args: argparse.Namespace) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from engine.exchange.matching import LabelMatch
 from engine.exchange.tcga import labels_from_name
+from engine.ingest.undoing import beyond_undoing, undoable
 from engine.naming import digest, folded, is_missing
 from engine.records.slides import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
 from engine.store.folder import Store
@@ -28,6 +29,8 @@ def with_labels(
             slide = _with_value(slide, column, value, source)
     if labels.mpp is None or not (source == "edit" or _may_rescale(slide, labels.mpp, source)):
         return slide
+    if source == "edit":
+        slide = beyond_undoing(slide, "mpp")
     if slide.mpp_source in ("table", "edited") and slide.mpp != labels.mpp:
         slide = _remembering(slide, "mpp", str(slide.mpp))
     return replace(slide, mpp=labels.mpp, mpp_source="edited" if source == "edit" else "table")
@@ -40,16 +43,19 @@ def with_name_labels(slide: SlideRecord) -> SlideRecord:
 
 def with_match(slide: SlideRecord, match: LabelMatch, source: Source) -> SlideRecord:
     """The slide with what a table says of it, and with the values on which its rows disagree."""
-    slide = with_labels(slide, match.labels.get(slide.slide_id), source)
+    after = with_labels(slide, match.labels.get(slide.slide_id), source)
     disputes = {
         column: values
         for column, values in match.conflicts.get(slide.slide_id, {}).items()
         if column != "mpp" and slide.provenance.settled.get(column) != "edit"
     }
-    return _tracing(slide, conflicts={**slide.provenance.conflicts, **disputes})
+    after = _tracing(after, conflicts={**after.provenance.conflicts, **disputes})
+    return undoable(slide, after, match.applied_at)
 
 
-def save_match(store: Store, match: LabelMatch, source: Source) -> list[str]:
+def save_match(
+    store: Store, match: LabelMatch, source: Source, *, only_try: bool = False
+) -> list[str]:
     """Store what a table says of archived slides, and return notes on what that changed."""
     slides, edits, changed, kept = store.catalog.snapshot().slides, {}, [], []
     for slide in filter(None, map(slides.get, match.labels)):
@@ -62,10 +68,11 @@ def save_match(store: Store, match: LabelMatch, source: Source) -> list[str]:
                 kept.append(f"{slide.slide_id}'s {column} is {new or ''!r}, not {value!r}")
             elif old and folded(old) != folded(new):
                 changed.append(f"{slide.slide_id}'s {column} from {old!r} to {new!r}")
-    store.catalog.edit(edits)
+    if not only_try:
+        store.catalog.edit(edits)
     remedy = "edit the slide" if source == "table" else "apply the table on its own"
     return [
-        *tally(changed, "The table changed"),
+        *tally(changed, "The table will change" if only_try else "The table changed"),
         *tally(kept, f"Corrections that were kept; to undo one, {remedy}"),
     ]
 
@@ -85,6 +92,8 @@ def _may_rescale(slide: SlideRecord, mpp: float, source: Source) -> bool:
 def _with_value(slide: SlideRecord, column: str, value: str | None, source: Source) -> SlideRecord:
     old, trace = slide.value(column), slide.provenance
     same = folded(old) == folded(value)
+    if source == "edit":
+        slide = beyond_undoing(slide, column)
     if source == "edit" or (source == "table" and not same):
         slide = _tracing(slide, settled={**trace.settled, column: source})
     if source != "index" or not same:
