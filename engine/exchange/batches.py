@@ -84,7 +84,7 @@ def holds_another(path: Path, slide: SlideRecord) -> bool:
     if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on bad names)
         return False
     with suppress(SlideScoutError):
-        return file_stamp(path) != slide.file_stamp and content_id(path) != slide.content_id
+        return file_stamp(path) != slide.file_stamp and content_id(path) != slide.file_id
     return True
 
 
