@@ -10,18 +10,17 @@ from engine.cases.service import Cases
 from engine.collecting import Collections
 from engine.concepts.service import Concepts
 from engine.evaluation.experiments import Experiments
-from engine.exchange.matching import match_labels
 from engine.exchange.service import Exchange
-from engine.exchange.tables import LabelTable, read_label_table
 from engine.exports.service import Exports
 from engine.folders import Paths
 from engine.history import History
 from engine.ingest.cluster import choose_runner
 from engine.ingest.features import import_feature_files
 from engine.ingest.indexing import index_files
-from engine.ingest.labels import save_match, with_labels
+from engine.ingest.labels import with_labels
 from engine.ingest.removal import finish_erasure, remove_slides
 from engine.ingest.sets import Sets
+from engine.ingest.tables import Tables, apply_table, check_table, take_labels, undo_table
 from engine.jobs.queue import Jobs
 from engine.limits import check_mpp
 from engine.naming import several
@@ -31,6 +30,7 @@ from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.cases import CaseOptions, CaseResult, Filter, TrainingResult
 from engine.records.regions import RegionOptions, SearchResult, SlideFilter
 from engine.records.slides import Failure, IndexReport, SlideInfo, SlideLabels, SlideRecord
+from engine.records.tables import Columns
 from engine.regions.search import QuerySource, Regions
 from engine.sets.imported import imported_set
 from engine.sets.opened import OpenSets
@@ -67,6 +67,7 @@ class Archive:
         self.exchange = Exchange()
         self.exports = Exports(store)
         self.collections = Collections(store, self.regions)
+        self.tables = Tables(store)
         self.jobs = Jobs(store)
         self.doctor = Doctor(store)
 
@@ -80,6 +81,8 @@ class Archive:
         paths: Paths,
         *,
         labels: str | Path | None = None,
+        columns: Columns | None = None,
+        folders_as: str | None = None,
         mpp: float | None = None,
         encoder: str | None = None,
         weights: str | Path | None = None,
@@ -95,7 +98,8 @@ class Archive:
         `labels` is a label table, and `mpp` serves for slides that state no scale. The encoder,
         method, finest scale and stride choose the embedding set, and default to those of the
         set for similar tissue. Slides are encoded in this process, on so many local `workers`, or
-        through a Dask `scheduler`.
+        through a Dask `scheduler`. `columns` gives the header that plays a role in the table;
+        `folders_as` takes a column, such as `label`, from the name of each slide's folder.
         """
         snapshot = self._store.catalog.snapshot()
         chosen = region_set(
@@ -110,7 +114,7 @@ class Archive:
             self._store,
             paths,
             filled_with(snapshot, chosen),
-            table=_table(labels),
+            table=take_labels(self._store, paths, labels, columns, folders_as),
             mpp=mpp,
             runner=choose_runner(scheduler, workers),
             on_progress=portion(on_progress, 0, 0.98),
@@ -162,6 +166,8 @@ class Archive:
         encoder: str,
         labels: str | Path | None = None,
         slides: Paths | None = None,
+        columns: Columns | None = None,
+        folders_as: str | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Add slides as ready-made feature files. `encoder` names what made them, in free text.
@@ -169,8 +175,9 @@ class Archive:
         Each gets the pixels of its namesake among the files and folders `slides`.
         """
         target, reading = imported_set(encoder), portion(on_progress, 0, 0.7)
+        table = take_labels(self._store, paths, labels, columns, folders_as, features=True)
         report = import_feature_files(
-            self._store, paths, target, table=_table(labels), slides=slides, on_progress=reading
+            self._store, paths, target, table=table, slides=slides, on_progress=reading
         )
         if all(result.status == "failed" for result in report.files):
             return report
@@ -245,15 +252,15 @@ class Archive:
         """The files that could not be added, with the cause."""
         return self._store.catalog.failures()
 
-    def apply_labels(self, table: str | Path) -> tuple[Note, ...]:
+    def apply_labels(
+        self, table: str | Path, *, columns: Columns | None = None
+    ) -> tuple[Note, ...]:
         """Label the archive's slides from a table, and return notes on what matched."""
-        store, slides = self._store, list(self._store.catalog.snapshot().slides.values())
-        read = read_label_table(Path(table).expanduser())
-        match = match_labels(read, slides, store.folder)
-        changes = save_match(store, match, "table")
-        store.database.keep_copy()
-        summary = f"{Path(table).name} matched {len(match.labels):,} of {len(slides):,} slides."
-        return tuple(map(Note, (summary, *match.notes, *changes, *self._rescale_notes())))
+        return tuple(map(Note, (*apply_table(self._store, table, columns), *self._rescale_notes())))
+
+    def undo_labels(self) -> tuple[Note, ...]:
+        """Take back the last table that changed a label. What was edited since stays."""
+        return (Note(undo_table(self._store)), *self._rescale_notes())
 
     def edit(self, slide_id: str, labels: SlideLabels) -> tuple[Note, ...]:
         """Change one slide's labels or scale, and return notes on what follows from it."""
@@ -272,7 +279,7 @@ class Archive:
 
     def check_table(self, table: str | Path) -> None:
         """Refuse a label table that cannot be read, and change nothing."""
-        _table(table)
+        check_table(self._store, table)
 
     def revision(self) -> str:
         """Text that changes whenever slides, labels, sets or models do, for caches."""
@@ -304,7 +311,3 @@ class Archive:
             if stale
             else ()
         )
-
-
-def _table(labels: str | Path | None) -> LabelTable | None:
-    return read_label_table(Path(labels).expanduser()) if labels else None

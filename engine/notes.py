@@ -14,6 +14,8 @@ class Remedy(Enum):
     ADD_LABELS = "Label the slides from a table."
     ADD_SLIDES = "Add some slide files first."
     ADD_TO_SET = "Add the slide to that set, or choose another set."
+    CHOOSE_AGAIN = "To change that, choose the columns again."
+    CHOOSE_COLUMN = "Say which column plays which role."
     EMBED_PATCHES = "Encode the slides' patches again."
     GIVE_LABEL = "Give the query's label too."
     GIVE_SCALE = "If that is wrong, give the slide's scale."

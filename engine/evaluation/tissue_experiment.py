@@ -62,7 +62,7 @@ def measure_tissue(
     settings = _resolved(settings, sets, readable)
     held = list({slide.slide_id: slide for one in opened for slide in one.slides}.values())
     truth: Truth = (
-        DrawnTruth(held, Path(settings.annotations).expanduser())
+        DrawnTruth(held, Path(settings.annotations).expanduser(), searched.store.folder)
         if settings.annotations
         else SlideLabelTruth(held, settings.target)
     )

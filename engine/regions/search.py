@@ -197,11 +197,12 @@ class Regions:
         ]
 
     def annotated(self, slide_id: str, path: Path) -> list[tuple[str, SlideRegion]]:
-        """The name and region of each shape on that slide, from QuPath, ASAP or our own zip."""
+        """The name and region of each shape on that slide, from an annotation file or our zip."""
         slide = self._store.catalog.snapshot().slide(slide_id)
+        slide_file = self._store.path_of(slide)
         return [
             (annotation.name, SlideRegion(slide_id, annotation.region, annotation.outline))
-            for annotation in read_annotations(path, slide.origin, slide_id)
+            for annotation in read_annotations(path, slide.origin, slide_id, slide_file)
         ]
 
     def _answer(
@@ -240,7 +241,7 @@ class Regions:
             return prepare_query(image, f"The region on {query.slide_id}", mpp, drawn)
         if isinstance(query, str | Path):
             name = str(query)
-            if name.lower().endswith((".geojson", ".json", ".xml", ".zip")):
+            if name.lower().endswith((".geojson", ".json", ".xml", ".ndpa", ".zip")):
                 raise SlideScoutError(f"{name} looks like annotations.", Remedy.NAME_SLIDE)
         return prepare_query(load_image(query, name), name, mpp)
 

@@ -52,7 +52,7 @@ def tissue_form(archive: Archive) -> TissueSettings:
     target = st.selectbox("Label column", ["label", "site", *sorted(columns)])
     folder = st.text_input(
         "Or a folder of annotations",
-        help="On the computer that runs SlideScout: a QuPath or ASAP file named after each slide",
+        help="On the computer that runs SlideScout: an annotation file named after each slide",
     )
     sets = st.multiselect(
         "Indexes",

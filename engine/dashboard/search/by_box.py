@@ -79,7 +79,7 @@ def _offer_as_example(archive: Archive, search_id: str, place: SlideRegion | Non
 def _choose_annotation(archive: Archive, slide: SlideInfo) -> Region | None:
     with st.expander("Use an annotation"):
         upload = st.file_uploader(
-            "QuPath GeoJSON or ASAP XML drawn on this slide, or a zip of exported outlines",
+            "Drawn on this slide in QuPath, ASAP, ImageScope or NDP.view, or exported outlines",
             key=f"annotations-{slide.content_id}",
         )
         if upload is not None:
