@@ -1,11 +1,11 @@
 """`Archive.history`: searches that are kept, and reopen without searching again."""
 
+import hashlib
 import io
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from engine.pictures import Pictures
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.cases import CaseHit, CaseOptions
 from engine.records.regions import RegionOptions, SlideRegion
-from engine.records.searches import CaseSearch, RegionSearch, Search, SearchSummary
+from engine.records.searches import CaseSearch, PictureExample, RegionSearch, Search, SearchSummary
 from engine.records.slides import SlideRecord
 from engine.regions.hits import marked
 from engine.regions.search import Regions
@@ -43,32 +43,39 @@ class History:
 
     def __init__(self, store: Store, regions: Regions, cases: Cases) -> None:
         self._regions, self._cases, self._pictures = regions, cases, Pictures(store)
-        self._database, self._catalog = store.database, store.catalog
+        self._catalog = store.catalog
         self._table = SearchTable(store.database)
-        self._cached_row = lru_cache(maxsize=16)(self._read_row)
 
     def search(self, title: str, query: Pixels | SlideRegion, options: RegionOptions) -> str:
         """Search for an image or a region, keep the result, and return the search's id."""
         before = self._catalog.snapshot()
         source = query if isinstance(query, SlideRegion) else None
         image = self._pictures.cut(query) if isinstance(query, SlideRegion) else query
-        result, size = self._regions.search(query, options, title), (image.shape[1], image.shape[0])
+        result, size = self._regions.search(query, options, title), _size(image)
         return self._keep(RegionSearch(title, options, result, size, source), _jpegs(image), before)
 
     def refine(self, search_id: str, options: RegionOptions) -> None:
         """Search again with other marks or filters, and keep the result in place of the last."""
-        before, search, row = self._catalog.snapshot(), self.get(search_id), self._row(search_id)
-        if not isinstance(search, RegionSearch):
-            raise SlideScoutError(f"The search {search_id} was for a whole slide. Search again.")
-        if search.source:
-            result = self._regions.search(search.source, options)
-        else:
-            # The kept image may be smaller than the one that was searched for.
-            image = resized(self.query_image(search_id), search.size)
-            result = self._regions.search(image, options, search.title)
-        refined = replace(search, options=options, result=result)
-        self._keep(refined, (row.preview, row.image), before, search_id)
-        self._cached_row.cache_clear()
+        self._search_again(search_id, lambda search: replace(search, options=options))
+
+    def add_picture(self, search_id: str, title: str, image: Pixels, liked: bool) -> None:
+        """Search again with an image as a further example, in place of any mark that it had."""
+        key = hashlib.sha256(image.tobytes()).hexdigest()[:16]
+
+        def with_picture(search: RegionSearch) -> RegionSearch:
+            # A screenshot holds a slide's pixels, which must go when that slide is removed.
+            anywhere = RegionOptions(embedding_set=search.options.embedding_set)
+            hits = self._regions.search(image, anywhere, title).hits
+            shown = tuple(sorted({hit.slide_id for hit in hits if hit.placed}))
+            jpegs = _jpeg(image, _PREVIEW_SIDE), _jpeg(image, _IMAGE_SIDE)
+            picture = PictureExample(key, title, liked, _size(image), shown, *jpegs)
+            return replace(search, pictures=(*_without(search, key).pictures, picture))
+
+        self._search_again(search_id, with_picture)
+
+    def drop_picture(self, search_id: str, key: str) -> None:
+        """Search again without one of those images."""
+        self._search_again(search_id, lambda search: _without(search, key))
 
     def search_cases(
         self,
@@ -123,6 +130,19 @@ class History:
         """Delete a search and its picture."""
         self._table.delete(search_id)
 
+    def _search_again(self, search_id: str, change: Callable[[RegionSearch], RegionSearch]) -> None:
+        before, search, row = self._catalog.snapshot(), self.get(search_id), self._row(search_id)
+        if not isinstance(search, RegionSearch):
+            raise SlideScoutError(f"The search {search_id} was for a whole slide. Search again.")
+        search = change(search)
+        # A kept image may be smaller than the one that was given.
+        query = search.source or resized(self.query_image(search_id), search.size)
+        like, unlike = (
+            [_pixels(one) for one in search.pictures if one.liked == mark] for mark in (True, False)
+        )
+        result = self._regions.search(query, search.options, search.title, like, unlike)
+        self._keep(replace(search, result=result), (row.preview, row.image), before, search_id)
+
     def _keep(
         self, search: Search, jpegs: _Jpegs, before: Snapshot, search_id: str | None = None
     ) -> str:
@@ -147,9 +167,7 @@ class History:
         return row.search_id
 
     def _row(self, search_id: str) -> SearchRow:
-        return self._cached_row(search_id, self._database.revision())
-
-    def _read_row(self, search_id: str, revision: str) -> SearchRow:
+        # Never cached: another process may refine a search, and that is no new revision.
         row = self._table.get(search_id)
         if row is None:
             raise SlideScoutError(
@@ -157,6 +175,18 @@ class History:
                 "removed. Search again."
             )
         return row
+
+
+def _without(search: RegionSearch, key: str) -> RegionSearch:
+    return replace(search, pictures=tuple(one for one in search.pictures if one.key != key))
+
+
+def _pixels(picture: PictureExample) -> Pixels:
+    return resized(load_image(picture.image), picture.size)
+
+
+def _size(image: Pixels) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
 
 
 def _labelled_from(search: CaseSearch, slides: Mapping[str, SlideRecord]) -> CaseSearch:

@@ -1,4 +1,4 @@
-"""Search: ask with a picture, a box on a slide, or a whole slide."""
+"""Search: ask with a picture, a region of a slide, or a whole slide."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from engine.demo.examples import example_queries
 
 WAYS = {
     "image": ":material/image: A picture",
-    "box": ":material/crop_free: A box on a slide",
+    "box": ":material/draw: A region of a slide",
     "slide": ":material/hub: A whole slide",
 }
 

@@ -6,8 +6,9 @@ from html import escape
 
 import streamlit as st
 
-from engine.dashboard.layers import scale_bar
+from engine.dashboard.layers import outline_picture, scale_bar
 from engine.dashboard.parts import generated_mark
+from engine.records.regions import SlideRegion
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Card:
     """A picture over a few lines of text. `inset` is a second picture in its corner.
 
     `microns` is the width of the picture's frame, for a scale bar: see `frame_width`.
+    `shape` is the place that the picture shows, whose outline is drawn on it if it has one.
     """
 
     title: str
@@ -25,6 +27,7 @@ class Card:
     tag_colour: str = "#ffffff"
     generated: bool = False
     microns: float | None = None
+    shape: SlideRegion | None = None
 
 
 def frame_width(width: float, height: float) -> float:
@@ -54,9 +57,11 @@ def _card_html(card: Card, selected: bool) -> str:
     if card.tag:
         style = f"background: {escape(card.tag_colour)}"
         marks = f'<span class="ss-tag" style="{style}">{escape(card.tag)}</span>{marks}'
+    outline = card.shape and card.shape.outline and outline_picture(card.shape)
+    layers = ("ss-picture", card.picture), ("ss-picture", outline), ("ss-inset", card.inset)
     pictures = "".join(
         f'<img class="{kind}" src="{escape(url)}" alt="" loading="lazy">'
-        for kind, url in (("ss-picture", card.picture), ("ss-inset", card.inset))
+        for kind, url in layers
         if url
     )
     if card.microns:

@@ -15,6 +15,19 @@ Chart = alt.Chart | alt.LayerChart | alt.FacetChart
 
 
 _MOST_BARS = 5
+_LONGEST_NAME = 240
+
+
+def legend_above(names: Sequence[str]) -> alt.Legend:
+    """A legend that takes more rows where one would run off the chart, as on a phone."""
+    entry = min(24 + 7 * max(map(len, names)), _LONGEST_NAME + 24)
+    return alt.Legend(
+        orient="top",
+        title=None,
+        values=list(names),
+        labelLimit=_LONGEST_NAME,
+        columns=alt.ExprRef(f"max(1, floor(width / {entry}))"),
+    )
 
 
 def tally_chart(labels: Sequence[str]) -> Chart:

@@ -73,7 +73,7 @@ def encoded(picture: Image.Image, kind: Literal["JPEG", "PNG"]) -> bytes:
     return file.getvalue()
 
 
-def data_url(content: bytes, kind: Literal["jpeg", "png"]) -> str:
+def data_url(content: bytes, kind: Literal["jpeg", "png", "svg+xml"]) -> str:
     """An address that holds a small picture itself."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 

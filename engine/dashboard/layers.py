@@ -1,4 +1,4 @@
-"""What is laid over tissue: heat maps, masks and scale bars."""
+"""What is laid over tissue: heat maps, masks, outlines and scale bars."""
 
 import math
 
@@ -6,8 +6,11 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from engine.arrays import Array
-from engine.dashboard.theme import HEAT
-from engine.geometry import Region
+from engine.dashboard.drawing import data_url
+from engine.dashboard.strokes import rings_of
+from engine.dashboard.theme import HEAT, QUERY
+from engine.geometry import Region, placement, transform_points
+from engine.records.regions import SlideRegion
 
 _HEAT_SIDE = 1024
 _HEAT_OPACITY = (70, 170, 220, 255, 255)
@@ -47,6 +50,22 @@ def mask_picture(mask: Array, colour: str) -> Image.Image:
     picture = Image.new("RGB", mask.shape[::-1], colour)
     picture.putalpha(Image.fromarray(np.where(mask, 150, 0).astype(np.uint8)))
     return picture
+
+
+def outline_picture(place: SlideRegion) -> str:
+    """The address of a picture to lay on a place's crop. It veils what is beyond the outline."""
+    zoom = 400 / max(place.region.width, place.region.height)
+    width, height = place.region.width * zoom, place.region.height * zoom
+    to_picture = np.linalg.inv(placement(place.region, (width, height)))
+    rings = (transform_points(to_picture, ring) for ring in rings_of(place))
+    edges = "".join(f"M{' '.join(f'{x:.1f},{y:.1f}' for x, y in ring)}Z" for ring in rings)
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.1f}" height="{height:.1f}" '
+        f'viewBox="0 0 {width:.1f} {height:.1f}">'
+        f'<path d="M0,0H400V400H0Z{edges}" fill="#f0f0f0" opacity=".75" fill-rule="evenodd"/>'
+        f'<path d="{edges}" fill="none" stroke="{QUERY}" stroke-width="4"/></svg>'
+    )
+    return data_url(svg.encode(), "svg+xml")
 
 
 def scale_bar(microns: float) -> tuple[float, str]:

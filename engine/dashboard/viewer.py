@@ -1,7 +1,7 @@
 """The slide viewer. Its browser side is in static/viewer/."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 
@@ -11,7 +11,9 @@ from PIL import Image
 from engine.archive import Archive
 from engine.dashboard import drawing, theme, urls
 from engine.dashboard.routes import STATIC
+from engine.dashboard.strokes import Inbox, Sketch, Stroke, rings_of
 from engine.geometry import Region
+from engine.records.regions import SlideRegion
 from engine.records.slides import SlideInfo
 
 # Streamlit loads this text as a module with no address, so its import must be absolute.
@@ -29,6 +31,33 @@ class Outline:
     colour: str
     label: str = ""
     faint: bool = False
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An area as it was drawn, holes included."""
+
+    place: SlideRegion
+    colour: str
+
+
+@dataclass(frozen=True)
+class Ink:
+    """A colour to draw in, and what it means."""
+
+    name: str
+    colour: str
+
+
+@dataclass(frozen=True)
+class Pen:
+    """The tools on offer, of which `tool` is in hand at first. `box` can be moved and turned."""
+
+    tools: Sequence[str]
+    tool: str
+    inks: Sequence[Ink]
+    can_undo: bool
+    box: Region | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +102,8 @@ def show_slide(
     *,
     key: str,
     outlines: Sequence[Outline] = (),
+    shapes: Sequence[Shape] = (),
+    pen: Pen | None = None,
     focus: Region | None = None,
     upright: bool = False,
     query: QueryOverlay | None = None,
@@ -81,33 +112,10 @@ def show_slide(
 ) -> None:
     """Show a slide, at `focus` if given, and turned so that it stands `upright` if asked.
 
-    The view moves only when the slide or `focus` changes. `height` is CSS.
+    The view moves only when the slide or `focus` changes. `height` is CSS. What is drawn with a
+    `pen` comes from `take_strokes`, under the same `key`.
     """
-    scene = _scene(archive, slide, key, focus, height) | {
-        "outlines": [asdict(outline) for outline in outlines],
-        "upright": upright,
-        "query": query and asdict(query),
-        "layer": layer and asdict(layer),
-    }
-    _mount(scene, key)
-
-
-def draw_box(
-    archive: Archive, slide: SlideInfo, *, key: str, start: Region | None = None
-) -> Region | None:
-    """Show a slide on which a box can be drawn, moved and turned, and return the box."""
-    key = f"{key}-{abs(hash((slide.content_id, start)))}"
-    drawn = st.session_state.get(key, {}).get("box")
-    box = Region(**drawn) if drawn else start
-    scene = _scene(archive, slide, key, start, "calc(100dvh - var(--ss-above-viewer, 200px))")
-    _mount(scene | {"box": box and asdict(box), "boxColour": theme.QUERY}, key)
-    return box
-
-
-def _scene(
-    archive: Archive, slide: SlideInfo, key: str, focus: Region | None, height: str
-) -> dict[str, object]:
-    return {
+    scene = {
         "key": key,
         "slide": {
             "name": slide.slide_id,
@@ -120,19 +128,63 @@ def _scene(
         },
         "focus": focus and asdict(focus),
         "height": height,
-        "outlines": [],
-        "box": None,
-        "boxColour": None,
+        "outlines": [asdict(outline) for outline in outlines],
+        "shapes": [
+            {"rings": [ring.tolist() for ring in rings_of(shape.place)], "colour": shape.colour}
+            for shape in shapes
+        ],
+        "pen": pen and asdict(pen) | {"taken": _inbox(key).taken},
+        "upright": upright,
+        "query": query and asdict(query),
+        "layer": layer and asdict(layer),
     }
+    _mount(scene, key)
 
 
-def _mount(scene: dict[str, object], key: str) -> None:
+def take_strokes(key: str, use: Callable[[Stroke], None]) -> None:
+    """Use each stroke that was drawn in that viewer since the last run. Call it before showing."""
+    _inbox(key).take(st.session_state.get(key, {}).get("strokes") or [], use)
+
+
+def draw_shape(
+    archive: Archive,
+    slide: SlideInfo,
+    *,
+    key: str,
+    given: SlideRegion | None = None,
+    focus: Region | None = None,
+    height: str = "calc(100dvh - var(--ss-above-viewer, 200px))",
+) -> Sketch:
+    """Show a slide to draw one shape on, perhaps from a `given` one. It outlasts the page."""
+    key = f"{key}-{abs(hash((archive.path, slide.slide_id, slide.content_id)))}"
+    sketch: Sketch = st.session_state.setdefault(f"sketch-{key}", Sketch(slide))
+    take_strokes(key, sketch.add)
+    sketch.give(given)
+    place = sketch.place
+    pen = Pen(
+        ("move", "box", "polygon", "brush", "eraser", "clear"),
+        "move" if place else "box",
+        [Ink("Query", theme.QUERY)],
+        can_undo=bool(sketch.steps),
+        box=place.region if place and not place.outline else None,
+    )
+    shapes = [Shape(place, theme.QUERY)] if place and place.outline else []
+    show_slide(archive, slide, key=key, shapes=shapes, pen=pen, focus=focus, height=height)
+    return sketch
+
+
+def _inbox(key: str) -> Inbox:
+    inbox: Inbox = st.session_state.setdefault(f"inbox-{key}", Inbox())
+    return inbox
+
+
+def _mount(scene: Mapping[str, object], key: str) -> None:
     component = st.components.v2.component(
         "slide_viewer", html=_source("viewer.html"), css=_source("viewer.css"), js=_LOADER
     )
     # The round trip turns NumPy's numbers, which regions may hold, into JSON's.
     data = json.loads(json.dumps(scene, default=lambda number: number.item()))
-    component(data=data, key=key, on_box_change=lambda: None)
+    component(data=data, key=key, on_strokes_change=lambda: None)
 
 
 @cache

@@ -1,27 +1,45 @@
 """A search with its result, in the form in which it is kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from engine.records.cases import CaseResult, Filter
 from engine.records.regions import Hit, RegionOptions, SearchResult, SlideRegion
 
 
 @dataclass(frozen=True)
+class PictureExample:
+    """An image of `size` with a tick or a cross, kept as JPEGs. Its tissue is on `slide_ids`."""
+
+    key: str
+    title: str
+    liked: bool
+    size: tuple[int, int]
+    slide_ids: tuple[str, ...]
+    preview: bytes = field(repr=False)
+    image: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class RegionSearch:
-    """A search for an image of `size` (width, height), which shows `source` if that is known."""
+    """A search for an image of `size` (width, height), which shows `source` if that is known.
+
+    The examples that are regions are in `options`, and the rest in `pictures`.
+    """
 
     title: str
     options: RegionOptions
     result: SearchResult
     size: tuple[int, int]
     source: SlideRegion | None = None
+    pictures: tuple[PictureExample, ...] = ()
 
     @property
     def slide_ids(self) -> set[str]:
         """Every slide that the search shows."""
         places: list[Hit | SlideRegion | None] = [*self.result.hits, self.source]
         places += [*self.options.like, *self.options.unlike]
-        return {place.slide_id for place in places if place}
+        pictured = {slide_id for picture in self.pictures for slide_id in picture.slide_ids}
+        return {place.slide_id for place in places if place} | pictured
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,18 @@ import io
 import json
 import re
 import zipfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
+import pytest
+import shapely
 
-from engine import Hit, SearchResult
+from engine import Archive, Hit, SearchResult, SlideScoutError
 from engine.dashboard.navigation import page_path
 from engine.dashboard.results import exports
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import Region, iou
-from engine.records.regions import RegionOptions, SlideRegion
+from engine.records.regions import RegionOptions, SlideFilter, SlideRegion
 from engine.records.searches import RegionSearch
 from engine.records.slides import SlideLabels
 from tests.dashboard.test_results import downloads_of, last_id, rows_of
@@ -24,10 +26,12 @@ from tests.support.dashboard_archives import (
     click,
     keep,
     labelled,
+    query_png,
     rerun,
     visit,
     words,
 )
+from tests.support.strokes import draw, line
 
 SMALL = SlideRegion("a", Region(640, 480, 200, 200))
 
@@ -66,15 +70,60 @@ def test_marks_are_kept_with_the_search_and_can_be_taken_back(archive):
     assert archive.history.count() == 1
 
 
-def test_a_box_on_any_slide_joins_the_open_search(archive):
+def test_a_shape_on_any_slide_joins_the_open_search(archive):
     search_id, app = opened(archive)
-    app.switch_page(str(page_path("search")))
-    app.query_params.update(by="box", slide=AWKWARD_NAME)
-    shape = to_geojson([Annotation("T", PLACE)]).encode()
-    rerun(rerun(app).file_uploader[0].upload("a.geojson", shape))
+    rerun(labelled(click(app, "Add an example").selectbox, "Slide").set_value(AWKWARD_NAME))
+    draw(app, {"tool": "box", "box": asdict(PLACE)}, line("eraser", 50, (720, 540)))
     click(app, "Not like this")
     (example,) = archive.history.get(search_id).options.unlike
     assert (example.slide_id, iou(example.region, PLACE) > 0.99) == (AWKWARD_NAME, True)
+    assert shapely.from_wkt(example.outline).area == pytest.approx(480 * 360 - 7800, abs=100)
+
+
+def test_a_picture_joins_the_search_and_stays_through_later_marks(archive, slides_folder):
+    search_id, app = opened(archive)
+    first = archive.history.get(search_id).result.hits
+    picture = query_png(slides_folder / f"{AWKWARD_NAME}.tif")
+    rerun(labelled(click(app, "Add an example").button_group, "View").set_value("Upload a picture"))
+    rerun(app.file_uploader[0].upload("mine.png", picture))
+    assert "mine.png" in words(click(app, "Not like this"))
+    search = archive.history.get(search_id)
+    assert search.result.hits != first
+    archive.history.refine(search_id, search.options)
+    (kept,) = archive.history.get(search_id).pictures
+    assert (kept.liked, kept.slide_ids) == (False, (AWKWARD_NAME,))
+    assert archive.history.get(search_id).result.hits == search.result.hits
+    click(app, "Unmark")
+    assert archive.history.get(search_id).result.hits == first
+
+
+def test_a_search_goes_with_the_slide_that_its_picture_shows(archive, slides_folder):
+    options = RegionOptions(2, only=SlideFilter(in_slide="a"))
+    search_id = archive.history.search("Query", SMALL, options)
+    with pytest.raises(SlideScoutError, match=r"glass\.png: the image is blank"):
+        archive.history.add_picture(search_id, "glass.png", np.full((99, 99, 3), 250, "u1"), True)
+    picture = archive.pictures.cut(SlideRegion(AWKWARD_NAME, PLACE))
+    archive.history.add_picture(search_id, "shot.png", picture, True)
+    archive.remove(AWKWARD_NAME)
+    assert archive.history.count() == 0
+
+
+def test_another_process_sees_a_refined_search(archive):
+    search_id = archive.history.search("Query", SMALL, RegionOptions(2))
+    other = Archive.open(archive.path)
+    assert len(other.history.get(search_id).result.hits) == 2
+    archive.history.refine(search_id, RegionOptions(3))
+    assert len(other.history.get(search_id).result.hits) == 3
+
+
+def test_an_annotation_is_sought_as_it_was_drawn(archive):
+    rings = [[[200, 200], [900, 200], [200, 800]], [[300, 300], [400, 300], [300, 400]]]
+    shape = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
+    app = visit(archive, "search", by="box", slide="a")
+    feature = json.dumps({"type": "Feature", "geometry": shape, "properties": {}})
+    click(rerun(app.file_uploader[0].upload("a.geojson", feature.encode())), "Search this shape")
+    source = archive.history.get(last_id(archive)).source
+    assert shapely.from_wkt(source.outline).area == 700 * 600 / 2 - 100 * 100 / 2
 
 
 def test_filters_change_the_open_search_and_keep_its_marks(archive):

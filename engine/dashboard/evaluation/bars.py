@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import altair as alt
 import pandas as pd
 
-from engine.dashboard.charts import Chart
+from engine.dashboard.charts import Chart, legend_above
 from engine.records.runs import OVERALL, TOP_SCORE, Figure
 
 BAR = "bar"
@@ -67,7 +67,7 @@ def bars_chart(
         color=alt.Color(
             "method:N",
             scale=alt.Scale(domain=list(methods), range=list(colours) or alt.Undefined),
-            legend=alt.Legend(orient="top", title=None, values=present) if named else None,
+            legend=legend_above(present) if named else None,
         ),
         opacity=alt.when(alt.datum.run == OTHER_RUN).then(alt.value(0.45)).otherwise(alt.value(1)),
     )

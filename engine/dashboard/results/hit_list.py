@@ -1,45 +1,58 @@
 """Hits as cards, by patient, and the examples that were marked among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, reach, theme, wording
+from engine.dashboard import drawing, parts, reach, theme, wording
 from engine.dashboard.cards import Card, card_button, frame_width, show_card
 from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import BY_LABEL, RankedHit, by_patient, marks_of
-from engine.records.regions import RegionOptions
+from engine.records.regions import SlideRegion
+from engine.records.searches import RegionSearch
 
 COLUMNS, CARD_WIDTH = 3, 150
 
 MARK_ICONS = {True: ":material/check:", False: ":material/close:"}
+MARK_COLOURS = {True: theme.QUERY, False: "#ff8a8a"}
 
 
-def show_examples(archive: Archive, search_id: str, options: RegionOptions) -> None:
-    """The ticked and crossed regions, each with a button that unmarks it."""
-    if not (marks := marks_of(options)):
+def show_examples(archive: Archive, search_id: str, search: RegionSearch) -> None:
+    """The ticked and crossed regions and pictures, each with a button that unmarks it."""
+    marks = marks_of(search.options)
+    if not (marks or search.pictures):
         return
     with st.grid(7, min_column_width=72, gap="xsmall", key="ss-examples"):
         for place, liked in marks:
-            slide = archive.slide(place.slide_id)
-            card = Card(
-                slide.label or slide.slide_id,
-                tag="✓" if liked else "✕",
-                tag_colour=theme.QUERY if liked else "#ff8a8a",
-            )
-            with st.container(gap=None):
-                card = reach.with_region(card, archive, slide, place.region)
-                show_card(replace(card, inset=None))
-                st.button(
-                    "Unmark",
-                    key=f"unmark-{_key(place.id)}",
-                    type="tertiary",
-                    width="stretch",
-                    on_click=steering.ask_for,
-                    args=(search_id, steering.marking(place, None)),
-                )
+            unmark = partial(steering.ask_for, search_id, steering.marking(place, None))
+            _show_example(place_card(archive, place), liked, _key(place.id), unmark)
+        for picture in search.pictures:
+            card = Card(picture.title, picture=drawing.data_url(picture.preview, "jpeg"))
+            drop = partial(archive.history.drop_picture, search_id, picture.key)
+            unmark = partial(steering.ask_to, search_id, drop)
+            _show_example(card, picture.liked, picture.key, unmark)
+
+
+def place_card(archive: Archive, place: SlideRegion) -> Card:
+    """A place as it was drawn, under its slide's diagnosis."""
+    slide = archive.slide(place.slide_id)
+    card = reach.with_region(Card(slide.label or slide.slide_id), archive, slide, place.region)
+    # With no inset, the picture is of the whole slide.
+    return replace(card, inset=None, shape=place if card.inset else None)
+
+
+def with_mark(card: Card, liked: bool) -> Card:
+    """The card with a tick or a cross."""
+    return replace(card, tag="✓" if liked else "✕", tag_colour=MARK_COLOURS[liked])
+
+
+def _show_example(card: Card, liked: bool, key: str, unmark: Callable[[], None]) -> None:
+    with st.container(gap=None):
+        show_card(with_mark(card, liked))
+        st.button("Unmark", key=f"unmark-{key}", type="tertiary", width="stretch", on_click=unmark)
 
 
 def show_patients(

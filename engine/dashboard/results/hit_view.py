@@ -91,6 +91,8 @@ def _heat_layer(
     mpp = _search.result.query_mpp
     # The kept image may be smaller than the one that was searched for.
     mpp = mpp and mpp * _search.size[0] / image.shape[1]
-    squares = _archive.regions.heat_map(image, slide_id, mpp, _search.result.embedding_set)
+    # Beyond an outline the kept image is blank, which the search itself did not see.
+    query = _search.source if _search.source and _search.source.outline else image
+    squares = _archive.regions.heat_map(query, slide_id, mpp, _search.result.embedding_set)
     layer = viewer.Layer.of(*heat_picture(squares, _COSINES), "Likeness (cosine)")
     return replace(layer, ticks=[f"{value:g}" for value in np.linspace(*_COSINES, 3)])

@@ -8,14 +8,13 @@ from engine.archive import Archive
 from engine.dashboard import charts, parts, theme, urls, wording
 from engine.dashboard.cards import Card, frame_width, show_card
 from engine.dashboard.choices import column_values
-from engine.dashboard.navigation import go
 from engine.dashboard.results import exports, hit_list, steering
+from engine.dashboard.results.adding import offer_example
 from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hits
 from engine.dashboard.results.hit_view import show_hit
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.results.verdict import show_verdict
 from engine.dashboard.search.filters import described, option_fields
-from engine.dashboard.search.memory import memory_of
 from engine.limits import MAX_HITS
 from engine.naming import folded
 from engine.records.regions import RegionOptions
@@ -24,7 +23,6 @@ from engine.records.searches import RegionSearch
 
 def show_region_search(archive: Archive, search_id: str) -> None:
     """A whole page of results."""
-    memory_of(archive).search_id = search_id
     search = steering.brought_up_to_date(archive, search_id)
     answer = sort_hits(archive, search)
     noun = "weak result" if {one.hit.weak for one in answer.ranked} == {True} else "result"
@@ -99,9 +97,8 @@ def _show_question(
                     parts.remark(f"Filters: {filters}")
                 if opened:
                     parts.remark("Tick ✓ or cross ✕ a hit to rank again.")
-            if st.button("Add an example", icon=":material/add:", type="tertiary"):
-                go(archive, "search", by="box")
-        hit_list.show_examples(archive, search_id, search.options)
+            offer_example(archive, search_id)
+        hit_list.show_examples(archive, search_id, search)
         if steering.of_one_patient(search.options):
             st.button(
                 "Back to all patients",
@@ -123,7 +120,7 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
         return card
     slide = archive.slide(search.source.slide_id)
     title, lines = slide.label or wording.NO_LABEL, [slide.slide_id, size]
-    return replace(card, title=title, lines=lines, generated=slide.generated)
+    return replace(card, title=title, lines=lines, generated=slide.generated, shape=search.source)
 
 
 def _show_diagnoses(group: Group) -> None:

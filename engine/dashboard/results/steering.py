@@ -26,14 +26,20 @@ def ask_for(search_id: str, change: Change) -> None:
     _waiting(search_id).append(change)
 
 
+def ask_to(search_id: str, errand: Callable[[], None]) -> None:
+    """The same for a call that changes the search itself, such as adding a picture."""
+    _errands(search_id).append(errand)
+
+
 def brought_up_to_date(archive: Archive, search_id: str) -> RegionSearch:
     """The search with what was asked for. If that is refused, it stays as it was."""
-    waiting = _waiting(search_id)
+    waiting, errands = _waiting(search_id), _errands(search_id)
     news = st.container(key="ss-news")
     with news, parts.showing_errors(), st.spinner("Ranking again"), _refining[search_id]:
         changes, waiting[:] = waiting[:], []
-        if changes:
-            _refine(archive, search_id, changes)
+        calls, errands[:] = errands[:], []
+        if changes or calls:
+            _refine(archive, search_id, changes, calls)
     return _region_search(archive, search_id)
 
 
@@ -77,12 +83,22 @@ def _waiting(search_id: str) -> list[Change]:
     return changes
 
 
-def _refine(archive: Archive, search_id: str, changes: Sequence[Change]) -> None:
+def _errands(search_id: str) -> list[Callable[[], None]]:
+    errands: list[Callable[[], None]] = st.session_state.setdefault(f"errands-{search_id}", [])
+    return errands
+
+
+def _refine(
+    archive: Archive, search_id: str, changes: Sequence[Change], calls: Sequence[Callable[[], None]]
+) -> None:
     before = _region_search(archive, search_id)
     options = before.options
     for change in changes:
         options = change(options)
-    archive.history.refine(search_id, options)
+    if changes:
+        archive.history.refine(search_id, options)
+    for call in calls:
+        call()
     # The address names the opened hit by its rank, which may now be another's.
     ranks = {str(rank): hit.id for rank, hit in enumerate(before.result.hits, 1)}
     now = [hit.id for hit in _region_search(archive, search_id).result.hits]

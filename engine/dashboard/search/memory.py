@@ -13,14 +13,13 @@ USUAL_HITS = 12
 
 @dataclass
 class Memory:
-    """`box` lies on the slide whose content is `box_content`. `search_id` was opened last."""
+    """`box` lies round the shape last sought, on the slide whose content is `box_content`."""
 
     way: str = ""
     options: RegionOptions = field(default_factory=lambda: RegionOptions(USUAL_HITS))
     box: Region | None = None
     box_content: str | None = None
     others_only: bool = True
-    search_id: str | None = None
 
 
 def memory_of(archive: Archive) -> Memory:

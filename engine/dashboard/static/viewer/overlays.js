@@ -31,8 +31,57 @@ export function drawOutline(context, camera, { region, colour, label, faint }) {
   if (label) drawTag(context, label, corners[0], colour);
 }
 
-export function drawBox(context, camera, region, colour) {
+/** An area of any shape. Its `rings` are lists of [x, y], and one within another is a hole. */
+export function drawShape(context, camera, { rings, colour }) {
+  const { matrix } = camera;
+  context.beginPath();
+  for (const ring of rings) {
+    trace(context, ring.map(([x, y]) => matrix.transformPoint({ x, y })));
+    context.closePath();
+  }
+  context.fillStyle = `${colour}30`;
+  context.fill("evenodd");
+  strokeWithHalo(context, colour, 2);
+}
+
+/** What Python has yet to take from the pen, and the brush's own size. */
+export function drawPen(context, camera, pen) {
+  const { matrix } = camera;
+  const onScreen = (points) => points.map((point) => matrix.transformPoint(point));
+  const colourOf = ({ tool, ink }) =>
+    tool === "eraser" ? "#ffffff" : pen.settings.inks[ink].colour;
+  context.lineCap = context.lineJoin = "round";
+  for (const stroke of pen.strokes.filter(({ points }) => points)) {
+    context.beginPath();
+    trace(context, onScreen(stroke.points));
+    if (stroke.tool === "polygon") {
+      if (stroke !== pen.stroke) context.closePath();
+      strokeWithHalo(context, colourOf(stroke), 2);
+    } else {
+      context.strokeStyle = `${colourOf(stroke)}99`;
+      context.lineWidth = 2 * stroke.radius * camera.pose.scale;
+      context.stroke();
+    }
+  }
+  if (pen.corners.length) {
+    const corners = onScreen(pen.corners);
+    context.beginPath();
+    trace(context, pen.hover && !pen.stroke ? [...corners, pen.hover] : corners);
+    strokeWithHalo(context, colourOf(pen), 2);
+    drawDot(context, corners[0], 6, "white");
+  }
+  if (pen.paints && pen.hover) {
+    context.beginPath();
+    context.arc(pen.hover.x, pen.hover.y, pen.size / 2, 0, 2 * Math.PI);
+    strokeWithHalo(context, colourOf(pen), 1);
+  }
+  context.lineCap = "butt";
+  if (pen.box) drawBox(context, camera, pen.box, pen.settings.inks[0].colour, pen.tool === "move");
+}
+
+function drawBox(context, camera, region, colour, withGrips) {
   drawOutline(context, camera, { region, colour });
+  if (!withGrips) return;
   const { corners, top, turn } = gripsOf(region, camera);
   context.beginPath();
   context.moveTo(top.x, top.y);
@@ -89,6 +138,12 @@ export function drawScaleBar(context, camera, mpp) {
   context.textAlign = "left";
   context.textBaseline = "middle";
   context.fillText(text, MARGIN + 8, top + 12);
+}
+
+function trace(context, points) {
+  // A line of no length is not drawn, and a click of the brush must leave a dot.
+  context.moveTo(points[0].x + 0.01, points[0].y);
+  for (const { x, y } of points) context.lineTo(x, y);
 }
 
 function strokeWithHalo(context, colour, width) {

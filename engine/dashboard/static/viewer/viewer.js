@@ -1,7 +1,16 @@
 import { Camera } from "./camera.js";
 import { attachGestures } from "./gestures.js";
-import { drawBox, drawImageOn, drawMatches, drawOutline, drawScaleBar } from "./overlays.js";
+import {
+  drawImageOn,
+  drawMatches,
+  drawOutline,
+  drawPen,
+  drawScaleBar,
+  drawShape,
+} from "./overlays.js";
+import { Pen } from "./pen.js";
 import { Tiles } from "./tiles.js";
+import { attachTools, updateTools } from "./tools.js";
 
 const FOCUS_SHARE = 0.68;
 
@@ -13,7 +22,7 @@ const viewers = new WeakMap();
 export default function mount({ parentElement, data, setStateValue }) {
   if (!viewers.has(parentElement)) viewers.set(parentElement, new Viewer(parentElement));
   const viewer = viewers.get(parentElement);
-  viewer.onBox = (box) => setStateValue("box", box);
+  viewer.onStrokes = (strokes) => setStateValue("strokes", strokes);
   viewer.show(data);
 }
 
@@ -28,11 +37,8 @@ class Viewer {
     this.canvas = this.#part("canvas");
     attachGestures(this, this.canvas);
     this.#attachControls();
+    attachTools(this);
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
-  }
-
-  get editable() {
-    return this.scene.boxColour !== null;
   }
 
   show(scene) {
@@ -43,10 +49,11 @@ class Viewer {
       this.tiles = new Tiles(scene.slide, () => this.redraw());
       this.#place = null;
     }
-    // An unchanged scene must not undo an edit that Python has yet to hear of.
-    if (!before || JSON.stringify(scene.box) !== JSON.stringify(before.box)) {
-      this.box = scene.box;
-      this.drawing = this.editable && !scene.box;
+    this.pen = scene.pen && (this.pen ?? new Pen(this));
+    this.pen?.follow(scene.pen);
+    // A layer that is made again after each stroke would otherwise pile up.
+    for (const url of this.#images.keys()) {
+      if (url !== scene.layer?.url && url !== scene.query?.url) this.#images.delete(url);
     }
     this.root.style.height = scene.height;
     this.#part(".legend span").textContent = scene.layer?.legend ?? "";
@@ -56,11 +63,6 @@ class Viewer {
     );
     this.#part(".legend small").replaceChildren(...ticks);
     this.redraw();
-  }
-
-  commitBox() {
-    this.drawing = false;
-    this.onBox(this.box);
   }
 
   redraw() {
@@ -79,7 +81,6 @@ class Viewer {
       whole: () => this.camera.glideTo(this.camera.overview),
       focus: () => this.camera.glideTo(this.#focusPose(false)),
       upright: () => this.camera.glideTo(this.#focusPose(true)),
-      draw: () => (this.drawing = !this.drawing),
       matches: () => (this.showMatches = !this.showMatches),
       save: () => this.#saveScreenshot(),
     };
@@ -89,7 +90,7 @@ class Viewer {
         this.redraw();
       };
     }
-    for (const slider of this.root.querySelectorAll("input")) slider.oninput = () => this.redraw();
+    this.root.oninput = () => this.redraw();
   }
 
   #focusPose(upright) {
@@ -110,7 +111,7 @@ class Viewer {
     this.#paint();
     this.#updateControls();
     const loading = [...this.#images.values()].some((image) => !image.complete);
-    this.root.ariaBusy = String(this.tiles.busy || loading);
+    this.root.ariaBusy = String(this.tiles.busy || loading || this.pen?.pending.length > 0);
     canvas.dataset.view = camera.matrix.toString();
     if (moving) this.redraw();
   }
@@ -152,7 +153,8 @@ class Viewer {
     if (query && this.showMatches && scene.query.matches.length) {
       drawMatches(context, camera, query, scene.query);
     }
-    if (this.editable && this.box) drawBox(context, camera, this.box, scene.boxColour);
+    if (!this.pen?.newBox) for (const shape of scene.shapes) drawShape(context, camera, shape);
+    if (this.pen) drawPen(context, camera, this.pen);
     drawScaleBar(context, camera, scene.slide.mpp);
   }
 
@@ -178,14 +180,13 @@ class Viewer {
     const shown = {
       ".focus": focus,
       ".upright": focus && (focus.mirrored || Math.abs(focus.angle) > 0.5),
-      ".draw": this.editable,
       ".blend": query,
       ".matches": query?.matches.length,
       ".legend": layer,
       ".problem": this.tiles.problem,
     };
     for (const [selector, show] of Object.entries(shown)) this.#part(selector).hidden = !show;
-    this.#part(".draw").ariaPressed = String(Boolean(this.drawing));
+    updateTools(this.root, this.pen);
     this.#part(".matches").ariaPressed = String(Boolean(this.showMatches));
     this.#part(".problem").textContent = this.tiles.problem;
   }

@@ -1,0 +1,52 @@
+// The buttons of the pen.
+
+export function attachTools(viewer) {
+  const tools = viewer.root.querySelector(".tools");
+  tools.onclick = ({ target }) => {
+    const { pen } = viewer;
+    const button = target.closest("button");
+    if (!button) return;
+    const { tool, ink } = button.dataset;
+    if (tool) pen.choose(tool);
+    if (ink) {
+      pen.ink = Number(ink);
+      if (pen.tool !== "polygon") pen.choose("brush");
+    }
+    if (button.matches(".undo")) pen.undo();
+    if (button.matches(".clear")) pen.clear();
+    viewer.redraw();
+  };
+  tools.querySelector(".size input").oninput = ({ target }) => {
+    viewer.pen.size = target.valueAsNumber;
+  };
+}
+
+export function updateTools(root, pen) {
+  const part = (selector) => root.querySelector(selector);
+  part(".tools").hidden = !pen;
+  part(".hint").hidden = !pen?.hint;
+  if (!pen) return;
+  const { tools, inks } = pen.settings;
+  part(".hint").textContent = pen.hint;
+  for (const button of root.querySelectorAll("[data-tool]")) {
+    button.hidden = !tools.includes(button.dataset.tool);
+    button.ariaPressed = String(button.dataset.tool === pen.tool);
+  }
+  part(".size").hidden = !pen.paints;
+  part(".size input").value = pen.size;
+  part(".undo").disabled = !pen.canUndo;
+  part(".clear").hidden = !tools.includes("clear");
+  part(".inks").hidden = inks.length < 2;
+  if (!part(".inks button")) part(".inks").append(...inks.map(inkButton));
+  for (const button of part(".inks").children) {
+    button.ariaPressed = String(Number(button.dataset.ink) === pen.ink);
+  }
+}
+
+function inkButton({ name, colour }, number) {
+  const [button, dot] = [document.createElement("button"), document.createElement("i")];
+  dot.style.background = colour;
+  button.dataset.ink = number;
+  button.append(dot, name);
+  return button;
+}
