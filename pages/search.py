@@ -17,7 +17,7 @@ from engine.demo.examples import example_queries
 
 WAYS = {
     "image": ":material/image: A picture",
-    "box": ":material/draw: A region of a slide",
+    "box": ":material/draw: A drawn region",
     "slide": ":material/hub: A whole slide",
 }
 
