@@ -9,6 +9,7 @@ from engine.dashboard.navigation import PageName, page_path
 TITLES: dict[PageName, str] = {
     "search": "Search",
     "results": "Results",
+    "concepts": "Concepts",
     "archive": "Archive",
     "memory_bank": "Memory bank",
     "metrics": "Metrics",

@@ -15,10 +15,12 @@ from PIL import Image
 
 from engine.arrays import Pixels
 from engine.cases.service import Cases
+from engine.concepts.service import Concepts
 from engine.errors import SlideScoutError
 from engine.pictures import Pictures
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.cases import CaseHit, CaseOptions
+from engine.records.concepts import Concept
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.searches import CaseSearch, PictureExample, RegionSearch, Search, SearchSummary
 from engine.records.slides import SlideRecord
@@ -41,9 +43,9 @@ _Jpegs = tuple[bytes | None, bytes | None]
 class History:
     """A search is kept until it is forgotten, or until any slide that it names is removed."""
 
-    def __init__(self, store: Store, regions: Regions, cases: Cases) -> None:
+    def __init__(self, store: Store, regions: Regions, cases: Cases, concepts: Concepts) -> None:
         self._regions, self._cases, self._pictures = regions, cases, Pictures(store)
-        self._catalog = store.catalog
+        self._catalog, self._concepts = store.catalog, concepts
         self._table = SearchTable(store.database)
 
     def search(self, title: str, query: Pixels | SlideRegion, options: RegionOptions) -> str:
@@ -53,6 +55,22 @@ class History:
         image = self._pictures.cut(query) if isinstance(query, SlideRegion) else query
         result, size = self._regions.search(query, options, title), _size(image)
         return self._keep(RegionSearch(title, options, result, size, source), _jpegs(image), before)
+
+    def find(self, concept: str, options: RegionOptions) -> str:
+        """The same for a concept's best regions."""
+        return self._find(concept, options, None)
+
+    def teach(self, search_id: str, name: str, *, new: bool = False) -> Concept:
+        """Give a search's query and marks to a concept, as `Concepts.teach` does."""
+        search = self._region_search(search_id)
+        like, unlike = _pictures(search)
+        return self._concepts.teach(
+            name,
+            [self._query(search_id, search), *search.options.like, *like],
+            [*search.options.unlike, *unlike],
+            mpp=search.result.query_mpp,
+            new=new,
+        )
 
     def refine(self, search_id: str, options: RegionOptions) -> None:
         """Search again with other marks or filters, and keep the result in place of the last."""
@@ -115,7 +133,7 @@ class History:
         """The picture that was kept with a search."""
         image = self._row(search_id).image
         if image is None:
-            raise SlideScoutError(f"The search {search_id} was for a slide with no pixels.")
+            raise SlideScoutError(f"The search {search_id} has no picture of a query.")
         return load_image(image)
 
     def latest(self, count: int, skip: int = 0) -> list[SearchSummary]:
@@ -131,17 +149,32 @@ class History:
         self._table.delete(search_id)
 
     def _search_again(self, search_id: str, change: Callable[[RegionSearch], RegionSearch]) -> None:
-        before, search, row = self._catalog.snapshot(), self.get(search_id), self._row(search_id)
-        if not isinstance(search, RegionSearch):
-            raise SlideScoutError(f"The search {search_id} was for a whole slide. Search again.")
-        search = change(search)
-        # A kept image may be smaller than the one that was given.
-        query = search.source or resized(self.query_image(search_id), search.size)
-        like, unlike = (
-            [_pixels(one) for one in search.pictures if one.liked == mark] for mark in (True, False)
-        )
+        before, row = self._catalog.snapshot(), self._row(search_id)
+        search = change(self._region_search(search_id))
+        if search.concept:
+            self._find(search.concept, search.options, search_id)
+            return
+        query, (like, unlike) = self._query(search_id, search), _pictures(search)
         result = self._regions.search(query, search.options, search.title, like, unlike)
         self._keep(replace(search, result=result), (row.preview, row.image), before, search_id)
+
+    def _find(self, name: str, options: RegionOptions, search_id: str | None) -> str:
+        before, name = self._catalog.snapshot(), self._concepts.get(name).name
+        result = self._concepts.find(name, options)
+        shown = (hit for hit in result.hits if not self._pictures.why_unreadable(hit.slide_id))
+        best = next(shown, None)
+        preview = best and _jpeg(self._pictures.cut(best.place), _PREVIEW_SIDE)
+        search = RegionSearch(name, options, result, (0, 0), concept=name)
+        return self._keep(search, (preview, None), before, search_id)
+
+    def _region_search(self, search_id: str) -> RegionSearch:
+        if not isinstance(search := self.get(search_id), RegionSearch):
+            raise SlideScoutError(f"The search {search_id} was for a whole slide. Search again.")
+        return search
+
+    def _query(self, search_id: str, search: RegionSearch) -> Pixels | SlideRegion:
+        # A kept image may be smaller than the one that was given.
+        return search.source or resized(self.query_image(search_id), search.size)
 
     def _keep(
         self, search: Search, jpegs: _Jpegs, before: Snapshot, search_id: str | None = None
@@ -181,8 +214,13 @@ def _without(search: RegionSearch, key: str) -> RegionSearch:
     return replace(search, pictures=tuple(one for one in search.pictures if one.key != key))
 
 
-def _pixels(picture: PictureExample) -> Pixels:
-    return resized(load_image(picture.image), picture.size)
+def _pictures(search: RegionSearch) -> tuple[list[Pixels], list[Pixels]]:
+    """Those with a tick, and those with a cross."""
+    like, unlike = (
+        [resized(load_image(one.image), one.size) for one in search.pictures if one.liked == mark]
+        for mark in (True, False)
+    )
+    return like, unlike
 
 
 def _size(image: Pixels) -> tuple[int, int]:

@@ -11,7 +11,14 @@ from engine.errors import SlideScoutError
 from engine.locations import app_folder
 
 PageName = Literal[
-    "search", "results", "archive", "memory_bank", "metrics", "calibration", "reader_study"
+    "search",
+    "results",
+    "concepts",
+    "archive",
+    "memory_bank",
+    "metrics",
+    "calibration",
+    "reader_study",
 ]
 
 _ARCHIVE = "archive"

@@ -26,10 +26,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Stroke:
-    """One use of a tool. `ink` counts among those on offer, and `radius` is the brush's."""
+    """One use of a tool. `ink` counts among those on offer, and `radius` is the brush's.
+
+    To `sharpen` is to ask for a finer layer over the `box` that is in view.
+    """
 
     id: int
-    tool: Literal["box", "polygon", "brush", "eraser", "undo", "clear"]
+    tool: Literal["box", "polygon", "brush", "eraser", "undo", "clear", "sharpen"]
     ink: int = 0
     points: tuple[Point, ...] = ()
     radius: float = 0.0

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from engine.archive import Archive
 from engine.dashboard.archives import token_of
 from engine.geometry import Region
+from engine.records.concepts import Concept
 from engine.records.slides import SlideInfo
 
 TILE_SIZE = 512
@@ -34,6 +35,12 @@ def locator(
     return _slide_url(
         archive, slide, "locator", region=_packed(region), same=int(same_tissue), side=side
     )
+
+
+def concept_thumbnail(archive: Archive, slide: SlideInfo, concept: Concept, estimate: bool) -> str:
+    """The whole slide with a concept on it."""
+    state = f"{concept.version} {concept.colour} {estimate}"  # For the browser's cache.
+    return _slide_url(archive, slide, "concept", name=concept.name, state=state, side=320)
 
 
 def query_image(archive: Archive, search_id: str) -> str:

@@ -23,7 +23,8 @@ class PictureExample:
 class RegionSearch:
     """A search for an image of `size` (width, height), which shows `source` if that is known.
 
-    The examples that are regions are in `options`, and the rest in `pictures`.
+    The examples that are regions are in `options`, and the rest in `pictures`. A search for a
+    `concept`, given by its name, has no image and no examples of its own.
     """
 
     title: str
@@ -32,6 +33,7 @@ class RegionSearch:
     size: tuple[int, int]
     source: SlideRegion | None = None
     pictures: tuple[PictureExample, ...] = ()
+    concept: str | None = None
 
     @property
     def slide_ids(self) -> set[str]:

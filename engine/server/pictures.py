@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from engine.archive import Archive
 from engine.dashboard import archives, drawing
+from engine.dashboard.concepts.overlay import tinted_thumbnail
 from engine.dashboard.theme import outline_colour
 from engine.dashboard.urls import TILE_SIZE
 from engine.errors import SlideScoutError
@@ -45,6 +46,10 @@ def _crop(archive: Archive, query: QueryParams) -> Image.Image:
 def _locator(archive: Archive, query: QueryParams) -> Image.Image:
     colour = outline_colour(query["same"] == "1")
     return drawing.locator(archive, query["slide"], _region(query), colour, _side(query))
+
+
+def _concept(archive: Archive, query: QueryParams) -> Image.Image:
+    return tinted_thumbnail(archive, query["name"], query["slide"], _side(query))
 
 
 def _query(archive: Archive, query: QueryParams) -> Image.Image:
@@ -83,5 +88,6 @@ PICTURE_ROUTES = [
     _route("thumbnail", _thumbnail),
     _route("crop", _crop),
     _route("locator", _locator),
+    _route("concept", _concept),
     _route("query", _query),
 ]

@@ -59,7 +59,7 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
     for rank, hit in enumerate(search.result.hits, 1):
         slide = archive.slide(hit.slide_id)
         width = hit.part[2] if hit.part else search.size[0]
-        mpp = slide.mpp and slide.mpp * hit.region.width / width
+        mpp = slide.mpp and width and slide.mpp * hit.region.width / width
         ranked.append(RankedHit(rank, hit, slide, wording.magnification(mpp) if mpp else None))
     same = [one for one in ranked if one.hit.same_tissue]
     likely = [one for one in ranked if one.hit.unchecked]
@@ -70,7 +70,9 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
         origins.append(archive.slide(search.source.slide_id))
     others = [one for one in similar if not one.hit.own_patient]
     own = [one for one in similar if one.hit.own_patient]
-    if not origins:
+    if search.concept:
+        titles = "Its best regions", ""
+    elif not origins:
         titles = "Similar tissue", ""
     elif all(slide.patient for slide in [*origins, *(one.slide for one in others)]):
         titles = "Similar tissue in other patients", "Similar tissue from the same patient"

@@ -61,6 +61,7 @@ def show_patients(
     hits: Sequence[RankedHit],
     opened: RankedHit | None,
     offer_more: bool,
+    marker: steering.Marker,
 ) -> None:
     """Each patient's hits together, in the order of their best."""
     grid = st.grid(COLUMNS, min_column_width=CARD_WIDTH)
@@ -85,7 +86,7 @@ def show_patients(
                 for one in own:
                     with st.container(gap="xxsmall"):
                         show_hit_card(archive, one, opened)
-                        _show_marks(search_id, one)
+                        _show_marks(marker, one)
 
 
 def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) -> None:
@@ -107,7 +108,7 @@ def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) ->
         st.rerun()
 
 
-def _show_marks(search_id: str, one: RankedHit) -> None:
+def _show_marks(marker: steering.Marker, one: RankedHit) -> None:
     # Keyed by place, so that a late click cannot mark the hit that has taken this one's rank.
     key = _key(one.hit.id)
     with st.container(horizontal=True, wrap=False, gap="xxsmall", key=f"ss-marking-{key}"):
@@ -117,8 +118,9 @@ def _show_marks(search_id: str, one: RankedHit) -> None:
                 icon=MARK_ICONS[liked],
                 key=f"{'tick' if liked else 'cross'}-{key}",
                 width="stretch",
-                on_click=steering.ask_for,
-                args=(search_id, steering.marking(one.hit.place, liked)),
+                type="primary" if marker.given.get(one.hit.id) is liked else "secondary",
+                on_click=marker.mark,
+                args=(one.hit.place, liked),
             )
 
 

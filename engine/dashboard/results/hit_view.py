@@ -8,6 +8,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard.concepts.overlay import layer_of, scores_on
 from engine.dashboard.layers import heat_picture
 from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import RankedHit
@@ -33,7 +34,10 @@ def show_hit(
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
     unreadable = archive.pictures.why_unreadable(slide.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):
-        heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
+        if search.concept:
+            heat = st.toggle("Overlay", help="Colour the tissue that counts as the concept")
+        else:
+            heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
         st.space("stretch")
         stains = st.button(
             "Other stains",
@@ -51,7 +55,10 @@ def show_hit(
         )
     layer, trouble = None, st.container()
     with trouble, parts.showing_errors():
-        if heat:
+        if heat and search.concept:
+            concept = archive.concepts.get(search.concept)
+            layer = layer_of(scores_on(archive, concept, slide), concept, concept.threshold)
+        elif heat:
             asked = search.result.query_mpp, search.result.embedding_set, slide.content_id
             layer = _heat_layer(archive, search, search_id, slide.slide_id, asked)
     with st.container():
@@ -70,7 +77,9 @@ def show_hit(
                 if one.slide.slide_id == slide.slide_id
             ],
             focus=hit.region,
-            query=viewer.QueryOverlay(
+            query=None
+            if search.concept
+            else viewer.QueryOverlay(
                 urls.query_image(archive, search_id), search.size, hit.region, hit.matches, hit.part
             ),
             layer=layer,

@@ -8,16 +8,18 @@ from engine.archive import Archive
 from engine.dashboard import charts, parts, theme, urls, wording
 from engine.dashboard.cards import Card, frame_width, show_card
 from engine.dashboard.choices import column_values
+from engine.dashboard.concepts.address import concept_called, open_concept
+from engine.dashboard.concepts.examples import concept_card
 from engine.dashboard.results import exports, hit_list, steering
 from engine.dashboard.results.adding import offer_example
 from engine.dashboard.results.grouping import Answer, Group, RankedHit, sort_hits
 from engine.dashboard.results.hit_view import show_hit
+from engine.dashboard.results.saving import offer_saving
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.results.verdict import show_verdict
 from engine.dashboard.search.filters import described, option_fields
 from engine.limits import MAX_HITS
 from engine.naming import folded
-from engine.records.regions import RegionOptions
 from engine.records.searches import RegionSearch
 
 
@@ -28,7 +30,12 @@ def show_region_search(archive: Archive, search_id: str) -> None:
     noun = "weak result" if {one.hit.weak for one in answer.ranked} == {True} else "result"
     detail = f"{wording.count(len(answer.ranked), noun)} in {search.result.seconds:.1f} s"
     downloads = exports.region_downloads(archive, search_id, search, answer)
-    with title_bar(archive, search_id, search.title, detail, downloads):
+    room = title_bar(archive, search_id, search.title, detail, downloads)
+    with room, st.container(horizontal=True, width="content"):
+        if not search.concept:
+            offer_saving(archive, search_id, search)
+        elif st.button("Open the concept", icon=":material/brush:"):
+            open_concept(archive, search.concept)
         _show_filters(archive, search_id, search)
     cards, stage = st.columns([9, 11], gap="medium")
     with cards:
@@ -44,7 +51,7 @@ def show_region_search(archive: Archive, search_id: str) -> None:
         _show_question(archive, search_id, search, answer, opened)
         for group in (answer.others, answer.own):
             hits = [one for one in group.hits if str(one.rank) in by_rank]
-            _show_group(archive, search_id, search.options, Group(group.title, hits), opened)
+            _show_group(archive, search_id, search, Group(group.title, hits), opened)
         if search.options.k <= len(shown) < MAX_HITS:
             more = search_id, steering.longer
             st.button("Load more", width="stretch", on_click=steering.ask_for, args=more)
@@ -70,7 +77,8 @@ def _show_filters(archive: Archive, search_id: str, search: RegionSearch) -> Non
     applied = st.session_state.get(f"applied-{search_id}", 0)
     key = f"filters-{search_id}-{applied}-{abs(hash(search.options))}"
     with st.popover("Filters", icon=":material/filter_list:", key=key):
-        read = option_fields(archive, search.options, picture=search.source is None, key=key)
+        picture, concept = not (search.source or search.concept), bool(search.concept)
+        read = option_fields(archive, search.options, picture=picture, key=key, concept=concept)
         if st.button("Apply", type="primary", width="stretch"):
             with parts.showing_errors():
                 chosen = read()
@@ -87,7 +95,10 @@ def _show_question(
 ) -> None:
     with st.container(gap="xsmall"):
         with st.grid(hit_list.COLUMNS, min_column_width=hit_list.CARD_WIDTH):
-            show_card(_query_card(archive, search_id, search))
+            if not search.concept:
+                show_card(_query_card(archive, search_id, search))
+            elif concept := concept_called(archive, search.concept):
+                show_card(concept_card(archive, concept, "The concept"))
             for one in answer.same + answer.likely:
                 hit_list.show_hit_card(archive, one, opened)
             _show_diagnoses(answer.others)
@@ -96,8 +107,10 @@ def _show_question(
                 if filters := described(search.options):
                     parts.remark(f"Filters: {filters}")
                 if opened:
-                    parts.remark("Tick ✓ or cross ✕ a hit to rank again.")
-            offer_example(archive, search_id)
+                    aim = "teach the concept" if search.concept else "rank again"
+                    parts.remark(f"Tick ✓ or cross ✕ a hit to {aim}.")
+            if not search.concept:
+                offer_example(archive, search_id)
         hit_list.show_examples(archive, search_id, search)
         if steering.of_one_patient(search.options):
             st.button(
@@ -138,7 +151,7 @@ def _show_diagnoses(group: Group) -> None:
 def _show_group(
     archive: Archive,
     search_id: str,
-    options: RegionOptions,
+    search: RegionSearch,
     group: Group,
     opened: RankedHit | None,
 ) -> None:
@@ -146,5 +159,6 @@ def _show_group(
         unknown = any(one.slide.patient is None for one in group.hits)
         with st.container(gap="xxsmall"):
             parts.heading(group.title, "patients are not recorded" if unknown else "", level=3)
-            offer_more = not steering.of_one_patient(options)
-            hit_list.show_patients(archive, search_id, group.hits, opened, offer_more)
+            offer_more = not steering.of_one_patient(search.options)
+            marker = steering.marker(archive, search_id, search)
+            hit_list.show_patients(archive, search_id, group.hits, opened, offer_more, marker)

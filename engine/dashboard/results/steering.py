@@ -2,13 +2,15 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts
+from engine.dashboard.concepts.address import concept_called
 from engine.limits import MAX_HITS
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.searches import RegionSearch
@@ -19,6 +21,14 @@ Change = Callable[[RegionOptions], RegionOptions]
 _MOST_AT_ONCE = 48
 # A second click starts a run while the first still searches, and must build on its result.
 _refining: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+@dataclass(frozen=True)
+class Marker:
+    """What a tick or a cross under a hit does, and those that were `given`, by the hit's id."""
+
+    mark: Callable[[SlideRegion, bool], None]
+    given: Mapping[str, bool]
 
 
 def ask_for(search_id: str, change: Change) -> None:
@@ -46,6 +56,27 @@ def brought_up_to_date(archive: Archive, search_id: str) -> RegionSearch:
 def marking(place: SlideRegion, liked: bool | None) -> Change:
     """A tick, a cross or, for None, no mark."""
     return lambda options: options.with_mark(place, liked)
+
+
+def marker(archive: Archive, search_id: str, search: RegionSearch) -> Marker:
+    """Marks steer a search. On a concept's hits they teach the concept."""
+    if not (name := search.concept):
+        return Marker(lambda place, liked: ask_for(search_id, marking(place, liked)), {})
+
+    def teach(place: SlideRegion, liked: bool) -> None:
+        options = _region_search(archive, search_id).options
+        # A concept that has been removed must not come back with this one example.
+        known = archive.concepts.get(name).name
+        archive.concepts.teach(known, [place] * liked, [place] * (not liked))
+        archive.history.refine(search_id, options)
+
+    concept = concept_called(archive, name)
+    given = {
+        one.place.id: one.verdict == "like"
+        for one in (concept.examples if concept else ())
+        if one.place and one.source == "marked"
+    }
+    return Marker(lambda place, liked: ask_to(search_id, partial(teach, place, liked)), given)
 
 
 def longer(options: RegionOptions) -> RegionOptions:

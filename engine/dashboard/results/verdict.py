@@ -28,13 +28,15 @@ def show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None
     if answer.same:
         places = ", ".join(dict.fromkeys(one.slide.slide_id for one in answer.same))
         parts.notice(f"Same tissue: {_what(answer.same)} from {places}. The pixels agree.", "good")
-    if search.result.nothing_alike:
+    if search.result.nothing_alike and search.concept:
+        parts.notice(f"Nothing in {where} scores over the concept's threshold.", "warning")
+    elif search.result.nothing_alike:
         known = search.source or answer.same or answer.likely
         among = "other patients" if known and not (only.wanted or only.in_slide) else where
         parts.notice(f"Nothing in {among} looks like this.", "warning")
     elif not answer.ranked and not search.result.notes:
         parts.notice("No slide passes the filters. Loosen them under Filters.", "warning")
-    elif answer.ranked and not (search.source or answer.same or answer.likely):
+    elif answer.ranked and not (search.concept or search.source or answer.same or answer.likely):
         where = "the slides that can be read" if causes else where
         parts.notice(f"This very tissue was not found in {where}. These regions only look like it.")
     if causes:

@@ -9,6 +9,7 @@ from engine.archive import Archive
 from engine.arrays import Pixels
 from engine.dashboard.job_status import READING_SLIDE
 from engine.dashboard.navigation import go
+from engine.dashboard.search.memory import USUAL_HITS
 from engine.records.cases import CaseOptions
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.slides import SlideInfo
@@ -31,6 +32,13 @@ def find_from_slide(
     if others_only:
         options = replace(options, only=options.only.without(slide))
     find_regions(archive, f"Region of {slide.slide_id}", source, replace(options, mpp=None))
+
+
+def find_concept(archive: Archive, name: str) -> NoReturn:
+    """Look for a concept's best regions, and open the results."""
+    with st.spinner("Searching the archive", show_time=True):
+        search_id = archive.history.find(name, RegionOptions(USUAL_HITS))
+    go(archive, "results", search=search_id)
 
 
 def find_cases(archive: Archive, slide: SlideInfo, options: CaseOptions) -> NoReturn:

@@ -17,11 +17,12 @@ _ALWAYS_OFFERED = ("label", "site")
 
 
 def option_fields(
-    archive: Archive, start: RegionOptions, *, picture: bool, key: str
+    archive: Archive, start: RegionOptions, *, picture: bool, key: str, concept: bool = False
 ) -> Callable[[], RegionOptions]:
     """The filters as `start` has them, and the scale if the query is a `picture`.
 
-    Call the result for the options. It raises if the scale is not understood.
+    A `concept` has its own order and index. Call the result for the options.
+    It raises if the scale is not understood.
     """
     slides = [slide for slide in archive.slides() if slide.has_pixels]
     extra = sorted({column for slide in slides for column in slide.columns})
@@ -29,13 +30,17 @@ def option_fields(
     only = _filter_fields(slides, values, start.only, key)
     with st.container(horizontal=True):
         teachable = [name for name in values if len(values[name]) > 1 and name != "patient"]
-        by = _one_of(
-            "Similar with respect to",
-            teachable,
-            start.by,
-            "Looks alone",
-            f"{key}-by",
-            help="Learn the order from this label of other patients' slides",
+        by = (
+            None
+            if concept
+            else _one_of(
+                "Similar with respect to",
+                teachable,
+                start.by,
+                "Looks alone",
+                f"{key}-by",
+                help="Learn the order from this label of other patients' slides",
+            )
         )
         per_patient = st.number_input(
             "Hits for a patient, at most",
@@ -54,7 +59,7 @@ def option_fields(
         with parts.showing_errors():
             scale()
     sets, embedding_set = [known.name for known in archive.sets.able("similar")], None
-    if len(sets) > 1:
+    if len(sets) > 1 and not concept:
         embedding_set = _one_of(
             "Index", sets, start.embedding_set, "The default", f"{key}-set", str
         )
@@ -66,17 +71,18 @@ def described(options: RegionOptions) -> str:
     """The options that narrow or order a search, in words; empty if none does."""
     only = options.only
     return wording.joined(
-        *(f"{_spoken(column)} {' or '.join(values)}" for column, values in only.wanted),
+        *(f"{spoken(column)} {' or '.join(values)}" for column, values in only.wanted),
         only.in_slide and f"only {only.in_slide}",
         f"without {', '.join(only.left_out)}" if only.left_out else None,
-        options.by and f"by {_spoken(options.by)}",
+        options.by and f"by {spoken(options.by)}",
         f"at most {options.per_patient} for a patient" if options.per_patient else None,
         f"at {options.mpp:g} µm per pixel" if options.mpp else None,
         options.embedding_set,
     )
 
 
-def _spoken(column: str) -> str:
+def spoken(column: str) -> str:
+    """What pages call a label column."""
     return "diagnosis" if column == "label" else column.replace("_", " ")
 
 
@@ -86,7 +92,7 @@ def _filter_fields(
     wanted = dict(start.wanted)
 
     def among(column: str) -> tuple[str, tuple[str, ...]]:
-        label = f"Only this {parts.literal(_spoken(column))}"
+        label = f"Only this {parts.literal(spoken(column))}"
         offered, first = values.get(column, []), wanted.get(column, ())
         return column, _some_of(label, offered, first, "Any", f"{key}-only-{column}")
 
@@ -95,7 +101,7 @@ def _filter_fields(
     in_use = [name for name in wanted if name not in _ALWAYS_OFFERED]
     if others or in_use:
         label = "Filter on another column"
-        where += map(among, _some_of(label, others, in_use, "None", f"{key}-columns", _spoken))
+        where += map(among, _some_of(label, others, in_use, "None", f"{key}-columns", spoken))
     patients = distinct(slide.patient_or_id for slide in slides)
     out = _some_of("Leave out these patients", patients, start.left_out, "No one", f"{key}-out")
     return SlideFilter(
@@ -111,11 +117,11 @@ def _some_of(
     first: Sequence[str],
     placeholder: str,
     key: str,
-    spoken: Callable[[str], str] = str,
+    worded: Callable[[str], str] = str,
 ) -> tuple[str, ...]:
     # What was asked for stays on show, even if no slide has it any more.
     choices = list(dict.fromkeys([*offered, *first]))
-    return tuple(st.multiselect(label, choices, first, spoken, key, placeholder=placeholder))
+    return tuple(st.multiselect(label, choices, first, worded, key, placeholder=placeholder))
 
 
 def _one_of(
@@ -124,7 +130,7 @@ def _one_of(
     first: str | None,
     placeholder: str,
     key: str,
-    spoken: Callable[[str], str] = _spoken,
+    worded: Callable[[str], str] = spoken,
     help: str | None = None,
 ) -> str | None:
     choices = list(dict.fromkeys([None, *offered, first]))
@@ -132,7 +138,7 @@ def _one_of(
         label,
         choices,
         choices.index(first),
-        lambda name: spoken(name) if name else placeholder,
+        lambda name: worded(name) if name else placeholder,
         key,
         help,
         placeholder=placeholder,

@@ -78,6 +78,17 @@ export class Pen {
     this.#send({ tool: "clear" });
   }
 
+  sharpen() {
+    const { slide } = this.viewer.scene;
+    const seen = this.viewer.camera.visible;
+    const [left, top] = [Math.max(seen.left, 0), Math.max(seen.top, 0)];
+    const width = Math.min(seen.right, slide.width) - left;
+    const height = Math.min(seen.bottom, slide.height) - top;
+    if (Math.min(width, height) <= 0) return;
+    const box = { x: left + width / 2, y: top + height / 2, width, height };
+    this.#send({ tool: "sharpen", box });
+  }
+
   closePolygon() {
     if (this.corners.length < 3) return;
     this.#send({ tool: "polygon", ink: this.ink, points: this.corners });

@@ -14,6 +14,7 @@ export function attachTools(viewer) {
     }
     if (button.matches(".undo")) pen.undo();
     if (button.matches(".clear")) pen.clear();
+    if (button.matches(".sharpen")) pen.sharpen();
     viewer.redraw();
   };
   tools.querySelector(".size input").oninput = ({ target }) => {
@@ -36,17 +37,19 @@ export function updateTools(root, pen) {
   part(".size input").value = pen.size;
   part(".undo").disabled = !pen.canUndo;
   part(".clear").hidden = !tools.includes("clear");
+  part(".sharpen").hidden = !tools.includes("sharpen");
   part(".inks").hidden = inks.length < 2;
   if (!part(".inks button")) part(".inks").append(...inks.map(inkButton));
   for (const button of part(".inks").children) {
-    button.ariaPressed = String(Number(button.dataset.ink) === pen.ink);
+    const number = Number(button.dataset.ink);
+    button.ariaPressed = String(number === pen.ink && pen.tool !== "move" && pen.tool !== "eraser");
+    button.firstChild.style.background = inks[number].colour;
   }
 }
 
-function inkButton({ name, colour }, number) {
-  const [button, dot] = [document.createElement("button"), document.createElement("i")];
-  dot.style.background = colour;
+function inkButton({ name }, number) {
+  const button = document.createElement("button");
   button.dataset.ink = number;
-  button.append(dot, name);
+  button.append(document.createElement("i"), name);
   return button;
 }

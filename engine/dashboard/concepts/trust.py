@@ -1,0 +1,25 @@
+"""How far a concept can be trusted."""
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import job_status, parts
+from engine.records.concepts import Concept
+
+_TESTING = "Testing the concept"
+
+
+def show_trust(archive: Archive, concept: Concept) -> None:
+    """Its accuracy on other patients, or why that is not known."""
+    accuracy = archive.concepts.known_accuracy(concept.name)
+    if accuracy is None:
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            parts.remark("Its accuracy has not been tested since its examples last changed.")
+            busy = any(job.title == _TESTING for job in archive.jobs.latest(0))
+            if st.button("Test it", disabled=busy, help="On each patient, left out in turn"):
+                test = archive.concepts.accuracy
+                job_status.watch(archive.jobs.start_at_once(_TESTING, test, concept.name))
+    else:
+        parts.notice(accuracy.text, "plain" if accuracy.interval else "warning")
+    for note in concept.notes:
+        parts.remark(note)

@@ -1,0 +1,37 @@
+"""Keeping a search, with its ticks and crosses, as a concept."""
+
+import streamlit as st
+
+from engine.archive import Archive
+from engine.dashboard import parts, wording
+from engine.dashboard.concepts.address import concept_called, open_concept
+from engine.records.searches import RegionSearch
+
+
+def offer_saving(archive: Archive, search_id: str, search: RegionSearch) -> None:
+    """A button that opens the dialog."""
+    if st.button(
+        "Save as a concept",
+        icon=":material/bookmark_add:",
+        help="To find and measure this kind of tissue on every slide",
+    ):
+        _ask(archive, search_id, search)
+
+
+@st.dialog("Save as a concept")
+def _ask(archive: Archive, search_id: str, search: RegionSearch) -> None:
+    liked = [one.liked for one in search.pictures]
+    ticks = wording.count(len(search.options.like) + liked.count(True), "ticked region")
+    crosses = len(search.options.unlike) + liked.count(False)
+    with st.form("save_concept", border=False):
+        name = st.text_input("What is the tissue called?", placeholder="Necrosis")
+        parts.remark(f"It learns from the query, {ticks} and {crosses} crossed.")
+        saved = st.form_submit_button("Save", type="primary")
+    if taken := concept_called(archive, name):
+        parts.notice(f"There is already a concept called {taken.name}. Choose another name, or:")
+        saved = st.button("Add these examples to it")
+    if saved:
+        with parts.showing_errors():
+            with st.spinner("Learning"):
+                concept = archive.history.teach(search_id, name, new=not taken)
+            open_concept(archive, concept.name)
