@@ -63,7 +63,7 @@ def outline_picture(place: SlideRegion) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.1f}" height="{height:.1f}" '
         f'viewBox="0 0 {width:.1f} {height:.1f}">'
         f'<path d="M0,0H400V400H0Z{edges}" fill="#f0f0f0" opacity=".75" fill-rule="evenodd"/>'
-        f'<path d="{edges}" fill="none" stroke="{QUERY}" stroke-width="4"/></svg>'
+        f'<path d="{edges}" fill="none" stroke="{QUERY}" stroke-width="2.5"/></svg>'
     )
     return data_url(svg.encode(), "svg+xml")
 

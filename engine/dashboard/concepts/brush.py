@@ -7,6 +7,7 @@ from engine.dashboard.concepts.address import concept_called
 from engine.dashboard.strokes import Stroke, area_within, place_of
 from engine.errors import SlideScoutError
 from engine.geometry import Region
+from engine.records.concepts import Example
 from engine.records.slides import SlideInfo
 
 
@@ -14,7 +15,8 @@ from engine.records.slides import SlideInfo
 class Brush:
     """The first ink paints an example, and the second a counter-example.
 
-    `sharp` is the view that was asked for in fine detail. `refusals` wait to be shown.
+    `sharp` is the view that was asked for in fine detail. `refusals` wait to be shown. `steps`
+    holds the concept's examples as each stroke left them.
     """
 
     archive: Archive
@@ -22,19 +24,38 @@ class Brush:
     slide: SlideInfo
     sharp: Region | None = None
     refusals: list[str] = field(default_factory=list)
+    steps: list[frozenset[Example]] = field(default_factory=list)
+
+    @property
+    def can_undo(self) -> bool:
+        """Only while the concept's last change is a stroke on this slide, and so can be seen."""
+        return self.steps[-1:] == [self._examples()]
 
     def use(self, stroke: Stroke) -> None:
         """A stroke that is refused does not hold up those after it."""
         self.sharp = stroke.box if stroke.tool == "sharpen" else None
+        before = self._examples()
         try:
             if stroke.tool == "undo":
-                self.archive.concepts.undo(self.name)
+                if self.can_undo:
+                    self.archive.concepts.undo(self.name)
+                    self.steps.pop()
             elif stroke.tool == "eraser":
                 self._rub_out(stroke)
             elif stroke.tool != "sharpen":
                 self._paint(stroke)
         except SlideScoutError as error:
             self.refusals.append(str(error))
+        if stroke.tool != "undo" and (after := self._examples()) != before:
+            self.steps.append(after)
+
+    def _examples(self) -> frozenset[Example]:
+        concept = concept_called(self.archive, self.name)
+        return (
+            frozenset(one for one in concept.examples if one.source != "archive")
+            if concept
+            else frozenset()
+        )
 
     def _paint(self, stroke: Stroke) -> None:
         place = place_of(self.slide.slide_id, stroke.area_on(self.slide))

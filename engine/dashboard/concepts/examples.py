@@ -12,9 +12,10 @@ from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.words import colour_of, marks
 from engine.dashboard.paging import page_of
 from engine.dashboard.results.hit_list import place_card
+from engine.dashboard.strokes import area_within
 from engine.records.concepts import Concept, Example
 
-_A_PAGE, _SIDE = 18, 448
+_A_PAGE, _SIDE, _COMPARED = 18, 448, 12
 _KINDS = {
     "like": "Examples",
     "unlike": "Counter-examples",
@@ -55,8 +56,9 @@ def show_examples(archive: Archive, concept: Concept) -> None:
 
 
 def concept_card(archive: Archive, concept: Concept, state: str) -> Card:
-    """Its first example, under its name."""
-    liked = next((one for one in concept.examples if one.verdict == "like"), None)
+    """A large example, under its name."""
+    examples = [one for one in concept.examples if one.verdict == "like"][:_COMPARED]
+    liked = max(examples, key=lambda one: area_within(one.place).area, default=None)
     return replace(
         example_card(archive, liked) if liked else Card(""),
         title=concept.name,

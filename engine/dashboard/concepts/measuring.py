@@ -29,7 +29,7 @@ def show_measurements(archive: Archive, concept: Concept) -> None:
         parts.notice("These are rough estimates, and are not kept. Measure for figures to report.")
     elif not found:
         parts.empty_state(
-            "Not measured yet",
+            "The figures appear here",
             "Measure reads every slide, and takes about as long as adding them did. You may close "
             "the tab meanwhile. A quick estimate takes a moment.",
         )
@@ -62,7 +62,7 @@ def _offer_measuring(
     before = [name for name in others if found and name in found[-1].measured_with]
     served, title = archive.sets.serving("similar"), f"Measuring {concept.name}"
     slides = served.slides if served else 0
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         buttons, together = st.container(horizontal=True, width="content"), []
         if others:
             together = st.multiselect(
@@ -70,12 +70,12 @@ def _offer_measuring(
                 others,
                 before,
                 placeholder="Together with other concepts",
-                label_visibility="collapsed" if not before else "visible",
+                label_visibility="collapsed",
                 width=380,
                 key=f"together-{concept.name}-{before}",
             )
-    if together:
-        parts.remark("Concepts measured together compete for each spot: no tissue counts twice.")
+        if together:
+            parts.remark("Measured together, they compete for each spot: none counts twice.")
     names = [concept.name, *together]
     due = slides - sum(not one.out_of_date and {*one.measured_with} == {*together} for one in found)
     busy = any(job.title == title for job in archive.jobs.latest(0))
@@ -85,7 +85,7 @@ def _offer_measuring(
     basis = archive.path, served, [(name, versions[name]) for name in names]
     if due < 1:
         return None
-    if buttons.button("Quick estimate", help="Roughly, without reading the slides"):
+    if buttons.button("Quick estimate"):
         bar = st.progress(0.0)
         report = archive.concepts.estimate(names, on_progress=lambda at: bar.progress(at.fraction))
         st.session_state["concept_estimate"] = basis, report

@@ -17,21 +17,17 @@ from engine.records.slides import SlideInfo
 
 _NOT_THIS = "#1c1b22"
 _TOOLS = ("move", "brush", "polygon", "eraser")
+_PLACES = ("ss-trouble", "ss-figures", "ss-settings", "ss-trust")
 _HEIGHT = "calc(100dvh - var(--ss-above-viewer, 205px))"
 
 
 def show_on_slide(archive: Archive, name: str) -> None:
     """The concept need not exist yet: the first stroke makes it."""
-    slides = [slide for slide in archive.slides() if slide.has_pixels]
-    if not slides:
-        parts.no_pixels()
-        return
-    trouble = st.container(key="ss-news")
     controls, stage = st.container(key="ss-painting").columns([1, 3], gap="medium")
     with controls:
-        slide = _choose_slide(slides, concept_called(archive, name))
-        # Text that comes and goes must not move the widgets under it.
-        figures, settings, trust = st.container(), st.container(), st.container()
+        slide = _choose_slide(archive.slides(), concept_called(archive, name))
+        # Messages stand beside the viewer: above it, they would move the slide under the brush.
+        trouble, figures, settings, trust = (st.container(key=key) for key in _PLACES)
     key = f"concept-{abs(hash((archive.path, name, slide.slide_id, slide.content_id)))}"
     brush: Brush = st.session_state.setdefault(f"brush-{key}", Brush(archive, name, slide))
     viewer.take_strokes(key, brush.use)
@@ -42,12 +38,20 @@ def show_on_slide(archive: Archive, name: str) -> None:
     measured = concept and _measurement(archive, concept, slide)
     with figures:
         _show_figures(name, concept, measured)
+    if not slide.has_pixels:
+        with stage:
+            parts.no_pixels()
+        return
     with trouble:
         reach.warn_if_unreadable(archive, slide)
     if concept and concept.count("like"):
         with settings:
             threshold = _choose_threshold(archive, concept)
-            if not st.toggle("Show the examples", not measured or bool(focus), key=f"shown-{key}"):
+            if not st.toggle(
+                "Show the examples",
+                not measured or bool(focus),
+                key=f"shown-{key}-{bool(measured)}",
+            ):
                 examples = []
         with trouble, parts.showing_errors():
             layer = _layer(archive, concept, brush, threshold)
@@ -60,7 +64,7 @@ def show_on_slide(archive: Archive, name: str) -> None:
         # Someone who comes to look at a measurement must not spoil it by trying to pan.
         "move" if measured else "brush",
         [viewer.Ink("This is it", colours["like"]), viewer.Ink("Not this", colours["unlike"])],
-        can_undo=bool(concept and concept.can_undo),
+        can_undo=brush.can_undo,
     )
     with stage:
         viewer.show_slide(
@@ -85,7 +89,8 @@ def _choose_slide(slides: Sequence[SlideInfo], concept: Concept | None) -> Slide
     ids = [slide.slide_id for slide in slides]
     liked = [one.place for one in (concept.examples if concept else ()) if one.verdict == "like"]
     if "slide" not in st.query_params:
-        st.query_params["slide"] = next((place.slide_id for place in liked if place), ids[0])
+        first = max(slides, key=lambda slide: slide.has_pixels).slide_id
+        st.query_params["slide"] = next((place.slide_id for place in liked if place), first)
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False, gap="xsmall"):
         slide = choose_slide(slides, key="concept_slide")
         st.query_params["slide"] = slide.slide_id

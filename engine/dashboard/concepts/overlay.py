@@ -1,5 +1,7 @@
 """The tissue that counts as a concept, as a layer for the viewer and on thumbnails."""
 
+import math
+
 import numpy as np
 import streamlit as st
 from PIL import Image, ImageChops, ImageFilter
@@ -11,7 +13,7 @@ from engine.geometry import Region
 from engine.records.concepts import Concept, Overlay
 from engine.records.slides import SlideInfo
 
-_FILL, _THUMBNAIL_STRENGTH = 190, 0.6
+_FILL, _THUMBNAIL_STRENGTH = 160, 0.7
 
 
 def scores_on(
@@ -55,7 +57,10 @@ def _scores(
 
 def _tinted(overlay: Overlay, concept: Concept, threshold: float) -> Image.Image:
     """With a stronger rim, so that the edge is clear and the tissue can still be seen."""
-    held = Image.fromarray(np.where(overlay.scores > threshold, 255, 0).astype(np.uint8))
+    # The picture of a measured slide must be what its figures count.
+    as_measured = overlay.counted is not None and math.isclose(threshold, concept.threshold)
+    taken = overlay.counted if as_measured else overlay.scores > threshold
+    held = Image.fromarray(np.asarray(taken, np.uint8) * 255)
     rim = ImageChops.difference(held, held.filter(ImageFilter.MinFilter(3)))
     picture = Image.new("RGB", held.size, concept.colour)
     picture.putalpha(ImageChops.lighter(rim, held.point(lambda alpha: min(alpha, _FILL))))

@@ -79,7 +79,9 @@ def show_questions(archive: Archive, concept: Concept) -> None:
     """One region in its surroundings, with a key for each answer."""
     key = f"questions-{archive.path}-{concept.name}"
     asked: Round = st.session_state.setdefault(key, Round(archive, concept.name))
-    with st.container(key="ss-news"), st.spinner("Choosing what to ask"):
+    controls, stage = st.container(key="ss-asking").columns([1, 3], gap="medium")
+    answers, trouble = controls.container(), controls.container(key="ss-trouble")
+    with trouble, st.spinner("Choosing what to ask"):
         place = asked.question()
         if asked.refusal:
             parts.notice(asked.refusal, "error")
@@ -91,8 +93,7 @@ def show_questions(archive: Archive, concept: Concept) -> None:
         )
         return
     slide = archive.slide(place.slide_id)
-    controls, stage = st.container(key="ss-asking").columns([1, 3], gap="medium")
-    with controls:
+    with answers:
         with st.container(gap="xxsmall"):
             parts.heading(f"Is this {concept.name}?", level=2)
             parts.remark("Answer for most of the box. Skip it if it is mixed.")
@@ -102,8 +103,6 @@ def show_questions(archive: Archive, concept: Concept) -> None:
         parts.remark(
             wording.joined(slide.slide_id, size, f"{wording.count(given, 'answer')} so far")
         )
-        with parts.showing_errors():
-            show_trust(archive, concept)
     with stage:
         box = place.region
         around = replace(box, width=box.width * _SURROUNDINGS, height=box.height * _SURROUNDINGS)
@@ -115,6 +114,8 @@ def show_questions(archive: Archive, concept: Concept) -> None:
             focus=around,
             height="calc(100dvh - var(--ss-above-viewer, 205px))",
         )
+    with controls.container(key="ss-trust"), parts.showing_errors():
+        show_trust(archive, concept)
 
 
 def _offer_answers(asked: Round, place: SlideRegion) -> None:

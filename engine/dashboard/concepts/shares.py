@@ -14,7 +14,7 @@ from engine.dashboard.concepts.words import colour_of, percent
 from engine.dashboard.search.filters import spoken
 from engine.records.concepts import Concept, Group, Measurement
 
-_MOST_GROUPS, _ROW = 30, 66
+_MOST_GROUPS, _ROW = 30, 74
 _GOLDEN = 0.618
 
 
@@ -69,9 +69,9 @@ def shares_chart(groups: Sequence[Group], no_value: str, colour: str) -> Chart:
             "mean": group.mean,
             "low": group.interval and group.interval[0],
             "high": group.interval and group.interval[1],
-            "title_at": number + 0.14,
-            "top": number + 0.32,
-            "bottom": number + 0.92,
+            "title_at": number + 0.2,
+            "top": number + 0.35,
+            "bottom": number + 0.87,
         }
         for number, group in enumerate(groups)
     ).astype({"low": float, "high": float})
@@ -82,13 +82,13 @@ def shares_chart(groups: Sequence[Group], no_value: str, colour: str) -> Chart:
             "Slides": one.slides,
             "slide": one.slide_id,
             # Spread evenly by rank, so that patients with the same share can each be clicked.
-            "at": number + 0.39 + 0.46 * ((0.5 + rank * _GOLDEN) % 1),
+            "at": number + 0.42 + 0.38 * ((0.5 + rank * _GOLDEN) % 1),
         }
         for number, group in enumerate(groups)
         for rank, one in enumerate(sorted(group.patients, key=lambda one: one.share))
     )
     down = alt.Scale(domain=[0, len(groups)], reverse=True, nice=False)
-    axis = alt.Axis(format="%", tickCount=5, grid=True, title="Share of the tissue")
+    axis = alt.Axis(format="%", tickCount=5, grid=True, orient="top", title="Share of the tissue")
 
     def x(field: str) -> alt.X:
         return alt.X(f"{field}:Q", axis=axis, scale=alt.Scale(zero=True))

@@ -14,11 +14,11 @@ def show_trust(archive: Archive, concept: Concept) -> None:
     accuracy = archive.concepts.known_accuracy(concept.name)
     if accuracy is None:
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-            parts.remark("Its accuracy has not been tested since its examples last changed.")
             busy = any(job.title == _TESTING for job in archive.jobs.latest(0))
-            if st.button("Test it", disabled=busy, help="On each patient, left out in turn"):
+            if st.button("Test its accuracy", disabled=busy):
                 test = archive.concepts.accuracy
                 job_status.watch(archive.jobs.start_at_once(_TESTING, test, concept.name))
+            parts.remark("On each patient, left out in turn. This version has not been tested.")
     else:
         parts.notice(accuracy.text, "plain" if accuracy.interval else "warning")
     for note in concept.notes:

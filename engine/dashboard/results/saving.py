@@ -3,7 +3,7 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.dashboard.concepts.address import concept_called, open_concept
 from engine.records.searches import RegionSearch
 
@@ -21,11 +21,11 @@ def offer_saving(archive: Archive, search_id: str, search: RegionSearch) -> None
 @st.dialog("Save as a concept")
 def _ask(archive: Archive, search_id: str, search: RegionSearch) -> None:
     liked = [one.liked for one in search.pictures]
-    ticks = wording.count(len(search.options.like) + liked.count(True), "ticked region")
+    ticks = len(search.options.like) + liked.count(True)
     crosses = len(search.options.unlike) + liked.count(False)
     with st.form("save_concept", border=False):
         name = st.text_input("What is the tissue called?", placeholder="Necrosis")
-        parts.remark(f"It learns from the query, {ticks} and {crosses} crossed.")
+        parts.remark(f"It learns from the query and your marks: {ticks} ✓ and {crosses} ✕.")
         saved = st.form_submit_button("Save", type="primary")
     if taken := concept_called(archive, name):
         parts.notice(f"There is already a concept called {taken.name}. Choose another name, or:")
