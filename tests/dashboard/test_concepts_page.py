@@ -144,7 +144,7 @@ def test_what_is_measured_is_shown_exported_and_then_out_of_date(archive, monkey
     assert ("gets no figure" in words(strange), len(strange.metric)) == (True, 0)
     assert labelled(app.button, "All slides are measured").disabled
     ranked = sorted(found, key=lambda one: (one.unfamiliar, -one.share))
-    places = [words(app).index(f" {one.slide_id} ") for one in ranked]
+    places = [words(app).index(f"  {one.slide_id}  ") for one in ranked]
     assert places == sorted(places)
 
     concept = archive.concepts.amend(NAME, colour="navy")
