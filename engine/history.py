@@ -163,7 +163,7 @@ class History:
         result = self._concepts.find(name, options)
         shown = (hit for hit in result.hits if not self._pictures.why_unreadable(hit.slide_id))
         best = next(shown, None)
-        preview = best and _jpeg(self._pictures.cut(best.place), _PREVIEW_SIDE)
+        preview = _jpeg(self._pictures.cut(best.place), _PREVIEW_SIDE) if best else None
         search = RegionSearch(name, options, result, (0, 0), concept=name)
         return self._keep(search, (preview, None), before, search_id)
 

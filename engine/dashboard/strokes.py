@@ -90,7 +90,7 @@ class Sketch:
         if stroke.tool == "undo":
             del self.steps[-1:]
         elif stroke.tool in ("box", "clear"):
-            self.steps.append(stroke.box and SlideRegion(self.slide.slide_id, stroke.box))
+            self.steps.append(SlideRegion(self.slide.slide_id, stroke.box) if stroke.box else None)
         else:
             join = shapely.difference if stroke.tool == "eraser" else shapely.union
             area = join(area_within(self.place), stroke.area_on(self.slide))
@@ -110,7 +110,7 @@ def place_of(slide_id: str, area: shapely.Geometry) -> SlideRegion | None:
     """An area as a query or an example, or None if it is empty."""
     area = shapely.union_all([part for part in shapely.get_parts(area) if part.area])
     region = smallest_rectangle(area)
-    return region and SlideRegion(slide_id, region, outline_of(area, region))
+    return SlideRegion(slide_id, region, outline_of(area, region)) if region else None
 
 
 def rings_of(place: SlideRegion) -> list[Array]:

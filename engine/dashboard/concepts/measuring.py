@@ -12,6 +12,7 @@ from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.shares import show_shares
 from engine.dashboard.concepts.trust import show_trust
 from engine.dashboard.paging import page_of
+from engine.progress import Progress
 from engine.records.concepts import Concept, Measurement, MeasureReport
 
 _A_PAGE = 12
@@ -87,7 +88,11 @@ def _offer_measuring(
         return None
     if buttons.button("Quick estimate"):
         bar = st.progress(0.0)
-        report = archive.concepts.estimate(names, on_progress=lambda at: bar.progress(at.fraction))
+
+        def show(progress: Progress) -> None:
+            bar.progress(progress.fraction)
+
+        report = archive.concepts.estimate(names, on_progress=show)
         st.session_state["concept_estimate"] = basis, report
         bar.empty()
     made_from, kept = st.session_state.get("concept_estimate", (None, None))

@@ -35,7 +35,7 @@ def show_on_slide(archive: Archive, name: str) -> None:
     examples = _examples_on(slide, concept)
     asked = (one.place for one in examples if one.example_id == st.query_params.get("example"))
     focus = next((place.region for place in asked if place), None)
-    measured = concept and _measurement(archive, concept, slide)
+    measured = _measurement(archive, concept, slide) if concept else None
     with figures:
         _show_figures(name, concept, measured)
     if not slide.has_pixels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import streamlit as st
 
@@ -37,7 +38,7 @@ def _ask(archive: Archive, search_id: str) -> None:
     with parts.showing_errors():
         add = _drawn(archive, search_id) if way == _DRAW else _uploaded(archive, search_id)
     for liked, label in ((True, "Like this"), (False, "Not like this")):
-        kind = "primary" if liked else "secondary"
+        kind: Literal["primary", "secondary"] = "primary" if liked else "secondary"
         if buttons.button(label, icon=MARK_ICONS[liked], type=kind, disabled=not add) and add:
             add(liked)
             _close()
