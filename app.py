@@ -10,6 +10,7 @@ TITLES: dict[PageName, str] = {
     "search": "Search",
     "results": "Results",
     "concepts": "Concepts",
+    "collections": "Collections",
     "archive": "Archive",
     "memory_bank": "Memory bank",
     "metrics": "Metrics",

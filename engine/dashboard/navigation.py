@@ -14,6 +14,7 @@ PageName = Literal[
     "search",
     "results",
     "concepts",
+    "collections",
     "archive",
     "memory_bank",
     "metrics",
