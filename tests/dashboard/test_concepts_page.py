@@ -149,7 +149,8 @@ def test_what_is_measured_is_shown_exported_and_then_out_of_date(archive, monkey
 
     concept = archive.concepts.amend(NAME, colour="navy")
     files = {one.label: io.BytesIO(one.content()) for one in concept_downloads(archive, concept)}
-    assert [*pd.read_parquet(files["By slide (Parquet)"]).share] == [one.share for one in found]
+    shares = pd.read_parquet(files["By slide (Parquet)"]).share
+    np.testing.assert_array_equal(shares, [found[0].share, np.nan, found[2].share])
     assert [*pd.read_csv(files["By patient (CSV)"]).patient] == ["p1", "p2"]
     outlines = json.loads(zipfile.ZipFile(files["Outlines for QuPath (GeoJSON)"]).read("a.geojson"))
     assert outlines["features"][0]["properties"]["classification"]["color"] == [48, 63, 159]
