@@ -62,7 +62,7 @@ class Archive:
         self.concepts = Concepts(store, open_sets, self.regions)
         self.cases = Cases(store)
         self.pictures = Pictures(store)
-        self.history = History(store, self.regions, self.cases)
+        self.history = History(store, self.regions, self.cases, self.concepts)
         self.experiments = Experiments(store, open_sets)
         self.exchange = Exchange()
         self.exports = Exports(store)

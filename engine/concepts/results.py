@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from engine.exchange.headers import column_name
 from engine.files import replacing
 from engine.geometry import Region
 from engine.naming import several
+from engine.outlines import outline_mask
 from engine.records.concepts import MEASURES, Group, Measurement, Overlay, Row, colour_at
 from engine.store.folder import Store
 from engine.store.measurements import MeasurementTable
@@ -47,11 +49,16 @@ class Results:
         found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
         return sorted(found, key=lambda one: one.slide_id)
 
-    def groups(self, name: str, column: str) -> list[Group]:
-        """Patients' shares by the values of a label column, from trusted slides alone."""
-        return groups_by(
-            column_name(column), self.by_slide(name), self._store.catalog.snapshot().slides
-        )
+    def groups(
+        self, name: str, column: str, among: Sequence[Measurement] | None = None
+    ) -> list[Group]:
+        """Patients' shares by the values of a label column, from trusted slides alone.
+
+        They come from the stored measurements, or from `among`, such as an estimate's.
+        """
+        name = self._concepts.named(name).name
+        own = self.by_slide(name) if among is None else [m for m in among if m.concept == name]
+        return groups_by(column_name(column), own, self._store.catalog.snapshot().slides)
 
     def table(self, measurements: Sequence[Measurement], *, by_patient: bool = False) -> list[Row]:
         """Rows with labels, for `exchange.write_table` or `exchange.to_csv`."""
@@ -71,7 +78,10 @@ class Results:
         if (one := next(measured, None)) and not one.out_of_date and path.exists():
             kept = ConceptMap.load(path)
             scores = ScoreMap(kept.scores[..., np.newaxis], kept.step, kept.corner)
-            return overlay_of(lens, position, scores, estimate=one.estimate)
+            shown = overlay_of(lens, position, scores, estimate=one.estimate)
+            (left, top, width, height), (rows, columns) = shown.box, shown.scores.shape
+            box = Region(left + width / 2, top + height / 2, width, height)
+            return replace(shown, counted=outline_mask(kept.outline.wkt, box, (columns, rows)))
         if view and isinstance(lens, CellLens):
             fine = scores_in_view(lens, self._learner.model(lens, concept), position, view)
             if fine:

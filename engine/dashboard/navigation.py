@@ -13,6 +13,7 @@ from engine.locations import app_folder
 PageName = Literal[
     "search",
     "results",
+    "concepts",
     "collections",
     "archive",
     "memory_bank",

@@ -27,7 +27,7 @@ REMEDIES = {
     Remedy.NAME_SET: (
         "On the Archive page, under Sets, use the set of its encoder to find similar slides."
     ),
-    Remedy.NAME_SLIDE: "On the Search page, choose A box on a slide.",
+    Remedy.NAME_SLIDE: "On the Search page, choose A drawn region.",
     Remedy.REMOVE_SET: (
         "Failing that, remove it under Sets on the Archive page, and add the slides again."
     ),

@@ -9,6 +9,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, theme, urls, viewer, wording
 from engine.dashboard.collections.adding import offer_collecting
+from engine.dashboard.concepts.overlay import layer_of, scores_on
 from engine.dashboard.layers import heat_picture
 from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import RankedHit
@@ -33,7 +34,10 @@ def show_hit(
     spot = SlideRegion(slide.slide_id, hit.region)
     parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
     with st.container(horizontal=True, vertical_alignment="center"):
-        heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
+        if search.concept:
+            heat = st.toggle("Overlay", help="Colour the tissue that counts as the concept")
+        else:
+            heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
         st.space("stretch")
         offer_collecting(archive, hit, [(one.rank, one.hit) for one in ranked])
         stains = st.button(
@@ -50,7 +54,10 @@ def show_hit(
         )
     layer, trouble = None, st.container()
     with trouble, parts.showing_errors():
-        if heat:
+        if heat and search.concept:
+            concept = archive.concepts.get(search.concept)
+            layer = layer_of(scores_on(archive, concept, slide), concept, concept.threshold)
+        elif heat:
             asked = search.result.query_mpp, search.result.embedding_set, slide.content_id
             layer = _heat_layer(archive, search, search_id, slide.slide_id, asked)
     with st.container():
@@ -69,7 +76,9 @@ def show_hit(
                 if one.slide.slide_id == slide.slide_id
             ],
             focus=hit.region if slide.has_pixels else None,  # Close up, a map is all grey.
-            query=viewer.QueryOverlay(
+            query=None
+            if search.concept
+            else viewer.QueryOverlay(
                 urls.query_image(archive, search_id), search.size, hit.region, hit.matches, hit.part
             ),
             layer=layer,

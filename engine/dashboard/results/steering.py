@@ -2,13 +2,15 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts
+from engine.dashboard.concepts.address import concept_called
 from engine.limits import MAX_HITS
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.searches import RegionSearch
@@ -21,25 +23,60 @@ _MOST_AT_ONCE = 48
 _refining: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
+@dataclass(frozen=True)
+class Marker:
+    """What a tick or a cross under a hit does, and those that were `given`, by the hit's id."""
+
+    mark: Callable[[SlideRegion, bool], None]
+    given: Mapping[str, bool]
+
+
 def ask_for(search_id: str, change: Change) -> None:
     """Have the search changed before its page is next drawn."""
     _waiting(search_id).append(change)
 
 
+def ask_to(search_id: str, errand: Callable[[], None]) -> None:
+    """The same for a call that changes the search itself, such as adding a picture."""
+    _errands(search_id).append(errand)
+
+
 def brought_up_to_date(archive: Archive, search_id: str) -> RegionSearch:
     """The search with what was asked for. If that is refused, it stays as it was."""
-    waiting = _waiting(search_id)
+    waiting, errands = _waiting(search_id), _errands(search_id)
     news = st.container(key="ss-news")
     with news, parts.showing_errors(), st.spinner("Ranking again"), _refining[search_id]:
         changes, waiting[:] = waiting[:], []
-        if changes:
-            _refine(archive, search_id, changes)
+        calls, errands[:] = errands[:], []
+        if changes or calls:
+            _refine(archive, search_id, changes, calls)
     return _region_search(archive, search_id)
 
 
 def marking(place: SlideRegion, liked: bool | None) -> Change:
     """A tick, a cross or, for None, no mark."""
     return lambda options: options.with_mark(place, liked)
+
+
+def marker(archive: Archive, search_id: str, search: RegionSearch) -> Marker:
+    """Marks steer a search. On a concept's hits they teach the concept."""
+    if not (name := search.concept):
+        return Marker(lambda place, liked: ask_for(search_id, marking(place, liked)), {})
+
+    def teach(place: SlideRegion, liked: bool) -> None:
+        options = _region_search(archive, search_id).options
+        # A concept that has been removed must not come back with this one example.
+        known = archive.concepts.get(name).name
+        archive.concepts.teach(known, [place] * liked, [place] * (not liked))
+        archive.history.refine(search_id, options)
+
+    concept = concept_called(archive, name)
+    given = {
+        one.place.id: one.verdict == "like"
+        for one in (concept.examples if concept else ())
+        if one.place and one.source == "marked"
+    }
+    return Marker(lambda place, liked: ask_to(search_id, partial(teach, place, liked)), given)
 
 
 def longer(options: RegionOptions) -> RegionOptions:
@@ -77,12 +114,22 @@ def _waiting(search_id: str) -> list[Change]:
     return changes
 
 
-def _refine(archive: Archive, search_id: str, changes: Sequence[Change]) -> None:
+def _errands(search_id: str) -> list[Callable[[], None]]:
+    errands: list[Callable[[], None]] = st.session_state.setdefault(f"errands-{search_id}", [])
+    return errands
+
+
+def _refine(
+    archive: Archive, search_id: str, changes: Sequence[Change], calls: Sequence[Callable[[], None]]
+) -> None:
     before = _region_search(archive, search_id)
     options = before.options
     for change in changes:
         options = change(options)
-    archive.history.refine(search_id, options)
+    if changes:
+        archive.history.refine(search_id, options)
+    for call in calls:
+        call()
     # The address names the opened hit by its rank, which may now be another's.
     ranks = {str(rank): hit.id for rank, hit in enumerate(before.result.hits, 1)}
     now = [hit.id for hit in _region_search(archive, search_id).result.hits]
