@@ -58,7 +58,7 @@ class Archive:
         self._open_sets = open_sets = OpenSets(store)
         self._described: dict[str, tuple[SlideRecord, SlideInfo]] = {}
         self.sets = Sets(store, open_sets)
-        self.regions = Regions(store, open_sets)
+        self.regions = Regions(store, open_sets, lambda name: self.concepts.results.column(name))
         self.concepts = Concepts(store, open_sets, self.regions)
         self.cases = Cases(store)
         self.pictures = Pictures(store)

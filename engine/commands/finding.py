@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from engine.commands.common import given_flags
 from engine.commands.exporting import check_exports, export
 from engine.commands.output import Answer, answer_each, table_text, warn
-from engine.errors import SlideScoutError
+from engine.conditions import read_conditions
 from engine.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def add_filter_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--site", metavar="S", help="only slides of this site")
     parser.add_argument("--label", metavar="L", help="only slides with this label")
     for flag, metavar, meaning in (
-        ("--where", "COLUMN=VALUE", "only slides with this value, or another given for its column"),
+        ("--where", "COLUMN=VALUE", "only slides with one of these values; or 'COLUMN>NUMBER'"),
         ("--exclude-patient", "P", "no slide of this patient"),
     ):
         parser.add_argument(
@@ -41,12 +41,7 @@ def add_filter_flags(parser: argparse.ArgumentParser) -> None:
 
 def filters_of(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as the keywords of `Archive.search`."""
-    where: dict[str, list[str]] = {}
-    for condition in args.where:
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise SlideScoutError(f"--where {condition} has no value. Write COLUMN=VALUE.")
-        where.setdefault(column, []).append(value)
+    where = read_conditions(args.where)
     given = given_flags(args, "k", "site", "label", "per_patient", "in_slide")
     return given | {"where": where, "exclude_patient": tuple(args.exclude_patient)}
 

@@ -4,6 +4,8 @@ import io
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -36,18 +38,28 @@ class Results:
     def __init__(self, store: Store, learner: Learner, table: MeasurementTable) -> None:
         self._store, self._learner, self._table = store, learner, table
         self._concepts = learner.tables
+        self._standing = lru_cache(16)(self._as_they_stand)
 
     def by_slide(self, names: Names) -> list[Measurement]:
         """The stored measurements of one concept or several, slide by slide."""
-        wanted = [self._concepts.named(name) for name in several(names)]
-        rows = [row for one in wanted for row in self._table.of(one.concept_id).values()]
-        if not rows:
-            return []
-        lens = self._learner.finest_lens()
-        slides = lens.searched.snapshot.slides
-        now = {one.concept_id: (one.name, version_of(one, slides)) for one in self._concepts.all()}
-        found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
-        return sorted(found, key=lambda one: one.slide_id)
+        wanted = tuple(self._concepts.named(name).concept_id for name in several(names))
+        return list(self._standing(wanted, self._store.database.revision()))
+
+    def columns(self) -> list[str]:
+        """The columns that measured concepts give to filters."""
+        measured = (one for one in self._concepts.all() if self._table.of(one.concept_id))
+        return [f"{column_name(one.name)}_{figure}" for one in measured for figure in MEASURES]
+
+    def column(self, name: str) -> dict[str, float | None] | None:
+        """The trusted figures of such a column, by slide, or None if no concept has it."""
+        for concept, figure in product(self._concepts.all(), MEASURES):
+            if name == f"{column_name(concept.name)}_{figure}":
+                if not (found := [one for one in self.by_slide(concept.name) if one.trusted]):
+                    raise SlideScoutError(
+                        f"No measurement of {concept.name!r} is up to date. Measure it first."
+                    )
+                return {one.slide_id: getattr(one, figure) for one in found}
+        return None
 
     def groups(
         self, name: str, column: str, among: Sequence[Measurement] | None = None
@@ -105,6 +117,15 @@ class Results:
             for file_name, text in self._outlines(names):
                 bundle.writestr(file_name, text)
         return file.getvalue()
+
+    def _as_they_stand(self, concept_ids: Sequence[str], revision: str) -> list[Measurement]:
+        if not (rows := [row for key in concept_ids for row in self._table.of(key).values()]):
+            return []
+        lens = self._learner.finest_lens()
+        slides = lens.searched.snapshot.slides
+        now = {one.concept_id: (one.name, version_of(one, slides)) for one in self._concepts.all()}
+        found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
+        return sorted(found, key=lambda one: one.slide_id)
 
     def _outlines(self, names: Names) -> Iterator[tuple[str, str]]:
         searched, slides = self._learner.stored_lens().searched, dict[str, list[Measurement]]()

@@ -41,7 +41,8 @@ from engine.records.concepts import (
 from engine.records.lists import HitList
 from engine.records.regions import Hit, RegionOptions, SearchResult
 from engine.records.slides import Failure
-from engine.regions.search import QuerySource, Regions, checked_options, filter_notes
+from engine.regions.filters import filter_notes
+from engine.regions.search import QuerySource, Regions
 from engine.sets.opened import OpenSets
 from engine.sets.scales import guessed_scale_notes
 from engine.store.concepts import Change, ConceptRow, ConceptTables
@@ -57,10 +58,7 @@ class Concepts:
 
     def __init__(self, store: Store, open_sets: OpenSets, regions: Regions) -> None:
         self._store, self._regions = store, regions
-        self._tables, self._measured = (
-            ConceptTables(store),
-            MeasurementTable(store.database),
-        )
+        self._tables, self._measured = ConceptTables(store), MeasurementTable(store.database)
         self._learner = Learner(open_sets, self._tables)
         self.results = Results(store, self._learner, self._measured)
 
@@ -178,12 +176,13 @@ class Concepts:
         """Its best regions. `k`, `per_patient` and the filters are as in `Archive.search`."""
         started, concept = time.perf_counter(), self._learner.ready(name)
         lens = self._learner.stored_lens()
-        options = checked_options(lens.searched, (options or RegionOptions()).filtered(**filters))
+        asked = (options or RegionOptions()).filtered(**filters)
+        options = self._regions.checked(lens.searched, asked)
         hits = best_regions(lens, concept, self._learner.model(lens, concept), options)
         notes = (*filter_notes(lens.searched, options.only), *self._described(concept).notes)
         seconds = time.perf_counter() - started
         result = SearchResult(tuple(hits), seconds, notes, None, lens.searched.embedding_set.name)
-        return linked(self._store, result, HitList(concept.name, (), "concept", options))
+        return linked(self._store, result, HitList(concept.name, (), "concept", asked))
 
     def measure(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
         """Measure concepts together on each slide that is new or out of date, and keep that."""

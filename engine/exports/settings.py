@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from engine.conditions import in_words, is_comparison
 from engine.exchange.headers import column_name
 from engine.exports.plates import Plates
 from engine.naming import folded
@@ -39,7 +40,8 @@ def _filters(only: SlideFilter, plates: Plates) -> Iterator[tuple[str, str]]:
     for typed, values in only.wanted:
         column = column_name(typed)
         shown = plates.identify or all(_is_common(column, value, plates) for value in values)
-        told = " or ".join(map(plates.told, values)) if shown else f"{len(values)} chosen"
+        shown = shown or all(map(is_comparison, values))
+        told = in_words([*map(plates.told, values)]) if shown else f"{len(values)} chosen"
         yield f"Only this {_spoken(column)}", told
     if only.in_slide:
         yield "Only this slide", only.in_slide if plates.identify else "1 chosen"

@@ -201,7 +201,8 @@ class SlideFilter:
     """Which slides may be hits.
 
     `exclude_patient` names one patient or several. A slide with no patient is excluded by its id.
-    `where` pairs label columns with the values of which a slide must have one.
+    `where` pairs label columns with the values of which a slide must have one, or with comparisons
+    that it must all meet. A search turns those into the ids of the slides `among` which it looks.
     """
 
     site: str | None = None
@@ -209,6 +210,7 @@ class SlideFilter:
     exclude_patient: str | tuple[str, ...] | None = None
     in_slide: str | None = None
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    among: frozenset[str] | None = None
 
     @property
     def wanted(self) -> list[tuple[str, tuple[str, ...]]]:
@@ -238,6 +240,7 @@ class SlideFilter:
             all(_among(slide.value(column), values) for column, values in self.wanted)
             and not self.excludes(slide)
             and self.in_slide in (None, slide.slide_id)
+            and (self.among is None or slide.slide_id in self.among)
         )
 
 

@@ -47,12 +47,16 @@ class Field:
 
 @dataclass(frozen=True)
 class Survey:
-    """Fields from all over some slides: each one's slide, look and level-0 x, y and side."""
+    """Fields from all over some slides: each one's slide, look and level-0 x, y and side.
+
+    `share` is roughly how much of those slides' tissue they cover.
+    """
 
     positions: Array
     directions: Array
     lengths: Array
     squares: Array
+    share: float
 
 
 _surveys: WeakKeyDictionary[Members, dict[object, Survey]] = WeakKeyDictionary()
@@ -98,11 +102,12 @@ def survey(searched: OpenSet, among: Array, field: Field, count: int) -> Survey:
 
 def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: int) -> Survey:
     positions, looks, squares = [], [], []
-    chance = np.random.default_rng(0)
+    chance, rooms = np.random.default_rng(0), []
     for position in np.sort(chance.permutation(slides)[:count]):
         places, level = searched.vectors(position).places, nearest_level(searched, position, mpp)
         spots = places[places[:, 2] == level]
         room = int(len(spots) * min(1, searched.embedding_set.stride / side) ** 2)
+        rooms.append(max(1, room))
         if room <= 1:
             spots = spots.mean(axis=0, keepdims=True)
             spots[:, 2] = level
@@ -111,7 +116,10 @@ def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: 
             looks.append(look_around(searched, position, spot, side))
             squares.append(spot * (1, 1, side))
     directions, lengths = [look.direction for look in looks], [look.length for look in looks]
-    return Survey(*map(np.array, (positions, directions, lengths, squares)))
+    share = len(looks) / (float(np.mean(rooms)) * len(slides))
+    return Survey(
+        np.array(positions), np.array(directions), np.array(lengths), np.array(squares), share
+    )
 
 
 def nearest_level(searched: OpenSet, position: int, mpp: float) -> float:

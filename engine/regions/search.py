@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,11 +15,9 @@ from engine.arrays import Array, Pixels, unit_rows
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
-from engine.exchange.headers import column_name
 from engine.exports.links import linked, query_jpeg
 from engine.geometry import placement, translation
-from engine.limits import MAX_HITS, check_hit_count, check_mpp, check_range
-from engine.naming import folded
+from engine.limits import check_mpp
 from engine.notes import Remedy
 from engine.outlines import outline_mask
 from engine.pictures import Pictures
@@ -29,12 +26,11 @@ from engine.records.regions import (
     Found,
     RegionOptions,
     SearchResult,
-    SlideFilter,
     SlideRegion,
     StainMatch,
 )
-from engine.records.slides import NAMED_COLUMNS
 from engine.regions.examples import named_region, pictured
+from engine.regions.filters import Measured, checked_options, filter_notes
 from engine.regions.finding import find
 from engine.regions.hits import marked
 from engine.regions.scaling import embed_to_fit
@@ -44,9 +40,7 @@ from engine.regions.stored import StoredQuery, find_stored, stored_notes, stored
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.slides.images import load_image
 from engine.slides.query import Query, prepare_query, region_size
-from engine.store.columns import PATIENT_OR_ID
 from engine.store.folder import Store
-from engine.wording import UNKNOWN_PATIENTS
 
 QuerySource = str | Path | bytes | Image.Image | Array | SlideRegion
 
@@ -57,7 +51,8 @@ _GLASS = (244, 244, 244)
 class Regions:
     """Searches keep their indexes open between calls, and see new slides at once."""
 
-    def __init__(self, store: Store, open_sets: OpenSets) -> None:
+    def __init__(self, store: Store, open_sets: OpenSets, measured: Measured) -> None:
+        self._measured = measured
         self._store, self._open_sets, self._pictures = store, open_sets, Pictures(store)
 
     def require(self, embedding_set: str | None) -> None:
@@ -205,6 +200,10 @@ class Regions:
             for annotation in read_annotations(path, slide.origin, slide_id, slide_file)
         ]
 
+    def checked(self, searched: OpenSet, options: RegionOptions) -> RegionOptions:
+        """The options as they apply to that set just now. They are not to be kept."""
+        return checked_options(searched, options, self._measured)
+
     def _answer(
         self,
         sets: RegionSets,
@@ -226,7 +225,8 @@ class Regions:
             finder = partial(_find_encoded, sets, query)
         mpp = query.mpp and query.mpp / query.shrink
         pictures = [pictured(sets, picture, liked, mpp) for picture, liked in images]
-        result = _search(sets, finder, query.shrink, Question(options, pictures, origin), started)
+        question = Question(self.checked(sets.similar, options), pictures, origin)
+        result = _search(sets, finder, query.shrink, question, started)
         return replace(result, notes=(*(notes or ()), *result.notes)), query
 
     def _prepared(self, query: QuerySource, mpp: float | None, name: str = _UNNAMED) -> Query:
@@ -268,16 +268,15 @@ def _search(
     question: Question,
     started: float,
 ) -> SearchResult:
-    searched = sets.similar
-    options = checked_options(searched, question.options)
+    searched, options = sets.similar, question.options
     notes = filter_notes(searched, options.only)
     if not searched.passing(options.only).any():
-        found = Found((), (_no_slide(searched, options.only),))
+        found = Found(())
     elif sets.locate is searched and (question.pictures or options.steered):
         cause = f"{searched.embedding_set.name} keeps one place, and cannot be steered."
         raise SlideScoutError(cause, Remedy.SWITCH_SET)
     else:
-        found = finder(replace(question, options=options))
+        found = finder(question)
         if len(found.hits) < options.k and sets.locate is not searched:
             few = f"Only {len(found.hits)} different places of this size pass the filters."
             found = replace(found, notes=(*found.notes, few))
@@ -285,50 +284,3 @@ def _search(
     return SearchResult(
         found.hits, seconds, notes + found.notes, query_mpp, searched.embedding_set.name
     )
-
-
-def checked_options(searched: OpenSet, options: RegionOptions) -> RegionOptions:
-    """The options with their columns under the names that the archive stores."""
-    check_hit_count(options.k)
-    if options.per_patient is not None:
-        check_range("number of hits for a patient", options.per_patient, 1, MAX_HITS)
-
-    def column(name: str) -> str:
-        if len(searched.columns.codes(stored := column_name(name))[1]) > 1:
-            return stored
-        held = {*NAMED_COLUMNS, *(column for slide in searched.slides for column in slide.columns)}
-        filled = sorted(one for one in held if len(searched.columns.codes(one)[1]) > 1)
-        raise SlideScoutError(
-            f"No slide has a value for {name!r}. "
-            f"The label columns are: {', '.join(filled) or 'none'}."
-        )
-
-    where: dict[str, tuple[str, ...]] = defaultdict(tuple)
-    for name, values in options.only.where:
-        where[column(name)] += values
-    by = None if options.by is None or folded(options.by) == "none" else column(options.by)
-    return replace(options, by=by, only=replace(options.only, where=tuple(where.items())))
-
-
-def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
-    """Which slides are searched, or are not, against what the user would expect."""
-    if only.in_slide is not None:
-        searched.position(only.in_slide)
-    notes = [
-        f"No slide belongs to patient {patient!r}, so none was left out."
-        for patient in only.left_out
-        if not searched.columns.among(PATIENT_OR_ID, [patient]).any()
-    ]
-    if only.left_out and searched.columns.among("patient", [None]).any():
-        notes.append(UNKNOWN_PATIENTS)
-    if unplaced := len(searched.members.source) - len(searched.positions):
-        notes.append(f"Slides that have no coordinates, and were not searched: {unplaced:,}.")
-    return tuple(notes)
-
-
-def _no_slide(searched: OpenSet, only: SlideFilter) -> str:
-    message = "No slide passes the filters."
-    for column, _ in only.wanted:
-        values = sorted({slide.value(column) or "" for slide in searched.slides} - {""})
-        message += f" The values of {column} are: {', '.join(values[:30]) or 'none'}."
-    return message

@@ -14,8 +14,9 @@ from engine.records.regions import Hit, RegionOptions
 from engine.regions.distinct import DistinctHits
 from engine.regions.looks import Field, Look, look_around, look_of_region
 from engine.regions.poses import fit_pose
-from engine.regions.ranking import WEAK_SCORE, LabelModel, Ranking
+from engine.regions.ranking import LabelModel, Ranking
 from engine.regions.scaling import Framed
+from engine.regions.scoring import WEAK_SCORE, Scoring
 from engine.regions.spots import Ballot, Spot, each_once, spread
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
@@ -26,6 +27,7 @@ _NEIGHBOURS = 48
 _SPARE_SPOTS = 20
 _STEERED_SPOTS = 150
 _MOST_SETTLED = 150
+_NEARLY_COVERED = 0.8
 _OTHER_SCALE = 0.25
 """Off the merit of a hit at another magnification, which may hide several at the right one."""
 
@@ -119,10 +121,14 @@ class SimilarSearch:
             + [picture.look for picture in pictures if picture.liked == wanted]
             for examples, wanted in ((options.like, True), (options.unlike, False))
         )
+        liked, others = (
+            [Look.of(self._embedded.unscaled), *liked],
+            self._allowed & ~self._own_patient,
+        )
         # A patient who is left out is most likely the query's.
         unseen = self._own_patient | searched.columns.among(PATIENT_OR_ID, options.only.left_out)
         labels = LabelModel(searched, options.by, field, unseen) if options.by else None
-        return Ranking(searched, field, [Look.of(self._embedded.unscaled), *liked], unliked, labels)
+        return Ranking(liked, unliked, labels, Scoring(searched, field, liked, others))
 
     def _steered(
         self, spots: list[Spot], ranking: Ranking, field: Field, k: int, a_slide: int
@@ -177,7 +183,12 @@ class SimilarSearch:
         ]
         positions = np.array([spot.position for spot in spots])
         directions = np.array([direction for _, direction in fitted])
-        merits, scores = ranking.merits(positions, directions), ranking.scores(directions)
+        merits = ranking.merits(positions, directions)
+        # The corners of a turned outline often jut out, which is not yet tissue that differs.
+        lengths = np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-9)
+        scores = ranking.scoring.scores(
+            positions, directions / np.maximum(lengths, _NEARLY_COVERED)
+        )
         levels = np.array([spot.downsample for spot in spots])
         merits = merits - _OTHER_SCALE * self._ballot.other_scale(positions, levels)
         labelled = ranking.labels.known(positions) if ranking.labels else np.zeros(len(spots))

@@ -100,6 +100,8 @@ class OpenSet:
             allowed &= self.columns.among(column, values)
         if only.left_out:
             allowed &= ~self.columns.among(PATIENT_OR_ID, only.left_out)
+        if only.among is not None:
+            allowed &= np.array([slide_id in only.among for slide_id in self.positions], bool)
         if only.in_slide is not None:
             allowed &= np.arange(len(allowed)) == self.positions.get(only.in_slide, -1)
         return allowed

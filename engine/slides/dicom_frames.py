@@ -103,7 +103,7 @@ class Instance:
     def check_readable(self, name: str) -> None:
         """Refuse a way of storing pixels that cannot be decoded."""
         if self._syntax not in (*_CODECS, *_READ_BY_PYDICOM):
-            raise refusals.unreadable(name, f"frames stored as {self._syntax.name}")
+            raise refusals.unreadable(name, f"tiles stored as {self._syntax.name}")
         is_told_by_stream = self._is_colour_jpeg and self._model.startswith("YBR")
         if self._model not in _COLOUR_MODELS and not is_told_by_stream:
             raise refusals.unreadable(name, f"the colour model {self._model}")
@@ -243,7 +243,7 @@ class Instance:
                 first = file.tell()
                 starts = [first + offset for offset in offsets] or encaps.parse_fragments(file)[1]
             except struct.error as error:
-                raise ValueError("the table of frames is cut short") from error
+                raise ValueError("the table of tiles is cut short") from error
         if not offsets and len(starts) > self._count:
             starts = [at for at in starts if self._read(at + 8, 5).startswith(_STREAM_STARTS)]
         size = self.path.stat().st_size

@@ -100,7 +100,7 @@ class _Frames:
             if place.channel == channels[0]:
                 stacks[place.left, place.top].append((file, place))
         if first.is_full and len(stacks) < np.ceil(np.divide(first.size, first.tile)).prod():
-            raise refusals.damaged(self._name, "some of its frames, or their files, are missing")
+            raise refusals.damaged(self._name, "some of its tiles, or their files, are missing")
         tiles = defaultdict(list)
         for corner, stack in stacks.items():
             for tile, _ in Window(*corner, *first.tile).split(*first.tile):

@@ -18,6 +18,7 @@ CALIBRATION = (
     f"{RUN_ROW} alpha_q1 alpha_median alpha_q3 alpha_max recommended_stride recommended_anchors "
     "recommended_megabytes recommended_seconds"
 )
+CONCEPT = "concept examples like unlike drawn threshold version notes"
 REGION = "x y width height angle mirrored"
 MAPPINGS = ("columns", "probabilities", "settings")
 """Their keys are the user's columns, the user's labels, and an experiment's own settings."""
@@ -76,6 +77,12 @@ FIELDS = {
         f"id slide_id score same_tissue unchecked part own_patient weak by_label {REGION} corners "
         "patient site label note",
     ),
+    "concept teach glands --like colon-1@550,550,90,90": f"{CONCEPT} accuracy "
+    + under("accuracy", "patients found refused interval against_archive by_slide"),
+    "concept measure glands --quick": "slide_id concept share area_mm2 tissue_mm2 foci "
+    "largest_focus_mm2 unfamiliar version measured_with estimate out_of_date",
+    "concept list": f"{CONCEPT} measured out_of_date",
+    "concept examples glands": "example_id verdict source region",
     "doctor": "check status detail",
     "embed-patches --encoder resnet18": FILE,
     "finetune --encoder resnet18 --name ours": "name weights slides patches accuracy_before "

@@ -176,6 +176,28 @@ def test_find_gives_the_concepts_regions_under_the_filters(measured):
     assert (hits[2].slide_id, hits[2].weak) == ("none", True)
 
 
+def test_measurements_are_columns_for_filters_while_they_stand(archive, capsys):
+    def slides(*conditions):
+        words = [word for one in conditions for word in ("--where", one)]
+        status, lines, errors = run_json(
+            capsys, "search", STROMA, *words, "--archive", archive.path
+        )
+        return {hit["slide_id"] for hit in lines[0]["hits"]} if status == 0 else errors
+
+    assert slides("Lymphoid share<5%") == {"none"}
+    assert slides("lymphoid_share>=0.05", "lymphoid_share<0.9", "glands_share<.05") == {
+        "ring",
+        "two",
+    }
+    assert slides("lymphoid_foci>1") == {"two"}
+    assert "Compare it" in slides("lymphoid_foci=2")
+    for slide_id, age, ki67 in (("b", "9", ">20%"), ("c", "61", "30%")):
+        archive.edit(slide_id, SlideLabels(columns={"age": age, "ki67": ki67}))
+    assert (slides("age>10"), slides("ki67=>20%"), slides("ki67>25%")) == ({"c"}, {"b"}, {"c"})
+    archive.concepts.teach("Lymphoid", "two@400,280,100,100")
+    assert "Measure it first" in slides("lymphoid_share<5%")
+
+
 def test_the_least_sure_regions_are_spread_over_patients_and_not_marked_yet(archive):
     archive.concepts.teach("new", LYMPHOID, STROMA)
     first = archive.concepts.least_sure("new", 4)

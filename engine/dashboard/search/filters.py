@@ -6,6 +6,7 @@ from dataclasses import replace
 import streamlit as st
 
 from engine.archive import Archive
+from engine.conditions import in_words
 from engine.dashboard import parts, wording
 from engine.dashboard.choices import column_values, distinct
 from engine.dashboard.scales import scale_field
@@ -14,6 +15,7 @@ from engine.records.regions import RegionOptions, SlideFilter
 from engine.records.slides import NAMED_COLUMNS, SlideInfo
 
 _ALWAYS_OFFERED = ("label", "site")
+_SHARES = [f"{sign}{share}%" for sign in "><" for share in (1, 5, 10, 25, 50)]
 
 
 def option_fields(
@@ -27,7 +29,8 @@ def option_fields(
     slides = [slide for slide in archive.slides() if slide.width]
     extra = sorted({column for slide in slides for column in slide.columns})
     values = {column: column_values(slides, column) for column in (*NAMED_COLUMNS, *extra)}
-    only = _filter_fields(slides, values, start.only, key)
+    shares = [name for name in archive.concepts.results.columns() if name.endswith("_share")]
+    only = _filter_fields(slides, dict.fromkeys(shares, _SHARES) | values, start.only, key)
     with st.container(horizontal=True):
         teachable = [name for name in values if len(values[name]) > 1 and name != "patient"]
         by = (
@@ -71,7 +74,7 @@ def described(options: RegionOptions) -> str:
     """The options that narrow or order a search, in words; empty if none does."""
     only = options.only
     return wording.joined(
-        *(f"{spoken(column)} {' or '.join(values)}" for column, values in only.wanted),
+        *(f"{spoken(column)} {in_words(values)}" for column, values in only.wanted),
         only.in_slide and f"only {only.in_slide}",
         f"without {', '.join(only.left_out)}" if only.left_out else None,
         options.by and f"by {spoken(options.by)}",

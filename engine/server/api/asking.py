@@ -8,6 +8,7 @@ from fastapi import Depends, Form, HTTPException, Request, UploadFile
 from pydantic import BaseModel, Field
 
 from engine.archive import Archive
+from engine.conditions import read_conditions
 from engine.errors import SlideScoutError
 from engine.limits import MAX_HITS
 from engine.records.regions import RegionOptions, SlideRegion
@@ -53,19 +54,14 @@ class Filters(Fields):
     k: int = Field(10, description=f"Hits, up to {MAX_HITS:,}")
     site: str | None = Field(None, description="Only slides of this site")
     label: str | None = Field(None, description="Only slides with this label")
-    where: list[str] = Field([], description="COLUMN=VALUE: only slides with that value")
+    where: list[str] = Field([], description="Only such slides: COLUMN=VALUE or COLUMN>NUMBER")
     exclude_patient: list[str] = Field([], description="No slide of these patients")
     in_slide: str | None = Field(None, description="Only this slide")
     per_patient: int | None = Field(None, description="The most similar hits from one patient")
 
     def options(self) -> RegionOptions:
         """The same as the archive takes them."""
-        where: dict[str, list[str]] = {}
-        for condition in self.where:
-            column, equals, value = condition.partition("=")
-            if not equals:
-                raise SlideScoutError(f"where: {condition!r} has no value. Write COLUMN=VALUE.")
-            where.setdefault(column, []).append(value)
+        where = read_conditions(self.where)
         # A form's blank field is one that was not filled in.
         given: dict[str, Any] = {name: vars(self)[name] for name in Filters.model_fields}
         given = {name: value for name, value in given.items() if value != ""}

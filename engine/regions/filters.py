@@ -1,0 +1,94 @@
+"""A search's options against the archive: which columns they name, and which slides pass."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from engine.conditions import is_comparison, number_in, satisfies
+from engine.errors import SlideScoutError
+from engine.exchange.headers import column_name
+from engine.limits import MAX_HITS, check_hit_count, check_range
+from engine.naming import folded
+from engine.records.regions import RegionOptions, SlideFilter
+from engine.records.slides import NAMED_COLUMNS
+from engine.sets.opened import OpenSet
+from engine.store.columns import PATIENT_OR_ID
+from engine.wording import UNKNOWN_PATIENTS
+
+Figures = Mapping[str, float | None]
+Measured = Callable[[str], Figures | None]
+"""Each slide's figure in a column of measurements, or None if there is no such column."""
+
+
+def checked_options(searched: OpenSet, options: RegionOptions, measured: Measured) -> RegionOptions:
+    """The options with their columns under the stored names, and their comparisons made."""
+    check_hit_count(options.k)
+    if options.per_patient is not None:
+        check_range("number of hits for a patient", options.per_patient, 1, MAX_HITS)
+    asked: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for name, values in options.only.where:
+        asked[column_name(name)] += values
+    where, among = [], options.only.among
+    for column, values in asked.items():
+        if (figures := _compared(searched, column, values, measured)) is None:
+            where.append((column, values))
+        else:
+            passing = frozenset(key for key, one in figures.items() if satisfies(one, values))
+            among = passing if among is None else among & passing
+    by = None if options.by is None or folded(options.by) == "none" else column_name(options.by)
+    if by is not None:
+        _require_column(searched, by)
+    return replace(options, by=by, only=replace(options.only, where=tuple(where), among=among))
+
+
+def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
+    """Which slides are searched, or are not, against what the user would expect."""
+    if only.in_slide is not None:
+        searched.position(only.in_slide)
+    notes = [
+        f"No slide belongs to patient {patient!r}, so none was left out."
+        for patient in only.left_out
+        if not searched.columns.among(PATIENT_OR_ID, [patient]).any()
+    ]
+    if only.left_out and searched.columns.among("patient", [None]).any():
+        notes.append(UNKNOWN_PATIENTS)
+    if unplaced := len(searched.members.source) - len(searched.positions):
+        notes.append(f"Slides that have no coordinates, and were not searched: {unplaced:,}.")
+    if not searched.passing(only).any():
+        notes.append(_no_slide(searched, only))
+    return tuple(notes)
+
+
+def _compared(
+    searched: OpenSet, column: str, values: Sequence[str], measured: Measured
+) -> Figures | None:
+    """The numbers to compare, or None if the values are to be matched as text."""
+    labels = searched.columns.codes(column)[1]
+    if len(labels) == 1 and (figures := measured(column)) is not None:
+        if not all(map(is_comparison, values)):
+            raise SlideScoutError(f"{column} is a measurement. Compare it, as in {column}>0.1.")
+        return figures
+    _require_column(searched, column)
+    # A label may itself read `>20%`.
+    if all(is_comparison(value) and folded(value) not in labels for value in values):
+        return {slide.slide_id: number_in(slide.value(column)) for slide in searched.slides}
+    return None
+
+
+def _require_column(searched: OpenSet, column: str) -> None:
+    if len(searched.columns.codes(column)[1]) > 1:
+        return
+    held = {*NAMED_COLUMNS, *(name for slide in searched.slides for name in slide.columns)}
+    filled = sorted(one for one in held if len(searched.columns.codes(one)[1]) > 1)
+    raise SlideScoutError(
+        f"No slide has a value for {column!r}. "
+        f"The label columns are: {', '.join(filled) or 'none'}."
+    )
+
+
+def _no_slide(searched: OpenSet, only: SlideFilter) -> str:
+    message = "No slide passes the filters."
+    for column, _ in only.wanted:
+        values = sorted({slide.value(column) or "" for slide in searched.slides} - {""})
+        message += f" The values of {column} are: {', '.join(values[:30]) or 'none'}."
+    return message
