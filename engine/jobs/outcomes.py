@@ -3,6 +3,7 @@
 from collections import Counter
 
 from engine.errors import SlideScoutError
+from engine.records.audits import AuditReport
 from engine.records.cases import TrainingResult
 from engine.records.concepts import MeasureReport, Taught
 from engine.records.jobs import Outcome
@@ -30,6 +31,8 @@ def outcome_of(result: object) -> Outcome:
         case Taught():
             summary = f"Taught {some_of([concept.name for concept in result.concepts])}."
             return Outcome(summary, (*(one.error for one in result.failures), *result.notes))
+        case AuditReport():
+            return Outcome(result.summary, result.notes)
         case Run():
             return Outcome(f"{result.title}.")
         case (Study(), [*notes]):

@@ -137,6 +137,12 @@ def testing_slides(slides: Sequence[SlideRecord]) -> set[str]:
     return {slide.slide_id for slide, part in parts if part == _TEST}
 
 
+def stated_side(slide: SlideRecord) -> str:
+    """The slide's split, under one name however it is spelt. It is empty where none is stated."""
+    name, sides = label_key(slide, "split"), {_TRAIN: "train", _VALIDATION: "val", _TEST: "test"}
+    return name and sides.get(_stated_part(slide), name)
+
+
 def _stated_part(slide: SlideRecord) -> int:
     name = label_key(slide, "split")
     if name.startswith(("test", "holdout", "held")):

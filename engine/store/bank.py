@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.records.sets import Member
+from engine.records.training import TrainingReport
 from engine.store.catalog import model_setting, outdated_setting
 from engine.store.database import Database
 from engine.store.rows import Connection, insert_rows, read_settings, set_setting
@@ -84,6 +85,34 @@ class BankTables:
         keys, *columns = zip(*found, strict=True)
         matrices = [np.frombuffer(b"".join(c), _FLOAT).reshape(len(keys), -1) for c in columns]
         return StoredBank(version, model, BankRows(keys, *matrices))
+
+    def target(self, set_name: str) -> str | None:
+        """The label column that the set's model predicts, if it has one."""
+        with self._database.read() as connection:
+            query = "SELECT report FROM slide_models WHERE set_name = ?"
+            found = connection.execute(query, [set_name]).fetchone()
+        return TrainingReport.from_json(found[0]).target if found else None
+
+    def upheld(self, column: str) -> set[tuple[str, str, str]]:
+        """Each slide whose label in that column was kept, with the label and the prediction."""
+        query = 'SELECT slide_id, label, predicted_label FROM upheld_labels WHERE "column" = ?'
+        with self._database.read() as connection:
+            return set(connection.execute(query, [column]).fetchall())
+
+    def uphold(self, column: str, dispute: tuple[str, str, str], keep: bool) -> None:
+        """Add one of those, or delete it."""
+        with self._database.write(revises=False) as connection:
+            connection.execute(
+                'DELETE FROM upheld_labels WHERE "column" = ? '
+                "AND slide_id = ? AND label = ? AND predicted_label = ?",
+                [column, *dispute],
+            )
+            if keep:
+                connection.execute(
+                    "INSERT INTO upheld_labels SELECT slide_id, $1, $3, $4 "
+                    "FROM slides WHERE slide_id = $2",
+                    [column, *dispute],
+                )
 
     def add(self, set_name: str, version: str, members: Sequence[Member], rows: BankRows) -> None:
         """Store vectors of that `version` of the model, unless another has replaced it since."""

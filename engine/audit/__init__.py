@@ -1,0 +1,1 @@
+"""Checking a cohort for repeated tissue, conflicting labels, leaks and misfits."""
