@@ -7,6 +7,7 @@ from engine.dashboard.choices import column_values
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.slides import adding, listing, status
 from engine.dashboard.slides.detail import show_detail
+from engine.dashboard.slides.failures import show_failures
 from engine.dashboard.slides.removing import show_removal_notes
 from engine.dashboard.slides.sets import show_sets
 from engine.dashboard.slides.switching import switch_archive
@@ -60,7 +61,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     )
 
 if view == "Failures":
-    status.show_failures([one for one in failures if words.casefold() in one.error.casefold()])
+    show_failures(archive, failures, words)
 elif view == "Sets":
     show_sets(archive)
 elif view == "Jobs":
@@ -68,6 +69,6 @@ elif view == "Jobs":
 elif not (found := listing.matching(slides, words)):
     parts.empty_state("No slide matches", "Try fewer or shorter words.")
 elif view == "Table":
-    listing.show_table(archive, found)
+    listing.show_table(archive, found, words)
 else:
-    listing.show_gallery(archive, sorted(found, key=lambda slide: not slide.has_pixels))
+    listing.show_gallery(archive, sorted(found, key=lambda slide: not slide.has_pixels), words)

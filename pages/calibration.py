@@ -21,7 +21,7 @@ if not runs:
     starting.ALPHA.invite(archive)
     st.stop()
 
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=200)
     view = parts.view_switch(list(VIEWS), "calibration_view")
     # A sweep is a run of its own, with its own list and menu.

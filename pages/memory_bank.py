@@ -19,11 +19,18 @@ if not names:
     )
     st.stop()
 
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
     parts.heading("Memory bank", "every slide that a whole-slide search is compared with")
     set_name = names[0]
     if len(names) > 1:
-        set_name = st.selectbox("Features", names, label_visibility="collapsed", width=220)
+        set_name = st.selectbox(
+            "Features",
+            names,
+            label_visibility="collapsed",
+            width=220,
+            key=f"bank_set-{archive.path}-{set_name}",
+            persist_state="session",
+        )
     model = archive.cases.model(set_name)
     training.offer_training(archive, set_name, model)
 
@@ -39,6 +46,6 @@ with st.container(horizontal=True, vertical_alignment="center"):
 if view == "Review":
     review.show_review(archive, model, entries)
 elif view == "Model":
-    training.show_model(archive, model, entries)
+    training.show_model(archive, model)
 else:
     overview.show_overview(archive, set_name, entries)

@@ -22,6 +22,9 @@ if "run" in st.query_params:
     bar = (st.query_params.get(name, "") for name in ("method", "split", "subset", "metric"))
     show_queries(archive, stored.get(st.query_params["run"]), *bar)
     st.stop()
+asked = st.query_params.pop("view", "").capitalize()
+if asked in views:
+    st.session_state["metrics_experiment"] = asked
 
 with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)

@@ -6,14 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from engine.cases.banks import Banks, OpenBank
-from engine.cases.mapping import flat_map
+from engine.cases.reviewing import dispute_of, review_queue
+from engine.cases.tallies import bank_counts, site_scores
 from engine.errors import SlideScoutError
 from engine.exchange.table_export import write_table
 from engine.ingest.labels import with_labels
 from engine.learning.labels import stated
 from engine.naming import folded, is_missing
 from engine.progress import OnProgress, ignore_progress
-from engine.records.cases import BankEntry, BankSlide, MapPoint, mark_fields
+from engine.records.cases import (
+    BankCounts,
+    BankEntry,
+    BankSlide,
+    MapPoint,
+    ReviewItem,
+    SiteScore,
+    mark_fields,
+)
 from engine.records.slides import labels_in, spellings
 from engine.sets.roles import sets_for
 from engine.store.folder import Store
@@ -24,6 +33,7 @@ class BankEntries:
 
     def __init__(self, store: Store, banks: Banks) -> None:
         self._store, self._banks = store, banks
+        self._listed: dict[str, tuple[OpenBank, list[BankSlide]]] = {}
 
     def refresh(self, on_progress: OnProgress = ignore_progress) -> tuple[str, ...]:
         """Bring the default bank up to date now, and not at the next search. Returns notes."""
@@ -38,7 +48,55 @@ class BankEntries:
     def slides(self, embedding_set: str | None = None) -> list[BankSlide]:
         """Every slide of the bank, the newest first, for counting. To show one, take its entry."""
         opened = self._opened(embedding_set)
-        return self._slides(opened) if opened else []
+        return list(self._slides(opened)) if opened else []
+
+    def counts(self, embedding_set: str | None = None) -> BankCounts:
+        """How many slides are confirmed, only predicted, disputed, and added by a search."""
+        return bank_counts(self.slides(embedding_set))
+
+    def by_site(self, embedding_set: str | None = None) -> list[SiteScore]:
+        """How the model does on patients whom it never saw, the weakest site first."""
+        return site_scores(self.slides(embedding_set))
+
+    def review(
+        self,
+        embedding_set: str | None = None,
+        *,
+        site: str | None = None,
+        held_out: bool = False,
+        upheld: bool = False,
+    ) -> list[ReviewItem]:
+        """Predictions that are unconfirmed or contradict a label, the least confident first.
+
+        `held_out` keeps to patients whom the model never saw; `upheld` adds labels that were kept.
+        """
+        opened = self._banks.get(embedding_set)
+        slides = (
+            slide
+            for slide in self._slides(opened)
+            if (not site or folded(site) == folded(slide.site))
+            and (slide.held_out_label or not held_out)
+        )
+        items = review_queue(opened.bank, slides, self._banks.tables.upheld(opened.target))
+        return [item for item in items if upheld or not item.upheld]
+
+    def settle(self, slide_id: str, label: str, *, embedding_set: str | None = None) -> str:
+        """A reviewer's answer: `confirm` that label, and uphold it if the model disagrees."""
+        label = self.confirm(slide_id, label, embedding_set=embedding_set)
+        opened = self._banks.holding([slide_id], embedding_set)
+        if slide := self._disputed(opened, slide_id):
+            self._banks.tables.uphold(opened.target, dispute_of(slide), True)
+        return label
+
+    def uphold(self, slide_id: str, keep: bool = True, *, embedding_set: str | None = None) -> None:
+        """Record that the model is wrong and the confirmed label right, or take that back."""
+        opened = self._banks.holding([slide_id], embedding_set)
+        if (slide := self._disputed(opened, slide_id)) is None:
+            raise SlideScoutError(
+                f"The model disputes no confirmed label of {slide_id}, so there is none to keep. "
+                "To correct a prediction, give the true label."
+            )
+        self._banks.tables.uphold(opened.target, dispute_of(slide), keep)
 
     def entries(
         self, embedding_set: str | None = None, *, unconfirmed: bool = False
@@ -61,7 +119,7 @@ class BankEntries:
         labels = [stated(slide, opened.target) for slide in bank.slides]
         unconfirmed = [row for row, label in enumerate(labels) if label is None]
         predictions = dict(zip(unconfirmed, bank.predictions(unconfirmed), strict=True))
-        for row, (x, y) in enumerate(flat_map(bank.appearance).tolist()):
+        for row, (x, y) in enumerate(bank.layout.tolist()):
             slide, marks = bank.slides[row], mark_fields(predictions.get(row))
             said = labels[row], bank.predicted(row)[0]
             points.append(MapPoint(slide.slide_id, x, y, *said, slide.site, **marks))
@@ -101,7 +159,18 @@ class BankEntries:
             return None
         return self._banks.get(embedding_set)
 
+    def _disputed(self, opened: OpenBank, slide_id: str) -> BankSlide | None:
+        own = (slide for slide in self._slides(opened) if slide.slide_id == slide_id)
+        return next((slide for slide in own if slide.disputed), None)
+
     def _slides(self, opened: OpenBank) -> list[BankSlide]:
+        """Listed once for each state of the archive, since a page asks at every click."""
+        listed = self._listed.get(opened.embedding_set.name)
+        if listed is None or listed[0] is not opened:
+            listed = self._listed[opened.embedding_set.name] = opened, self._list(opened)
+        return listed[1]
+
+    def _list(self, opened: OpenBank) -> list[BankSlide]:
         arrivals, held_out = self._banks.tables.arrivals(), _held_out(opened)
         slides = [
             BankSlide(

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from engine.arrays import Array, unit_rows
+from engine.cases.mapping import flat_map
 from engine.cases.novelty import FEWEST_PATIENTS, KnownCases
 from engine.errors import SlideScoutError
 from engine.index.exact import nearest
@@ -23,7 +24,7 @@ _LABEL_SHARE = 0.7
 _PLAUSIBLE = 0.2
 """A label as likely as this gets a place among `auto`'s hits."""
 _FEWEST_TO_CENTRE = 8
-_LASTING = ("rows", "_unit_pooled", "_shuffled")
+_LASTING = ("rows", "_unit_pooled", "_shuffled", "layout")
 _FEWEST_CONFIRMED_PATIENTS = 12
 _MOST_VOUCHING = 4096
 """So that marking every slide of a bank costs no more for each as the bank grows."""
@@ -84,6 +85,11 @@ class Bank:
     def appearance(self) -> Array:
         """The vectors that `auto` compares, before they are scaled to length one."""
         return self._appearance_of(self.descriptions)
+
+    @cached_property
+    def layout(self) -> Array:
+        """Each slide's place on a flat map."""
+        return flat_map(self.appearance)
 
     def query(self, row: int) -> Query:
         """One of the bank's own slides as a query."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import job_status, parts, wording
+from engine.dashboard import dialogs, job_status, parts, wording
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.routes import SIGN_OUT, STATIC
 
@@ -31,6 +31,7 @@ def framed(title: str) -> Iterator[None]:
     st.logo(STATIC / "logo.svg", size="large")
     st.html(STATIC / "style.css")
     archive = current_archive()
+    dialogs.note_closed()
     # One container, so that the page's own elements keep their places as jobs come and go.
     with st.container(key="ss-jobs"), parts.showing_errors():
         job_status.show_jobs(archive, title)

@@ -7,7 +7,7 @@ from typing import ParamSpec
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, wording
+from engine.dashboard import dialogs, parts, wording
 from engine.records.jobs import Job, has_turn
 
 Call = ParamSpec("Call")
@@ -38,6 +38,30 @@ def start(
 ) -> None:
     """Make a call in a worker, and watch it."""
     watch(archive.jobs.start(title, task, *args, **kwargs))
+
+
+def start_button(
+    archive: Archive,
+    label: str,
+    title: str,
+    *,
+    primary: bool = False,
+    icon: str | None = None,
+    key: str | None = None,
+    help: str | None = None,
+) -> bool:
+    """A button for work that must not be queued twice. It is off while a job's title begins so."""
+    busy = any(job.title.startswith(title) for job in archive.jobs.latest(0) if job.active)
+    clicked = st.button(
+        label,
+        key,
+        "This is under way" if busy else help,
+        type="primary" if primary else "secondary",
+        icon=icon,
+        disabled=busy,
+    )
+    # A second click, or one in another tab, comes from a button that was not yet off.
+    return clicked and not busy
 
 
 def show_jobs(archive: Archive, page: str) -> None:
@@ -83,7 +107,7 @@ def show_outcome(archive: Archive, job: Job, *, key: str) -> None:
 @st.fragment(run_every=_POLL_SECONDS)
 def _follow(archive: Archive, job_ids: list[str]) -> None:
     active = [job for job in reversed(archive.jobs.latest(0)) if job.active]
-    if [job.job_id for job in active] != job_ids:
+    if [job.job_id for job in active] != job_ids and not dialogs.is_open():
         st.rerun()
     for job in active:
         with st.container(horizontal=True, vertical_alignment="center", border=True):

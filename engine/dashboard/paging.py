@@ -16,8 +16,13 @@ def page_of(items: Sequence[Item], size: int, *, key: str) -> Sequence[Item]:
 
 
 def page_start(count: int, size: int, *, key: str) -> int:
-    """How many of `count` items come before the chosen page, for a list too long to load."""
-    pages = math.ceil(count / size)
+    """How many of `count` items come before the chosen page, for a list too long to load.
+
+    The page stays as the list shrinks or grows. Put any filter into the `key`.
+    """
+    pages, key = math.ceil(count / size), f"{key}-page"
     if pages < 2:
         return 0
-    return size * (st.pagination(pages, key=f"{key}-page-of-{pages}", persist_state="session") - 1)
+    if st.session_state.get(key, 1) > pages:
+        st.session_state[key] = pages
+    return size * (st.pagination(pages, key=key, persist_state="session") - 1)

@@ -220,6 +220,54 @@ class BankEntry(BankSlide):
 
 
 @dataclass(frozen=True)
+class ReviewItem:
+    """A slide's fairest prediction, which is unconfirmed or contradicts its label.
+
+    `runner_up` is the next likeliest label of a slide that has none. `upheld` says that a reviewer
+    has kept the confirmed label against this prediction.
+    """
+
+    slide: BankSlide
+    predicted_label: str
+    confidence: float
+    runner_up: str | None
+    upheld: bool
+
+
+@dataclass(frozen=True)
+class BankCounts:
+    """The bank's slides by their standing. Without a model, the counts of predictions are None."""
+
+    slides: int
+    confirmed: int
+    only_predicted: int | None
+    disputed: int | None
+    by_query: int
+
+
+@dataclass(frozen=True)
+class SiteScore:
+    """The model on a site's held-out `slides`.
+
+    Each of the `mistakes` is a confirmed label, the predicted one and a count, the commonest first.
+    """
+
+    site: str | None
+    slides: int
+    mistakes: tuple[tuple[str, str, int], ...]
+
+    @property
+    def wrong(self) -> int:
+        """How many slides were mistaken."""
+        return sum(count for _, _, count in self.mistakes)
+
+    @property
+    def accuracy(self) -> float:
+        """The share that were not."""
+        return 1 - self.wrong / self.slides
+
+
+@dataclass(frozen=True)
 class MapPoint:
     """A slide on the bank's flat map. The axes have no unit. Only unconfirmed slides are marked."""
 

@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status
+from engine.dashboard.dialogs import dialog
 from engine.records.cases import Selection
 
 _SELECTIONS: dict[Selection, str] = {
@@ -13,7 +14,7 @@ _SELECTIONS: dict[Selection, str] = {
 }
 
 
-@st.dialog("Build the bank with another encoder", width="medium")
+@dialog("Build the bank with another encoder", width="medium")
 def encode_patches(archive: Archive) -> None:
     """Start `embed-patches`."""
     encoder = st.selectbox("Encoder", Archive.upkeep.encoders)
@@ -22,6 +23,6 @@ def encode_patches(archive: Archive) -> None:
         "Every slide is read again, which is slow without a GPU. Slide search then uses the new "
         "features, which need training of their own. The present ones are kept."
     )
-    if st.button("Start encoding", type="primary"):
+    if job_status.start_button(archive, "Start encoding", "Encoding patches", primary=True):
         encode = archive.cases.embed_patches
         job_status.start(archive, "Encoding patches", encode, encoder, selection=selection)

@@ -13,7 +13,7 @@ from engine.dashboard.choices import choose_site
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
 from engine.naming import folded
-from engine.records.cases import BankSlide, MapPoint, marks_text
+from engine.records.cases import BankCounts, BankSlide, MapPoint, marks_text
 from engine.records.slides import spellings
 
 _MOST_POINTS = 5000
@@ -21,25 +21,23 @@ _MOST_STEPS = 200
 _UNUSUAL = "Unusual"
 
 
-def _show_counts(entries: Sequence[BankSlide]) -> None:
-    """How many labels are confirmed, how many only predicted, and how often the two differ."""
-    counts = {
-        "Slides in the bank": len(entries),
-        "Confirmed": sum(entry.label is not None for entry in entries),
-        "Only predicted": sum(_standing(entry) == "Only predicted" for entry in entries),
-        "Model disagrees": sum(entry.disputed for entry in entries),
-        "Added by a search": sum(entry.by_query for entry in entries),
+def _show_counts(counts: BankCounts) -> None:
+    named = {
+        "Slides in the bank": counts.slides,
+        "Confirmed": counts.confirmed,
+        "Only predicted": counts.only_predicted,
+        "Model disagrees": counts.disputed,
+        "Added by a search": counts.by_query,
     }
-    if not any(entry.predicted_label for entry in entries):
-        del counts["Only predicted"], counts["Model disagrees"]
     with st.container(horizontal=True):
-        for name, count in counts.items():
-            st.metric(name, f"{count:,}", border=True)
+        for name, count in named.items():
+            if count is not None:
+                st.metric(name, f"{count:,}", border=True)
 
 
 def show_overview(archive: Archive, set_name: str, entries: Sequence[BankSlide]) -> None:
     """The map, on which a click opens a slide, beside the bank's growth."""
-    _show_counts(entries)
+    _show_counts(archive.cases.bank.counts(set_name))
     left, right = st.columns([3, 2], gap="medium")
     with left:
         revision = archive.revision()

@@ -1,7 +1,5 @@
 """Training the slide model, and how well it did."""
 
-from collections.abc import Sequence
-
 import altair as alt
 import pandas as pd
 import streamlit as st
@@ -10,7 +8,7 @@ from engine.archive import Archive
 from engine.dashboard import charts, job_status, parts, wording
 from engine.dashboard.bank.sites import show_sites
 from engine.dashboard.theme import MANY_COLOURS
-from engine.records.cases import BankSlide, ModelSummary
+from engine.records.cases import ModelSummary
 from engine.records.training import TrainingReport
 
 _HELD_OUT = {
@@ -34,12 +32,15 @@ def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) 
             format_func=lambda column: f"Predict: {'diagnosis' if column == 'label' else column}",
             label_visibility="collapsed",
             width=200,
+            key=f"target-{archive.path}-{set_name}-{target}",
+            persist_state="session",
         )
-    if st.button("Train again" if model else "Train", icon=":material/school:", type="primary"):
+    label, icon = "Train again" if model else "Train", ":material/school:"
+    if job_status.start_button(archive, label, "Training", icon=icon, primary=True):
         job_status.start(archive, "Training", archive.train, target=target, embedding_set=set_name)
 
 
-def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[BankSlide]) -> None:
+def show_model(archive: Archive, model: ModelSummary | None) -> None:
     """The last run's scores, learning curves and confusion matrix."""
     if model is None:
         parts.empty_state(
@@ -61,7 +62,7 @@ def show_model(archive: Archive, model: ModelSummary | None, entries: Sequence[B
         parts.notice(summary)
     for note in report.notes:
         parts.remark(note)
-    show_sites(entries)
+    show_sites(archive.cases.bank.by_site(model.embedding_set))
     curves, confusion = st.columns([2, 3], gap="medium")
     with curves:
         parts.heading("Learning curves", f"epoch {report.best_epoch} was kept", level=3)

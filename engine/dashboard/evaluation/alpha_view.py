@@ -42,7 +42,12 @@ def show_alpha(archive: Archive, run: Run) -> None:
         stride = archive.experiments.strides.advise(run).recommended.stride
         st.metric("Recommended stride", f"{stride} px", help="From the median. See the next view")
         colour = st.segmented_control(
-            "Colour by", ["Site", "Magnification"], default="Site", required=True
+            "Colour by",
+            ["Site", "Magnification"],
+            default="Site",
+            required=True,
+            key="alpha_colour",
+            persist_state="session",
         )
     samples = pd.DataFrame(
         {

@@ -10,7 +10,7 @@ from engine.records.runs import OVERALL, TOP_SCORE, Figure
 
 BAR = "bar"
 """The selection that a click makes. Its fields are `method`, `subset` and `run`."""
-THIS_RUN, OTHER_RUN = "this run", "other run"
+THIS_RUN, OTHER_RUN = "A", "B"
 
 _TOPS = {"mTPQ": None, "mean_similarity": TOP_SCORE}
 # Streamlit's theme narrows bars in a way that shifts grouped ones off their intervals.
@@ -94,6 +94,7 @@ def _placed(rows: pd.DataFrame, methods: Sequence[str], overall: bool) -> alt.Ch
     names = list(methods) if overall else list(rows["subset"].unique())
     runs = [THIS_RUN, OTHER_RUN]
     tooltips = [alt.Tooltip(field, title=title) for field, title in _TOOLTIPS.items()]
+    named = [alt.Tooltip("run:N", title="Run")] if rows["run"].nunique() > 1 else []
     return alt.Chart(rows).encode(
         x=alt.X(
             "method:N" if overall else "subset:N",
@@ -112,5 +113,5 @@ def _placed(rows: pd.DataFrame, methods: Sequence[str], overall: bool) -> alt.Ch
             scale=alt.Scale(paddingInner=0.15),
         ),
         # Published figures come with no counts.
-        tooltip=tooltips if rows["queries"].any() else tooltips[:3],
+        tooltip=[*named, *(tooltips if rows["queries"].any() else tooltips[:3])],
     )

@@ -6,20 +6,21 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts
+from engine.dashboard import parts, wording
 from engine.dashboard.evaluation.bars import with_interval
-from engine.dashboard.evaluation.run_bar import run_name
+from engine.dashboard.evaluation.run_bar import differences, run_names
 from engine.records.runs import OVERALL, Run, figures_of
 
 
 def choose_other(run: Run, others: Sequence[Run]) -> Run | None:
     """A list of the runs that this one can be compared with."""
     by_id = {other.run_id: other for other in others}
+    names = run_names([run, *others])
     chosen = st.selectbox(
         "Compare with",
         list(by_id),
         index=None,
-        format_func=lambda run_id: run_name(by_id[run_id]),
+        format_func=names.__getitem__,
         placeholder="Compare with another run",
         label_visibility="collapsed",
         disabled=not others,
@@ -27,6 +28,16 @@ def choose_other(run: Run, others: Sequence[Run]) -> Run | None:
         persist_state="session",
     )
     return by_id.get(chosen or "")
+
+
+def show_legend(run: Run, other: Run) -> None:
+    """Which run is which, and what sets them apart."""
+    sides = ("A, solid bars", run, other), ("B, pale bars", other, run)
+    for column, (name, own, rival) in zip(st.columns(2, border=True), sides, strict=True):
+        with column, st.container(gap="xxsmall"):
+            parts.heading(name, wording.moment(own.finished_at), level=3)
+            parts.remark(wording.joined(own.title, f"run {own.run_id}"))
+            parts.remark(differences(own, [rival]) or "The same settings as the other run")
 
 
 def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> None:
@@ -40,14 +51,14 @@ def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> Non
         rows.append(
             {
                 "Method": method,
-                "This run": with_interval(ours[method]),
-                "Other run": with_interval(theirs[method]),
-                "Difference": f"{ours[method].value - theirs[method].value:+.3f}",
+                "A": with_interval(ours[method]),
+                "B": with_interval(theirs[method]),
+                "A less B": f"{ours[method].value - theirs[method].value:+.3f}",
                 "Shared queries": change.queries if change else 0,
-                "Difference on those": with_interval(change) if change else "",
+                "A less B on those": with_interval(change) if change else "",
             }
         )
-    parts.heading(f"{metric} in both runs", f"the other is {run_name(other)}", level=3)
+    parts.heading(f"{metric} in both runs", level=3)
     if rows:
         st.dataframe(pd.DataFrame(rows), hide_index=True, height="content")
     else:

@@ -33,6 +33,8 @@ def show_confusion(archive: Archive, run: Run) -> None:
             format_func="Method: {}".format,
             label_visibility="collapsed",
             width=220,
+            key=f"confused-{run.run_id}",
+            persist_state="session",
         )
         site = choose_site((trial.site for trial in trials), f"site-{run.run_id}")
     pairs = Counter(

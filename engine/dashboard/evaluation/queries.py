@@ -26,7 +26,7 @@ def show_queries(
     listed = worst_first(own, metric)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if st.button("Back", icon=":material/arrow_back:"):
-            go(archive, "metrics")
+            go(archive, "metrics", view=run.kind)
         wrong = sum(trial.scores[metric] == 0 for trial in listed)
         detail = wording.joined(
             f"{wrong:,} wrong of {len(listed):,}" if metric.startswith("mMV") else None,

@@ -16,6 +16,7 @@ from engine.dashboard.evaluation.comparing import (
     choose_other,
     show_differences,
     show_index_differences,
+    show_legend,
 )
 from engine.dashboard.evaluation.confusion import show_confusion
 from engine.dashboard.evaluation.run_bar import show_losses, show_notes
@@ -60,7 +61,10 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
             )
             other = choose_other(run, others)
             papers = not of_tissue and st.toggle(
-                "Published figures", help="The papers' own, on their own data"
+                "Published figures",
+                help="The papers' own, on their own data",
+                key="metrics_published",
+                persist_state="session",
             )
     if view == _CONFUSION:
         show_confusion(archive, run)
@@ -72,6 +76,8 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
             show_index_differences(archive, run, metric)
         elif view != OVERALL:
             _show_weakest(archive, run, figures_of(figures, view, metric))
+        if other:
+            show_legend(run, other)
         _show_bars(archive, run, other, figures, view, metric)
         if of_tissue:
             tissue_view.explain_methods(run)
@@ -95,7 +101,7 @@ def _show_weakest(archive: Archive, run: Run, figures: Sequence[Figure]) -> None
     if len({round(figure.value, 2) for figure in own}) < 2:
         return
     worst = (max if own[0].metric == "mTPQ" else min)(own, key=lambda figure: figure.value)
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    with st.container(horizontal=True, vertical_alignment="center"):
         parts.notice(
             f"The weakest {worst.split_by} for {worst.method}, which the Search page uses, is "
             f"{worst.subset}: {with_interval(worst)}."
@@ -137,8 +143,7 @@ def _show_bars(
             where = {"method": bar["method"], "split": split_by, "subset": bar["subset"]}
             go(archive, "metrics", run=source.run_id, metric=metric, **where)
     parts.remark(
-        ("Pale bars are the other run's. " if other else "")
-        + ("auto is the method that the Search page uses. " if "auto" in wanted else "")
+        ("auto is the method that the Search page uses. " if "auto" in wanted else "")
         + f"Lines are 95% intervals from {ROUNDS:,} bootstrap rounds over patients. "
         "Click a bar to see its queries, worst first."
     )

@@ -10,23 +10,50 @@ from engine.dashboard.downloads import csv_download, export_menu
 from engine.records.runs import Run, run_rows, trial_rows
 
 
-def run_name(run: Run) -> str:
-    """A run in a list of runs."""
-    return wording.joined(run.title, wording.moment(run.finished_at), run.run_id)
+def run_names(runs: Sequence[Run]) -> dict[str, str]:
+    """Each run in a list, by id. Runs of one title begin with the settings in which they differ."""
+    return {
+        run.run_id: wording.joined(
+            differences(run, [other for other in runs if other.title == run.title]),
+            run.title,
+            wording.moment(run.finished_at),
+            run.run_id,
+        )
+        for run in runs
+    }
+
+
+def differences(run: Run, others: Sequence[Run]) -> str:
+    """The run's settings that are not the same in all of the others."""
+    return "; ".join(
+        _setting(name, value)
+        for name, value in run.settings.items()
+        if not isinstance(value, dict) and any(one.settings.get(name) != value for one in others)
+    )
+
+
+def _setting(name: str, value: object) -> str:
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    elif isinstance(value, bool):
+        value = "yes" if value else "no"
+    return f"{name.replace('_', ' ')}: {'none' if value in (None, '') else value}"
 
 
 def choose_run(runs: Sequence[Run]) -> Run:
-    """A list of runs of one kind. It goes to the newest whenever there is a new one."""
-    by_id = {run.run_id: run for run in runs}
+    """A list of runs of one kind. It goes to a new run, or to the one `chosen` in the address."""
+    names, key = run_names(runs), f"run-{runs[0].run_id}-{len(runs)}"
+    if (asked := st.query_params.pop("chosen", None)) in names:
+        st.session_state[key] = asked
     chosen = st.selectbox(
         "Run",
-        list(by_id),
-        format_func=lambda run_id: run_name(by_id[run_id]),
+        list(names),
+        format_func=names.__getitem__,
         label_visibility="collapsed",
-        key=f"run-{runs[0].run_id}-{len(runs)}",
+        key=key,
         persist_state="session",
     )
-    return by_id[chosen]
+    return next(run for run in runs if run.run_id == chosen)
 
 
 def run_menu(archive: Archive, run: Run) -> None:
@@ -63,7 +90,7 @@ def show_notes(run: Run) -> None:
     """What a reader of the run's figures must know, and how it was set up."""
     parts.heading("How to read this run", level=3)
     settings = (
-        f"{name.replace('_', ' ')}: {', '.join(map(str, value)) if type(value) is list else value}"
+        _setting(name, value)
         for name, value in run.settings.items()
         if value is not None and not isinstance(value, dict)
     )

@@ -8,6 +8,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.evaluation import forms
 from engine.records.experiments import (
     AlphaSettings,
@@ -19,6 +20,7 @@ from engine.records.experiments import (
 
 Settings = RegionSettings | TissueSettings | SlideSettings | AlphaSettings | StudySettings
 
+_PLAY = ":material/play_arrow:"
 _QUICK_QUERIES = 18
 _QUICK_SAMPLES = 40
 
@@ -37,9 +39,8 @@ class Experiment:
     def invite(self, archive: Archive) -> None:
         """What a page shows before the first run."""
         parts.empty_state(self.title, self.purpose)
-        busy = any(job.title == self.title for job in archive.jobs.latest(0))
         with st.container(horizontal=True, horizontal_alignment="center"):
-            if st.button(self.action, icon=":material/play_arrow:", type="primary", disabled=busy):
+            if job_status.start_button(archive, self.action, self.title, icon=_PLAY, primary=True):
                 self.start(archive, self.quick)
             if st.button("Choose settings", icon=":material/tune:"):
                 self.ask(archive)
@@ -48,13 +49,13 @@ class Experiment:
     def ask(self, archive: Archive) -> None:
         """Open the form of settings."""
 
-        @st.dialog(self.title, width="medium")
-        def dialog() -> None:
+        @dialog(self.title, width="medium")
+        def show_form() -> None:
             settings = self.form(archive)
-            if st.button("Start", icon=":material/play_arrow:", type="primary"):
+            if st.button("Start", icon=_PLAY, type="primary"):
                 self.start(archive, settings)
 
-        dialog()
+        show_form()
 
     def start(self, archive: Archive, settings: Settings) -> None:
         """Run the experiment in a worker."""

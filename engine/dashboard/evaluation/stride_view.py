@@ -14,6 +14,7 @@ from engine.records.experiments import RegionSettings
 from engine.records.runs import Run
 from engine.records.strides import PAPER_ALPHA, PAPER_STRIDE, STRIDES, Advice
 
+_APPLYING = "Indexing at stride"
 _HEIGHT = 290
 _COMPARED_QUERIES = 40
 _LARGEST_ALPHA = 10.0
@@ -37,6 +38,7 @@ def show_strides(archive: Archive, run: Run) -> None:
         min(max(round(measured, 2), 0.01), _LARGEST_ALPHA),
         step=0.01,
         key=f"alpha-{run.run_id}",
+        persist_state="session",
     )
     tolerance = right.select_slider(
         "Tolerance",
@@ -45,6 +47,8 @@ def show_strides(archive: Archive, run: Run) -> None:
         format_func=lambda times: f"{times:g}×",
         help="The paper gives none. By convention, 1× is the η that yields its stride of "
         f"{PAPER_STRIDE} at its α of {PAPER_ALPHA:g}",
+        key="stride_tolerance",
+        persist_state="session",
     )
     advice = strides.advise(run, tolerance, alpha)
     curves = pd.DataFrame(map(vars, strides.bounds(alpha)))
@@ -63,14 +67,13 @@ def show_strides(archive: Archive, run: Run) -> None:
 def apply_button(archive: Archive, stride: int) -> None:
     """Index at that stride and search it from now on, unless it is in use."""
     default = archive.sets.serving("similar")
-    in_use = default is not None and default.stride == stride
-    if st.button(
-        f"Stride {stride} is in use" if in_use else f"Apply stride {stride}",
-        type="primary",
-        disabled=in_use,
-        help="Indexes every slide again and searches that index from now on. The old one is kept",
+    effect = "Indexes every slide again and searches that index from now on. The old one is kept"
+    if default is not None and default.stride == stride:
+        st.button(f"Stride {stride} is in use", disabled=True)
+    elif job_status.start_button(
+        archive, f"Apply stride {stride}", _APPLYING, primary=True, help=effect
     ):
-        title = f"Indexing at stride {stride}"
+        title = f"{_APPLYING} {stride}"
         job_status.start(archive, title, archive.experiments.strides.apply, stride)
     _offer_indexes(archive)
 
@@ -81,11 +84,12 @@ def _offer_indexes(archive: Archive) -> None:
     if len(names) < 2:
         return
     with st.popover("Compare or go back"):
-        if st.button("Compare the indexes", help="The same queries for each, shown in Metrics"):
+        title, effect = starting.REGIONS.title, "The same queries for each, shown in Metrics"
+        if job_status.start_button(archive, "Compare the indexes", title, help=effect):
             # Altered queries are closer to real screenshots than plain crops are.
             settings = RegionSettings(names, "altered", count=_COMPARED_QUERIES)
-            archive.jobs.start(starting.REGIONS.title, archive.experiments.regions, settings)
-            go(archive, "metrics")
+            archive.jobs.start(title, archive.experiments.regions, settings)
+            go(archive, "metrics", view="regions")
         if st.button("Choose the set to search", help="On the Archive page, under Sets"):
             go(archive, "archive", view="Sets")
 

@@ -31,14 +31,14 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
     advice = archive.experiments.strides.advise(calibration)
     suggested = advice.strides_to_try
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        strides = st.multiselect("Strides", sorted({*_STRIDES, *suggested}), suggested)
-        slides = st.number_input("Slides", 1, MOST_SLIDES, SweepSettings.slides, width=130)
-        count = st.number_input("Queries", 1, MOST_QUERIES, SweepSettings.count, width=130)
-        if st.button("Measure", icon=":material/play_arrow:", disabled=not strides):
+        offered, key = sorted({*_STRIDES, *suggested}), f"strides-{calibration.run_id}"
+        strides = st.multiselect("Strides", offered, suggested, key=key, persist_state="session")
+        slides = _number("Slides", MOST_SLIDES, SweepSettings.slides)
+        count = _number("Queries", MOST_QUERIES, SweepSettings.count)
+        title, icon = "Sweeping strides", ":material/play_arrow:"
+        if strides and job_status.start_button(archive, "Measure", title, icon=icon):
             settings = SweepSettings(strides, slides, count, calibration.settings["seed"])
-            job_status.start(
-                archive, "Sweeping strides", archive.experiments.strides.sweep, settings
-            )
+            job_status.start(archive, title, archive.experiments.strides.sweep, settings)
     sweeps = archive.experiments.runs.latest("sweep")
     if not sweeps:
         parts.empty_state(
@@ -47,7 +47,7 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
             "queries. The archive's own index does not change.",
         )
         return
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    with st.container(horizontal=True, vertical_alignment="center"):
         run = choose_run(sweeps)
         run_menu(archive, run)
         tried = run.settings["strides"]
@@ -61,6 +61,8 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
                 format_func="{} px".format,
                 label_visibility="collapsed",
                 width=110,
+                key=f"stride-{run.run_id}",
+                persist_state="session",
             ),
         )
     show_losses(run)
@@ -73,6 +75,11 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
                 own = [figure for figure in figures if figure.metric == metric]
                 st.altair_chart(_by_stride(own, tried, height), alt=f"{title} by stride")
     show_notes(run)
+
+
+def _number(label: str, most: int, usual: int) -> int:
+    key = f"sweep-{label}"
+    return st.number_input(label, 1, most, usual, width=130, key=key, persist_state="session")
 
 
 def _by_stride(figures: Sequence[Figure], strides: Sequence[int], height: int) -> Chart:

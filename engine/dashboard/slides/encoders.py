@@ -4,11 +4,12 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
+from engine.dashboard.navigation import go
 from engine.dashboard.slides.trying import try_encoder
 from engine.records.runs import OVERALL, Figure, Run, figures_of
 from engine.records.sets import EncoderOffer
 
-_CARD_WIDTH = 330
+_CARD_WIDTH = 290
 _METRIC = "precision@5"
 
 
@@ -33,14 +34,14 @@ def offer_encoders(archive: Archive) -> None:
         if not offer.slides:
             run = runs.get(frozenset([present, offer.set_name]))
             _show_result(archive, offer, present, run, under_way)
-    with st.container(horizontal=True):
+    with st.grid(5, min_column_width=_CARD_WIDTH):
         for offer in offers:
             if offer.slides:
                 _show_offer(archive, offer, under_way)
 
 
 def _show_offer(archive: Archive, offer: EncoderOffer, under_way: set[str]) -> None:
-    with st.container(border=True, width=_CARD_WIDTH, height="stretch", gap="xsmall"):
+    with st.container(border=True, height="stretch", gap="xsmall"):
         _describe(offer)
         slides = wording.count(offer.slides, "slide")
         parts.remark(f"Estimated time for {slides}: {_span(offer.seconds)}")
@@ -70,17 +71,17 @@ def _show_result(
                 tone,
             )
             made = " The tissue is generated." if run.generated else ""
-            parts.remark(
-                f"{run.title}, {wording.moment(run.finished_at)}.{made} "
-                "The details are on the Metrics page, under Tissue."
-            )
+            parts.remark(f"{run.title}, {wording.moment(run.finished_at)}.{made}")
         else:
             parts.notice(f"The slides are encoded in {name}, and not compared with {present}.")
         with st.container(horizontal=True):
             label, key = "Use it to find similar tissue", f"use-{offer.encoder}"
-            if st.button(label, key=key, type="primary" if better else "secondary"):
-                job_status.start(archive, f"Switching to {name}", archive.sets.use, "similar", name)
+            title = f"Switching to {name}"
+            if job_status.start_button(archive, label, title, key=key, primary=better):
+                job_status.start(archive, title, archive.sets.use, "similar", name)
             _try_button(archive, offer, "Compare again" if change else "Compare", under_way)
+            if run and change and st.button("See the details", key=f"details-{offer.encoder}"):
+                go(archive, "metrics", view=run.kind, chosen=run.run_id)
 
 
 def _verdict(change: Figure) -> tuple[str, parts.Tone]:
@@ -102,7 +103,10 @@ def _describe(offer: EncoderOffer) -> None:
 def _try_button(archive: Archive, offer: EncoderOffer, label: str, under_way: set[str]) -> None:
     title = f"Trying {offer.title}"
     busy = title in under_way
-    if st.button("Under way" if busy else label, key=f"try-{offer.encoder}", disabled=busy):
+    if (
+        st.button("Under way" if busy else label, key=f"try-{offer.encoder}", disabled=busy)
+        and not busy
+    ):
         job_status.start(archive, title, try_encoder, archive.path, offer.encoder)
 
 

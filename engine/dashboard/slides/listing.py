@@ -50,10 +50,10 @@ def slide_card(archive: Archive, slide: SlideInfo) -> Card:
     )
 
 
-def show_gallery(archive: Archive, slides: Sequence[SlideInfo]) -> None:
-    """A page of cards, each of which opens its slide."""
+def show_gallery(archive: Archive, slides: Sequence[SlideInfo], words: str) -> None:
+    """A page of cards, each of which opens its slide. Each search's `words` keep their page."""
     grid = st.grid(8, min_column_width=185)
-    shown = page_of(slides, _CARDS_A_PAGE, key="gallery")
+    shown = page_of(slides, _CARDS_A_PAGE, key=f"gallery-{archive.path}-{words}")
     with grid:
         for number, slide in enumerate(shown, 1):
             card = slide_card(archive, slide)
@@ -61,12 +61,12 @@ def show_gallery(archive: Archive, slides: Sequence[SlideInfo]) -> None:
                 go(archive, "archive", slide=slide.slide_id)
 
 
-def show_table(archive: Archive, slides: Sequence[SlideInfo]) -> None:
+def show_table(archive: Archive, slides: Sequence[SlideInfo], words: str) -> None:
     """A page of rows, of which some can be ticked to open or remove."""
     table = st.container()
     with st.container(horizontal=True, vertical_alignment="center"):
         actions = st.container(horizontal=True)
-        shown = page_of(slides, _ROWS_A_PAGE, key="table")
+        shown = page_of(slides, _ROWS_A_PAGE, key=f"table-{archive.path}-{words}")
     predictions = archive.cases.predictions(slide_ids=[slide.slide_id for slide in shown])
     rows = [_row(slide, predictions.get(slide.slide_id)) for slide in shown]
     event = table.dataframe(

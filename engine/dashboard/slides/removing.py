@@ -6,6 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.navigation import go
 
 _NOTES = "removal_notes"
@@ -17,7 +18,7 @@ def show_removal_notes() -> None:
         parts.notice(note, "warning")
 
 
-@st.dialog("Remove from the archive?")
+@dialog("Remove from the archive?")
 def confirm_removal(archive: Archive, slide_ids: Sequence[str]) -> None:
     """Name the slides and what goes with them."""
     parts.bullet_list(slide_ids)

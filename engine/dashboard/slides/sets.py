@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.slides.encoders import offer_encoders
 from engine.records.sets import ROLES, Role, SetInfo
 
@@ -40,8 +41,10 @@ def _choose(archive: Archive, role: Role) -> None:
         disabled=not names,
         key=f"set-for-{role}-{now}",
     )
-    if chosen and chosen != now and st.button("Use this set", type="primary", key=f"use-{role}"):
-        job_status.start(archive, f"Switching to {chosen}", archive.sets.use, role, chosen)
+    if chosen and chosen != now:
+        title, key = f"Switching to {chosen}", f"use-{role}"
+        if job_status.start_button(archive, "Use this set", title, primary=True, key=key):
+            job_status.start(archive, title, archive.sets.use, role, chosen)
 
 
 def _uses(one: SetInfo) -> str:
@@ -50,7 +53,7 @@ def _uses(one: SetInfo) -> str:
     return f"Not in use. It can {' or '.join(ROLES[role] for role in one.roles)}."
 
 
-@st.dialog("Remove this set?")
+@dialog("Remove this set?")
 def _confirm_removal(archive: Archive, one: SetInfo) -> None:
     parts.notice(f"{one.name}: {_uses(one)}", "warning" if one.serves else "plain")
     st.write(

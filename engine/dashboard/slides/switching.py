@@ -6,11 +6,12 @@ from engine.archive import Archive
 from engine.dashboard import archives, parts
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.choices import choose_folder
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.navigation import go
 from engine.folders import is_archive
 
 
-@st.dialog("Switch archive", width="medium")
+@dialog("Switch archive", width="medium")
 def switch_archive(current: Archive) -> None:
     """Choose among the known archives, or open or create another."""
     for token, folder in archives.known().items():
