@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from engine.cases.service import Cases
+from engine.collecting import Collections
 from engine.concepts.service import Concepts
 from engine.evaluation.experiments import Experiments
 from engine.exchange.matching import match_labels
 from engine.exchange.service import Exchange
 from engine.exchange.tables import LabelTable, read_label_table
+from engine.exports.service import Exports
 from engine.folders import Paths
 from engine.history import History
 from engine.ingest.cluster import choose_runner
@@ -62,7 +64,9 @@ class Archive:
         self.pictures = Pictures(store)
         self.history = History(store, self.regions, self.cases)
         self.experiments = Experiments(store, open_sets)
-        self.exchange = Exchange(store)
+        self.exchange = Exchange()
+        self.exports = Exports(store)
+        self.collections = Collections(store, self.regions)
         self.jobs = Jobs(store)
         self.doctor = Doctor(store)
 

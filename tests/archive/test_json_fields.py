@@ -11,7 +11,7 @@ from engine.cli import build_parser
 from engine.records.experiments import SlideSettings, StudySettings
 from tests.support.archives import cut, feature_archive, pixels_of, run_json
 
-FILE = "path slide_id status anchors error warnings"
+FILE = "path slide_id status anchors error warnings picture"
 ROW = "method split_by subset queries patients"
 RUN_ROW = f"{ROW} run_id generated"
 CALIBRATION = (
@@ -69,6 +69,13 @@ FIELDS = {
     "held_out_label held_out_confidence unusual unsure",
     "confirm colon-1 adenocarcinoma": "slide_id label",
     "export {folder}/bank.csv": "path slides",
+    "collection add ours colon-1": "collection size",
+    "collection show ours": "collection hits "
+    + under(
+        "hits",
+        f"id slide_id score same_tissue unchecked part own_patient weak by_label {REGION} corners "
+        "patient site label note",
+    ),
     "doctor": "check status detail",
     "embed-patches --encoder resnet18": FILE,
     "finetune --encoder resnet18 --name ours": "name weights slides patches accuracy_before "
