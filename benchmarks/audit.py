@@ -74,7 +74,7 @@ def plant_tiles(source: Path, target: Path, rng: np.random.Generator) -> None:
     """Two tiles of one large image, so that each has tissue which the other lacks."""
     with open_slide(source) as slide:
         centre = np.array([slide.width, slide.height]) / 2
-        first = slide.read_region(Region(*centre, _TILE, _TILE), (_TILE, _TILE))
+        first = slide.read_region(Region(centre[0], centre[1], _TILE, _TILE), (_TILE, _TILE))
         second = half_overlapping(slide, centre[None], (_TILE, _TILE), 1, rng)
     Image.fromarray(first).save(target.with_name(f"{source.stem}.png"))
     Image.fromarray(second).save(target.with_suffix(".png"))

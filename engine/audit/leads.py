@@ -113,7 +113,7 @@ def _grown(
     ours, theirs = opened.vectors(position), opened.vectors(other)
     gain = _gains(start, end, mirrored)
     rows, reach = _around(ours.places, start, _AROUND, np.inf)
-    rivals, _ = _around(theirs.places, end, _MOST_AROUND, 1.2 * reach * abs(gain))
+    rivals, _ = _around(theirs.places, end, _MOST_AROUND, 1.2 * reach * float(abs(gain)))
     cosines = (ours.at(rows) * (_MIRROR if mirrored else 1)) @ theirs.at(rivals).T
     own, matched = ours.places[rows], theirs.places[rivals[cosines.argmax(axis=1)]]
     expected = gain * (_points(own, mirrored) - _points(start, mirrored))

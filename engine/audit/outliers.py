@@ -35,14 +35,15 @@ def find_outliers(
     """The outliers of a label column, and notes on the labels that could not be judged."""
     names = spellings(stated(slide, column) for slide in slides)
     keys = [label_key(slide, column) for slide in slides]
-    sizes = Counter(key for key, _ in set(zip(keys, (s.patient_key for s in slides), strict=True)))
+    owners = np.array([slide.patient_key for slide in slides])
+    sizes = Counter(key for key, _ in set(zip(keys, owners, strict=True)))
     judged = sorted(key for key in names if sizes[key] >= _FEWEST_PATIENTS)
     if len(judged) < 2:
         need = f"two values of {column!r} with {_FEWEST_PATIENTS} patients each"
         return [], [f"Outliers were not sought: that takes {need}."]
     rows = np.flatnonzero(np.isin(keys, judged))
     codes = np.searchsorted(judged, np.array(keys)[rows])
-    patients = np.unique([slides[row].patient_key for row in rows], return_inverse=True)[1]
+    patients = np.unique(owners[rows], return_inverse=True)[1]
     scores, alone = _held_out(unit_rows(vectors[rows]), codes, patients, on_progress)
     likeliest = scores.argmax(axis=1)
     doubted = (likeliest != codes) & (_deviations(scores, codes) > _DEVIATIONS)

@@ -11,7 +11,7 @@ from engine.errors import SlideScoutError
 from engine.learning.labels import DEFAULT_TARGET
 from engine.notes import Note, Remedy
 from engine.progress import OnProgress, ignore_progress, portion, step_of
-from engine.records.audits import AuditFinding, AuditReport, AuditStatus, FindingState
+from engine.records.audits import AuditFinding, AuditReport, AuditStatus, FindingState, Outlier
 from engine.records.sets import EmbeddingSet
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
@@ -35,7 +35,8 @@ class Audit:
         snapshot = self._store.catalog.snapshot()
         if not snapshot.slides:
             raise SlideScoutError("The archive has no slides to audit.", Remedy.ADD_SLIDES)
-        notes, compared, outliers = _uncomparable(snapshot), _compared_sets(snapshot), []
+        notes, compared = _uncomparable(snapshot), _compared_sets(snapshot)
+        outliers: list[Outlier] = []
         for number, chosen in enumerate(compared):
             report = step_of(portion(on_progress, 0, 0.95), number, len(compared))
             if kind_of(chosen).from_pixels:

@@ -10,6 +10,7 @@ from engine.dashboard.paging import page_of
 from engine.records.slides import Failure
 
 _A_PAGE = 20
+_PICTURE_WIDTH = 130
 
 
 def show_failures(archive: Archive, failures: Sequence[Failure], words: str) -> None:
@@ -34,6 +35,9 @@ def show_failures(archive: Archive, failures: Sequence[Failure], words: str) -> 
     rows = st.container(gap="xsmall")
     for failure in page_of(found, _A_PAGE, key=f"failures-{words}"):
         with rows, st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            if failure.picture:
+                with st.container(border=True, width=_PICTURE_WIDTH):
+                    st.image(failure.picture, "As it was read", width="stretch")
             parts.notice(failure.error, "error")
             key = f"dismiss-failure-{failure.path}"
             st.button("Dismiss", key=key, on_click=archive.dismiss_failures, args=[failure.path])
