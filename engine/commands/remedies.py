@@ -6,6 +6,8 @@ REMEDIES = {
     Remedy.ADD_LABELS: "Add labels with `slidescout label TABLE`.",
     Remedy.ADD_SLIDES: "Add some slides with `slidescout index`.",
     Remedy.ADD_TO_SET: "Add it with `slidescout index`, or choose another set with --set.",
+    Remedy.CHOOSE_AGAIN: "To change that, give --column ROLE=HEADER.",
+    Remedy.CHOOSE_COLUMN: "Settle it with --column ROLE=HEADER.",
     Remedy.EMBED_PATCHES: "Run `slidescout embed-patches` again.",
     Remedy.GIVE_LABEL: "Give it with --label.",
     Remedy.GIVE_SCALE: "If that is wrong, give --mpp, or an mpp column in --labels.",

@@ -67,8 +67,8 @@ def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Cla
         try:
             slide = _slide_of(path, named)
             searched.position(slide.slide_id)
-            shapes = []
-            for annotation in read_annotations(path, slide.origin, slide.slide_id):
+            shapes, slide_file = [], searched.store.path_of(slide)
+            for annotation in read_annotations(path, slide.origin, slide.slide_id, slide_file):
                 key = folded(name := annotation.class_name or "")
                 key = _NOT_TISSUE if key == "ignore" else key
                 if not key:

@@ -58,8 +58,7 @@ class Learner:
         """Its `held_out` and `areas` follow the order of `teaching`."""
         examples, slides = teaching(lens, concept), lens.searched.snapshot.slides
         patients = [_patient(lens, one) for one in examples]
-        told = lens.recipe, version_of(concept, slides), patients
-        recipe = short_digest(repr(told).encode())
+        recipe = _recipe(lens, concept, patients)
         if (packed := self.tables.model(concept, recipe)) is None:
             samples = []
             for one in lens.samples(examples):
@@ -74,7 +73,9 @@ class Learner:
             )
         return self._unpacked(packed)
 
-    def accuracy(self, lens: Lens, concept: ConceptRow, on_progress: OnProgress) -> Accuracy:
+    def accuracy(
+        self, lens: Lens, concept: ConceptRow, on_progress: OnProgress, may_learn: bool = True
+    ) -> Accuracy | None:
         """Against the user's own counter-examples, if they come from enough patients."""
         examples, slides = teaching(lens, concept), lens.searched.snapshot.slides
         patients = np.array([_patient(lens, one) for one in examples])
@@ -87,6 +88,8 @@ class Learner:
         fewest = min(len(set(patients[side])) for side in (liked, unliked))
         if fewest < FEWEST_PATIENTS:
             return Accuracy(fewest, by_slide=by_slide)
+        if not (may_learn or self.tables.model(concept, _recipe(lens, concept, patients.tolist()))):
+            return None
         model = self.model(lens, concept, on_progress)
         owner = np.unique(patients, return_inverse=True)[1]
         right = np.where(liked, model.held_out, 1 - model.held_out)
@@ -112,6 +115,11 @@ def teaching(lens: Lens, concept: ConceptRow) -> Sequence[Example]:
             lens.searched.position(example.place.slide_id)
     seen = filter(lens.sees, concept.examples)
     return sorted(seen, key=lambda one: (one.place.slide_id if one.place else "", one.example_id))
+
+
+def _recipe(lens: Lens, concept: ConceptRow, patients: list[str]) -> str:
+    told = lens.recipe, version_of(concept, lens.searched.snapshot.slides), patients
+    return short_digest(repr(told).encode())
 
 
 def _patient(lens: Lens, example: Example) -> str:

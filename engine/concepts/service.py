@@ -26,9 +26,9 @@ from engine.folders import Paths
 from engine.limits import check_hit_count, check_range
 from engine.naming import several
 from engine.notes import Note, Remedy
-from engine.pictures import Pictures
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records.concepts import (
+    COLOURS,
     Accuracy,
     Concept,
     Example,
@@ -41,12 +41,7 @@ from engine.records.concepts import (
 from engine.records.lists import HitList
 from engine.records.regions import Hit, RegionOptions, SearchResult
 from engine.records.slides import Failure
-from engine.regions.search import (
-    QuerySource,
-    Regions,
-)
-from engine.regions.search import _checked as checked_options
-from engine.regions.search import _filter_notes as filter_notes
+from engine.regions.search import QuerySource, Regions, checked_options, filter_notes
 from engine.sets.opened import OpenSets
 from engine.sets.scales import guessed_scale_notes
 from engine.store.concepts import Change, ConceptRow, ConceptTables
@@ -76,6 +71,11 @@ class Concepts:
     def get(self, name: str) -> Concept:
         """One concept."""
         return self._described(self._tables.named(name))
+
+    def new_name(self, name: str) -> str:
+        """The name as it would be kept. One that is in use, or is no name, is refused."""
+        self._require_free(name := checked_name(name))
+        return name
 
     def teach(
         self,
@@ -107,9 +107,11 @@ class Concepts:
     def picture(self, example: Example) -> Pixels:
         """What an example shows."""
         if example.place:
-            return Pictures(self._store).cut(example.place)
+            return self._regions.picture(example.place)
         window = Window.decoded(self._tables.picture(example.example_id))
-        return np.where(window.held[..., None], window.pixels, np.uint8(240))
+        rows, columns = np.nonzero(window.held)
+        pixels = np.where(window.held[..., None], window.pixels, np.uint8(240))
+        return pixels[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
 
     def forget(self, name: str, example_ids: Sequence[str]) -> Concept:
         """Take examples out of a concept."""
@@ -127,9 +129,14 @@ class Concepts:
         return self._described(self._learner.redraw(name))
 
     def amend(
-        self, name: str, *, rename: str | None = None, threshold: float | None = None
+        self,
+        name: str,
+        *,
+        rename: str | None = None,
+        threshold: float | None = None,
+        colour: str | None = None,
     ) -> Concept:
-        """Give a concept another name, or another score from which tissue counts as it."""
+        """Give a concept another name, colour, or score from which tissue counts as it."""
         concept = self._tables.named(name)
         if rename is not None:
             self._require_free(rename, concept)
@@ -137,6 +144,10 @@ class Concepts:
         if threshold is not None:
             check_range("threshold", threshold, 0.05, 0.95)
             concept = replace(concept, threshold=round(threshold, 3))
+        if colour is not None:
+            if colour not in COLOURS:
+                raise SlideScoutError(f"There is no colour {colour!r}. Give {', '.join(COLOURS)}.")
+            concept = replace(concept, colour=[*COLOURS].index(colour))
         self._tables.amend(concept)
         return self.get(concept.name)
 
@@ -148,7 +159,14 @@ class Concepts:
     def accuracy(self, name: str, *, on_progress: OnProgress = ignore_progress) -> Accuracy:
         """How it does on patients left out in turn. A new version is learnt first, from pixels."""
         concept = self._learner.ready(name)
-        return self._learner.accuracy(self._learner.finest_lens(), concept, on_progress)
+        accuracy = self._learner.accuracy(self._learner.finest_lens(), concept, on_progress)
+        assert accuracy
+        return accuracy
+
+    def known_accuracy(self, name: str) -> Accuracy | None:
+        """The same at once, or None if this version has yet to be learnt."""
+        concept, lens = self._learner.ready(name), self._learner.finest_lens()
+        return self._learner.accuracy(lens, concept, ignore_progress, may_learn=False)
 
     def least_sure(self, name: str, count: int = 12) -> list[Hit]:
         """Regions whose tick or cross would teach it most, spread over patients."""

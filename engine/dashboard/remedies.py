@@ -6,6 +6,8 @@ REMEDIES = {
     Remedy.ADD_LABELS: "On the Archive page, click Add a label table.",
     Remedy.ADD_SLIDES: "On the Archive page, click Add slides.",
     Remedy.ADD_TO_SET: "On the Archive page, click Add slides, or choose another set under Sets.",
+    Remedy.CHOOSE_AGAIN: "You can choose again whenever you add the table.",
+    Remedy.CHOOSE_COLUMN: "Settle it in the lists under the table's first rows.",
     Remedy.EMBED_PATCHES: "On the Memory bank page, click Another encoder.",
     Remedy.GIVE_LABEL: "On the Archive page, open the slide and give it a diagnosis.",
     Remedy.GIVE_SCALE: "If that is wrong, open the slide on the Archive page and enter its scale.",
@@ -25,7 +27,7 @@ REMEDIES = {
     Remedy.NAME_SET: (
         "On the Archive page, under Sets, use the set of its encoder to find similar slides."
     ),
-    Remedy.NAME_SLIDE: "On the Search page, choose A box on a slide.",
+    Remedy.NAME_SLIDE: "On the Search page, choose A drawn region.",
     Remedy.REMOVE_SET: (
         "Failing that, remove it under Sets on the Archive page, and add the slides again."
     ),

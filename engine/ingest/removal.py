@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from engine.errors import SlideScoutError
 from engine.ingest.outcomes import discard_pictures
+from engine.ingest.tables import forget_patients
 from engine.records.sets import EmbeddingSet
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
@@ -20,6 +21,7 @@ def remove_slides(store: Store, slide_ids: Sequence[str]) -> tuple[str, ...]:
     slides = [before.slide(slide_id) for slide_id in slide_ids]
     if not slides:
         return ()
+    forget_patients(store, slides)
     # Named here, since a sweep deletes nothing while another process is writing.
     for key in store.catalog.remove(slide_ids):
         delete_path(store.vectors.folder / key)
@@ -75,7 +77,8 @@ def _purge(store: Store, chosen: EmbeddingSet) -> bool:
     kind = kind_of(chosen)
     try:
         kind.settle(store, chosen)
-        if not (kind.indexed and store.catalog.snapshot().members[chosen.name]):
+        is_indexed = kind.indexed and store.cache_folder(chosen.name).exists()
+        if not (is_indexed and store.catalog.snapshot().members[chosen.name]):
             return False
         opened = OpenSets(store).open(chosen)
         opened.files.index.purge(opened.shards)

@@ -102,10 +102,10 @@ class ConceptTables:
                 connection.execute(query, [row.concept_id, last])
 
     def amend(self, row: ConceptRow) -> None:
-        """Store the concept's name and threshold."""
+        """Store the concept's name, colour and threshold."""
         with self._changing() as connection:
-            query = "UPDATE concepts SET name = ?, threshold = ? WHERE concept_id = ?"
-            connection.execute(query, [row.name, row.threshold, row.concept_id])
+            query = "UPDATE concepts SET name = ?, colour = ?, threshold = ? WHERE concept_id = ?"
+            connection.execute(query, [row.name, row.colour, row.threshold, row.concept_id])
 
     def remove(self, row: ConceptRow) -> None:
         """Delete a concept with its examples and measurements."""
