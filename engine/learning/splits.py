@@ -137,6 +137,12 @@ def testing_slides(slides: Sequence[SlideRecord]) -> set[str]:
     return {slide.slide_id for slide, part in parts if part == _TEST}
 
 
+def stated_side(slide: SlideRecord) -> str:
+    """The slide's split, under one name however it is spelt. It is empty where none is stated."""
+    name, sides = label_key(slide, "split"), {_TRAIN: "train", _VALIDATION: "val", _TEST: "test"}
+    return name and sides.get(_stated_part(slide), name)
+
+
 def stated_splits(slides: Sequence[SlideRecord]) -> dict[str, str]:
     """`train`, `val`, `unused` or `test`, by id, for the slides whose `split` is given."""
     names = "train", "val", "unused", "test"
