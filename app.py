@@ -13,6 +13,7 @@ TITLES: dict[PageName, str] = {
     "collections": "Collections",
     "archive": "Archive",
     "memory_bank": "Memory bank",
+    "audit": "Audit",
     "metrics": "Metrics",
     "calibration": "Calibration",
     "reader_study": "Reader study",

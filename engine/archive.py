@@ -6,6 +6,7 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
+from engine.audit.service import Audit
 from engine.cases.service import Cases
 from engine.collecting import Collections
 from engine.concepts.service import Concepts
@@ -64,6 +65,7 @@ class Archive:
         self.pictures = Pictures(store)
         self.history = History(store, self.regions, self.cases, self.concepts)
         self.experiments = Experiments(store, open_sets)
+        self.audit = Audit(store, open_sets)
         self.exchange = Exchange()
         self.exports = Exports(store)
         self.collections = Collections(store, self.regions)
@@ -251,6 +253,10 @@ class Archive:
     def failures(self) -> list[Failure]:
         """The files that could not be added, with the cause."""
         return self._store.catalog.failures()
+
+    def dismiss_failures(self, paths: str | Sequence[str]) -> None:
+        """Take those paths off the list of failures. One that fails again comes back."""
+        self._store.catalog.record_failures((), mended=several(paths))
 
     def apply_labels(
         self, table: str | Path, *, columns: Columns | None = None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from engine import __version__
 from engine.commands import (
     app,
+    audit,
     bank,
     collecting,
     collection,
@@ -36,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     subjects = app, collection, search, concepts, training, similar, bank, evaluation, runs, doctor
-    for subject in (*subjects, collecting):
+    for subject in (*subjects, collecting, audit):
         subject.register(commands)
     return parser
 

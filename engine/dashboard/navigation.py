@@ -17,6 +17,7 @@ PageName = Literal[
     "collections",
     "archive",
     "memory_bank",
+    "audit",
     "metrics",
     "calibration",
     "reader_study",

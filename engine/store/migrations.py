@@ -136,7 +136,7 @@ def _unname_runs(connection: Connection) -> None:
 
 
 def _add_tables(connection: Connection) -> None:
-    for subject in ("concepts", "collections"):
+    for subject in ("concepts", "collections", "audit", "reviews"):
         script = resources.files(__package__).joinpath("schema", f"{subject}.sql")
         connection.execute(script.read_text(encoding="utf-8"))
 

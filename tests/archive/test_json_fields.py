@@ -83,6 +83,7 @@ FIELDS = {
     "largest_focus_mm2 unfamiliar version measured_with estimate out_of_date",
     "concept list": f"{CONCEPT} measured out_of_date",
     "concept examples glands": "example_id verdict source region",
+    "audit": "id kind slides message evidence columns state examples overlap regions close_ups",
     "doctor": "check status detail",
     "embed-patches --encoder resnet18": FILE,
     "finetune --encoder resnet18 --name ours": "name weights slides patches accuracy_before "
@@ -106,6 +107,8 @@ def names_in(value, prefix=""):
 def places(cohort_archive, tmp_path):
     """What the commands above name, beside a copy of the cohort's archive with one rating."""
     archive = Archive.open(shutil.copytree(cohort_archive.path, tmp_path / "copy"))
+    shutil.copy(archive.slide("colon-1").path, tmp_path / "colon-1 (copy).tif")
+    archive.index(tmp_path / "colon-1 (copy).tif")  # For the audit to find.
     studies = archive.experiments.studies
     study, _ = studies.create(StudySettings(cases_a_site=1))
     studies.rate(study, 1, "A", [5] * 5, [1, 2, 3, 4, 5])

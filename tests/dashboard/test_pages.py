@@ -223,16 +223,16 @@ def test_the_review_list_confirms_and_corrects_labels(feature_archive):
 
 def test_the_review_list_follows_a_changed_label(feature_archive):
     def offered():
-        return [box.value for box in rerun(app).selectbox if content_id in (box.key or "")]
+        return [button.label for button in rerun(app).button if button.key == f"wrong-{content_id}"]
 
     content_id, app = (
         feature_archive.slide("s25").content_id,
         visit(feature_archive, "memory_bank"),
     )
     app.button_group(key="bank_view").set_value("Review")
-    assert offered() == ["odd"]
+    assert offered() == ["Model is wrong: it is even"]
     feature_archive.edit("s25", SlideLabels(label="even"))
-    assert offered() == ["even"]
+    assert offered() == ["Model is wrong: keep even"]
 
 
 def test_an_upload_can_stay_out_of_the_archive(feature_archive):

@@ -6,6 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.navigation import go
 from engine.records.regions import Hit
 
@@ -19,7 +20,7 @@ def offer_collecting(archive: Archive, opened: Hit, ranked: Sequence[tuple[int, 
         _ask(archive, opened, dict(ranked))
 
 
-@st.dialog("Add to a collection")
+@dialog("Add to a collection")
 def _ask(archive: Archive, opened: Hit, by_rank: dict[int, Hit]) -> None:
     if "collected" in st.session_state:
         _show_done(archive, *st.session_state["collected"])

@@ -10,6 +10,7 @@ from engine.archive import Archive
 from engine.dashboard import paging, parts, reach, theme, viewer, wording
 from engine.dashboard.cards import Card, card_button, frame_width
 from engine.dashboard.collections.adding import LAST_USED
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.downloads import export_menu
 from engine.dashboard.navigation import go
 from engine.dashboard.results.exports import HitFiles
@@ -95,7 +96,7 @@ def _show_hit(archive: Archive, held: HitList, rank: int, hit: Hit) -> None:
         _button("Take out", partial(collections.drop, held.name, hit), f"drop-{key}")
 
 
-@st.dialog("On its slide", width="large")
+@dialog("On its slide", width="large")
 def _show_on_slide(archive: Archive, hit: Hit) -> None:
     slide = archive.slide(hit.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):

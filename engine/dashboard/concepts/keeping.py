@@ -9,6 +9,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.concepts.words import marks
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.downloads import Download
 from engine.dashboard.navigation import go
 from engine.dashboard.uploads import safe_name
@@ -50,7 +51,7 @@ def concept_downloads(archive: Archive, concept: Concept) -> list[Download]:
     return downloads
 
 
-@st.dialog("Change the concept")
+@dialog("Change the concept")
 def ask_for_changes(archive: Archive, concept: Concept) -> None:
     """Its name and colour, which leave its measurements as they are, or its removal."""
     with st.form("change_concept", border=False):

@@ -10,6 +10,7 @@ from engine.dashboard.cards import card_button
 from engine.dashboard.choices import choose_folder
 from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.examples import concept_card
+from engine.dashboard.dialogs import dialog
 
 _PURPOSE = (
     "A concept is a kind of tissue that you teach by example, such as mucin or necrosis. "
@@ -50,7 +51,7 @@ def _offer_ways(archive: Archive) -> None:
         _ask_for_file(archive)
 
 
-@st.dialog("Teach a new concept")
+@dialog("Teach a new concept")
 def _ask_for_name(archive: Archive) -> None:
     with st.form("new_concept", border=False):
         name = st.text_input("What is the tissue called?", placeholder="Necrosis")
@@ -60,7 +61,7 @@ def _ask_for_name(archive: Archive) -> None:
                 open_concept(archive, archive.concepts.new_name(name), new="1")
 
 
-@st.dialog("Import annotations", width="medium")
+@dialog("Import annotations", width="medium")
 def _ask_for_annotations(archive: Archive) -> None:
     st.write(
         "QuPath, ASAP or ImageScope files, each named after its slide. Each class becomes a "
@@ -76,7 +77,7 @@ def _ask_for_annotations(archive: Archive) -> None:
             job_status.start(archive, "Teaching from annotations", teach, str(folder))
 
 
-@st.dialog("Import a concept")
+@dialog("Import a concept")
 def _ask_for_file(archive: Archive) -> None:
     upload = st.file_uploader("The zip that another archive exported")
     name = st.text_input("Name", placeholder="Its own")

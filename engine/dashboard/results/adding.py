@@ -28,7 +28,8 @@ def _close() -> None:
     st.session_state.pop(_OPEN, None)
 
 
-@st.dialog("Add an example", width="large", on_dismiss=_close)
+# Every run of the page opens it again, so it outlasts the end of a job by itself.
+@st.dialog("Add an example", width="large", on_dismiss=_close)  # noqa: TID251
 def _ask(archive: Archive, search_id: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         way = parts.view_switch([_DRAW, _UPLOAD], key="example-way")

@@ -5,12 +5,13 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, reach, theme, wording
 from engine.dashboard.cards import Card, show_card
+from engine.dashboard.dialogs import dialog
 from engine.records.slides import SlideInfo
 
 _PAIRS = 5
 
 
-@st.dialog("The patches that match best", width="large")
+@dialog("The patches that match best", width="large")
 def show_pairs(archive: Archive, query: SlideInfo, hit: SlideInfo, set_name: str) -> None:
     """The query's patches in a row, each over its match in the hit."""
     for slide in (query, hit):

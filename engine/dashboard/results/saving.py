@@ -5,6 +5,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.concepts.address import concept_called, open_concept
+from engine.dashboard.dialogs import dialog
 from engine.records.searches import RegionSearch
 
 
@@ -18,7 +19,7 @@ def offer_saving(archive: Archive, search_id: str, search: RegionSearch) -> None
         _ask(archive, search_id, search)
 
 
-@st.dialog("Save as a concept")
+@dialog("Save as a concept")
 def _ask(archive: Archive, search_id: str, search: RegionSearch) -> None:
     liked = [one.liked for one in search.pictures]
     ticks = len(search.options.like) + liked.count(True)

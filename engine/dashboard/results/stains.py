@@ -4,13 +4,14 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, reach, theme, viewer, wording
+from engine.dashboard.dialogs import dialog
 from engine.records.regions import SlideRegion, StainMatch
 from engine.records.slides import SlideInfo
 
 _HEIGHT = "calc(100vh - 300px)"
 
 
-@st.dialog("This spot in the case's other stains", width="large")
+@dialog("This spot in the case's other stains", width="large")
 def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
     """The spot beside its match on another section of the same patient, both turned upright."""
     slide = archive.slide(spot.slide_id)

@@ -11,6 +11,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, uploads, wording
 from engine.dashboard.choices import choose_folder
+from engine.dashboard.dialogs import dialog
 from engine.dashboard.scales import scale_field
 from engine.dashboard.slides.table_chooser import Table, as_file, choose_columns
 from engine.errors import SlideScoutError
@@ -32,7 +33,7 @@ LabelOptions = Callable[[Path], dict[str, Any]]
 """A job's arguments about labels, given the folder for uploads."""
 
 
-@st.dialog("Add slides", width="medium")
+@dialog("Add slides", width="medium")
 def add_slides(archive: Archive) -> None:
     """Index a folder, or uploaded slides."""
     folder = choose_folder(
@@ -78,7 +79,7 @@ def add_slides(archive: Archive) -> None:
             )
 
 
-@st.dialog("Add feature files", width="medium")
+@dialog("Add feature files", width="medium")
 def add_features(archive: Archive) -> None:
     """Import ready-made feature files."""
     folder = choose_folder(
@@ -115,7 +116,7 @@ def add_features(archive: Archive) -> None:
             )
 
 
-@st.dialog("Add a label table", width="medium", on_dismiss="rerun")
+@dialog("Add a label table", width="medium")
 def add_labels(archive: Archive) -> None:
     """Label the slides that the archive already holds."""
     # A new key empties the uploader, so that a table that was applied is not offered again.

@@ -1,35 +1,11 @@
-"""What went wrong or is out of date in an archive, and the jobs that have run on it."""
-
-from collections.abc import Sequence
+"""What is out of date in an archive, and the jobs that have run on it."""
 
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
-from engine.records.slides import Failure
 
 _JOBS_SHOWN = 30
-_FAILURES_SHOWN = 100
-_PICTURE_WIDTH = 130
-
-
-def show_failures(failures: Sequence[Failure]) -> None:
-    """Each file that could not be added, with the cause, and its picture if it is blank."""
-    if not failures:
-        parts.empty_state("No failures", "Files that cannot be added are listed here, with why.")
-        return
-    for failure in failures[:_FAILURES_SHOWN]:
-        if failure.picture:
-            with st.container(horizontal=True, vertical_alignment="center"):
-                with st.container(border=True, width=_PICTURE_WIDTH):
-                    st.image(failure.picture, "As it was read", width="stretch")
-                with st.container(width="stretch"):
-                    parts.notice(failure.error, "error")
-        else:
-            parts.notice(failure.error, "error")
-    if len(failures) > _FAILURES_SHOWN:
-        parts.remark(f"And {len(failures) - _FAILURES_SHOWN:,} more. Search to find one.")
-    parts.remark("Once a file is mended, add its folder again. Finished slides are skipped.")
 
 
 def show_past_jobs(archive: Archive) -> None:
