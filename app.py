@@ -9,9 +9,11 @@ from engine.dashboard.navigation import PageName, page_path
 TITLES: dict[PageName, str] = {
     "search": "Search",
     "results": "Results",
+    "concepts": "Concepts",
     "collections": "Collections",
     "archive": "Archive",
     "memory_bank": "Memory bank",
+    "audit": "Audit",
     "metrics": "Metrics",
     "calibration": "Calibration",
     "reader_study": "Reader study",

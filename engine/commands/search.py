@@ -34,7 +34,7 @@ def register(commands: Commands) -> None:
         )
     parser.add_argument("--by", metavar="COLUMN", help="similar with respect to this label (none)")
     parser.add_argument(
-        "--on", metavar="SLIDE_ID", help="the queries are QuPath or ASAP files drawn on this slide"
+        "--on", metavar="SLIDE_ID", help="the queries are annotation files drawn on this slide"
     )
     parser.add_argument(
         "--set", "--method", dest="embedding_set", metavar="NAME", help="a set's name or a method"

@@ -3,6 +3,9 @@
 import io
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +24,7 @@ from engine.exchange.headers import column_name
 from engine.files import replacing
 from engine.geometry import Region
 from engine.naming import several
+from engine.outlines import outline_mask
 from engine.records.concepts import MEASURES, Group, Measurement, Overlay, Row, colour_at
 from engine.store.folder import Store
 from engine.store.measurements import MeasurementTable
@@ -34,24 +38,39 @@ class Results:
     def __init__(self, store: Store, learner: Learner, table: MeasurementTable) -> None:
         self._store, self._learner, self._table = store, learner, table
         self._concepts = learner.tables
+        self._standing = lru_cache(16)(self._as_they_stand)
 
     def by_slide(self, names: Names) -> list[Measurement]:
         """The stored measurements of one concept or several, slide by slide."""
-        wanted = [self._concepts.named(name) for name in several(names)]
-        rows = [row for one in wanted for row in self._table.of(one.concept_id).values()]
-        if not rows:
-            return []
-        lens = self._learner.finest_lens()
-        slides = lens.searched.snapshot.slides
-        now = {one.concept_id: (one.name, version_of(one, slides)) for one in self._concepts.all()}
-        found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
-        return sorted(found, key=lambda one: one.slide_id)
+        wanted = tuple(self._concepts.named(name).concept_id for name in several(names))
+        return list(self._standing(wanted, self._store.database.revision()))
 
-    def groups(self, name: str, column: str) -> list[Group]:
-        """Patients' shares by the values of a label column, from trusted slides alone."""
-        return groups_by(
-            column_name(column), self.by_slide(name), self._store.catalog.snapshot().slides
-        )
+    def columns(self) -> list[str]:
+        """The columns that measured concepts give to filters."""
+        measured = (one for one in self._concepts.all() if self._table.of(one.concept_id))
+        return [f"{column_name(one.name)}_{figure}" for one in measured for figure in MEASURES]
+
+    def column(self, name: str) -> dict[str, float | None] | None:
+        """The trusted figures of such a column, by slide, or None if no concept has it."""
+        for concept, figure in product(self._concepts.all(), MEASURES):
+            if name == f"{column_name(concept.name)}_{figure}":
+                if not (found := [one for one in self.by_slide(concept.name) if one.trusted]):
+                    raise SlideScoutError(
+                        f"No measurement of {concept.name!r} is up to date. Measure it first."
+                    )
+                return {one.slide_id: getattr(one, figure) for one in found}
+        return None
+
+    def groups(
+        self, name: str, column: str, among: Sequence[Measurement] | None = None
+    ) -> list[Group]:
+        """Patients' shares by the values of a label column, from trusted slides alone.
+
+        They come from the stored measurements, or from `among`, such as an estimate's.
+        """
+        name = self._concepts.named(name).name
+        own = self.by_slide(name) if among is None else [m for m in among if m.concept == name]
+        return groups_by(column_name(column), own, self._store.catalog.snapshot().slides)
 
     def table(self, measurements: Sequence[Measurement], *, by_patient: bool = False) -> list[Row]:
         """Rows with labels, for `exchange.write_table` or `exchange.to_csv`."""
@@ -71,7 +90,10 @@ class Results:
         if (one := next(measured, None)) and not one.out_of_date and path.exists():
             kept = ConceptMap.load(path)
             scores = ScoreMap(kept.scores[..., np.newaxis], kept.step, kept.corner)
-            return overlay_of(lens, position, scores, estimate=one.estimate)
+            shown = overlay_of(lens, position, scores, estimate=one.estimate)
+            (left, top, width, height), (rows, columns) = shown.box, shown.scores.shape
+            box = Region(left + width / 2, top + height / 2, width, height)
+            return replace(shown, counted=outline_mask(kept.outline.wkt, box, (columns, rows)))
         if view and isinstance(lens, CellLens):
             fine = scores_in_view(lens, self._learner.model(lens, concept), position, view)
             if fine:
@@ -95,6 +117,15 @@ class Results:
             for file_name, text in self._outlines(names):
                 bundle.writestr(file_name, text)
         return file.getvalue()
+
+    def _as_they_stand(self, concept_ids: Sequence[str], revision: str) -> list[Measurement]:
+        if not (rows := [row for key in concept_ids for row in self._table.of(key).values()]):
+            return []
+        lens = self._learner.finest_lens()
+        slides = lens.searched.snapshot.slides
+        now = {one.concept_id: (one.name, version_of(one, slides)) for one in self._concepts.all()}
+        found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
+        return sorted(found, key=lambda one: one.slide_id)
 
     def _outlines(self, names: Names) -> Iterator[tuple[str, str]]:
         searched, slides = self._learner.stored_lens().searched, dict[str, list[Measurement]]()

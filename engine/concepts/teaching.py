@@ -58,7 +58,7 @@ def teach_classes(
         causes = [*(failure.error for failure in classes.failures[:3]), *classes.notes]
         raise SlideScoutError(
             f"No concept was taught from {some_of([str(path) for path in as_paths(paths)])}. "
-            + " ".join(causes or ["Give a folder of QuPath, ASAP or ImageScope files."])
+            + " ".join(causes or ["Give a folder of QuPath, ASAP, ImageScope or NDPA files."])
         )
     changes, notes = [], classes.notes
     for name, examples in taught.items():

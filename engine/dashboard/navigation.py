@@ -13,9 +13,11 @@ from engine.locations import app_folder
 PageName = Literal[
     "search",
     "results",
+    "concepts",
     "collections",
     "archive",
     "memory_bank",
+    "audit",
     "metrics",
     "calibration",
     "reader_study",

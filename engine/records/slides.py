@@ -9,6 +9,7 @@ from typing import Literal
 
 from engine.naming import digest, folded
 from engine.notes import Noted
+from engine.records.tables import TableStep
 
 DATABASE_FILE = "archive.duckdb"
 """The file that holds these records. A folder that has it is an archive."""
@@ -32,6 +33,7 @@ class Provenance:
     digests of the values that were replaced, and `conflicts` the values on which tables disagree. A
     slide that `replaced_another` at its path bears that one's name, which tells nothing of it. Its
     file has so many `scenes`, or 0 if they have not been counted, as in an archive of format 1.
+    `undo` has a step for each table that changed it.
     """
 
     former_paths: tuple[str, ...] = ()
@@ -41,6 +43,7 @@ class Provenance:
     settled: Mapping[str, Literal["edit", "table"]] = field(default_factory=dict)
     earlier: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     conflicts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    undo: tuple[TableStep, ...] = ()
 
     @property
     def other_paths(self) -> tuple[str, ...]:

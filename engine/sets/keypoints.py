@@ -39,7 +39,7 @@ class Keypoints(Kind):
 
     method = "keypoints"
     roles = ("locate",)
-    arrays = ("keypoints", "frames")
+    arrays = ("frames", "keypoints")
     sketched = True
 
     def encoder(

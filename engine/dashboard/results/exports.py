@@ -1,7 +1,7 @@
 """The files that a page of hits offers. `Archive.exports` makes them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -102,9 +102,11 @@ def region_downloads(
         ]
 
     def shown() -> HitList:
+        if search.concept:
+            return replace(found, options=search.options, embedding_set=search.result.embedding_set)
         return archive.exports.of_search(search, archive.history.query_image(search_id))
 
-    found = HitList(search.title, search.result.hits)
+    found = HitList(search.title, search.result.hits, "concept" if search.concept else "search")
     offers = HitFiles(archive, found, shown).offers() if answer.ranked else []
     if marks_of(search.options):
         stem = f"{_file_stem(archive, search.title)}-examples"
