@@ -1,122 +1,211 @@
-"""Generated slides whose vectors follow a real archive's distribution, to search among."""
+"""Slides to search among, made from the stored vectors of real ones and added to their archive.
 
-from collections.abc import Mapping, Sequence
+Each vector is a real one, moved by a difference between two real neighbours. All distractors share
+one file of real tissue from elsewhere, so a false match costs a real check against pixels.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
-from scipy.cluster.vq import kmeans2, vq
 
+from engine.archive import Archive
 from engine.arrays import Array, unit_rows
-from engine.index.shards import Loader, Shard, total_rows
-from engine.index.vector_index import VectorIndex
+from engine.demo.pyramids import write_pyramid
+from engine.index.exact import nearest
+from engine.index.folder import IndexFolder
+from engine.index.segments import Segment
 from engine.records.sets import Member
-from engine.sets.kind import SlideVectors
-from engine.sets.opened import Members, OpenSet, SetFiles
-from engine.store.vectors import VectorFiles
+from engine.records.slides import SlideRecord
+from engine.sets.keypoint_files import indexed_count, keypoint_arrays, packed
+from engine.sets.keypoints import FINEST_SIZE
+from engine.sets.opened import OpenSet
+from engine.sets.scales import working_mpp
+from engine.slides.identity import file_stamp
+from engine.slides.images import load_image
+from engine.store.catalog import Entry
+from engine.store.vectors import ArrayName
 
-COMPONENTS = 32
-FITTED_ROWS = 30_000
-PREFIX = "distractor-"
+SIDE, MPP = 5760, 2.0
+"""133 mm² of tissue, which gives the 12,000 anchors of a slide in the URICA paper's archive."""
+_STRIDE, _LEVELS, _PIECE = 60, (1, 2, 4, 8, 16), 192
+_NEAR_COPIES_A_SLIDE = 2
+_STRANGER, _NEAR_COPY = 0.8, 0.5
+"""How far a vector is moved, in differences between real neighbours."""
+_DIFFERENCES = 4096
+
+Arrays = Mapping[ArrayName, Array]
 
 
-class Imitation:
-    """A Gaussian mixture fitted to real shards.
-
-    Distractor n imitates real shard n modulo their number: each of its rows has a real row's
-    payload, and a new vector from that row's component. So distractors cluster as slides do.
-    """
-
-    def __init__(self, shards: Sequence[Shard], load: Loader) -> None:
-        self._load_real = load
-        real = [load(shard.key) for shard in shards]
-        vectors = np.concatenate([vectors for vectors, _ in real])
-        vectors = vectors[:: len(vectors) // FITTED_ROWS + 1]
-        self._means, labels = kmeans2(vectors, COMPONENTS, minit="++", seed=0)
-        self._spreads = [
-            _spread(vectors[labels == component] - mean)
-            for component, mean in enumerate(self._means)
+def write_mosaic(path: Path, data: Path) -> None:
+    """The distractors' pixels: colon images that no archive here holds, side by side."""
+    images = [load_image(image) for image in sorted(data.glob("glas/*.jpg"))]
+    pieces = np.array(
+        [
+            cv2.resize(image[:400, :400], (_PIECE,) * 2, None, 0, 0, cv2.INTER_AREA)
+            for image in images
         ]
-        self._templates = [(vq(vectors, self._means)[0], payload) for vectors, payload in real]
-        self.counts: dict[str, int] = {}
-
-    def load(self, key: str) -> tuple[Array, Array]:
-        """A real shard, or a distractor, which is the same every time."""
-        if not key.startswith(PREFIX):
-            return self._load_real(key)
-        number, count = int(key.removeprefix(PREFIX)), self.counts[key]
-        components, payload = self._templates[number % len(self._templates)]
-        random = np.random.default_rng(number)
-        rows = random.choice(len(components), count, replace=count > len(components))
-        rows = rows[np.argsort(components[rows])]
-        vectors = random.standard_normal((count, self._means.shape[1]), np.float32)
-        present, starts = np.unique(components[rows], return_index=True)
-        for component, part in zip(present, np.split(vectors, starts[1:]), strict=False):
-            part[:] = self._means[component] + part @ self._spreads[component]
-        return unit_rows(vectors), payload[rows]
+    )
+    chosen = np.random.default_rng(0).integers(len(pieces), size=(SIDE // _PIECE,) * 2)
+    write_pyramid(path, pieces[chosen].transpose(0, 2, 1, 3, 4).reshape(SIDE, SIDE, 3), MPP)
 
 
-class PaddedFiles(SetFiles):
-    """A set's real vectors and its distractors, indexed in a folder outside the archive."""
+class Distractors:
+    """Imitates the slides that an archive has now. Distractor n is the same every time."""
 
-    def __init__(self, real: OpenSet, imitation: Imitation, folder: Path) -> None:
-        super().__init__(real.store, real.embedding_set)
-        self._imitation, self._generated = imitation, VectorFiles(folder / "vectors")
-        load = self._generate if "similar" in real.kind.roles else imitation.load
-        self.index = VectorIndex(folder, load)
+    def __init__(self, archive: Archive, mosaic: Path) -> None:
+        sets = archive._open_sets.for_search("dense")
+        assert sets.locate is not None
+        self._anchors, self._keypoints, self._mosaic = sets.similar, sets.locate, mosaic.resolve()
+        self._files, real = archive._store.vectors, range(len(sets.similar.slides))
+        self._real = np.concatenate([sets.locate.vectors(one).at(None) for one in real])
+        random = np.random.default_rng(0)
+        some = random.choice(self._real, _DIFFERENCES)
+        # The two nearest may be the keypoint itself, and the same in another orientation.
+        self._differences = some - self._real[nearest(self._real, some, 3)[1][:, 2]]
 
-    def read(self, key: str) -> SlideVectors:
-        if not key.startswith(PREFIX):
-            return super().read(key)
-        read = self._generated.read
-        return SlideVectors(read(key, "places"), lambda rows: unit_rows(read(key, "anchors", rows)))
-
-    def _generate(self, key: str) -> tuple[Array, Array]:
-        """Leave files too, so that a search pays for a distractor what it does for a real slide."""
-        vectors, places = self._imitation.load(key)
-        folder = self._generated.folder / key
-        folder.mkdir(parents=True, exist_ok=True)
-        np.save(folder / "anchors.npy", vectors.astype(np.float16))
-        np.save(folder / "places.npy", places)
-        return vectors, places
-
-
-class Padding:
-    """Makes sets of an archive's slides followed by distractors. The archive is only read."""
-
-    def __init__(self, real: Mapping[str, OpenSet]) -> None:
-        self.real = real
-        self.imitations = {
-            name: Imitation(one.shards, one.files.read_whole) for name, one in real.items()
+        self._places = np.concatenate([_grid(level) for level in _LEVELS])
+        ratio = sets.locate.counts.sum() / sets.similar.counts.sum()
+        frames = np.concatenate([self._frames(one) for one in real])
+        frames = random.choice(
+            frames[frames[:, 2] >= FINEST_SIZE], round(ratio * len(self._places))
+        )
+        frames[:, :2] = random.uniform(0, SIDE, (len(frames), 2))
+        codes = self._moved(random.choice(self._real, len(frames)), _STRANGER, random)
+        self._usual = keypoint_arrays(codes, frames, random.random(len(frames)))
+        patches = self._places[(self._places[:, 2] == 1) & (self._places[:, :2] % 120 < 60).all(1)]
+        key = self._anchors.shards[0].key
+        self._shared: Arrays = {
+            "places": self._places,
+            "pairs": self._files.read(key, "pairs"),
+            "bag": random.choice(self._files.bag(key), len(patches)),
+            "bag_boxes": patches * np.float32([1, 1, 120]),
         }
 
-    def slides_for(self, anchors: int) -> int:
-        """How many distractors bring the archive to that many anchors."""
-        shards = self.real["anchors"].shards
-        return max(0, int(np.ceil((anchors / total_rows(shards) - 1) * len(shards))))
+    def near_copies(self, archive: Archive) -> list[Entry]:
+        """Like serial sections: a real slide's keypoints in their places, but not its pixels."""
+        entries = []
+        for position, model in enumerate(self._anchors.slides):
+            stored, frames = self._keypoints.vectors(position), self._frames(position)
+            frames[:, :2] %= SIDE
+            for number in range(_NEAR_COPIES_A_SLIDE):
+                random = np.random.default_rng([position, number])
+                codes = self._moved(stored.at(None), _NEAR_COPY, random)
+                keypoints = keypoint_arrays(codes, frames, -np.arange(len(frames)))
+                places = self._anchors.vectors(position).places * np.float32(_zoom(model))
+                places[:, :2] %= SIDE
+                anchors = self._moved_anchors(position, np.arange(len(places)), _NEAR_COPY, random)
+                anchors = {**self._shared, **anchors, "places": places}
+                name = f"near-copy-{number}-of-{model.slide_id}"
+                entries.append(self._entry(archive, name, model, anchors, keypoints))
+        return entries
 
-    def padded(self, distractors: int, keypoint_share: float, folder: Path) -> dict[str, OpenSet]:
-        """A distractor has as many anchors as its model, and that share of its keypoints."""
-        shares = {"anchors": 1.0, "keypoints": keypoint_share}
-        return {name: self._pad(name, distractors, shares[name], folder / name) for name in shares}
+    def strangers(self, archive: Archive, numbers: range) -> Iterator[Entry]:
+        """Whole slides, each like one real slide. What no index holds is the same in all."""
+        shared = self._files.folder / self._files.write(self._shared)
+        for number in numbers:
+            random, position = np.random.default_rng(number), number % len(self._anchors.slides)
+            codes = self._usual["keypoints"].copy()
+            count = indexed_count(len(codes))
+            codes[:count] = self._moved(random.choice(self._real, count), _STRANGER, random)
+            rows = np.arange(len(self._places)) + random.integers(len(self._places))
+            anchors = self._moved_anchors(position, rows, _STRANGER, random)
+            keypoints, model = {**self._usual, "keypoints": codes}, self._anchors.slides[position]
+            entry = self._entry(archive, f"stranger-{number:06d}", model, anchors, keypoints)
+            folder = archive._store.vectors.folder / entry.members[self._names[0]].key
+            for path in shared.iterdir():
+                os.link(path, folder / path.name)
+            yield entry
 
-    def _pad(self, name: str, distractors: int, share: float, folder: Path) -> OpenSet:
-        real, imitation = self.real[name], self.imitations[name]
-        slides, members = dict(real.snapshot.slides), dict(real.members.source)
-        for number in range(distractors):
-            key, model = f"{PREFIX}{number}", number % len(real.slides)
-            imitation.counts[key] = round(share * real.shards[model].count)
-            # It keeps its model's file, so a false match costs a real check against pixels.
-            slides[key] = replace(real.slides[model], slide_id=key, patient=key, generated=True)
-            members[key] = Member(key, key, imitation.counts[key])
-        snapshot, files = (
-            replace(real.snapshot, slides=slides),
-            PaddedFiles(real, imitation, folder),
+    @property
+    def _names(self) -> tuple[str, str]:
+        return self._anchors.embedding_set.name, self._keypoints.embedding_set.name
+
+    def _frames(self, position: int) -> Array:
+        zoom = _zoom(self._keypoints.slides[position])
+        return self._keypoints.vectors(position).places * np.float32([zoom, zoom, zoom, 1])
+
+    def _moved(self, vectors: Array, far: float, random: np.random.Generator) -> Array:
+        return packed(unit_rows(vectors + far * random.choice(self._differences, len(vectors))))
+
+    def _moved_anchors(
+        self, position: int, rows: Array, far: float, random: np.random.Generator
+    ) -> Arrays:
+        key = self._anchors.shards[position].key
+        real = self._files.read(key, "codes").astype(np.float32)
+        moved = real[rows % len(real)] + far * random.choice(np.diff(real, axis=0), len(rows))
+        codes = np.rint(moved).clip(-127, 127).astype(np.int8)
+        return {"codes": codes, "basis": self._files.read(key, "basis")}
+
+    def _entry(
+        self, archive: Archive, name: str, model: SlideRecord, anchors: Arrays, keypoints: Arrays
+    ) -> Entry:
+        path, files = self._mosaic, archive._store.vectors
+        slide = replace(
+            model, path=str(path), file_stamp=file_stamp(path), width=SIDE, height=SIDE, mpp=MPP
         )
-        return OpenSet(real.store, snapshot, real.embedding_set.name, files, Members(members))
+        members = (
+            Member(name, files.write(anchors), len(anchors["codes"]), MPP),
+            Member(name, files.write(keypoints), len(keypoints["frames"]), MPP),
+        )
+        return Entry(_renamed(slide, name), dict(zip(self._names, members, strict=True)))
 
 
-def _spread(deviations: Array) -> Array:
-    """The matrix that gives standard normal rows the covariance of these."""
-    covariance = deviations.T.astype(np.float64) @ deviations / max(1, len(deviations))
-    return np.linalg.cholesky(covariance + 1e-6 * np.eye(len(covariance))).T.astype(np.float32)
+def repeat_strangers(archive: Archive, times: int) -> None:
+    """Make an archive so many times as large with links to its own files, which take no room.
+
+    A search then does all the work of that size. Its answers mean less, as it meets exact twins.
+    """
+    store, sets = archive._store, archive._open_sets.for_search("dense")
+    assert sets.locate is not None
+    both, entries = (sets.similar, sets.locate), []
+    strangers = [one for one in sets.similar.slides if one.slide_id.startswith("stranger-")]
+    for turn in range(1, times):
+        for slide in strangers:
+            name, members = f"{slide.slide_id}-{turn}", {}
+            for one in both:
+                member = one.members.source[slide.slide_id]
+                key = _digest(member.key, turn)
+                (store.vectors.folder / key).symlink_to(member.key)
+                members[one.embedding_set.name] = replace(member, slide_id=name, key=key)
+            entries.append(Entry(_renamed(slide, name), members))
+    store.catalog.add([], entries)
+    for one in both:
+        _repeat_segments(one, times)
+
+
+def _repeat_segments(opened: OpenSet, times: int) -> None:
+    folder = IndexFolder(opened.store.index_folder(opened.embedding_set))
+    own = folder.read().segments
+
+    def twin(segment: Segment, turn: int) -> Segment:
+        name, files = _digest(segment.name, turn), []
+        for file in segment.files:
+            files.append(replace(file, name=name + Path(file.name).suffix))
+            os.link(folder.path / file.name, folder.path / files[-1].name)
+        keys = tuple(_digest(key, turn) for key in segment.keys)
+        return replace(segment, name=name, keys=keys, files=tuple(files))
+
+    folder.publish([*own, *(twin(segment, turn) for turn in range(1, times) for segment in own)])
+
+
+def _grid(level: int) -> Array:
+    steps = (np.arange(SIDE // (_STRIDE * level)) + 0.5) * _STRIDE * level
+    x, y = (axis.ravel() for axis in np.meshgrid(steps, steps))
+    return np.column_stack([x, y, np.full(len(x), level)]).astype(np.float32)
+
+
+def _zoom(slide: SlideRecord) -> float:
+    return working_mpp(slide) / MPP
+
+
+def _renamed(slide: SlideRecord, name: str) -> SlideRecord:
+    return replace(slide, slide_id=name, content_id=_digest(name), patient=name, generated=True)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

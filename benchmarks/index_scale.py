@@ -1,251 +1,205 @@
-"""Region search as the archive grows: real slides among generated distractors.
+"""Region search as the archive grows: real slides among distractors made from real tissue.
 
-    python -m benchmarks.index_scale --archive DIR [--sizes 100000 1000000 10000000]
-
-DIR is an archive indexed with the dense method. docs/scaling.md explains each figure.
+The archives are made in the folder `--keep` if they are not there, which takes some ten minutes
+and 8 GB. docs/scaling.md explains each figure.
 """
 
-import argparse
 import multiprocessing
-import statistics
-import tempfile
+import os
+import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import psutil
 
-from benchmarks.distractors import Padding
-from engine.arrays import Array
-from engine.evaluation.region_queries import RegionQuery, region_queries
-from engine.geometry import iou
-from engine.index.ranking import Ranked, scan
-from engine.index.segments import ROWS
-from engine.index.shards import Loader, Shard, grouped, total_rows
-from engine.index.status import describe_faiss
-from engine.index.vector_index import VectorIndex
-from engine.records.regions import RegionOptions
-from engine.regions.search import search_regions
-from engine.regions.similar import Question
-from engine.sets.opened import OpenSet, OpenSets, RegionSets
-from engine.store.folder import Store
+from benchmarks.distractors import MPP, Distractors, repeat_strangers, write_mosaic
+from benchmarks.support import data_parser, first_iou, index_atlas, print_header, print_row, records
+from engine.archive import Archive
+from engine.arrays import Pixels
+from engine.evaluation.region_queries import RegionQuery, is_searchable, region_queries
+from engine.index.ranking import scan
+from engine.index.segments import CODES, INDEX
+from engine.records.regions import SlideRegion
+from engine.sets.opened import OpenSet
+from engine.slides.images import load_image
+from engine.slides.query import prepare_query
 
-K = 10
-RECALL_QUERIES = 200
-ADDED_SLIDES = 28
-EXACT_BLOCK_ROWS = 1 << 15
+_KINDS = ("altered", "small", "high-power", "photo")
+_PAPER_SLIDES = 25_000
+_K, _RECALL_QUERIES, _ASKED = 10, 100, 8
+_CONCEPT, _TAUGHT_ON = "mucin", "mucinous-adenocarcinoma-colon_HE"
 
-Figures = dict[str, float]
-Sets = Mapping[str, OpenSet]
-"""The anchors, and then the keypoints."""
-
-
-@dataclass(frozen=True)
-class Subject:
-    """One of a set's two indexes, with vectors of real queries to try it with."""
-
-    name: str
-    folder: Path
-    index: VectorIndex
-    shards: Sequence[Shard]
-    load: Loader
-    queries: Array
-
-
-def search_all(sets: Sets, queries: Sequence[RegionQuery]) -> Figures:
-    """Whole searches, from pixels to hits."""
-    searched = RegionSets(sets["keypoints"], sets["anchors"])
-    search_regions(searched, queries[0].image, Question(RegionOptions(K)))
-    overlaps, seconds = [], []
-    for query in queries:
-        result = search_regions(searched, query.image, Question(RegionOptions(K)))
-        right = [hit for hit in result.hits[:1] if hit.slide_id == query.slide_id]
-        overlaps.append(iou(right[0].region, query.region) if right else 0.0)
-        seconds.append(result.seconds)
-    return {"mIoU@1": statistics.mean(overlaps), "mean query, s": statistics.mean(seconds)}
-
-
-def search_and_listen(sets: Sets, queries: Sequence[RegionQuery]) -> tuple[Figures, list[Array]]:
-    """Whole searches, and a sample of the vectors that they put to each of the two indexes."""
-    anchors, keypoints = (one.files.index for one in sets.values())
-    with (
-        mock.patch.object(anchors, "search", wraps=anchors.search) as anchor_calls,
-        mock.patch.object(keypoints, "search", wraps=keypoints.search) as keypoint_calls,
-    ):
-        figures = search_all(sets, queries)
-    asked = [
-        np.vstack([call.args[1] for call in calls.call_args_list])
-        for calls in (anchor_calls, keypoint_calls)
-    ]
-    random = np.random.default_rng(0)
-    return figures, [random.permutation(vectors)[:RECALL_QUERIES] for vectors in asked]
-
-
-def slide_filters(slides: int, real: int) -> dict[str, Array]:
-    """Filters from none to one slide. A slide and its imitations make a clustered one."""
-    position = np.arange(slides)
-    filters = {
-        "no filter": position >= 0,
-        "distractors only": position >= real,
-        f"one cluster in {real}": position % real == 0,
-        "1% of slides": position % 100 == 0,
-        "one slide": position == 0,
-    }
-    return {name: allowed for name, allowed in filters.items() if allowed.any()}
-
-
-def measure_recall(subject: Subject, filters: Mapping[str, Array]) -> Figures:
-    """Against exact search of the shards' own float32 vectors."""
-    counts = np.array([shard.count for shard in subject.shards])
-    owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    exact = {name: Ranked.empty(len(subject.queries), K) for name in filters}
-    start = 0
-    for group in grouped(subject.shards, EXACT_BLOCK_ROWS):
-        vectors = np.concatenate([subject.load(shard.key)[0] for shard in group])
-        for name, allowed in filters.items():
-            rows = np.flatnonzero(allowed[owners[start : start + len(vectors)]])
-            best = scan([(start + rows, vectors[rows])], subject.queries, K)
-            exact[name] = exact[name].merged(best)
-        start += len(vectors)
-
-    figures = {}
-    for name, quick in [*((name, False) for name in filters), ("no filter", True)]:
-        found = subject.index.search(subject.shards, subject.queries, K, filters[name], quick=quick)
-        rows = np.where(found.shards < 0, -1, (counts.cumsum() - counts)[found.shards] + found.rows)
-        is_found = (exact[name].rows[:, :, None] == rows[:, None, :]).any(axis=2)
-        figures[f"recall@{K}, {'quick search' if quick else name}"] = float(is_found.mean())
-    return figures
-
-
-def memory_of_searching(folder: Path, shards: Sequence[Shard], queries: Array) -> tuple[int, int]:
-    """In a fresh process: the growth of its own memory, and of that with every mapped page."""
-
-    def unavailable(key: str) -> tuple[Array, Array]:
-        raise RuntimeError(f"{key} should be in a segment")
-
-    describe_faiss()
-    before = psutil.Process().memory_info()
-    index = VectorIndex(folder, unavailable)
-    index.search(shards, queries, K)
-    after = psutil.Process().memory_info()
-    resident = after.rss - before.rss
-    # Only Linux tells mapped pages apart; elsewhere they count as the process's own.
-    return resident - (getattr(after, "shared", 0) - getattr(before, "shared", 0)), resident
-
-
-def measure_index(subject: Subject, filters: Mapping[str, Array]) -> Figures:
-    """Build one index, and take its figures."""
-    rows = total_rows(subject.shards)
-    started = time.perf_counter()
-    subject.index.update(subject.shards)
-    build_seconds = time.perf_counter() - started
-    figures = measure_recall(subject, filters)
-    started = time.perf_counter()
-    subject.index.search(subject.shards, subject.queries, K)
-    search_seconds = time.perf_counter() - started
-    disk_bytes = subject.index.describe(subject.shards).disk_bytes
-    # Every search goes through the other files, so they should fit in memory.
-    scanned_bytes = disk_bytes - sum(
-        file.stat().st_size for file in subject.folder.glob(f"*{ROWS}")
-    )
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        own, resident = fresh.submit(
-            memory_of_searching, subject.folder, subject.shards, subject.queries
-        ).result()
-    figures = {
-        "vectors": rows,
-        **figures,
-        "search, ms a vector": 1e3 * search_seconds / len(subject.queries),
-        "memory needed, bytes a vector": (own + scanned_bytes) / rows,
-        "resident with cached pages, bytes a vector": resident / rows,
-        "disk, bytes a vector": disk_bytes / rows,
-        "build, µs a vector": 1e6 * build_seconds / rows,
-    }
-    return {f"{subject.name}: {name}": value for name, value in figures.items()}
-
-
-def measure_adding(grown: Sets) -> Figures:
-    """Index the sets' last slides one at a time, with the merges that they cause."""
-    started = time.perf_counter()
-    for later in reversed(range(ADDED_SLIDES)):
-        for one in grown.values():
-            one.files.index.update(one.shards[: len(one.shards) - later])
-    return {"adding a slide, s": (time.perf_counter() - started) / ADDED_SLIDES}
-
-
-def measure_size(
-    padding: Padding,
-    size: int,
-    keypoint_share: float,
-    queries: Sequence[RegionQuery],
-    asked: Sequence[Array],
-    folder: Path,
-) -> Figures:
-    """Every figure at one size."""
-    distractors = padding.slides_for(size)
-    sets = padding.padded(distractors, keypoint_share, folder)
-    slides = len(sets["anchors"].slides)
-    filters = slide_filters(slides, slides - distractors)
-    figures: Figures = {"slides": slides}
-    for (name, one), vectors in zip(sets.items(), asked, strict=True):
-        load = padding.imitations[name].load
-        subject = Subject(name, folder / name, one.files.index, one.shards, load, vectors)
-        figures |= measure_index(subject, filters)
-    figures |= search_all(sets, queries)
-    grown = padding.padded(distractors + ADDED_SLIDES, keypoint_share, folder)
-    return figures | measure_adding(grown)
-
-
-def print_table(columns: Mapping[str, Figures]) -> None:
-    """One Markdown table, with a row for each figure."""
-    print("| |", " | ".join(columns), "|\n|---|" + "---:|" * len(columns))
-    for name in list(columns.values())[-1]:
-        values = [figures.get(name) for figures in columns.values()]
-        cells = ("" if v is None else f"{v:,.0f}" if v >= 30 else f"{v:.3f}" for v in values)
-        print(f"| {name} |", " | ".join(cells), "|")
+Figures = dict[str, str]
+Queries = Mapping[str, Sequence[RegionQuery]]
 
 
 def main() -> None:
-    """Measure the archive as it is, then at each size."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--archive", type=Path, required=True)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6, 10**7])
-    parser.add_argument("--queries", type=int, default=60)
-    parser.add_argument(
-        "--all-keypoints",
-        action="store_true",
-        help="give distractors as many keypoints as real slides have, not one for each anchor",
-    )
-    options = parser.parse_args()
+    """Print one table, with a column for each size."""
+    parser = data_parser(__doc__)
+    parser.add_argument("--keep", type=Path, required=True, help="the folder of the archives")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10, 100, 1000], help="in slides")
+    parser.add_argument("--queries", type=int, default=14, help="of each kind")
+    parser.add_argument("--repeat-to", type=int, default=_PAPER_SLIDES, help="0 to leave it out")
+    args = parser.parse_args()
+    real = Archive.open(args.keep / "real")
+    if not records(real):
+        index_atlas(real, args.data)
+    folders = _grown(real, args.sizes, args.data)
+    if args.repeat_to:
+        repeated = partial(repeat_strangers, times=args.repeat_to // args.sizes[-1])
+        last = folders[f"{args.sizes[-1]:,}"]
+        folders[f"{args.repeat_to:,}, by repeats"] = _made(
+            last, f"{last.name}-to-{args.repeat_to}", repeated
+        )
 
-    found = OpenSets(Store(options.archive)).for_search("dense")
-    real, keypoints = found.similar, found.locate
-    assert keypoints is not None
-    padding = Padding({"anchors": real, "keypoints": keypoints})
-    keypoint_share = total_rows(real.shards) / total_rows(keypoints.shards)
-    if options.all_keypoints:
-        keypoint_share = 1
-    queries = list(region_queries(real.store, real.slides, "altered", options.queries, seed=0))
-    print(f"{len(queries)} altered queries. {describe_faiss()}. Distractors are generated.\n")
+    queries = {
+        kind: [
+            *filter(
+                is_searchable,
+                region_queries(real._store, records(real), kind, args.queries, args.seed),
+            )
+        ]
+        for kind in _KINDS
+    }
+    outsiders = [load_image(path) for path in sorted(args.data.glob("luad/images/*"))[:_ASKED]]
     columns = {}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        alone = padding.padded(0, keypoint_share, Path(scratch))
-        for one in alone.values():
+    for name, folder in folders.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            columns[name] = fresh.submit(_measure, folder, queries, outsiders).result()
+    print_header("Slides added", *columns)
+    for row in next(iter(columns.values())):
+        print_row(row, *(figures.get(row, "") for figures in columns.values()))
+
+
+def _grown(real: Archive, sizes: Sequence[int], data: Path) -> dict[str, Path]:
+    """Each size's archive is the one before it with more slides."""
+    mosaic = real.path.with_name("mosaic.tif")
+    if not mosaic.exists():
+        write_mosaic(mosaic, data)
+
+    def add(numbers: range, archive: Archive) -> None:
+        distractors = Distractors(real, mosaic)
+        entries = [] if numbers.start else distractors.near_copies(archive)
+        archive._store.catalog.add([], [*entries, *distractors.strangers(archive, numbers)])
+        for one in _both(archive):
             one.update_index()
-        columns["real slides alone"], asked = search_and_listen(alone, queries)
-    first: Figures = {}
-    for size in options.sizes:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            figures = measure_size(padding, size, keypoint_share, queries, asked, Path(scratch))
-        first = first or figures
-        for name in ("mean query", "adding a slide"):
-            figures[f"{name}, against the first size"] = figures[f"{name}, s"] / first[f"{name}, s"]
-        columns[f"{size:,}"] = figures
-    print_table(columns)
+
+    folders, before = {}, real.path
+    for start, size in zip([0, *sizes], sizes, strict=False):
+        before = folders[f"{size:,}"] = _made(before, str(size), partial(add, range(start, size)))
+    return folders
+
+
+def _made(source: Path, name: str, change: Callable[[Archive], None]) -> Path:
+    """A changed copy of an archive, beside it. Files that never change are only linked."""
+
+    def copy(old: str, new: str) -> None:
+        mutable = Path(old).parent in (source, source / "locks") or old.endswith(".lock")
+        (shutil.copy2 if mutable else os.link)(old, new)
+
+    folder, unfinished = source.with_name(name), source.with_name("unfinished")
+    if not folder.exists():
+        shutil.rmtree(unfinished, ignore_errors=True)
+        change(Archive.open(shutil.copytree(source, unfinished, copy_function=copy)))
+        unfinished.rename(folder)
+    return folder
+
+
+def _measure(folder: Path, queries: Queries, outsiders: Sequence[Pixels]) -> Figures:
+    archive, figures, wrong = Archive.open(folder), {}, 0
+    archive.search(outsiders[0])
+    for kind, asked in queries.items():
+        placed, seconds = 0, []
+        for query in asked:
+            started = time.process_time()
+            hits = archive.search(query.image).hits
+            seconds.append(time.process_time() - started)
+            placed += first_iou(hits, SlideRegion(query.slide_id, query.region)) > 0.8
+            wrong += any(hit.same_tissue and hit.slide_id != query.slide_id for hit in hits)
+        figures[f"{kind}: placed"] = f"{placed} of {len(asked)}"
+        figures[f"{kind}: s"] = f"{np.median(seconds):.2f}"
+    figures["Wrongly the same tissue"] = str(wrong)
+    figures["From outside the archive: s"] = _median(
+        partial(archive.search, one) for one in outsiders
+    )
+    figures["The same, with its scale: s"] = _median(
+        partial(archive.search, one, mpp=1) for one in outsiders
+    )
+    figures["With ten marks: s"] = _median(_with_marks(archive, queries["altered"][:_ASKED]))
+    if _CONCEPT not in [concept.name for concept in archive.concepts.all()]:
+        like, unlike = f"{_TAUGHT_ON}@6300,3900,600,600", f"{_TAUGHT_ON}@4600,1500,600,600"
+        archive.concepts.teach(_CONCEPT, [like], [unlike])
+    figures["`concept find`: s"] = _median([partial(archive.concepts.find, _CONCEPT)] * 3)
+    figures |= _room(archive)
+    if "-to-" not in folder.name:
+        figures[f"Anchors' recall@{_K}"] = f"{_recall(_both(archive)[0], outsiders):.3f}"
+    return dict(sorted(figures.items(), key=lambda row: not row[0].endswith("placed")))
+
+
+def _with_marks(archive: Archive, queries: Sequence[RegionQuery]) -> Iterable[Callable[[], object]]:
+    for query in queries:
+        places = [hit.place for hit in archive.search(query.image, k=11).hits[1:]]
+        yield partial(archive.search, query.image, like=places[::2], unlike=places[1::2])
+
+
+def _median(tasks: Iterable[Callable[[], object]]) -> str:
+    seconds = []
+    for task in tasks:
+        started = time.process_time()
+        task()
+        seconds.append(time.process_time() - started)
+    return f"{np.median(seconds):.2f}"
+
+
+def _room(archive: Archive) -> Figures:
+    """Linked files count each time, as they would if they were copies."""
+    memory, anchors = psutil.Process().memory_info(), _both(archive)[0]
+    files = [
+        (name, os.stat(os.path.join(parent, name)).st_size)  # noqa: PTH116, PTH118
+        for parent, _, names in os.walk(archive.path, followlinks=True)
+        for name in names
+    ]
+    previews = [path.stat().st_size for path in archive._store.previews.iterdir()]
+    disk = sum(size for _, size in files) + sum(previews) * (
+        2 * len(anchors.slides) / len(previews) - 1
+    )
+    scanned = sum(size for name, size in files if name.endswith((CODES, INDEX)))
+    own = memory.rss - getattr(memory, "shared", 0)
+    finest_share = 0.75  # Each level has a quarter of the anchors of the one before.
+    area = finest_share * anchors.counts.sum() * (anchors.embedding_set.stride * MPP / 1000) ** 2
+    return {
+        "Anchors, millions": f"{anchors.counts.sum() / 1e6:.3g}",
+        "Keypoints, millions": f"{_both(archive)[1].counts.sum() / 1e6:,.1f}",
+        "Disk, GB": f"{disk / 1e9:.3g}",
+        "Disk, kB a mm²": f"{disk / area / 1e3:.0f}",
+        "Memory for the index, GB": f"{scanned / 1e9:.3g}",
+        "Memory for the index, kB a mm²": f"{scanned / area / 1e3:.1f}",
+        "Memory of the process, GB": f"{own / 1e9:.2f}",
+    }
+
+
+def _recall(anchors: OpenSet, images: Sequence[Pixels]) -> float:
+    """Against an exact search of the stored vectors, for the anchors of pictures from outside."""
+    asked = np.vstack([anchors.embed(prepare_query(one, "", None), 2).vectors for one in images])
+    asked = np.random.default_rng(0).permutation(asked)[:_RECALL_QUERIES]
+    starts = np.cumsum(anchors.counts) - anchors.counts
+    blocks = (
+        (start + np.arange(shard.count), anchors.files.read_whole(shard.key)[0])
+        for start, shard in zip(starts, anchors.shards, strict=True)
+    )
+    found = anchors.nearest(asked, _K)
+    rows = starts[found.shards] + found.rows
+    return float((scan(blocks, asked, _K).rows[:, :, None] == rows[:, None]).any(axis=2).mean())
+
+
+def _both(archive: Archive) -> tuple[OpenSet, OpenSet]:
+    sets = archive._open_sets.for_search("dense")
+    assert sets.locate is not None
+    return sets.similar, sets.locate
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ import psutil
 from benchmarks.support import print_header, print_row
 from engine.arrays import Array, unit_rows
 from engine.index import ivf_build
+from engine.index.cells import TRAINING_ROUNDS, TRAINING_ROWS_A_CELL
 from engine.index.codes import open_codes
 from engine.index.faiss_files import map_index, write_index
 from engine.index.isolation import load_faiss
@@ -46,8 +47,8 @@ def build(name: str, rows: RowFile) -> None:
         return
     faiss, cells = load_faiss(), round(math.sqrt(len(rows)))
     index = faiss.index_factory(WIDTH, f"IVF{cells},{RECIPES[name]}", faiss.METRIC_INNER_PRODUCT)
-    index.cp.niter = ivf_build.TRAINING_ROUNDS
-    index.train(rows.sample(cells * ivf_build.TRAINING_ROWS_A_CELL))
+    index.cp.niter = TRAINING_ROUNDS
+    index.train(rows.sample(cells * TRAINING_ROWS_A_CELL))
     for vectors in rows.blocks():
         index.add(vectors)
     write_index(index, rows.path.with_suffix(INDEX))

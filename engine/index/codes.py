@@ -15,6 +15,7 @@ from engine.arrays import Array
 from engine.files import replacing
 from engine.index.faiss_files import map_index
 from engine.index.isolation import load_faiss
+from engine.index.ranking import Ranked
 from engine.index.segments import CODES, INDEX
 
 BITS = 4
@@ -59,6 +60,25 @@ def open_codes(segment: Path) -> Any:
     else:
         _copy(index, data, cells)  # FAISS has no on-disk lists on Windows.
     return index
+
+
+def scan_codes(index: Any, queries: Array, cells: Ranked, count: int, selector: Any) -> Ranked:
+    """The selected rows in each query's cells whose codes score best. A cell of -1 is none."""
+    faiss = load_faiss()
+    found, pointer = Ranked.empty(len(queries), count), faiss.swig_ptr
+    # The Python wrapper of this call takes neither a filter nor a number of cells.
+    index.search_preassigned_c(
+        len(queries),
+        pointer(queries),
+        count,
+        pointer(cells.rows),
+        pointer(cells.scores),
+        pointer(found.scores),
+        pointer(found.rows),
+        False,
+        faiss.SearchParametersIVF(nprobe=cells.rows.shape[1], sel=selector),
+    )
+    return found
 
 
 def _map(index: Any, path: Path, length: int, cells: list[tuple[int, int]]) -> None:

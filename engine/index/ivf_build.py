@@ -5,12 +5,12 @@ them. Either alone is several times slower, the first to search and the second t
 (`benchmarks/ivf_layout.py`).
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from engine.files import replacing
+from engine.index.cells import fill, index_with_cells
 from engine.index.codes import BITS, BLOCK_ROWS, cells_of, write_codes
 from engine.index.faiss_files import write_index
 from engine.index.isolation import load_faiss
@@ -18,8 +18,6 @@ from engine.index.rows import RowFile
 from engine.index.segments import CELLS, CODES, INDEX
 
 CELL_TYPE = np.dtype("<u2")
-TRAINING_ROWS_A_CELL = 48
-TRAINING_ROUNDS = 8
 LEVELS = 1 << BITS
 # The range over which 16 even levels lose least of a normal variable, in standard deviations.
 LEVELS_REACH = 2.5
@@ -28,16 +26,12 @@ LEVELS_REACH = 2.5
 def build_ivf(rows: RowFile) -> None:
     """Write the index, its codes and each row's cell, beside the rows."""
     faiss = load_faiss()
-    width, cell_count = rows.layout.width, max(1, round(math.sqrt(len(rows))))
-    scalar = faiss.index_factory(width, f"IVF{cell_count},SQ{BITS}", faiss.METRIC_INNER_PRODUCT)
-    scalar.cp.niter, scalar.cp.min_points_per_centroid = TRAINING_ROUNDS, 1
+    scalar, sample = index_with_cells(rows, f"SQ{BITS}", faiss.METRIC_INNER_PRODUCT)
     scalar.sq.rangestat, scalar.sq.rangestat_arg = faiss.ScalarQuantizer.RS_meanstd, LEVELS_REACH
-    scalar.train(rows.sample(cell_count * TRAINING_ROWS_A_CELL))
-    for vectors in rows.blocks():
-        scalar.add(vectors)
-
+    scalar.train(sample)
+    fill(scalar, rows)
     write_index(_empty_fast_scan(scalar), rows.path.with_suffix(INDEX))
-    write_codes(rows.path.with_suffix(CODES), width, cells_of(scalar))
+    write_codes(rows.path.with_suffix(CODES), scalar.d, cells_of(scalar))
     cells = np.empty(len(rows), CELL_TYPE)
     for cell, (members, _) in enumerate(cells_of(scalar)):
         cells[members] = cell

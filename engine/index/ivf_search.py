@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from engine.arrays import Array
-from engine.index.codes import open_codes
+from engine.index.cells import centres_of
+from engine.index.codes import open_codes, scan_codes
 from engine.index.filtering import RowFilter
-from engine.index.isolation import load_faiss
 from engine.index.ivf_build import CELL_TYPE
 from engine.index.ranking import Ranked
 from engine.index.rows import RowFile, scan_cost
@@ -37,28 +37,9 @@ class IvfSegment:
 
     def __init__(self, rows: RowFile) -> None:
         self.rows = rows
-        self._index = open_codes(rows.path)
+        self.index = open_codes(rows.path)
         self.cells = np.asarray(np.memmap(rows.path.with_suffix(CELLS), CELL_TYPE, "r"))
-        self.centres: Array = self._index.quantizer.reconstruct_n(0, self._index.nlist)
-
-    def propose(self, queries: Array, cells: Ranked, count: int, allowed: RowFilter) -> Ranked:
-        """The rows in each query's cells whose codes score best. A cell of -1 is none."""
-        faiss = load_faiss()
-        found, pointer = Ranked.empty(len(queries), count), faiss.swig_ptr
-        selector = allowed.selector()
-        # The Python wrapper of this call takes neither a filter nor a number of cells.
-        self._index.search_preassigned_c(
-            len(queries),
-            pointer(queries),
-            count,
-            pointer(cells.rows),
-            pointer(cells.scores),
-            pointer(found.scores),
-            pointer(found.rows),
-            False,
-            faiss.SearchParametersIVF(nprobe=cells.rows.shape[1], sel=selector),
-        )
-        return found
+        self.centres = centres_of(self.index)
 
 
 class IvfSearch:
@@ -127,7 +108,9 @@ class IvfSearch:
                 order = np.argsort(~own[asking], axis=1, kind="stable")[:, : own.sum(axis=1).max()]
                 at = asking[:, None], order
                 opened = Ranked(cells.scores[at], np.where(own[at], numbers[at], -1))
-                found = segment.propose(queries[asking], opened, count, allowed)
+                found = scan_codes(
+                    segment.index, queries[asking], opened, count, allowed.selector()
+                )
                 best.put(asking, best.of(asking).merged(found.shifted(self._row_starts[number])))
         return best.rows
 

@@ -69,6 +69,8 @@ def likeliest_squares(
     keypoints: OpenSet, similar: OpenSet, query: Query, side: float, only: SlideFilter
 ) -> list[Square]:
     """Squares whose anchors are like the query at that `side`, best first."""
+    if similar.kind.one_level:  # Its patches say nothing of a view that is smaller than they are.
+        return []
     vector = unit_rows(similar.embed(_in_context(query, side), 1).vectors.mean(axis=0))
     found = similar.nearest(vector[None], _NEIGHBOURS, similar.passing(only))
     votes: Counter[Square] = Counter()

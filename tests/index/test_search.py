@@ -4,7 +4,7 @@ import pytest
 
 from engine.arrays import unit_rows
 from engine.errors import SlideScoutError
-from engine.index import searching, view
+from engine.index import ivf_search, planning, searching, view
 from engine.index.shards import Shard
 from engine.index.vector_index import VectorIndex
 from tests.support.vector_shards import CLUSTERS, Shelf
@@ -69,6 +69,28 @@ def test_codes_that_cannot_be_mapped_give_the_same_answers(
     searching.close_segments(tmp_path)
     monkeypatch.delattr(faiss, "OnDiskInvertedLists", raising=False)
     assert np.array_equal(index.search(shards, shelf.queries(), 10).payload, mapped.payload)
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_many_segments_answer_as_one(shelf, index, early_ivf, no_shortcut, monkeypatch, name):
+    monkeypatch.setattr(planning, "MAX_SEGMENT_ROWS", 5000)
+    shards = shelf.add(100, 200)
+    index.update(shards)
+    assert index.describe(shards).segments == 4
+    allowed = FILTERS[name](np.arange(100))
+    assert shelf.recall(index, shards, shelf.queries(), allowed=allowed) >= 0.95
+    monkeypatch.setattr(ivf_search, "MAX_CODES", 100)
+    assert (index.search(shards, shelf.queries(), 150, allowed).shards >= 0).all()
+
+
+def test_an_index_of_an_older_format_is_replaced_quietly(tmp_path, shelf, index, caplog):
+    old = [tmp_path / "000000000007.manifest", tmp_path / "old.rows"]
+    for path in old:
+        path.write_bytes(b"0\n[]")
+    shards = shelf.add(10, 500)
+    assert shelf.recall(index, shards, shelf.queries()) == 1
+    assert (index.describe(shards).indexed_rows, caplog.text) == (5000, "")
+    assert not any(path.exists() for path in old)
 
 
 def test_fewer_rows_than_k_are_all_returned_and_padded(built):
