@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from engine import Archive, Region
+from engine.regions import closer
 from tests.support.archives import assert_found, cut
 
 
@@ -37,3 +38,35 @@ def test_a_turned_crop_is_placed(lungs, number, angle, zoom, mirrored):
 def test_a_crop_of_another_lung_is_not(lungs):
     archive, paths = lungs
     assert not any(hit.placed for hit in archive.search(crop_of(paths[4], 20, 1, False)[0]).hits)
+
+
+@pytest.fixture(scope="module")
+def scanned(shared_data, tmp_path_factory):
+    """The 40x scan, and views 0.1 mm across from all over its tissue."""
+    archive = Archive.open(tmp_path_factory.mktemp("scan"))
+    archive.index(shared_data / "scans")
+    (slide,) = archive.slides()
+    places, rng = archive._open_sets.similar().vectors(0).places, np.random.default_rng(1)
+    centres = rng.permutation(places[places[:, 2] == places[0, 2], :2])[:6].tolist()
+    regions = [Region(x, y, 380, 380, rng.uniform(-180, 180), y > x) for x, y in centres]
+    with archive.pictures.open(slide.slide_id) as opened:
+        views = [(opened.read_region(region, (380, 380)), region) for region in regions]
+    return archive, slide.slide_id, views
+
+
+def test_views_a_tenth_of_a_millimetre_across_are_placed(scanned):
+    archive, slide_id, views = scanned
+    for image, region in views:
+        assert_found(archive.search(image, k=1), slide_id, region)
+
+
+def test_finer_keypoints_place_what_the_stored_ones_cannot(scanned, monkeypatch):
+    archive, slide_id, ((image, region), *_) = scanned
+    monkeypatch.setattr("engine.regions.locating.Locator.look", lambda *_: None)
+    monkeypatch.setattr(closer, "likeliest_slides", lambda *_: {})
+    assert_found(archive.search(image, k=1), slide_id, region)
+
+
+def test_such_views_are_not_placed_on_other_lungs(scanned, lungs):
+    for image, _ in scanned[2][:3]:
+        assert not any(hit.placed for hit in lungs[0].search(image, k=1).hits)

@@ -13,6 +13,7 @@ from engine.regions.matches import Matches
 from engine.regions.voting import _fit
 from engine.sets.anchors import AnchorEncoding
 from engine.sets.encoding import Section, encode
+from engine.sets.keypoint_files import indexed_rows, keypoint_arrays, packed, read_keypoints
 from engine.sets.keypoints import detect_keypoints, index_vectors, mirror_descriptors
 from engine.sets.pooling import pool_image
 from engine.sets.projection import fit_projection
@@ -20,6 +21,7 @@ from engine.sets.scales import levels_of
 from engine.sets.tiling import cover
 from engine.slides.opening import open_slide
 from engine.slides.tissue import Tissue
+from engine.store.vectors import VectorFiles
 from tests.support.archives import pixels_of, write_slide
 
 
@@ -81,6 +83,39 @@ def test_mirrored_descriptors_are_those_of_the_mirrored_image():
     partners = flipped.places[similarity.argmax(axis=1)]
     error = np.hypot(500 - partners[:, 0] - plain.places[:, 0], partners[:, 1] - plain.places[:, 1])
     assert np.mean(error < 1.5) > 0.8
+
+
+def test_stored_keypoints_take_42_bytes_and_keep_their_meaning(tmp_path):
+    found = detect_keypoints(cv2.cvtColor(pixels_of("colon-1", 500), cv2.COLOR_RGB2GRAY), 1)
+    found = found[np.unique(found.places[:, 0].astype("f4"), return_index=True)[1]]
+    vectors, files = index_vectors(found.descriptors), VectorFiles(tmp_path)
+    arrays = keypoint_arrays(packed(vectors), found.places, found.strengths)
+    assert sum(array.nbytes for array in arrays.values()) == 42 * len(vectors)
+    stored = read_keypoints(files, files.write(arrays))
+    rows = np.argsort(stored.places[:, 0])
+    np.testing.assert_allclose(stored.places[rows, :3], found.places[:, :3], rtol=0.025)
+    assert np.cos(stored.places[rows, 3] - found.places[:, 3]).min() > 0.9999
+    assert (stored.at(rows) * vectors).sum(axis=1).mean() > 0.985
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_the_indexed_fifth_covers_faint_tissue_too(tmp_path, format_1):
+    rng, files = np.random.default_rng(0), VectorFiles(tmp_path)
+    places = np.column_stack([rng.uniform(0, 720, (2, 1000)).T, np.full((1000, 2), 4)]).astype("f4")
+    strengths = np.where(places[:, 0] < 360, 10, 1) * rng.uniform(0.5, 1, 1000)
+    arrays = keypoint_arrays(packed(np.zeros((1000, 64))), places, strengths)
+    if format_1:
+        arrays = {"frames": places, "keypoints": np.ones((1000, 64), np.int8)}
+    key = files.write(arrays)
+    indexed = read_keypoints(files, key).places[indexed_rows(files, key)]
+    assert len(indexed) == 200
+    assert len(np.unique(indexed[:, :2] // 72, axis=0)) == 100
+
+
+def test_a_slide_may_have_no_keypoints(tmp_path):
+    files = VectorFiles(tmp_path)
+    key = files.write(keypoint_arrays(packed(np.empty((0, 64))), np.empty((0, 4)), np.empty(0)))
+    assert read_keypoints(files, key).at(indexed_rows(files, key)).shape == (0, 64)
 
 
 def test_the_projection_ignores_what_pairs_differ_in():
