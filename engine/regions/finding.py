@@ -21,7 +21,7 @@ from engine.sets.roles import NO_KEYPOINTS
 from engine.slides.query import Query
 from engine.wording import some_of
 
-_SURE_SIDE = 128
+_SURE_SIDE, _NO_TISSUE_SCORE = 128, 0.15
 _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
 
 
@@ -46,7 +46,10 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
                 return _search_figure(searched, locator, panels, question)
     same = _admitted(searched, locator.places, only)
     query_mpp = measured_scale(searched, query, locator.confirmed)
-    notes = locator.notes + _advice(searched, query, query_mpp, locator)
+    notes = list(locator.notes)
+    # Advice on zooming would mislead about a picture that is like nothing here.
+    if locator.places or max((hit.score for hit in similar), default=1) > _NO_TISSUE_SCORE:
+        notes += _advice(searched, query, query_mpp, locator)
     if sets.locate is None:
         notes = [Note(NO_KEYPOINTS, Remedy.INDEX_AGAIN)]
     elif not locator.places and (lacking := searched.positions.keys() - sets.locate.positions):

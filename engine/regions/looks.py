@@ -10,11 +10,14 @@ from engine.arrays import Array, unit_rows
 from engine.errors import SlideScoutError
 from engine.outlines import distances_to
 from engine.records.regions import SlideRegion
+from engine.regions.tones import UNKNOWN, tone_on
 from engine.sets.opened import Members, OpenSet
 from engine.sets.scales import working_mpp
 
 _MOST_ANCHORS = 4096
 _KEPT_SURVEYS = 16
+_WAYS_TO_LIE = 8
+"""Where there is room to shift, a search tries this many fields for each that fits."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,13 @@ class Look:
 
     direction: Array
     length: float
+    tone: Array
 
     @classmethod
-    def of(cls, vectors: Array) -> "Look":
+    def of(cls, vectors: Array, tone: Array = UNKNOWN) -> "Look":
         """The look of some anchors' vectors, as they are before they are scaled to length one."""
         length = float(np.linalg.norm(vectors.mean(axis=0)))
-        return cls(unit_rows(unit_rows(vectors).sum(axis=0)), length)
+        return cls(unit_rows(unit_rows(vectors).sum(axis=0)), length, tone)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Field:
 class Survey:
     """Fields from all over some slides: each one's slide, look and level-0 x, y and side.
 
-    `share` is roughly how much of those slides' tissue they cover.
+    `share` is roughly their part of all that a search could find.
     """
 
     positions: Array
@@ -84,7 +88,9 @@ def look_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Loo
     if away.min() > searched.embedding_set.stride * level:
         raise SlideScoutError(f"The example {example.id} holds no tissue. Choose one that does.")
     rows = rows[away <= away.min()]
-    return Look.of(anchors.unscaled(rows[:: len(rows) // _MOST_ANCHORS + 1]))
+    rows = rows[:: len(rows) // _MOST_ANCHORS + 1]
+    tone = tone_on(searched, position, anchors.places[rows, :2], level)
+    return Look.of(anchors.unscaled(rows), tone)
 
 
 def survey(searched: OpenSet, among: Array, field: Field, count: int) -> Survey:
@@ -107,7 +113,7 @@ def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: 
         places, level = searched.vectors(position).places, nearest_level(searched, position, mpp)
         spots = places[places[:, 2] == level]
         room = int(len(spots) * min(1, searched.embedding_set.stride / side) ** 2)
-        rooms.append(max(1, room))
+        rooms.append(room * _WAYS_TO_LIE if room > 1 else 1)
         if room <= 1:
             spots = spots.mean(axis=0, keepdims=True)
             spots[:, 2] = level

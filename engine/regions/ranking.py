@@ -9,6 +9,7 @@ from engine.errors import SlideScoutError
 from engine.notes import Remedy
 from engine.regions.looks import Field, Look, survey
 from engine.regions.scoring import Scoring
+from engine.regions.tones import clashes
 from engine.sets.opened import OpenSet
 
 _TAUGHT = 1024
@@ -71,11 +72,13 @@ class Ranking:
         wanted = np.array([1.0] * len(liked) + [_CROSS] * len(unliked))
         self._weights = _ridge(self._examples, wanted, _MARK_RIDGE)
 
-    def merits(self, positions: Array, directions: Array) -> Array:
+    def merits(self, positions: Array, directions: Array, tones: Array | None = None) -> Array:
         """What places are ordered by, highest first."""
         looks: Array = directions @ self.liked[0]
         if self.marked:
             looks = _kernel(directions, self._examples) @ self._weights
+        if tones is not None:
+            looks = looks - clashes(tones, self.scoring.tones).min(axis=1) / 2
         if self.labels is None:
             return looks
         agreement = self.labels.agreement(self.liked[0], directions, positions)

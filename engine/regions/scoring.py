@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.regions.looks import Field, Look, Survey, survey
+from engine.regions.tones import clashes
 from engine.sets.opened import OpenSet
 from engine.store.columns import PATIENT_KEY
 
@@ -15,6 +16,8 @@ _SURVEYED = 256
 _FEWEST_MATCHES, _LIST = 3, 10
 _FAR_HIT, _LONELY_QUERY, _CLOSE_HIT = 0.94, 0.88, 0.4
 """Quantiles of the distances from the archive's own fields to their best matches."""
+_BY_RANK = 0.1
+"""The power of its rank by which a match's distance grows."""
 _LONE_DISTANCE = 1.0
 """A cosine of a half, for an archive too small to hold two fields."""
 
@@ -30,21 +33,24 @@ class Scoring:
         self, searched: OpenSet, field: Field, liked: Sequence[Look], others: Array
     ) -> None:
         self._liked, self._others = np.array([look.direction for look in liked]), others
+        self.tones = np.array([look.tone for look in liked])
         fields = survey(searched, np.ones(len(searched.slides), bool), field, _SURVEYED)
         self._remoteness = _remoteness(np.array([look.length for look in liked]), fields)
         best = _best_matches(searched, fields)
         self._far, self._close, self._loneliness = _LONE_DISTANCE, _LONE_DISTANCE, 0.0
         if best.size:
-            self._far, self._close = np.quantile(best, [_FAR_HIT, _CLOSE_HIT]).clip(1e-9)
+            # A search of all the tissue finds nearer matches than a survey of some of it.
+            nearer = np.clip(_LIST * fields.share / best.shape[1], 0.1, 1) ** _BY_RANK
+            self._far, self._close = nearer * np.quantile(best, [_FAR_HIT, _CLOSE_HIT]).clip(1e-9)
             among = others[fields.positions]
             if among.mean() >= 0.5:
                 nearest = np.sort(self._distances(fields.directions[among]))[: best.shape[1]]
                 usual = max(np.quantile(best.mean(axis=1), _LONELY_QUERY), 1e-9)
                 self._loneliness = float(nearest.mean() / usual)
 
-    def scores(self, positions: Array, directions: Array) -> Array:
+    def scores(self, positions: Array, directions: Array, tones: Array) -> Array:
         """From 0 to 1: how near each place is to the query or to a liked example."""
-        distances = self._distances(directions)
+        distances = self._distances(directions, clashes(tones, self.tones))
         # Rare tissue escapes the survey, so a place that is really close stands for itself.
         lonely = np.minimum(self._loneliness, distances / self._close) * self._others[positions]
         ratios = distances / self._far
@@ -52,8 +58,9 @@ class Scoring:
         ratios = np.maximum(ratios, lonely + 0.1 * (ratios - 0.8))
         return np.asarray(WEAK_SCORE ** (ratios**2))
 
-    def _distances(self, directions: Array) -> Array:
-        return np.asarray(_distances(directions @ self._liked.T, self._remoteness).min(axis=1))
+    def _distances(self, directions: Array, clash: Array | float = 0.0) -> Array:
+        cosines = directions @ self._liked.T - clash / 2
+        return np.asarray(_distances(cosines, self._remoteness).min(axis=1))
 
 
 def _best_matches(searched: OpenSet, fields: Survey) -> Array:
@@ -76,7 +83,7 @@ def _best_matches(searched: OpenSet, fields: Survey) -> Array:
 
 def _remoteness(lengths: Array, fields: Survey) -> Array:
     """Fat and noise point the way that some tissue does, but lie much further out than any."""
-    return np.asarray(np.maximum(1, lengths / max(np.quantile(fields.lengths, 0.9), 1e-9)) ** 2)
+    return np.asarray(np.maximum(1, lengths / max(np.quantile(fields.lengths, 0.98), 1e-9)) ** 2)
 
 
 def _distances(cosines: Array, remoteness: Array) -> Array:

@@ -10,17 +10,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.arrays import Array, unit_rows
+from engine.geometry import placement, transform_points
 from engine.records.regions import Hit, RegionOptions
 from engine.regions.distinct import DistinctHits
 from engine.regions.looks import Field, Look, look_around, look_of_region
 from engine.regions.poses import fit_pose
 from engine.regions.ranking import LabelModel, Ranking
-from engine.regions.scaling import Framed
+from engine.regions.scaling import Framed, whole_places
 from engine.regions.scoring import WEAK_SCORE, Scoring
 from engine.regions.spots import Ballot, Spot, each_once, spread
+from engine.regions.tones import UNKNOWN, tone_in, tone_on
 from engine.sets.kind import EmbeddedQuery
 from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
+from engine.slides.query import Query
 from engine.store.columns import PATIENT_KEY, PATIENT_OR_ID
 
 _NEIGHBOURS = 48
@@ -122,13 +125,27 @@ class SimilarSearch:
             for examples, wanted in ((options.like, True), (options.unlike, False))
         )
         liked, others = (
-            [Look.of(self._embedded.unscaled), *liked],
+            [Look.of(self._embedded.unscaled, self._tone()), *liked],
             self._allowed & ~self._own_patient,
         )
         # A patient who is left out is most likely the query's.
         unseen = self._own_patient | searched.columns.among(PATIENT_OR_ID, options.only.left_out)
         labels = LabelModel(searched, options.by, field, unseen) if options.by else None
         return Ranking(liked, unliked, labels, Scoring(searched, field, liked, others))
+
+    def _tone(self) -> Array:
+        """A screenshot may be recoloured, so its own place on the slide tells better."""
+        searched, query, embedded = self._searched, self._query, self._embedded
+        for hit in whole_places(self._own):
+            if hit.slide_id in searched.positions:
+                points = transform_points(placement(hit.region, query.size), embedded.points)
+                level = embedded.shrink * hit.region.width / query.size[0]
+                return tone_on(searched, searched.positions[hit.slide_id], points, level)
+        if not isinstance(query, Query):
+            return UNKNOWN
+        return tone_in(
+            query.pixels, embedded.points, searched.embedding_set.stride * embedded.shrink
+        )
 
     def _steered(
         self, spots: list[Spot], ranking: Ranking, field: Field, k: int, a_slide: int
@@ -183,11 +200,22 @@ class SimilarSearch:
         ]
         positions = np.array([spot.position for spot in spots])
         directions = np.array([direction for _, direction in fitted])
-        merits = ranking.merits(positions, directions)
+        tones = np.array(
+            [
+                tone_on(
+                    self._searched,
+                    spot.position,
+                    np.reshape(hit.matches, (-1, 4))[:, 2:],
+                    spot.downsample,
+                )
+                for spot, (hit, _) in zip(spots, fitted, strict=True)
+            ]
+        )
+        merits = ranking.merits(positions, directions, tones)
         # The corners of a turned outline often jut out, which is not yet tissue that differs.
         lengths = np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-9)
         scores = ranking.scoring.scores(
-            positions, directions / np.maximum(lengths, _NEARLY_COVERED)
+            positions, directions / np.maximum(lengths, _NEARLY_COVERED), tones
         )
         levels = np.array([spot.downsample for spot in spots])
         merits = merits - _OTHER_SCALE * self._ballot.other_scale(positions, levels)

@@ -11,6 +11,7 @@ from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from engine.demo.tissue import draw_tissue
 from engine.records.regions import RegionOptions
 from engine.regions.distinct import repeats
+from engine.regions.tones import UNKNOWN, clashes, tone_in
 from tests.support.archives import cut, pixels_of, run_json
 
 COLON, NODE = "colon-1@550,550,300,300", "node-1@550,550,300,300"
@@ -86,6 +87,19 @@ def test_when_nothing_is_alike_every_hit_is_weak(cohort_archive):
     assert not found.nothing_alike
     right = [hit.score for hit in found.hits if hit.slide_id == "colon-2"]
     assert min(right) > 0.5 > max(hit.score for hit in lost.hits)
+
+
+def test_only_a_tone_far_beyond_the_labs_own_counts_against_a_hit():
+    def tone(colour):
+        pixels = np.full((200, 200, 3), 245, np.uint8)
+        pixels[40:160, 40:160] = colour
+        return tone_in(pixels, np.array([[100.0, 100.0]]), 56)
+
+    stroma, darker, fat, mucin, grey = map(
+        tone, [(225, 170, 205), (215, 145, 190), (240, 238, 240), (200, 200, 225), (195,) * 3]
+    )
+    costs = clashes(np.array([darker, grey, UNKNOWN, fat, mucin]), stroma[None])[:, 0]
+    assert costs[:3].tolist() == [0, 0, 0] and costs[3:].min() > 0.5
 
 
 def test_a_slides_good_hits_are_not_hidden_behind_weak_ones(cohort_archive):
