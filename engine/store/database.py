@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import duckdb
 from filelock import FileLock, Timeout
@@ -17,18 +16,13 @@ from engine.errors import SlideScoutError, read_only
 from engine.files import replacing
 from engine.notes import Remedy
 from engine.records.slides import DATABASE_COPY, DATABASE_FILE
+from engine.store.attaching import CONFIG, attach, attached
 from engine.store.migrations import FORMAT_VERSION, migrate
 from engine.store.rows import Connection, read_settings, set_setting
 
 _LOCK_SECONDS = 120
 _COPIED_BYTES_A_SECOND = 2**20
 """A catalog is copied no more often than this pace allows, so that copies cost next to nothing."""
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    # Archives then open in any DuckDB that the requirements admit.
-    "storage_compatibility_version": "v1.4.0",
-    "threads": 1,
-}
 
 
 class Database:
@@ -162,7 +156,7 @@ class Database:
         """-1 for a catalog that is missing or damaged."""
         if not path.exists():
             return -1
-        with _usable(path), duckdb.connect(config=_CONFIG) as memory:
+        with _usable(path), duckdb.connect(config=CONFIG) as memory:
             try:
                 _copy_into(memory, path)
                 return _commits(memory)
@@ -191,7 +185,7 @@ class Database:
         if path == self.path and not path.exists():
             # DuckDB would make an empty one.
             raise lost_catalog(path.parent)
-        with _usable(path), duckdb.connect(path, read_only=read_only, config=_CONFIG) as connection:
+        with _usable(path), attached(path, read_only=read_only) as connection:
             if path == self.path and _commits(connection) < self._latest():
                 raise SlideScoutError(
                     f"{path} is older than the rest of the archive, and nothing was changed. "
@@ -251,7 +245,7 @@ class ReadOnlyDatabase(Database):
             yield connection
 
     def _load(self) -> None:
-        revision, memory = self.revision(), duckdb.connect(config=_CONFIG)
+        revision, memory = self.revision(), duckdb.connect(config=CONFIG)
         with _usable(self.path):
             _copy_into(memory, self.path)
         migrate(memory, self._version(memory))
@@ -274,8 +268,7 @@ def _commits(connection: Connection) -> int:
 
 def _copy_into(connection: Connection, source: Path) -> None:
     ((own,),) = connection.execute("SELECT current_database()").fetchall()
-    quoted = str(source).replace("'", "''")
-    connection.execute(f"ATTACH '{quoted}' AS source (READ_ONLY)")
+    attach(connection, source, "source", read_only=True)
     connection.execute(f'COPY FROM DATABASE source TO "{own}"')
     connection.execute("DETACH source")
 
