@@ -1,6 +1,7 @@
 """Checking that what SlideScout runs on is there and works."""
 
 import platform
+import re
 from collections.abc import Callable, Iterator
 from importlib import metadata
 
@@ -38,7 +39,9 @@ def _openslide() -> str:
 
 
 def _faiss() -> str:
-    wheels = sorted(set(metadata.packages_distributions().get("faiss", ())))
+    # By name: asking which packages own `faiss` reads the list of every installed file.
+    names = {package.name for package in metadata.distributions()}
+    wheels = sorted(name for name in names if re.match(r"faiss($|[-_][cg]pu)", str(name)))
     if len(wheels) > 1:
         raise SlideScoutError(
             f"{' and '.join(wheels)} overwrite each other. Uninstall both, then install one."
