@@ -24,6 +24,7 @@ import subprocess
 import time
 import tomllib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -181,11 +182,26 @@ def run_aside(command: Sequence[str]) -> int:
 
 def run_checks(environment: Environment, pytest_arguments: Sequence[str]) -> int:
     """Run every check, even after one fails, and name those that did."""
-    failed = []
-    for name, arguments in {**CHECKS, "pytest": ["-m", "pytest", *pytest_arguments]}.items():
-        say(f"== {name}")
-        if subprocess.call([str(environment.python), *arguments], cwd=environment.root):
-            failed.append(name)
+
+    def check(arguments: Sequence[str], output: int | None) -> subprocess.CompletedProcess[bytes]:
+        command = [str(environment.python), *arguments]
+        errors = subprocess.STDOUT if output else None
+        return subprocess.run(command, cwd=environment.root, stdout=output, stderr=errors)
+
+    # The static checks use one core, so they run beside pytest and speak after it.
+    beside = ThreadPoolExecutor(1)
+    try:
+        static = {name: beside.submit(check, CHECKS[name], subprocess.PIPE) for name in CHECKS}
+        say("== pytest")
+        failed = ["pytest"] if check(["-m", "pytest", *pytest_arguments], None).returncode else []
+        for name, running in static.items():
+            say(f"== {name}")
+            sys.stdout.buffer.write(running.result().stdout)
+            sys.stdout.flush()
+            if running.result().returncode:
+                failed.append(name)
+    finally:
+        beside.shutdown(cancel_futures=True)
     say(f"Failed: {', '.join(failed)}" if failed else "All checks passed")
     return 1 if failed else 0
 

@@ -172,16 +172,21 @@ def test_no_arguments_open_the_dashboard(tools, monkeypatch):
 
 
 @pytest.mark.parametrize(("failing", "status"), [(None, 0), ("mypy", 1), ("pytest", 1)])
-def test_every_check_runs_and_any_can_fail(tools, monkeypatch, failing, status):
-    commands = []
+def test_every_check_runs_and_any_can_fail(tools, monkeypatch, capsys, failing, status):
+    commands, together = [], threading.Barrier(2, timeout=60)
 
-    def call(command, cwd):
+    def call(command, **_):
         commands.append(command[1:])
-        return int(failing in command)
+        if command[2] in ("mypy", "pytest"):
+            together.wait()
+        return subprocess.CompletedProcess(command, failing in command, command[2].encode())
 
-    monkeypatch.setattr(run.subprocess, "call", call)
+    monkeypatch.setattr(run.subprocess, "run", call)
     assert run.main(["test", "-k", "glass"]) == status
-    assert commands == [*run.CHECKS.values(), ["-m", "pytest", "-k", "glass"]]
+    assert sorted(commands) == sorted([*run.CHECKS.values(), ["-m", "pytest", "-k", "glass"]])
+    output = capsys.readouterr()
+    assert "mypy" in output.out
+    assert output.err.endswith(f"Failed: {failing}\n" if failing else "All checks passed\n")
 
 
 def test_a_command_keeps_the_callers_folder_output_and_status(tmp_path):
