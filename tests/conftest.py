@@ -1,11 +1,53 @@
+import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
+
+from tests.support.reuse import built_once, remembering
 
 # Tests run a process a core, and idle numerical threads would spin on the other cores.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+# A library's pytest plugin may have loaded NumPy already.
+threadpool_limits(int(os.environ["OPENBLAS_NUM_THREADS"]), "blas")
+
+# Without bytecode, each of the many processes that tests start would compile the engine again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking PyTorch and the other imports again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def remembered_run():
+    from engine.encoders.onnx_runtime import OnnxRuntime
+
+    return remembering(OnnxRuntime.run)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def remembered_networks(remembered_run):
+    """Most tests index the same few slides. `tests/encoders` runs the networks every time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("engine.encoders.onnx_runtime.OnnxRuntime.run", remembered_run)
+        yield
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """One epoch, for a test that needs a model but not that its attention be any good."""
+    monkeypatch.setattr("engine.learning.fitting._MOST_EPOCHS", 1)
 
 
 @pytest.fixture(scope="session")
@@ -23,9 +65,10 @@ def cohort_archive(tmp_path_factory):
     from engine import Archive
     from tests.support.archives import write_cohort
 
-    folder = tmp_path_factory.mktemp("cohort")
-    slides = write_cohort(folder / "slides", side=1100)
-    archive = Archive.open(folder / "archive")
-    report = archive.index(slides, labels=slides / "labels.csv")
-    assert [result.status for result in report.files] == ["indexed"] * 5
-    return archive
+    def build(folder):
+        slides = write_cohort(folder / "slides", side=1100)
+        report = Archive.open(folder / "archive").index(slides, labels=slides / "labels.csv")
+        assert [result.status for result in report.files] == ["indexed"] * 5
+
+    built = built_once(tmp_path_factory, "cohort", build) / "archive"
+    return Archive.open(shutil.copytree(built, tmp_path_factory.mktemp("cohort") / "archive"))

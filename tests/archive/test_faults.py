@@ -88,6 +88,7 @@ def test_removal_killed_at_any_step_removes_all_or_none(indexed, capsys, step, l
 
 
 @pytest.mark.parametrize(("step", "retrained"), [(1, False), (2, True)])
+@pytest.mark.usefixtures("brief_training")
 def test_training_killed_around_its_commit_leaves_one_whole_model(tmp_path, step, retrained):
     archive = feature_archive(tmp_path)
     archive.train(target="label")

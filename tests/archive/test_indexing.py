@@ -252,6 +252,7 @@ def test_weights_from_a_file_serve_until_they_are_swapped(archive, tmp_path):
         search_for(archive, "colon-1")
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_after_a_new_stride_new_slides_still_reach_the_trained_model(tmp_path):
     archive, slides = Archive.open(tmp_path / "archive"), write_cohort(tmp_path / "slides")
     late = (slides / "breast-1.tif").rename(tmp_path / "breast-1.tif")

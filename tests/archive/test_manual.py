@@ -46,6 +46,7 @@ def test_the_readme_finds_a_screenshot_in_your_own_slides(users_folder, capsys):
     assert re.search(r"same +node-2 +diffuse lymphoma", capsys.readouterr().out)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_python_examples_run(users_folder, capsys):
     names = {}
     exec("\n".join(blocks(ROOT / "docs/command-line-and-python.md", "python")), names)
@@ -72,6 +73,7 @@ def run_small(page):
     ]
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_slide_search_commands_run(users_folder, capsys):
     (users_folder / "slides/colon-2.tif").rename(users_folder / "slides/case-17.tif")
     table = users_folder / "labels.csv"

@@ -95,7 +95,11 @@ def test_a_killed_removal_is_finished_by_the_next_use(archive, step):
 
 
 @pytest.mark.parametrize("fraction", [0.01, 0.5, 0.91])
-def test_removal_during_training_leaves_a_model_that_never_saw_the_slide(tmp_path, fraction):
+def test_removal_during_training_leaves_a_model_that_never_saw_the_slide(
+    tmp_path, monkeypatch, fraction
+):
+    # With four epochs, half-way falls in the third.
+    monkeypatch.setattr("engine.learning.fitting._MOST_EPOCHS", 4)
     archive = feature_archive(tmp_path)
     shutil.rmtree(archive.path / "features")
 
@@ -107,6 +111,7 @@ def test_removal_during_training_leaves_a_model_that_never_saw_the_slide(tmp_pat
     assert holders(archive, b"case-11", b"P11") == []
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_model_that_learnt_from_a_removed_slide_says_so_until_it_is_trained(tmp_path, capsys):
     archive = feature_archive(tmp_path)
     archive.train()

@@ -96,6 +96,7 @@ def test_an_entry_can_be_confirmed_corrected_and_removed(archive):
     assert len(archive.similar("glioma0", k=100).hits) == 45
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_old_model_serves_until_the_new_one_is_whole(archive):
     reader = Archive.open(archive.path)
     served = set()

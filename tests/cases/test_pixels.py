@@ -116,6 +116,7 @@ def test_fine_tuning_yields_a_named_encoder(archive, monkeypatch):
         archive.cases.embed_patches("ours")
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_without_a_test_split_clam_spares_patients_and_forgets_a_removed_one(archive):
     for slide in archive.slides():
         archive.edit(slide.slide_id, SlideLabels(columns={"split": "train"}))

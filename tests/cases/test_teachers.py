@@ -23,8 +23,8 @@ def teach(archive, slide_ids):
     return features
 
 
-def test_a_teachers_patient_is_in_no_figure(archive, monkeypatch):
-    monkeypatch.setattr("engine.learning.fitting._MOST_EPOCHS", 1)
+@pytest.mark.usefixtures("brief_training")
+def test_a_teachers_patient_is_in_no_figure(archive):
     teach(archive, {"glioma8"})
     assert archive.train().held_out_slides == 6
     held_out = {slide.slide_id: slide.held_out_label for slide in archive.cases.bank.slides()}

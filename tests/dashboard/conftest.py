@@ -5,6 +5,7 @@ import pytest
 from engine.archive import Archive
 from engine.dashboard import archives
 from tests.support.dashboard_archives import write_features, write_slides
+from tests.support.reuse import built_once
 
 
 @pytest.fixture(autouse=True)
@@ -14,18 +15,20 @@ def own_home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def slides_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pixels") / "slides"
-    Archive.open(folder.parent / "archive").index(folder, labels=write_slides(folder))
-    return folder
+    def build(root):
+        Archive.open(root / "archive").index(root / "slides", labels=write_slides(root / "slides"))
+
+    return built_once(tmp_path_factory, "dashboard-pixels", build) / "slides"
 
 
 @pytest.fixture(scope="session")
 def features_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("features") / "bags"
-    archive = Archive.open(folder.parent / "archive")
-    archive.import_features(folder, encoder="toy", labels=write_features(folder))
-    archive.train()
-    return folder
+    def build(root):
+        archive = Archive.open(root / "archive")
+        archive.import_features(root / "bags", encoder="toy", labels=write_features(root / "bags"))
+        archive.train()
+
+    return built_once(tmp_path_factory, "dashboard-features", build) / "bags"
 
 
 def _served_copy(inputs, tmp_path):

@@ -26,6 +26,7 @@ def test_a_set_is_removed_after_asking(feature_archive):
     assert (feature_archive.embedding_sets(), len(feature_archive.slides())) == ([], 26)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_model_that_learnt_from_a_removed_slide_says_so_until_it_is_trained(feature_archive):
     assert "since been removed" not in words(visit(feature_archive, "memory_bank"))
     taught = min(feature_archive.cases.model().trained_on)

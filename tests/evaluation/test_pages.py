@@ -146,6 +146,7 @@ def test_metrics_says_what_a_removal_took(cohort):
     assert "No query is left" in words(visit(cohort, "metrics"))
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_models_weakest_site_leads_to_its_wrong_answers(cohort, tmp_path):
     rows = [f"{one.slide_id},{site_of_project(one.label)}" for one in cohort.slides()]
     (tmp_path / "sites.csv").write_text("\n".join(["slide_id,site", *rows]))

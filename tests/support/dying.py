@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from contextlib import contextmanager
+from importlib import import_module
 
 from engine.cli import main
 from engine.store.database import Database
@@ -43,4 +44,6 @@ if __name__ == "__main__":
     os.fsync, os.rename, os.replace = map(stepping, (os.fsync, os.rename, os.replace))
     shutil.rmtree = stepping(shutil.rmtree)
     Database.write = stepping_transaction(Database.write)
+    if sys.argv[2] == "train":  # As the fixture `brief_training` does.
+        import_module("engine.learning.fitting")._MOST_EPOCHS = 1
     sys.exit(main(sys.argv[2:]))
