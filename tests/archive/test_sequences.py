@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,12 +17,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from engine import Archive, SlideLabels, SlideScoutError
+from engine import Archive, SlideLabels
 from tests.support.cohorts import Features, Scans, write_table
 from tests.support.dying import KILLED
 
 FOLDERS = ("b1", "b2")
 NAMES = [f"{folder}/{stem}" for folder in FOLDERS for stem in ("1", "2", "x")]
+# Two patients of each diagnosis, whom no action touches, so that training is never refused.
+TEACHERS = [f"teaching/t{number}" for number in range(4)]
 PICKS, EITHER = range(12), (False, True)
 # Each action, how often it comes in a round, and the choices for its arguments.
 ACTIONS = [
@@ -65,8 +66,11 @@ class Lab(RuleBasedStateMachine):
     def files_in(self, folder):
         return {name: n for name, n in self.files.items() if name.startswith(folder)}
 
+    def pickable(self):
+        return sorted(self.held)[len(TEACHERS) :]
+
     def pick(self, pick):
-        return sorted(self.held)[pick % len(self.held)]
+        return self.pickable()[pick % len(self.pickable())]
 
     def is_knowable(self, folder):
         """A stale row can be told only if the archive has seen whom it was written for."""
@@ -79,9 +83,11 @@ class Lab(RuleBasedStateMachine):
     @initialize(random=st.randoms(use_true_random=True))
     def begin(self, random):
         self.random, self.round = random, []
-        for name in ("b1/1", "b1/2", "b1/x", "b2/1", "b2/2"):
+        for name in (*TEACHERS, "b1/1", "b1/2", "b1/x", "b2/1", "b2/2"):
             self.scan(name)
+        self.index("teaching", "fresh")
         self.index("b1", "fresh")
+        self.train()
 
     @rule()
     def act(self):
@@ -92,7 +98,7 @@ class Lab(RuleBasedStateMachine):
         name, _, *choices = self.round.pop()
         arguments = [*map(self.random.choice, choices)]
         note(f"{name} {arguments}")
-        if self.held or name not in ("correct", "query", "remove"):
+        if self.pickable() or name not in ("correct", "query", "remove"):
             getattr(self, name)(*arguments)
 
     def scan(self, name):
@@ -150,8 +156,13 @@ class Lab(RuleBasedStateMachine):
             assert self.patient(self.files[name]) not in [hit.patient for hit in result.hits]
 
     def train(self):
-        with suppress(SlideScoutError):  # Too few patients.
-            self.lab.archive.train()
+        """The model learns each labelled content's own diagnosis, and no earlier prediction."""
+        labelled = [number for number, (_, label) in self.lab.owners().items() if label]
+        result = self.lab.archive.train()
+        assert result.trained_slides == len(labelled)
+        assert set(result.classes) == {self.diagnoses[number] for number in labelled}
+        predicted = self.lab.archive.cases.predictions()
+        assert set(predicted) == {slide.slide_id for slide in self.lab.slides().values()}
 
     def remove(self, pick):
         number = self.pick(pick)
@@ -162,7 +173,7 @@ class Lab(RuleBasedStateMachine):
         if isinstance(self.lab, Scans):
             return  # Slow to start, and test_faults.py kills those runs.
         command = (*self.lab.command, self.root / folder)
-        if removing and self.held:
+        if removing and self.pickable():
             command = ("remove", self.lab.slides()[self.pick(pick)].slide_id)
         elif not self.files_in(folder):
             return
@@ -198,6 +209,7 @@ class Lab(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("kind", "sequences", "steps"), [(Features, 2, 21), (Scans, 1, 10)])
+@pytest.mark.usefixtures("brief_training")
 def test_random_sequences_keep_each_label_with_its_content(kind, sequences, steps):
     limits = settings(
         max_examples=sequences,
