@@ -8,6 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from tests.support.reuse import built_once, remembering
 
+SLOW_FIRST = ("browser", "archive", "dashboard", "demo")
+
 # Tests run a process a core, and idle numerical threads would spin on the other cores.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
@@ -27,6 +29,12 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Folders with long files go first, so that no core is left to finish one alone."""
+    places = {folder: place for place, folder in enumerate(SLOW_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,7 @@ def stamps(folder):
 def small_cohort():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "cohort", lambda: FEW)
+        patch.setattr("engine.learning.fitting._MOST_EPOCHS", 1)
         yield
 
 
