@@ -152,7 +152,8 @@ def test_two_fragments_with_glass_between_them_are_one_picture(tmp_path):
     pixels[:, 470:630] = 243
     cv2.imwrite(str(tmp_path / "cores.png"), pixels[..., ::-1])
     archive = Archive.open(tmp_path / "archive")
-    archive.index(tmp_path / "cores.png", mpp=2)
+    # The first slide has hardly room for a second hit of this size.
+    archive.index([tmp_path / "cores.png", write_slide(tmp_path, "colon-2", 1100)], mpp=2)
     region = Region(550, 550, 700, 400)
     result = archive.search(cut(pixels, region), k=2)
     assert_found(result, "cores", region)
