@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from engine.naming import folded, is_missing
 from engine.records.concepts import MEASURES, Group, Measurement, PatientShare, Row
@@ -93,7 +93,8 @@ def _total(part: Sequence[Measurement], slides: Slides) -> PatientShare:
 def _interval(shares: np.ndarray) -> tuple[float, float] | None:
     if len(shares) < 2:
         return None
-    reach = student.ppf(0.975, len(shares) - 1) * shares.std(ddof=1) / np.sqrt(len(shares))
+    student = stdtrit(len(shares) - 1, 0.975)
+    reach = student * shares.std(ddof=1) / np.sqrt(len(shares))
     return max(0.0, float(shares.mean() - reach)), min(1.0, float(shares.mean() + reach))
 
 

@@ -80,7 +80,10 @@ def test_a_mistyped_archive_is_not_created(query, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("command", "unwanted"),
-    [("slides", {"torch", "faiss", "streamlit"}), ("search", {"torch", "streamlit"})],
+    [
+        ("slides", {"torch", "faiss", "streamlit", "scipy.stats"}),
+        ("search", {"torch", "streamlit", "scipy.stats"}),
+    ],
 )
 def test_commands_import_no_more_than_they_need(cohort_archive, query, command, unwanted):
     from engine.encoders.device import uses_cuda

@@ -125,6 +125,7 @@ def places(cohort_archive, tmp_path):
     }
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_each_command_prints_exactly_its_pinned_fields(places, capsys, monkeypatch):
     # Their work is tested elsewhere, and slow.
     monkeypatch.setattr("engine.demo.build.build_demo", lambda *_, **__: None)
