@@ -14,7 +14,7 @@ WEAK_SCORE = 0.5
 
 _SURVEYED = 256
 _FEWEST_MATCHES, _LIST = 3, 10
-_FAR_HIT, _LONELY_QUERY, _CLOSE_HIT = 0.94, 0.88, 0.4
+_FAR_HIT, _LONELY_QUERY, _CLOSE_HIT = 0.97, 0.92, 0.2
 """Quantiles of the distances from the archive's own fields to their best matches."""
 _BY_RANK = 0.1
 """The power of its rank by which a match's distance grows."""
@@ -23,7 +23,7 @@ _LONE_DISTANCE = 1.0
 
 
 class Scoring:
-    """`liked` starts with the query. The slides of `others` may be hits, and are not its patient's.
+    """`liked` starts with the query. The slides of `others` are not its patient's.
 
     A hit is weak if it is far from the query. All are, if the query is much lonelier than the
     archive's own fields: one distance varies too much to tell a tissue that is absent.
@@ -43,7 +43,7 @@ class Scoring:
             nearer = np.clip(_LIST * fields.share / best.shape[1], 0.1, 1) ** _BY_RANK
             self._far, self._close = nearer * np.quantile(best, [_FAR_HIT, _CLOSE_HIT]).clip(1e-9)
             among = others[fields.positions]
-            if among.mean() >= 0.5:
+            if among.mean() >= 0.5:  # With fewer, any query would seem lonely.
                 nearest = np.sort(self._distances(fields.directions[among]))[: best.shape[1]]
                 usual = max(np.quantile(best.mean(axis=1), _LONELY_QUERY), 1e-9)
                 self._loneliness = float(nearest.mean() / usual)
@@ -83,7 +83,7 @@ def _best_matches(searched: OpenSet, fields: Survey) -> Array:
 
 def _remoteness(lengths: Array, fields: Survey) -> Array:
     """Fat and noise point the way that some tissue does, but lie much further out than any."""
-    return np.asarray(np.maximum(1, lengths / max(np.quantile(fields.lengths, 0.98), 1e-9)) ** 2)
+    return np.asarray(np.maximum(1, lengths / max(np.quantile(fields.lengths, 0.93), 1e-9)) ** 2)
 
 
 def _distances(cosines: Array, remoteness: Array) -> Array:

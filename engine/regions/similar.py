@@ -124,14 +124,11 @@ class SimilarSearch:
             + [picture.look for picture in pictures if picture.liked == wanted]
             for examples, wanted in ((options.like, True), (options.unlike, False))
         )
-        liked, others = (
-            [Look.of(self._embedded.unscaled, self._tone()), *liked],
-            self._allowed & ~self._own_patient,
-        )
+        liked = [Look.of(self._embedded.unscaled, self._tone()), *liked]
         # A patient who is left out is most likely the query's.
         unseen = self._own_patient | searched.columns.among(PATIENT_OR_ID, options.only.left_out)
         labels = LabelModel(searched, options.by, field, unseen) if options.by else None
-        return Ranking(liked, unliked, labels, Scoring(searched, field, liked, others))
+        return Ranking(liked, unliked, labels, Scoring(searched, field, liked, ~unseen))
 
     def _tone(self) -> Array:
         """A screenshot may be recoloured, so its own place on the slide tells better."""
