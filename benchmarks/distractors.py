@@ -8,11 +8,13 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks.support import records
 from engine.archive import Archive
 from engine.arrays import Array, unit_rows
 from engine.demo.pyramids import write_pyramid
@@ -176,6 +178,15 @@ def repeat_strangers(archive: Archive, times: int) -> None:
     store.catalog.add([], entries)
     for one in both:
         _repeat_segments(one, times)
+
+
+def link_previews(archive: Archive, real: Archive) -> None:
+    """Give distractors the thumbnails and masks of real slides, since a search reads them."""
+    models = cycle(map(real._store.previews_of, records(real)))
+    for slide, model in zip(records(archive), models, strict=False):
+        for source, path in zip(model, archive._store.previews_of(slide), strict=True):
+            if not path.exists():
+                os.link(source, path)
 
 
 def _repeat_segments(opened: OpenSet, times: int) -> None:

@@ -7,6 +7,7 @@ and 8 GB. docs/scaling.md explains each figure.
 import multiprocessing
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.distractors import MPP, Distractors, repeat_strangers, write_mosaic
+from benchmarks.distractors import MPP, Distractors, link_previews, repeat_strangers, write_mosaic
 from benchmarks.support import data_parser, first_iou, index_atlas, print_header, print_row, records
 from engine.archive import Archive
 from engine.arrays import Pixels
@@ -30,7 +31,7 @@ from engine.slides.query import prepare_query
 
 _KINDS = ("altered", "small", "high-power", "photo")
 _PAPER_SLIDES = 25_000
-_K, _RECALL_QUERIES, _ASKED = 10, 100, 8
+_K, _RECALL_QUERIES, _ASKED = 10, 100, 5
 _CONCEPT, _TAUGHT_ON = "mucin", "mucinous-adenocarcinoma-colon_HE"
 
 Figures = dict[str, str]
@@ -42,7 +43,7 @@ def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--keep", type=Path, required=True, help="the folder of the archives")
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 100, 1000], help="in slides")
-    parser.add_argument("--queries", type=int, default=14, help="of each kind")
+    parser.add_argument("--queries", type=int, default=10, help="of each kind")
     parser.add_argument("--repeat-to", type=int, default=_PAPER_SLIDES, help="0 to leave it out")
     args = parser.parse_args()
     real = Archive.open(args.keep / "real")
@@ -68,8 +69,10 @@ def main() -> None:
     outsiders = [load_image(path) for path in sorted(args.data.glob("luad/images/*"))[:_ASKED]]
     columns = {}
     for name, folder in folders.items():
+        link_previews(Archive.open(folder), real)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             columns[name] = fresh.submit(_measure, folder, queries, outsiders).result()
+        print(name, columns[name], file=sys.stderr)
     print_header("Slides added", *columns)
     for row in next(iter(columns.values())):
         print_row(row, *(figures.get(row, "") for figures in columns.values()))
@@ -163,10 +166,7 @@ def _room(archive: Archive) -> Figures:
         for parent, _, names in os.walk(archive.path, followlinks=True)
         for name in names
     ]
-    previews = [path.stat().st_size for path in archive._store.previews.iterdir()]
-    disk = sum(size for _, size in files) + sum(previews) * (
-        2 * len(anchors.slides) / len(previews) - 1
-    )
+    disk = sum(size for _, size in files)
     scanned = sum(size for name, size in files if name.endswith((CODES, INDEX)))
     own = memory.rss - getattr(memory, "shared", 0)
     finest_share = 0.75  # Each level has a quarter of the anchors of the one before.
