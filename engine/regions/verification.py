@@ -26,6 +26,8 @@ _DETAIL_SIDE = 160
 _DETAIL_MPP = 2.0
 _PROMISING = 0.2
 _AGREEING = 0.62
+_AGREEING_AT_A_GLANCE = 0.75
+"""More, since dozens of places get a glance on the word of one keypoint."""
 _SIGNIFICANT = 32.0
 """Correlation times the root of the pixels compared. Chance alignments stay well below it."""
 
@@ -86,7 +88,7 @@ def glance(query: Query, slide: Slide, matrix: Array) -> Array | None:
         shrunk_size(query.size, query.side / _GLANCED_SIDE),
     )
     aligned = _align(query, slide, guess, size) if _is_plausible(guess, slide) else None
-    return aligned[0] if aligned and aligned[1] >= _AGREEING else None
+    return aligned[0] if aligned and aligned[1] >= _AGREEING_AT_A_GLANCE else None
 
 
 def compare(query: Query, slide: Slide, matrix: Array) -> Array:
