@@ -87,12 +87,12 @@ class Locator:
             self.look(allowed)
 
     def look_in(self, slide_ids: Collection[str]) -> None:
-        """Search just those slides."""
+        """Search just those slides. With so few rivals, a true lead is no weak one."""
         if self._set:
             wanted = [self._set.positions.get(slide_id, -1) for slide_id in slide_ids]
-            self.look(np.isin(np.arange(len(self._records)), wanted))
+            self.look(np.isin(np.arange(len(self._records)), wanted), thorough=False)
 
-    def look(self, allowed: Array | None = None) -> None:
+    def look(self, allowed: Array | None = None, *, thorough: bool = True) -> None:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
         if self._set is None:
             return
@@ -107,7 +107,7 @@ class Locator:
             # A stated scale narrows the first look alone, since people mistake 20x for 20 µm/px.
             if not number:
                 matches = at_stated_scale(self._set, self.query, matches)
-            if self._follow(self._set.vectors, probes, matches, weak):
+            if self._follow(self._set.vectors, probes, matches, weak if thorough else 0):
                 return
 
     def look_closer(self, similar: OpenSet) -> None:
