@@ -13,12 +13,13 @@ from filelock import FileLock
 from engine.encoders.cache import cache_folder, unwritable_cache
 from engine.encoders.interfaces import Output
 from engine.encoders.onnx_runtime import OnnxRuntime
-from engine.encoders.table import EncoderSpec
+from engine.encoders.table import DEFAULT_ENCODER, EncoderSpec
 from engine.errors import SlideScoutError
 from engine.notes import Remedy
 from engine.processes import start_module
+from engine.pytorch import fetch_torch
 
-_GRAPH_VERSION = 3
+_GRAPH_VERSION = 4
 """Raise this when a change makes the same weights give another graph."""
 NO_GRAPH = b"ONNX cannot express this model, so it runs in PyTorch."
 """Cached in place of a graph, so that a hopeless export is tried once."""
@@ -44,6 +45,11 @@ def load_graph(spec: EncoderSpec, weights: Path | None, output: Output) -> OnnxR
     return _open(path)
 
 
+def needs_torch(spec: EncoderSpec, weights: Path | None) -> bool:
+    """Tell whether building the graph takes PyTorch, as all but the default encoder's does."""
+    return spec.name != DEFAULT_ENCODER or weights is not None
+
+
 def _open(path: Path) -> OnnxRuntime | None:
     graph = path.read_bytes()
     return None if graph == NO_GRAPH else OnnxRuntime(graph)
@@ -58,6 +64,8 @@ def _fingerprint(spec: EncoderSpec, weights: Path | None) -> str:
 
 
 def _build(spec: EncoderSpec, weights: Path | None, output: Output, path: Path) -> None:
+    if needs_torch(spec, weights):
+        fetch_torch()  # Here, where the user sees it.
     _log.info("Preparing %s for this machine, once.", spec.name)
     arguments = [spec.name, output, str(path), *([] if weights is None else [str(weights)])]
     with start_module(

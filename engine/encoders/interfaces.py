@@ -11,6 +11,13 @@ from engine.encoders.resizing import resize_windows
 
 Output = Literal["window", "dense"]
 
+CELL = 16
+STAGE_STRIDES = (4, 8, CELL)
+"""The stages of a convolutional network that make up a cell's vector."""
+CENTRING_SHIFT = CELL // 2
+"""Padded convolutions centre output i on pixel 16 i, a cell's corner, unless this is cut off."""
+
+_CONVOLUTIONAL_TILE = 1024
 _WINDOWS_AT_ONCE = 256
 _CELLS_ROUND_A_PIECE = 3
 
@@ -23,6 +30,11 @@ class Layout:
     side: int
     cell: int = 1
     margin: int = 0
+
+    @classmethod
+    def of_stages(cls, width: int) -> "Layout":
+        """That of a convolutional network's dense pass."""
+        return cls(width, _CONVOLUTIONAL_TILE, CELL, margin=CELL)
 
 
 class Runtime(Protocol):
@@ -56,11 +68,11 @@ class DenseEncoder:
 
     Cell (row, column) is centred on x = (column + 0.5) * cell, y = (row + 0.5) * cell. `margin` is
     the context worth adding around a tile and `tile` the best side for one, margins included.
-    Both are multiples of `cell`.
+    Both are multiples of `cell`. One that is `on_gpu` wants more callers than there are cores.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, *, on_gpu: bool = False) -> None:
+        self._runtime, self.on_gpu = runtime, on_gpu
         layout = runtime.layout
         self.width, self.cell = layout.width, layout.cell
         self.margin, self.tile = layout.margin, layout.side

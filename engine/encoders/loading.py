@@ -4,10 +4,12 @@ import threading
 from functools import lru_cache
 from pathlib import Path
 
-from engine.encoders.device import choose_device, uses_cuda
+from engine.encoders.batching import Batcher
+from engine.encoders.device import choose_device, uses_cuda, warn_of_idle_card
 from engine.encoders.digests import weights_stamp
 from engine.encoders.interfaces import DenseEncoder, Output, Runtime, WindowEncoder
 from engine.encoders.table import EncoderSpec, encoder_spec
+from engine.pytorch import fetch_torch
 
 _COSTLIEST_GRAPH = 30.0
 """Larger models gain nothing in ONNX Runtime, and soon pass its 2 GB limit on a file."""
@@ -27,12 +29,14 @@ def load_dense_encoder(
     name: str, weights: Path | None = None, *, optimised: bool = True
 ) -> DenseEncoder:
     """Load an encoder of feature maps: `optimised` for this machine, or in plain PyTorch."""
-    return DenseEncoder(_runtime(name, weights, "dense", optimised))
+    runtime = _runtime(name, weights, "dense", optimised)
+    return DenseEncoder(runtime, on_gpu=isinstance(runtime, Batcher))
 
 
 def _runtime(name: str, weights: Path | None, output: Output, optimised: bool) -> Runtime:
     stamp = weights_stamp(weights) if weights else None
     with _loading:
+        warn_of_idle_card()
         return _cached_runtime(name, weights, stamp, output, optimised)
 
 
@@ -46,11 +50,14 @@ def _cached_runtime(
 
         if runtime := load_graph(spec, weights, output):
             return runtime
+    fetch_torch()
     from engine.encoders.models import load_model
     from engine.encoders.networks import build_network
     from engine.encoders.torch_runtime import TorchRuntime
 
-    return TorchRuntime(build_network(spec, load_model(spec, weights), output), choose_device())
+    device = choose_device()
+    plain = TorchRuntime(build_network(spec, load_model(spec, weights), output), device)
+    return Batcher(plain) if output == "dense" and device != "cpu" else plain
 
 
 def _suits_a_graph(spec: EncoderSpec) -> bool:

@@ -1,23 +1,21 @@
 """Torch modules that take uint8 (n, h, w, 3) and give window embeddings or feature maps."""
 
+import io
+
 import torch
 from timm.models import FeatureListNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.encoders.interfaces import Layout, Output
+from engine.arrays import Array
+from engine.encoders.interfaces import CELL, CENTRING_SHIFT, STAGE_STRIDES, Layout, Output
 from engine.encoders.models import Model
+from engine.encoders.onnx_runtime import INPUT_NAME, OPSET
+from engine.encoders.resnets import ResNet
 from engine.encoders.table import EncoderSpec, Normalisation
 from engine.errors import SlideScoutError
 from engine.notes import Remedy
 
-CELL = 16
-STAGE_STRIDES = (4, 8, CELL)
-CENTRING_SHIFT = CELL // 2
-"""Padded convolutions centre output i on pixel 16 i, a cell's corner, unless this is cut off."""
-
-_CONVOLUTIONAL_TILE = 1024
-_CONVOLUTIONAL_MARGIN = CELL
 _TOKENS_A_TILE = 32
 _TOKENS_A_MARGIN = 2
 
@@ -25,6 +23,7 @@ _TOKENS_A_MARGIN = 2
 class Network(nn.Module):
     """A model behind its normalisation."""
 
+    output: Output = "dense"
     layout: Layout
     mean: Tensor
     std: Tensor
@@ -45,9 +44,35 @@ class Network(nn.Module):
         """Measure what one image of this size turns into."""
         return tuple(self(torch.zeros(1, height, width, 3, dtype=torch.uint8)).shape[1:])
 
+    def encode(self, pixels: Array) -> Array:
+        """Run on the CPU."""
+        return self(torch.tensor(pixels)).numpy()
+
+    def as_resnet(self) -> ResNet:
+        """Restate a plain ResNet without torch."""
+        tensors = {name: tensor.numpy() for name, tensor in self.model.state_dict().items()}
+        return ResNet(tensors, self.mean.numpy(), self.std.numpy(), self.output, self.layout.side)
+
+    def traced(self, examples: Array) -> bytes:
+        """Write an ONNX graph in full precision, for any number of images, of any size if dense."""
+        file = io.BytesIO()
+        # The newer exporter needs another package and many times as long.
+        torch.onnx.export(
+            self,
+            (torch.tensor(examples),),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[INPUT_NAME],
+            dynamic_axes={INPUT_NAME: [0, 1, 2] if self.output == "dense" else [0]},
+        )
+        return file.getvalue()
+
 
 class WindowNetwork(Network):
     """The model's own embedding of a whole image."""
+
+    output = "window"
 
     def __init__(self, spec: EncoderSpec, model: Model) -> None:
         super().__init__(spec, model)
@@ -99,7 +124,7 @@ class StageMap(Network):
         except RuntimeError:  # Unpadded convolutions leave stages that do not join.
             self._resampling = True
         width = self.output_shape(6 * CELL, 7 * CELL)[2]
-        self.layout = Layout(width, _CONVOLUTIONAL_TILE, CELL, _CONVOLUTIONAL_MARGIN)
+        self.layout = Layout.of_stages(width)
 
     def forward(self, pixels: Tensor) -> Tensor:
         shift = CENTRING_SHIFT if self._centring else 0
@@ -120,7 +145,7 @@ class StageMap(Network):
     def _shrink(self, stage: Tensor, factor: int) -> Tensor:
         if factor == 1:
             return stage
-        return centred_average(stage, factor) if self._centring else F.avg_pool2d(stage, factor)
+        return _centred_average(stage, factor) if self._centring else F.avg_pool2d(stage, factor)
 
 
 def build_network(spec: EncoderSpec, model: Model, output: Output) -> Network:
@@ -139,7 +164,7 @@ def build_network(spec: EncoderSpec, model: Model, output: Output) -> Network:
         ) from error
 
 
-def centred_average(stage: Tensor, factor: int) -> Tensor:
+def _centred_average(stage: Tensor, factor: int) -> Tensor:
     """Average squares of an even side `factor`, each centred on a value and not between two."""
     padded = F.pad(stage, [factor // 2] * 4, mode="replicate")
     return F.avg_pool2d(F.avg_pool2d(padded, 2, stride=1), factor)

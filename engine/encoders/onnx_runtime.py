@@ -10,6 +10,7 @@ from engine.arrays import Array
 from engine.encoders.interfaces import Layout
 from engine.hardware import usable_cores
 
+OPSET = 17
 INPUT_NAME = "pixels"
 LAYOUT_KEY = "layout"
 _BATCH_SIZE = 4

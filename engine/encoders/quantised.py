@@ -10,25 +10,21 @@ from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from engine.encoders.models import Model
-from engine.encoders.networks import (
-    CELL,
-    CENTRING_SHIFT,
-    STAGE_STRIDES,
-    Network,
-    WindowNetwork,
+from engine.arrays import Array
+from engine.encoders.interfaces import CELL, CENTRING_SHIFT, STAGE_STRIDES
+from engine.encoders.onnx_runtime import INPUT_NAME, OPSET
+from engine.encoders.resnets import (
+    Block,
+    Convolution,
+    ResNet,
+    averaging_taps,
     centred_average,
+    max_pool,
 )
-from engine.encoders.onnx_runtime import INPUT_NAME
 from engine.encoders.textures import stained_textures
 
-OPSET = 17
 _WEIGHT_LIMIT = 63
 """Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which eight would overflow."""
 _BIAS_LIMIT = 2**30
@@ -41,12 +37,12 @@ class _Signal:
     """A uint8 tensor q that stands for (q - zero) * step, and its float twin's `values`."""
 
     name: str
-    values: Tensor
+    values: Array
     step: float
     zero: int
 
     @classmethod
-    def spanning(cls, values: Tensor) -> "_Signal":
+    def spanning(cls, values: Array) -> "_Signal":
         """Choose the code that just holds `values`. After a ReLU it clips at 0, as a ReLU does."""
         low, high = min(float(values.min()), 0.0), max(float(values.max()), 1e-6)
         step = (high - low) / 255
@@ -71,41 +67,41 @@ class _Graph:
         self._nodes.append(helper.make_node(operator, names, [name], name, **attributes))
         return name
 
-    def convolve(self, x: _Signal, layer: nn.Conv2d, *, relu: bool) -> _Signal:
-        assert layer.bias is not None
-        y = _Signal.spanning(layer(x.values).relu() if relu else layer(x.values))
-        steps = (layer.weight.abs().amax((1, 2, 3)) / _WEIGHT_LIMIT).clamp(min=1e-7)
-        exact = layer.weight / steps.view(-1, 1, 1, 1)
+    def convolve(self, x: _Signal, layer: Convolution, *, relu: bool) -> _Signal:
+        y = _Signal.spanning(np.maximum(layer(x.values), 0) if relu else layer(x.values))
+        steps = np.maximum(np.abs(layer.weight).max((1, 2, 3)) / _WEIGHT_LIMIT, 1e-7)
+        exact = layer.weight / steps.reshape(-1, 1, 1, 1)
         weights = _round_kernels(exact)
         # The bias takes up what rounding does to the mean input.
-        bias = layer.bias / steps + (exact - weights).sum((2, 3)) @ x.values.mean((0, 2, 3))
+        mean_input = x.values.mean((0, 2, 3), dtype=np.float64)
+        bias = layer.bias / steps + (exact - weights).sum((2, 3)) @ mean_input
         name = self.node(
             "QLinearConv",
             *(x.name, *x.code),
-            *(weights.to(torch.int8), steps, np.zeros(len(steps), np.int8)),
+            *(weights.astype(np.int8), steps, np.zeros(len(steps), np.int8)),
             *y.code,
-            (bias / x.step).round().clamp(-_BIAS_LIMIT, _BIAS_LIMIT).to(torch.int32),
-            strides=layer.stride,
-            pads=layer.padding * 2,
+            (bias / x.step).round().clip(-_BIAS_LIMIT, _BIAS_LIMIT).astype(np.int32),
+            strides=layer.strides,
+            pads=layer.pads,
         )
         return replace(y, name=name)
 
     def add_and_rectify(self, first: _Signal, second: _Signal) -> _Signal:
-        y = _Signal.spanning((first.values + second.values).relu())
+        y = _Signal.spanning(np.maximum(first.values + second.values, 0))
         total = self.node("Add", self.decode(first), self.decode(second))
         return replace(y, name=self.node("QuantizeLinear", total, *y.code))
 
     def average(self, x: _Signal, factor: int) -> _Signal:
         """Do `centred_average` as a convolution, which is far quicker than 8-bit pooling."""
         y = _Signal.spanning(centred_average(x.values, factor))
-        taps = np.convolve(np.ones(factor), (1, 1))
+        taps = averaging_taps(factor)
         channels = x.values.shape[1]
-        kernels = np.tile(np.outer(taps, taps), (channels, 1, 1, 1)).astype(np.int8)
+        kernels = np.tile(taps, (channels, 1, 1, 1)).astype(np.int8)
         padded = self.node("Pad", x.name, [0, 0, factor // 2, factor // 2] * 2, mode="edge")
         name = self.node(
             "QLinearConv",
             *(padded, *x.code),
-            *(kernels, np.float32(taps.sum() ** -2), np.int8(0)),
+            *(kernels, np.float32(1 / taps.sum()), np.int8(0)),
             *y.code,
             strides=(factor, factor),
             group=channels,
@@ -116,11 +112,11 @@ class _Graph:
         """Read each row's channels-last values as groups of another size, which moves nothing."""
         name = self.node("Transpose", x.name, perm=_CHANNELS_LAST)
         name = self.node("Reshape", name, [0, 0, -1, channels])
-        rows = x.values.permute(_CHANNELS_LAST).flatten(2)
+        rows = x.values.transpose(_CHANNELS_LAST)
         return replace(
             x,
             name=self.node("Transpose", name, perm=_CHANNELS_FIRST),
-            values=rows.unflatten(2, (-1, channels)).permute(_CHANNELS_FIRST),
+            values=rows.reshape(*rows.shape[:2], -1, channels).transpose(_CHANNELS_FIRST),
         )
 
     def decode(self, x: _Signal) -> str:
@@ -146,75 +142,65 @@ class _Graph:
         return name
 
 
-@torch.no_grad()
-def quantised_resnet(network: Network) -> onnx.ModelProto:
+def quantised_resnet(resnet: ResNet) -> onnx.ModelProto:
     """Write the graph of a plain ResNet's window embedding or stage map."""
-    graph, model = _Graph(), network.model
-    if isinstance(network, WindowNetwork):
-        x = _stem(graph, network, INPUT_NAME)
-        for stage in (model.layer1, model.layer2, model.layer3, model.layer4):
+    graph = _Graph()
+    if resnet.output == "window":
+        x = _stem(graph, resnet, INPUT_NAME)
+        for stage in resnet.stages:
             x = _stage(graph, x, stage)
         mean = graph.node("ReduceMean", graph.decode_channels_last(x), axes=(1, 2), keepdims=0)
         return graph.finish(mean)
     ends = [np.iinfo(np.int64).max] * 2
-    x = _stem(graph, network, graph.node("Slice", INPUT_NAME, [CENTRING_SHIFT] * 2, ends, [1, 2]))
+    x = _stem(graph, resnet, graph.node("Slice", INPUT_NAME, [CENTRING_SHIFT] * 2, ends, [1, 2]))
     maps = []
-    for stage, stride in zip(
-        (model.layer1, model.layer2, model.layer3), STAGE_STRIDES, strict=True
-    ):
+    for stage, stride in zip(resnet.stages, STAGE_STRIDES, strict=True):
         x = _stage(graph, x, stage)
         on_grid = x if stride == CELL else graph.average(x, CELL // stride)
         maps.append(graph.decode_channels_last(on_grid))
     return graph.finish(graph.node("Concat", *maps, axis=3))
 
 
-def _stem(graph: _Graph, network: Network, pixels: str) -> _Signal:
+def _stem(graph: _Graph, resnet: ResNet, pixels: str) -> _Signal:
     """Feed raw bytes to the first layer: normalisation is folded into its weights."""
-    model = network.model
-    grey = round(float(network.mean.mean()))  # Padding can have only one value for all colours.
-    pictures = torch.tensor(stained_textures(_PICTURES, _PICTURE_SIDE, _PICTURE_SIDE, seed=0))
+    grey = round(float(resnet.mean.mean()))  # Padding can have only one value for all colours.
+    pictures = stained_textures(_PICTURES, _PICTURE_SIDE, _PICTURE_SIDE, seed=0)
     name = graph.node("Transpose", pixels, perm=_CHANNELS_FIRST)
-    x = _Signal(name, pictures.permute(_CHANNELS_FIRST).float() - grey, 1.0, grey)
-    first = fuse_conv_bn_eval(model.conv1, model.bn1)
-    weight = first.weight / network.std
-    wide = _four_pixels_a_step(weight, first.bias + (weight * (grey - network.mean)).sum((1, 2, 3)))
-    x = graph.convolve(graph.regroup(x, wide.in_channels), wide, relu=True)
-    x = graph.regroup(x, first.out_channels)
+    x = _Signal(name, pictures.transpose(_CHANNELS_FIRST).astype(np.float32) - grey, 1.0, grey)
+    weight = resnet.stem.weight / resnet.std
+    bias = resnet.stem.bias + (weight * (grey - resnet.mean)).sum((1, 2, 3))
+    wide = _four_pixels_a_step(weight, bias)
+    x = graph.convolve(graph.regroup(x, wide.weight.shape[1]), wide, relu=True)
+    x = graph.regroup(x, len(bias))
     name = graph.node("MaxPool", x.name, kernel_shape=(3, 3), strides=(2, 2), pads=(1,) * 4)
-    return replace(x, name=name, values=model.maxpool(x.values))
+    return replace(x, name=name, values=max_pool(x.values))
 
 
-def _four_pixels_a_step(weight: Tensor, bias: Tensor) -> nn.Conv2d:
+def _four_pixels_a_step(weight: Array, bias: Array) -> Convolution:
     """Restate the 7 × 7 stride-2 stem as a layer that reads four pixels and writes two.
 
     The 8-bit kernels are several times quicker on 12 channels than on 3.
     """
     # Of the 12 pixels under a step, the left output sees 1 to 7 and the right one 3 to 9.
-    pair = torch.cat([F.pad(weight, (1, 4)), F.pad(weight, (3, 2))])
-    layer = nn.Conv2d(12, len(pair), (7, 3), stride=(2, 1), padding=(3, 1))
-    layer.weight = nn.Parameter(pair.unflatten(3, (3, 4)).permute(0, 4, 1, 2, 3).flatten(1, 2))
-    layer.bias = nn.Parameter(bias.repeat(2))
-    return layer
+    pair = np.concatenate([np.pad(weight, [(0, 0)] * 3 + [ends]) for ends in ((1, 4), (3, 2))])
+    by_pixel = pair.reshape(-1, 3, 7, 3, 4).transpose(0, 4, 1, 2, 3)
+    return Convolution(by_pixel.reshape(-1, 12, 7, 3), np.tile(bias, 2), strides=(2, 1))
 
 
-def _stage(graph: _Graph, x: _Signal, stage: Model) -> _Signal:
-    for block in stage.children():
-        shortcut = x
-        if block.downsample is not None:
-            shortcut = graph.convolve(x, fuse_conv_bn_eval(*block.downsample), relu=False)
-        depth = 3 if hasattr(block, "conv3") else 2
-        for i in range(1, depth + 1):
-            layer = fuse_conv_bn_eval(getattr(block, f"conv{i}"), getattr(block, f"bn{i}"))
-            x = graph.convolve(x, layer, relu=i < depth)
+def _stage(graph: _Graph, x: _Signal, stage: list[Block]) -> _Signal:
+    for block in stage:
+        shortcut = graph.convolve(x, block.shortcut, relu=False) if block.shortcut else x
+        for layer in block.layers:
+            x = graph.convolve(x, layer, relu=layer is not block.layers[-1])
         x = graph.add_and_rectify(x, shortcut)
     return x
 
 
-def _round_kernels(weights: Tensor) -> Tensor:
+def _round_kernels(weights: Array) -> Array:
     """Round so that each kernel keeps its sum, and with it its response to smooth input."""
-    exact = weights.flatten(2)
+    exact = weights.reshape(*weights.shape[:2], -1)
     rounded = exact.round()
-    owed = (exact - rounded).sum(2, keepdim=True).round()
-    nearest_to_flipping = ((rounded - exact) * owed.sign()).argsort(dim=2, stable=True)
-    rounded += owed.sign() * (nearest_to_flipping.argsort(dim=2) < owed.abs())
-    return rounded.clamp(-_WEIGHT_LIMIT, _WEIGHT_LIMIT).reshape(weights.shape)
+    owed = (exact - rounded).sum(2, keepdims=True).round()
+    nearest_to_flipping = ((rounded - exact) * np.sign(owed)).argsort(2, stable=True)
+    rounded += np.sign(owed) * (nearest_to_flipping.argsort(2) < np.abs(owed))
+    return rounded.clip(-_WEIGHT_LIMIT, _WEIGHT_LIMIT).reshape(weights.shape)

@@ -16,21 +16,20 @@ _FIRST_BATCH = {"cuda": 256, "mps": 32, "cpu": 8}
 
 
 class TorchRuntime:
-    """Runs one batch at a time, and halves the batch for good when memory runs out."""
+    """Runs batches in turn, and halves the batch for good when memory runs out."""
 
     def __init__(self, network: Network, device: str) -> None:
         self.layout = network.layout
         self.batch_size = _FIRST_BATCH[device]
         self._device = device
-        self._half = device == "cuda"
+        self._half = self._queued = device == "cuda"
         self._turn = threading.Lock()
         with fitting_in(device):
             self._network = network.to(device)
 
     def run(self, images: Array, *, alone: bool) -> Array:
-        # Torch spreads each call over every core, so callers take turns, `alone` or not.
         results, done = [], 0
-        with self._turn, fitting_in(self._device):
+        with fitting_in(self._device):
             while done < len(images):
                 batch = images[done : done + self.batch_size]
                 try:
@@ -43,13 +42,25 @@ class TorchRuntime:
         return np.concatenate(results)
 
     def _run_batch(self, batch: Array) -> Array:
-        pixels = torch.tensor(batch, device=self._device)
-        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self._half):
-            values = self._network(pixels).float()
-        if self._half and not values.isfinite().all():
+        """With pinned memory, CUDA only queues the work, so another thread can queue more."""
+        half, queued = self._half, self._queued
+        pixels = torch.empty(batch.shape, dtype=torch.uint8, pin_memory=queued)
+        pixels.numpy()[...] = batch
+        # On a CPU, torch spreads each call over every core, so callers take turns there too.
+        with self._turn, torch.inference_mode():
+            with torch.autocast("cuda", torch.float16, enabled=half):
+                values = self._network(pixels.to(self._device, non_blocking=queued))
+            result = torch.empty(values.shape, dtype=torch.float32, pin_memory=queued)
+            result.copy_(values.float().contiguous(), non_blocking=queued)
+            if queued:
+                copied = torch.cuda.Event(blocking=True)
+                copied.record()
+        if queued:
+            copied.synchronize()
+        if half and not np.isfinite(result.numpy()).all():
             self._half = False  # This model's values overflow half precision.
             return self._run_batch(batch)
-        return values.contiguous().cpu().numpy()
+        return result.numpy()
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:

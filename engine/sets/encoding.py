@@ -20,6 +20,9 @@ from engine.slides.tissue import Tissue
 from engine.store.vectors import ArrayName
 
 _LEAST_MARGIN = 24
+_SIDES_ON_GPU = 4
+"""A GPU takes a batch only of tiles of one shape, so their sides have so many lengths."""
+_MOST_THREADS, _MOST_THREADS_BESIDE_GPU = 12, 32
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class TilePixels:
     """For each cell of the tile, whether it holds tissue."""
     margin: int
     pixels: Pixels
+    grown: Pixels
+    """For a GPU, `pixels` with the slide to their right and below, up to one of a few sizes."""
 
 
 class Encoding:
@@ -67,6 +72,8 @@ class Encoding:
     levels: tuple[float, ...] = ()
     shape: TileShape | None = None
     """The tiles that it needs, or None if any will do."""
+    on_gpu = False
+    """Whether `read` sleeps while a GPU works."""
 
     def read(self, tile: TilePixels) -> Callable[[], None]:
         """Work on a tile, in any thread. What this returns is called in the order of the tiles."""
@@ -107,17 +114,22 @@ def _read_tiles(
         for level in levels
         for tile in cover(cells[level], shape.side // cell - 2 * spare, spare)
     ]
+    on_gpu = any(reader.on_gpu for reader in readers)
+    step = shape.side // cell // _SIDES_ON_GPU if on_gpu else 1
     done = np.cumsum([tile.rows * tile.columns for _, tile in work])
 
     def read(level: float, tile: Tile) -> list[Callable[[], None]]:
         corner = np.array([tile.left, tile.top]) * cell
-        size = (tile.columns * cell + 2 * margin, tile.rows * cell + 2 * margin)
+        width, height = (side * cell + 2 * margin for side in (tile.columns, tile.rows))
+        # Not by padding: mirrored tissue moves a transformer's features far more than real does.
+        right, below = (-(side + 2 * spare) % step * cell for side in (tile.columns, tile.rows))
         x, y = (corner - margin) * level
-        pixels = slide.read(x, y, size, level)
-        seen = TilePixels(level, corner, cell, cells[level][tile.cells], margin, pixels)
+        grown = slide.read(x, y, (width + right, height + below), level)
+        pixels = np.ascontiguousarray(grown[:height, :width])
+        seen = TilePixels(level, corner, cell, cells[level][tile.cells], margin, pixels, grown)
         return [reader.read(seen) for reader in readers]
 
-    threads, tiles = min(usable_cores(), 12), iter(work)
+    threads, tiles = _threads(on_gpu), iter(work)
     pending: deque[Future[list[Callable[[], None]]]] = deque()
     # Idle BLAS threads spin, and would take the cores from the tiles.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
@@ -127,6 +139,13 @@ def _read_tiles(
             for take_in in pending.popleft().result():
                 take_in()
             on_progress(Progress(float(share), f"Encoding {slide.path.name}"))
+
+
+def _threads(on_gpu: bool) -> int:
+    if on_gpu:
+        # Half of them decode while the others' tiles make up the card's batches.
+        return min(2 * usable_cores(), _MOST_THREADS_BESIDE_GPU)
+    return min(usable_cores(), _MOST_THREADS)
 
 
 def _tissue_cells(section: Section, downsample: float, cell: int) -> Array:

@@ -55,7 +55,7 @@ def test_other_timm_models_get_a_float_graph(name, output):
     network = untrained(name, output)
     graph = build_graph(encoder_spec(name), network)
     assert graph != NO_GRAPH
-    assert agreement(graph, network) > 0.9999
+    assert agreement(graph, network.encode) > 0.9999
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -67,7 +67,19 @@ def test_a_resnet_that_8_bits_would_spoil_gets_a_float_graph():
     network.model.layer2[0].downsample[0].weight[:, 0] = 0
     graph = build_graph(encoder_spec("resnet18"), network)
     assert b"QLinearConv" not in graph
-    assert agreement(graph, network) > 0.9999
+    assert agreement(graph, network.encode) > 0.9999
+
+
+@pytest.mark.parametrize("output", ["window", "dense"])
+@pytest.mark.parametrize("name", ["resnet18", "resnet26"])  # Of basic blocks, and of bottlenecks.
+def test_a_resnet_without_torch_gives_the_same_values(name, output):
+    network = untrained(name, output)
+    for key, tensor in network.model.state_dict().items():
+        if tensor.ndim == 1:
+            tensor.uniform_(0.5, 1.5).sub_(key.endswith(("bias", "mean")) * 1.0)
+    pixels, resnet = stained_textures(2, 48, 80, seed=2), network.as_resnet()
+    assert resnet.layout == network.layout
+    np.testing.assert_allclose(resnet(pixels), network.encode(pixels), rtol=1e-3, atol=1e-2)
 
 
 @pytest.mark.parametrize("name", ["tf_mobilenetv3_small_075", "inception_v3"])

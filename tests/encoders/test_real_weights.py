@@ -104,6 +104,14 @@ def test_a_later_process_needs_neither_torch_nor_the_hub():
     assert printed.strip() == "(2, 3, 448) set()"
 
 
+def test_the_default_encoder_is_prepared_without_torch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('PyTorch is not installed')")
+    command = [sys.executable, "-m", "engine.encoders.export", "resnet18", "dense", tmp_path / "g"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True)
+    assert (tmp_path / "g").read_bytes() == load_graph(ENCODERS["resnet18"], None, "dense")._graph
+
+
 def test_dinov2_gives_the_values_that_transformers_gave():
     _, row, column, colour = np.indices((1, 224, 224, 3))
     found = load_window_encoder("dinov2-small").embed((row * column * colour).astype(np.uint8))
