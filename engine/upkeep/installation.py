@@ -9,8 +9,10 @@ from engine.encoders.loading import load_dense_encoder
 from engine.encoders.table import DEFAULT_ENCODER, ENCODERS
 from engine.errors import SlideScoutError
 from engine.index.status import describe_faiss
+from engine.pytorch import torch_is_pending
 from engine.records.findings import Finding
 from engine.upkeep.doctor import restore_catalog
+from engine.upkeep.gpus import check_gpus
 
 
 def check_installation() -> Iterator[Finding]:
@@ -19,6 +21,7 @@ def check_installation() -> Iterator[Finding]:
         "Python": lambda: f"{platform.python_version()} on {platform.system()}",
         "OpenSlide": _openslide,
         "FAISS": _faiss,
+        "PyTorch": _pytorch,
         "Device": describe_device,
         "Encoder": lambda: f"{DEFAULT_ENCODER}, {load_dense_encoder(DEFAULT_ENCODER).width} values",
     }
@@ -29,6 +32,11 @@ def check_installation() -> Iterator[Finding]:
             yield Finding(name, "problem", str(error))
         except (ImportError, OSError) as error:
             yield Finding(name, "problem", f"{error}. Install SlideScout again.")
+    yield from check_gpus()
+
+
+def _pytorch() -> str:
+    return "Fetched when first needed" if torch_is_pending() else metadata.version("torch")
 
 
 def _openslide() -> str:
