@@ -22,10 +22,13 @@ if "run" in st.query_params:
     bar = (st.query_params.get(name, "") for name in ("method", "split", "subset", "metric"))
     show_queries(archive, stored.get(st.query_params["run"]), *bar)
     st.stop()
+asked = st.query_params.pop("view", "").capitalize()
+if asked in views:
+    st.session_state["metrics_experiment"] = asked
 
 with st.container(horizontal=True, vertical_alignment="center"):
     title = st.container(width=165)
-    usual = "Regions" if archive.sets.serving("similar") else "Slides"
+    usual = "Regions" if archive.sets.serving("locate") else "Slides"
     kind, experiment = views[parts.view_switch(list(views), "metrics_experiment", usual)]
     runs = stored.latest(kind, emptied=True)
     run = run_bar.choose_run(runs) if runs else None

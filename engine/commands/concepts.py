@@ -47,7 +47,7 @@ def register(commands: Commands) -> None:
         "--annotations",
         nargs="+",
         metavar="DIR",
-        help="QuPath, ASAP or ImageScope files, named after their slides",
+        help="QuPath, ASAP, ImageScope or NDPA files, named after their slides",
     )
 
     concept_finding.register(actions)

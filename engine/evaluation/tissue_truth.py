@@ -23,7 +23,7 @@ from engine.sets.scales import working_mpp
 
 _PURE = 0.7
 _TRIES = 200
-_SUFFIXES = (".geojson", ".json", ".xml")
+_SUFFIXES = (".geojson", ".json", ".xml", ".ndpa")
 _NOT_TISSUE = "ignore*"
 
 
@@ -62,10 +62,10 @@ class SlideLabelTruth:
 class DrawnTruth:
     """The classes in a folder of annotation files, each named after its slide.
 
-    `strays` counts the files that are named after none.
+    `strays` counts the files that are named after none. Relative paths of slides start at `root`.
     """
 
-    def __init__(self, slides: Sequence[SlideRecord], folder: Path) -> None:
+    def __init__(self, slides: Sequence[SlideRecord], folder: Path, root: Path = Path()) -> None:
         files = _annotation_files(folder)
         self._areas: dict[str, dict[str, shapely.Geometry]] = {}
         self._ignored: dict[str, shapely.Geometry] = {}
@@ -75,7 +75,7 @@ class DrawnTruth:
             if not (path := files.get(slide.slide_id) or files.get(escaped)):
                 continue
             matched += 1
-            areas = _class_areas(path, slide, spelt)
+            areas = _class_areas(path, slide, root / slide.path, spelt)
             ignored = areas.pop(spelt.get(_NOT_TISSUE, ""), shapely.Polygon())
             if areas := {name: area for name, area in areas.items() if area.area}:
                 self._areas[slide.slide_id], self._ignored[slide.slide_id] = areas, ignored
@@ -126,15 +126,16 @@ def _annotation_files(folder: Path) -> Mapping[str, Path]:
         raise SlideScoutError(
             f"{folder}: {error.strerror}. Give a folder with an annotation file for each slide."
         ) from error
-    return {p.stem: p for p in listed if p.suffix.lower() in _SUFFIXES and not is_hidden(p)}
+    files = (p for p in listed if p.suffix.lower() in _SUFFIXES and not is_hidden(p))
+    return {path.stem.removesuffix(".ndpi"): path for path in files}
 
 
 def _class_areas(
-    path: Path, slide: SlideRecord, spelt: dict[str, str]
+    path: Path, slide: SlideRecord, slide_file: Path, spelt: dict[str, str]
 ) -> dict[str, shapely.Geometry]:
     """What each class covers. `spelt` keeps the first spelling of each, across files."""
     polygons = defaultdict[str, list[Sequence[Array]]](list)
-    for shape in read_shapes(path, annotation_bytes(path, None), slide.origin):
+    for shape in read_shapes(path, annotation_bytes(path, None), slide.origin, slide_file):
         if not all((np.abs(ring) < 2**31).all() for rings in shape.polygons for ring in rings):
             raise SlideScoutError(f"{path}: has coordinates that are not pixels. Export it again.")
         if name := shape.class_name:

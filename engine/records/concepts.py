@@ -144,11 +144,15 @@ class MeasureReport(Noted):
 
 @dataclass(frozen=True)
 class Overlay:
-    """Scores from 0 to 1, and NaN on glass, over the `box`: level-0 left, top, width and height."""
+    """Scores from 0 to 1, and NaN on glass, over the `box`: level-0 left, top, width and height.
+
+    On a measured slide, `counted` marks what its figures count, after any rivals took their part.
+    """
 
     scores: Array = field(repr=False)
     box: tuple[float, float, float, float]
     estimate: bool
+    counted: Array | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -176,12 +180,13 @@ class Group:
 
 Row = Mapping[str, object]
 
-_PALETTE = (
-    (0, 200, 83), (0, 145, 234), (255, 171, 0), (0, 191, 165), (213, 0, 0),
-    (48, 63, 159), (174, 234, 0), (255, 109, 0), (93, 64, 55), (0, 229, 255),
-)  # fmt: skip
+COLOURS = {
+    "green": (0, 200, 83), "blue": (0, 145, 234), "amber": (255, 171, 0), "teal": (0, 191, 165),
+    "red": (213, 0, 0), "navy": (48, 63, 159), "lime": (174, 234, 0), "orange": (255, 109, 0),
+    "brown": (93, 64, 55), "cyan": (0, 229, 255),
+}  # fmt: skip
 
 
 def colour_at(place: int) -> tuple[int, int, int]:
     """A concept's colour. None is pink or purple, which would be lost on H&E."""
-    return _PALETTE[place % len(_PALETTE)]
+    return [*COLOURS.values()][place % len(COLOURS)]
