@@ -103,9 +103,10 @@ def test_local_workers_share_the_cores(cores, shares):
 
 def test_a_worker_takes_its_cores_whatever_dask_set():
     script = (
-        "import os, numpy, threadpoolctl; from engine.ingest.cluster import _on_worker;"
+        "import os, numpy, threadpoolctl; numpys = threadpoolctl.ThreadpoolController();"
+        "from engine.ingest.cluster import _on_worker;"
         "print(_on_worker(os.environ.get, 'OMP_NUM_THREADS'),"
-        "*{pool['num_threads'] for pool in threadpoolctl.threadpool_info()})"
+        "*(pool['num_threads'] for pool in numpys.info()))"
     )
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, "1") | {"SLIDESCOUT_CORES": "2"}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)

@@ -1,6 +1,5 @@
 import ast
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -9,83 +8,12 @@ from pathlib import Path
 import pytest
 
 import run
-
-PYPROJECT = '[project.optional-dependencies]\ndev = ["ruff"]\ncluster = ["dask"]\n'
-SITE = "Lib/site-packages" if os.name == "nt" else "lib/python3/site-packages"
-
-
-class FakeTools:
-    """Stands in for venv and pip, leaving the traces that they would."""
-
-    def __init__(self, root):
-        self.root = root
-        self.environment = run.Environment(root)
-        self.site = self.environment.folder / SITE
-        self.calls = []
-        self.install_ends = lambda: 0
-
-    def __call__(self, command):
-        if command[1:3] == ["-m", "venv"]:
-            self.calls.append("venv")
-            self.environment.python.parent.mkdir()
-            self.environment.python.touch()
-            return 0
-        verb, *arguments = command[command.index("pip") + 1 :]
-        self.calls.append("link" if "--editable" in arguments else " ".join([verb, *arguments]))
-        if "--editable" in arguments:
-            return 0
-        for name in arguments:
-            if verb == "install":
-                self.add(name.partition(">")[0])
-            else:
-                shutil.rmtree(self.info(name), ignore_errors=True)
-        return self.install_ends()
-
-    def info(self, name):
-        return self.site / f"{name.replace('-', '_')}-1.0.dist-info"
-
-    def add(self, name):
-        self.info(name).mkdir(parents=True, exist_ok=True)
-        (self.info(name) / "INSTALLER").touch()
-
-    def prepare(self, dev=False):
-        self.calls = []
-        self.environment.prepare(dev=dev)
-        return self.calls
-
-    def require(self, text):
-        (self.root / "requirements.txt").write_text(text)
+from tests.support.installing import FakeTools
 
 
 @pytest.fixture
 def tools(tmp_path, monkeypatch):
-    tools = FakeTools(tmp_path)
-    tools.require("# Heading\n\nnumpy>=2\nfaiss-cpu>=1.15  # or faiss-gpu\n")
-    (tmp_path / "pyproject.toml").write_text(PYPROJECT)
-    monkeypatch.setattr(run, "ROOT", tmp_path)
-    monkeypatch.setattr(run, "run_aside", tools)
-    monkeypatch.setattr(run, "has_nvidia_driver", lambda: False)
-    monkeypatch.setattr(run.Environment, "_has_working_pip", lambda self: self.python.exists())
-    return tools
-
-
-def test_the_second_start_installs_nothing(tools):
-    assert tools.prepare() == ["venv", "install numpy>=2 faiss-cpu>=1.15", "link"]
-    assert tools.prepare() == []
-
-
-def test_changed_requirements_are_installed_into_the_same_environment(tools):
-    tools.prepare()
-    tools.require("# Another heading\nnumpy>=2\nfaiss-cpu>=1.15\n")
-    assert tools.prepare() == []
-    tools.require("numpy>=3\n")
-    assert tools.prepare() == ["install numpy>=3", "link"]
-
-
-def test_tools_are_added_once_for_tests(tools):
-    tools.prepare()
-    assert tools.prepare(dev=True) == ["install numpy>=2 faiss-cpu>=1.15 ruff dask", "link"]
-    assert tools.prepare() == tools.prepare(dev=True) == []
+    return FakeTools(tmp_path, monkeypatch)
 
 
 def test_a_failed_install_says_so_and_is_tried_again(tools, capsys):
@@ -95,75 +23,32 @@ def test_a_failed_install_says_so_and_is_tried_again(tools, capsys):
     assert output.out == ""
     assert "run this again" in output.err.splitlines()[-1]
     tools.install_ends = lambda: 0
-    assert tools.prepare() == ["install numpy>=2 faiss-cpu>=1.15", "link"]
+    assert tools.prepare() == ["install numpy faiss-cpu", "link"]
 
 
 def test_an_interrupted_install_forgets_the_package_that_was_half_written(tools):
     def interrupt():
-        tools.info("torch").mkdir()
+        tools.info("scipy").mkdir()
         raise KeyboardInterrupt
 
     tools.install_ends = interrupt
     assert run.main([]) == 130
     tools.install_ends = lambda: 0
-    assert "install numpy>=2 faiss-cpu>=1.15" in tools.prepare()
-    assert not tools.info("torch").exists()
+    assert "install numpy faiss-cpu" in tools.prepare()
+    assert not tools.info("scipy").exists()
 
 
-def test_an_environment_whose_python_is_gone_is_made_afresh(tools):
-    tools.prepare()
-    tools.add("leftover")
-    tools.environment.python.unlink()
-    assert tools.prepare()[0] == "venv"
-    assert not tools.info("leftover").exists()
+def test_an_unsupported_machine_is_told_before_anything_is_made(tools, capsys):
+    tools.become(python=(3, 15))
+    assert run.main(["demo"]) == 2
+    assert "Python 3.11 to 3.14, and this is 3.15" in capsys.readouterr().err
+    assert (tools.calls, tools.environment.folder.exists()) == ([], False)
 
 
-def test_a_driver_swaps_faiss_and_the_choice_outlasts_it(tools, monkeypatch):
-    tools.prepare()
-    monkeypatch.setattr(run, "has_nvidia_driver", lambda: True)
-    assert tools.prepare()[:2] == [
-        "uninstall --yes faiss-cpu faiss-gpu",
-        "install numpy>=2 faiss-gpu>=1.15",
-    ]
-    monkeypatch.setattr(run, "has_nvidia_driver", lambda: False)
-    assert tools.prepare() == []
-    tools.require("faiss-cpu>=1.16\n")
-    assert tools.prepare() == ["install faiss-gpu>=1.16", "link"]
-    assert not tools.info("faiss-cpu").exists()
-
-
-def test_faiss_cpu_installed_over_faiss_gpu_is_undone(tools, monkeypatch):
-    monkeypatch.setattr(run, "has_nvidia_driver", lambda: True)
-    tools.prepare()
-    tools.add("faiss-cpu")
-    assert tools.prepare()[0] == "uninstall --yes faiss-cpu faiss-gpu"
-    assert [path.name for path in tools.site.glob("faiss*")] == ["faiss_gpu-1.0.dist-info"]
-
-
-@pytest.mark.parametrize(
-    ("system", "machine", "driver", "expected"),
-    [
-        ("Linux", "x86_64", True, True),
-        ("Linux", "x86_64", False, False),
-        ("Linux", "aarch64", True, False),
-        ("Windows", "AMD64", True, False),
-    ],
-)
-def test_where_faiss_gpu_belongs(monkeypatch, tmp_path, system, machine, driver, expected):
-    monkeypatch.setattr(run.platform, "system", lambda: system)
-    monkeypatch.setattr(run.platform, "machine", lambda: machine)
-    monkeypatch.setattr(run, "NVIDIA_DRIVER_FILES", [tmp_path if driver else tmp_path / "absent"])
-    assert run.has_nvidia_driver() is expected
-
-
-def test_a_second_install_waits_for_the_first(tools, monkeypatch):
-    waiting = threading.Event()
-    monkeypatch.setattr(run, "say", lambda message: "Waiting" in message and waiting.set())
-    second = threading.Thread(target=lambda: tools.environment.prepare(dev=False))
-    tools.install_ends = lambda: second.start() or (0 if waiting.wait(30) else 1)
-    calls = tools.prepare()
-    second.join()
-    assert calls == ["venv", "install numpy>=2 faiss-cpu>=1.15", "link"]
+def test_install_takes_a_build_and_lists_them_for_a_wrong_one(tools, capsys):
+    assert (run.main(["install", "--help"]), tools.calls) == (2, [])
+    assert "cu126" in capsys.readouterr().err
+    assert (run.main(["install", "cpu"]), tools.calls[-1]) == (0, "uv cpu torch timm")
 
 
 def test_no_arguments_open_the_dashboard(tools, monkeypatch):
@@ -200,7 +85,7 @@ def test_a_command_keeps_the_callers_folder_output_and_status(tmp_path):
     (tmp_path / "caller" / "engine.py").write_text("print('the wrong engine')")
     script = (
         f"import runpy, sys, types; run = runpy.run_path({run.__file__!r});"
-        "run['run_aside']([sys.executable, '-c', 'print(\"installing\")']);"
+        "sys.modules['bootstrap.steps'].run_aside([sys.executable, '-c', 'print(\"installing\")']);"
         "environment = types.SimpleNamespace(python=sys.executable);"
         "sys.exit(run['run_command'](environment, ['search', 'a b.png']))"
     )
