@@ -1,5 +1,6 @@
 """Where a slide's annotations are: in a file of their own, or in a zip with a file a slide."""
 
+import gzip
 import hashlib
 import re
 import zipfile
@@ -34,7 +35,11 @@ def annotation_bytes(path: Path, slide_id: str | None) -> bytes:
         with path.open("rb") as file:
             if file.peek(2).startswith(b"PK"):
                 return _from_zip(path, file, slide_id)
+            if file.peek(2).startswith(b"\x1f\x8b"):  # QuPath offers to pack its export.
+                return _within_limit(path, gzip.GzipFile(fileobj=file))
             return _within_limit(path, file)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise SlideScoutError(f"{path}: is damaged. Export the annotations again.") from error
     except OSError as error:
         raise SlideScoutError(f"{path}: {error.strerror}. Check the path.") from error
 
@@ -59,7 +64,7 @@ def _from_zip(path: Path, file: IO[bytes], slide_id: str | None) -> bytes:
         ) from error
 
 
-def _within_limit(path: Path, file: IO[bytes]) -> bytes:
+def _within_limit(path: Path, file: IO[bytes] | gzip.GzipFile) -> bytes:
     content = file.read(MAX_ANNOTATION_MB * 2**20 + 1)
     if len(content) > MAX_ANNOTATION_MB * 2**20:
         raise SlideScoutError(

@@ -58,7 +58,7 @@ def read_shapes(
     first = content.lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n")[:1]
     try:
         if first != b"<":
-            return _geojson_shapes(json.loads(content), origin) if first else []
+            return _geojson_shapes(path, json.loads(content), origin) if first else []
         root = ElementTree.fromstring(content)
         if root.tag == "ASAP_Annotations":
             return list(_asap_shapes(root))
@@ -127,7 +127,8 @@ def _imagescope_ring(region: Element) -> Array:
         return np.asarray(points.mean(axis=0) + _CIRCLE * (points[1] - points[0]) / 2)
     if len(points) == 2 and kind in ("1", "Rectangle"):
         return np.column_stack([points[[0, 1, 1, 0], 0], points[[0, 0, 1, 1], 1]])
-    return points[:0] if kind in ("3", "4", "5", "Ruler", "Pin") else points
+    is_no_area = kind in ("3", "4", "5", "Ruler", "Pin") or region.get("GeoShape") == "Points"
+    return points[:0] if is_no_area else points
 
 
 def _ndpa_shapes(path: Path, root: Element, slide_file: Path | None) -> Iterator[Shape]:
@@ -159,11 +160,16 @@ def _ring(points: Sequence[Sequence[float]]) -> Array:
     return np.array([point[:2] for point in points], dtype=np.float64).reshape(len(points), 2)
 
 
-def _geojson_shapes(document: Any, origin: tuple[float, float]) -> list[Shape]:
+def _geojson_shapes(path: Path, document: Any, origin: tuple[float, float]) -> list[Shape]:
     features = list(_features(document))
     # An export of all objects holds every cell too, and those would bury what was drawn.
-    drawn = [feature for feature in features if not _is_detection(feature)]
-    return [_shape(feature, origin) for feature in drawn or features]
+    drawn = [feature for feature in features if not _detection(feature)]
+    kept = drawn or [feature for feature in features if _detection(feature) != "cell"]
+    if features and not kept:
+        raise SlideScoutError(
+            f"{path}: holds only cells, which are too small to seek. Export the annotations."
+        )
+    return [_shape(feature, origin) for feature in kept]
 
 
 def _features(node: Any) -> Iterator[Mapping[str, Any]]:
@@ -178,10 +184,10 @@ def _features(node: Any) -> Iterator[Mapping[str, Any]]:
         yield from _features(properties.get("childObjects", []))
 
 
-def _is_detection(feature: Mapping[str, Any]) -> bool:
-    """QuPath says so in `objectType` since 0.4, in `object_type` in 0.3, and in `id` before."""
+def _detection(feature: Mapping[str, Any]) -> str | None:
+    """Its kind, which is in `objectType` since 0.4, in `object_type` in 0.3, and in `id` before."""
     kind = feature.get("objectType") or feature.get("object_type") or feature["id"]
-    return bool(_DETECTION.fullmatch(str(kind)))
+    return found[2].lower() if (found := _DETECTION.fullmatch(str(kind))) else None
 
 
 def _shape(feature: Mapping[str, Any], origin: tuple[float, float]) -> Shape:

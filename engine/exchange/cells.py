@@ -53,9 +53,8 @@ def parse_split(cell: str) -> str | None:
 def is_anatomy(cell: str) -> bool:
     """Whether a cell can only be a part of the body, or the TCGA's project on one."""
     text = folded(cell).replace("_", " ")
-    return bool(
-        tcga.site_of_project(cell) or (_ANATOMY.search(text) and not _INSTITUTION.search(text))
-    )
+    is_project = len(cell) > 2 and tcga.site_of_project(cell)  # OV is a hospital too.
+    return bool(is_project or (_ANATOMY.search(text) and not _INSTITUTION.search(text)))
 
 
 def is_code(cell: str) -> bool:

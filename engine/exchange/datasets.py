@@ -15,7 +15,7 @@ Rows = dict[str, list[str]]
 """Cells, by the place of their row."""
 
 _CAMELYON16_SLIDE = re.compile(r"(?i)(test|normal|tumor)_\d{3}(\.tif)?")
-_CAMELYON17_NAME = re.compile(r"(?i)(patient_\d+)(?:\.zip|(_node_\d)(?:\.tif)?)")
+_CAMELYON17_NAME = re.compile(r"(?i)(patient_\d+)(?:\.zip|(_node_\d+)(?:\.\w+)*)?")
 _BRACS_SLIDE = re.compile(r"(?i)BRACS_\d+")
 _BRACS_GROUPS = {"N": "BT", "PB": "BT", "UDH": "BT", "FEA": "AT", "ADH": "AT"}
 _BRACS_GROUPS |= {"DCIS": "MT", "IC": "MT"}
@@ -44,8 +44,14 @@ def a_row_a_slide(header: tuple[str, ...], rows: Rows) -> tuple[tuple[str, ...],
         for at, name in named.items()
         if name[2]
     }
+    # A row of another form is kept, so that it is reported if it matches no slide.
+    others = {
+        at: [row[who], "", row[what], "", *(row[position] for position in rest)]
+        for at, row in rows.items()
+        if at not in named
+    }
     reshaped = "slide", "patient", "label", "stage", *(header[position] for position in rest)
-    return (reshaped, slides) if slides else (header, rows)
+    return (reshaped, slides | others) if slides else (header, rows)
 
 
 def known_columns(header: Sequence[str], rows: Rows) -> dict[str, str]:

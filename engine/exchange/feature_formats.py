@@ -55,9 +55,11 @@ def read_centres(path: Path) -> Array:
         if path.suffix == ".npy":
             return as_corners(path, np.lib.format.open_memmap(path, mode="r"))
         with zipfile.ZipFile(path) as package:
-            if package.getinfo("arr_0.npy").file_size > _LARGEST_INDEX:
+            # The index of a TFRecord has byte offsets under the first name.
+            name = "locations.npy" if "locations.npy" in package.namelist() else "arr_0.npy"
+            if package.getinfo(name).file_size > _LARGEST_INDEX:
                 raise SlideScoutError(f"{path}: lists too many tiles. Extract fewer.")
-            with package.open("arr_0.npy") as array:
+            with package.open(name) as array:
                 return as_corners(path, np.lib.format.read_array(array))
 
 
@@ -120,7 +122,7 @@ def _places(path: Path, file: h5py.File) -> Places | None:
     if coords is None:
         return None
     corners = as_corners(path, _stored(path, file, coords))
-    return stated_places(path, corners, {**file.attrs, **coords.attrs})
+    return stated_places(path, corners, {**file.attrs, **coords.attrs}, has_feats="feats" in file)
 
 
 def _stored(path: Path, file: h5py.File, dataset: Any) -> Any:

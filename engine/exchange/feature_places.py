@@ -14,6 +14,8 @@ from engine.errors import SlideScoutError
 
 _STAMP_1_PIXELS, _STAMP_1_MICRONS = 224, 256.0
 _MPP_AT_1X = 10.0
+_LEAST_STEP = 16
+"""A smaller step means that the coordinates count tiles and not pixels."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,10 @@ class Places:
     extent: tuple[float, float] | None = None
 
 
-def stated_places(path: Path, corners: Array, stated: Mapping[str, Any]) -> Places:
-    """Coordinates as the attributes that came with them have them understood."""
+def stated_places(
+    path: Path, corners: Array, stated: Mapping[str, Any], *, has_feats: bool = False
+) -> Places:
+    """Coordinates as their attributes have them understood. `feats` is STAMP's word."""
 
     def first(*values: float) -> float | None:
         return next((value for value in values if 0 < value < 2**31), None)
@@ -56,6 +60,13 @@ def stated_places(path: Path, corners: Array, stated: Mapping[str, Any]) -> Plac
         size * number("downsample"),
         size if np.array_equal(stated.get("patch_level", -1), 0) else math.nan,
     )
+    # STAMP's own rule for old files that do not name it.
+    if (
+        has_feats
+        and not side
+        and (first(number("tile_size")) or grid_step(corners)) == _STAMP_1_PIXELS
+    ):
+        return _of_stamp_1(path, corners)
     width, height = (
         first(number(name), number("level_dim", at) * number("downsample", at))
         for at, name in enumerate(("level0_width", "level0_height"))
@@ -71,8 +82,13 @@ def grid_step(points: Array) -> float | None:
         along, across = np.diff(turned[np.lexsort(turned.T)], axis=0).T
         steps.append(along[(across == 0) & (along > 0)])
     values, counts = np.unique(np.concatenate(steps), return_counts=True)
-    # A step of a few units means that the coordinates count tiles and not pixels.
-    return float(step) if len(values) and (step := values[counts.argmax()]) >= 16 else None
+    return float(step) if len(values) and (step := values[counts.argmax()]) >= _LEAST_STEP else None
+
+
+def lattice_step(points: Array) -> float | None:
+    """The step of points that all lie on one grid, however few of them are neighbours."""
+    step = float(np.gcd.reduce((points - points[:1]).round().astype(np.int64), axis=None))
+    return step if step >= _LEAST_STEP else grid_step(points)
 
 
 def _text(stated: Mapping[str, Any], name: str) -> str:

@@ -15,7 +15,7 @@ from engine.exchange.feature_formats import (
     read_contents,
     read_places,
 )
-from engine.exchange.feature_places import Places, grid_step
+from engine.exchange.feature_places import Places, grid_step, lattice_step
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _slideflow_places(path: Path) -> Places | None:
     for ending in INDEX_ENDINGS:
         if (index := path.with_name(path.stem + ending)).is_file():
             centres = read_centres(index)
-            side = grid_step(centres)
+            side = lattice_step(centres)
             return None if side is None else Places(centres - side / 2, side)
     return None
 

@@ -78,9 +78,15 @@ def is_diagnosis(header: str) -> bool:
     """Whether a column holds the patient's disease, which normal tissue does not show."""
     return bool(
         re.search(
-            r"diagnosis|^dx$|(sub|cancer_|tumou?r_)type|oncotree|^tumor$", stored_name(header)
+            r"diagnosis|^dx$|(sub|cancer_|tumou?r_|histologic(al)?_)type|oncotree|^tumor$",
+            stored_name(header),
         )
     )
+
+
+def may_be_hospital(header: str) -> bool:
+    """Whether a header says only `site`, which many cohorts call the contributing hospital."""
+    return column_name(_REMARK.sub("", header)).replace("_", "") in ("site", "tissuesite")
 
 
 def columns_for(role: str, headers: Sequence[str]) -> list[int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.errors import SlideScoutError
 from engine.exchange import cells
-from engine.exchange.headers import column_name, columns_for, stored_name
+from engine.exchange.headers import column_name, columns_for, may_be_hospital, stored_name
 from engine.exchange.names import without_extension
 from engine.naming import is_missing
 from engine.notes import Note, Remedy
@@ -38,8 +38,13 @@ def find_layout(path: Path, header: Sequence[str], rows: Rows, chosen: Columns) 
     names = [roles.pop("slide")] if "slide" in roles else []
     if "slide" not in chosen:
         names = columns_for("slide", free) or _file_name_columns(free, rows)
-    free = ["" if at in names else heading for at, heading in enumerate(free)]
     doubts = {}
+    if "slide" not in chosen and _counts_patients(free, names, rows):
+        doubts["slide"] = (
+            f"Column {header[names.pop()]!r} only numbers the rows, so it could name slides or "
+            "count patients. Choose it for the slide, or unset the slide to go by patient."
+        )
+    free = ["" if at in names else heading for at, heading in enumerate(free)]
     for role in COLUMN_ROLES[1:]:
         if role in chosen or not (found := columns_for(role, free)):
             continue
@@ -49,16 +54,6 @@ def find_layout(path: Path, header: Sequence[str], rows: Rows, chosen: Columns) 
             doubts[role] = f"Columns {listed} could each be the {role}, so none was taken."
         elif _is_plain(role, header[first], _values(rows, first, role), header):
             roles[role] = first
-    for at in (at for at, heading in enumerate(free) if column_name(heading) == "site"):
-        if (
-            at not in roles.values()
-            and "site" not in chosen
-            and not {"site", "hospital"} <= {*roles}
-        ):
-            doubts["site"] = (
-                f"Column {header[at]!r} ({some_cells(sorted(_values(rows, at, 'site')))}) could "
-                "hold organs or hospitals, so it sets neither and is kept as site_2."
-            )
     if not (names or "patient" in roles):
         doubts["slide"] = f"No column names the slides; the headers are {_listed(header)}."
     others: dict[str, int] = {}
@@ -67,6 +62,12 @@ def find_layout(path: Path, header: Sequence[str], rows: Rows, chosen: Columns) 
             name += "_2"
         if name and at not in roles.values() and not header[at].startswith("(column "):
             others[name] = at
+    if "site" not in chosen and not {"site", "hospital"} <= {*roles}:
+        for name, at in ((n, at) for n, at in others.items() if may_be_hospital(header[at])):
+            doubts["site"] = (
+                f"Column {header[at]!r} ({some_cells(sorted(_values(rows, at, 'site')))}) could "
+                f"hold organs or hospitals, so it sets neither and is kept as {name}."
+            )
     notes = {role: Note(doubt, Remedy.CHOOSE_COLUMN) for role, doubt in doubts.items()}
     return Layout(tuple(names), roles, others, notes)
 
@@ -90,14 +91,22 @@ def _file_name_columns(header: Sequence[str], rows: Rows) -> list[int]:
     return [at for at in range(len(header)) if all(without_extension(r[at]) != r[at] for r in rows)]
 
 
+def _counts_patients(header: Sequence[str], names: Sequence[int], rows: Rows) -> bool:
+    """A list of patients often has a serial `id`, which would match slides called 1, 2 and 3."""
+    if [column_name(header[at]) for at in names] != ["id"] or not columns_for("patient", header):
+        return False
+    ids = {row[names[0]] for row in rows}
+    return len(ids) > 1 and any(ids == {*map(str, range(n, n + len(rows)))} for n in (0, 1))
+
+
 def _is_plain(role: str, heading: str, values: set[str], header: Sequence[str]) -> bool:
-    """Many cohorts call the contributing hospital `site`, which would wrongly narrow searches."""
+    """A hospital that was taken for the site would wrongly narrow searches."""
     if role == "split":
         return column_name(heading) == "split" or any(map(cells.parse_split, values))
-    if column_name(heading) != "site" or "content_id" in header:  # SlideScout's own tables.
+    if not may_be_hospital(heading) or "content_id" in header:  # SlideScout's own tables.
         return True
-    is_told_apart = columns_for("hospital", header) and not any(map(cells.is_code, values))
-    return bool(is_told_apart) or 2 * sum(map(cells.is_anatomy, values)) >= len(values)
+    is_told_apart = "hospital" in map(column_name, header) and not any(map(cells.is_code, values))
+    return not values or is_told_apart or 2 * sum(map(cells.is_anatomy, values)) > len(values)
 
 
 def _values(rows: Rows, position: int, role: str) -> set[str]:

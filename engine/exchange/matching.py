@@ -38,6 +38,10 @@ _JOINED = (
     "slide, and to part them, remove it and add each with its own table"
 )
 _OUTSIDE = "Rows skipped as their slides are not among these files; if meant, apply the table alone"
+_MAY_BE_NORMAL = (
+    "CPTAC slides that have their patient's diagnosis, but may be normal tissue; to tell, apply "
+    "CPTAC's table of slides"
+)
 _UNMATCHED = "Rows that match no slide"
 _ELSEWHERE = "Rows matched by name, though the slide is in another folder"
 _EXACT = 1000
@@ -74,7 +78,7 @@ def match_labels(
     A table that came with the files of a `run` speaks of those, unless a row says otherwise.
     """
     matcher = _Matcher(table, slides, root, run)
-    labels, conflicts, disputed = {}, {}, []
+    labels, conflicts, disputed, untold = {}, {}, [], []
     for slide in slides:
         if claims := matcher.claims.get(slide.slide_id):
             if any(not claim.shared and claim.closeness[0] > 0 for claim in claims):
@@ -86,6 +90,8 @@ def match_labels(
             merged, disputes = _merge(slide, counted)
             of_patient = table.labels_are_diagnoses and counted[0].closeness[0] < 0
             labels[slide.slide_id] = _sparing_normal_tissue(merged, slide, of_patient)
+            if of_patient and merged.label and _may_be_normal(slide):
+                untold.append(slide.slide_id)
             conflicts[slide.slide_id] = {c: tuple(seen.values()) for c, seen in disputes.items()}
             disputed += [
                 f"{slide.slide_id}, {column}: "
@@ -99,6 +105,7 @@ def match_labels(
         *table.notes,
         *(note for why, rows in matcher.remarks.items() for note in tally(_listed(rows), why)),
         *tally(disputed, "Values left unchanged, as rows conflict"),
+        *tally(untold, _MAY_BE_NORMAL),
         *tally(unlabelled, "Slides that have no row"),
         *tally(lost_zeros(unused, unlabelled), "Ids that differ only in leading zeros"),
         *other_ways_to_match(table, slides, none_matched=len(unused) == len(table.rows)),
@@ -353,6 +360,12 @@ def _sparing_normal_tissue(
         if (barcode.tissue if barcode else stated) == tcga.NORMAL:
             return replace(labels, label=tcga.NORMAL)
     return labels
+
+
+def _may_be_normal(slide: SlideRecord) -> bool:
+    """A third of CPTAC's slides are, and their names do not say which."""
+    is_told = slide.value(tcga.TISSUE_COLUMN) or slide.value("specimen_type")
+    return not is_told and tcga.is_cptac(slide.slide_id)
 
 
 def _listed(rows: Iterable[LabelRow]) -> list[str]:

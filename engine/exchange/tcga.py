@@ -71,6 +71,11 @@ def owners(name: str) -> tuple[str, ...]:
     return (cptac[1],) if (cptac := _CPTAC_SLIDE.match(name)) else ()
 
 
+def is_cptac(name: str) -> bool:
+    """Whether a name is that of one of CPTAC's slides."""
+    return bool(_CPTAC_SLIDE.match(name))
+
+
 def labels_from_name(name: str) -> SlideLabels | None:
     """The patient, hospital, tumour or normal, and preparation that a TCGA name gives."""
     barcode = parse_barcode(name)

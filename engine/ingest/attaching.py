@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from engine.errors import SlideScoutError
@@ -51,9 +51,8 @@ class SlideFiles:
             self.unmatched.append(feature_stem(features))
             return slide
         attached, tissue = self._only_fit(features, slide, layout, self._named[name])
-        archived = store.catalog.snapshot().slides.values()
-        owner = next((one for one in archived if one.content_id == attached.content_id), None)
-        is_new = all(one.content_id != slide.content_id for one in archived)
+        owner = self._archived.get(attached.content_id)
+        is_new = slide.content_id not in self._archived
         if attached.content_id in self._taken or (owner and not is_new):
             raise SlideScoutError(
                 f"{features}: {store.path_of(attached)} is already the file of "
@@ -62,6 +61,11 @@ class SlideFiles:
         self._taken.add(attached.content_id)
         save_previews(tissue, store.previews_of(attached))
         return owner or attached
+
+    @cached_property
+    def _archived(self) -> dict[str, SlideRecord]:
+        """The slides by their content, before any is attached."""
+        return {one.content_id: one for one in self._store.catalog.snapshot().slides.values()}
 
     def _only_fit(
         self, features: Path, slide: SlideRecord, layout: Layout, paths: list[Path]

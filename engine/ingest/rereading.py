@@ -42,14 +42,28 @@ def reread(
             scenes[file.file_id].setdefault(file.scene, (path, file))
     archived = store.catalog.snapshot().slides.values()
     due = [one for one in archived if not one.provenance.scenes and one.content_id in scenes]
-    misread = []
+    misread, unchecked = [], []
     for slide in due:
         on_progress(Progress(1, f"Checking how {slide.slide_id} was read"))
-        # A file that cannot be opened now is left as it was, and checked again next time.
-        with suppress(SlideScoutError):
+        try:
             if not _update(store, slide, [*scenes[slide.content_id].values()]):
-                misread.append(slide.slide_id)
-    return tally(misread, "Encoded afresh, as their files are now read more truly")
+                misread.append(slide)
+        except SlideScoutError:
+            unchecked.append(slide.slide_id)
+    now = store.catalog.snapshot().slides
+    resized = [
+        one.slide_id
+        for one in misread
+        if (new := now.get(one.slide_id)) and (new.width, new.height) != (one.width, one.height)
+    ]
+    return [
+        *tally(
+            [one.slide_id for one in misread],
+            "Encoded afresh, as their files are now read more truly",
+        ),
+        *tally(resized, "Any hits and examples kept on these are dropped, as their sizes changed"),
+        *tally(unchecked, "Left as an earlier release read them, as their files cannot be opened"),
+    ]
 
 
 def _update(store: Store, slide: SlideRecord, scenes: list[tuple[Path, SlideRecord]]) -> bool:

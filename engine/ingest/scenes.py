@@ -1,17 +1,28 @@
 """The scenes of one file: each is a slide, and a new one starts with what the others share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from engine.errors import SlideScoutError
-from engine.records.slides import NAMED_COLUMNS, SlideRecord, scene_content_id, scene_slide_id
+from engine.ingest.undoing import step_of
+from engine.records.slides import (
+    NAMED_COLUMNS,
+    Provenance,
+    SlideRecord,
+    scene_content_id,
+    scene_slide_id,
+)
+from engine.records.tables import TableStep
 from engine.slides.images import load_image
 from engine.slides.opening import open_slide
 from engine.slides.resaving import shows_the_same
 from engine.slides.tissue import detect_tissue
 from engine.store.folder import Store
+
+T = TypeVar("T")
 
 
 def scenes_of(file: SlideRecord, count: int) -> list[SlideRecord]:
@@ -38,17 +49,39 @@ def beside(scene: SlideRecord, others: Sequence[SlideRecord]) -> SlideRecord:
     scales = {(one.mpp, one.mpp_source) for one in others}
     if len(scales) == 1 and first.mpp_source in ("table", "edited", "option"):
         shared |= {"mpp": first.mpp, "mpp_source": first.mpp_source}
-    settled = {
-        column: how
-        for column, how in first.provenance.settled.items()
-        if len({one.value(column) for one in others}) == 1
-    }
     return replace(
         scene,
         slide_id=scene_slide_id(first.file_slide_id, scene.scene),
         generated=first.generated,
-        provenance=replace(first.provenance, scenes=scene.provenance.scenes, settled=settled),
+        provenance=replace(_shared_history(others), scenes=scene.provenance.scenes),
         **shared,
+    )
+
+
+def _shared_history(scenes: Sequence[SlideRecord]) -> Provenance:
+    """Without what holds for only some of them, which an undo would give to the new scene."""
+    first, trace = scenes[0], scenes[0].provenance
+
+    def shared(read: Callable[[SlideRecord], Mapping[str, T]]) -> dict[str, T]:
+        return {
+            column: own
+            for column, own in read(first).items()
+            if all(
+                (read(one).get(column), one.value(column)) == (own, first.value(column))
+                for one in scenes
+            )
+        }
+
+    times = dict.fromkeys(step.applied_at for step in trace.undo)
+    steps = (TableStep(at, shared(partial(step_of, at=at))) for at in times)
+    return replace(
+        trace,
+        settled={
+            c: how for c, how in trace.settled.items() if len({s.value(c) for s in scenes}) == 1
+        },
+        earlier=shared(lambda one: one.provenance.earlier),
+        conflicts=shared(lambda one: one.provenance.conflicts),
+        undo=tuple(step for step in steps if step.before),
     )
 
 

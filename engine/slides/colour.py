@@ -22,7 +22,7 @@ def white_level(samples: Array) -> float:
     # Resampling leaves values of a 0 to 1 image a little above 1.
     if samples.dtype.kind in "fb" and brightest <= 1.5:
         return 1.0
-    return next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits), brightest)
+    return next((2**bits - 1 for bits in range(8, 17) if brightest < 2**bits), brightest)
 
 
 def to_bytes(samples: Array, white: float) -> Array:
@@ -74,6 +74,12 @@ def is_ycbcr(samples: Array, stated: bool) -> bool:
         return bool(impossible < 0.2)
     luma, *chroma = triples.std(axis=0)
     return bool(impossible < 0.01 and luma > 1.5 * max(chroma))
+
+
+def from_lab(samples: Array) -> Pixels:
+    """Bytes of CIELAB as TIFF has them, with signed colour axes, as RGB."""
+    unsigned: Array = samples ^ np.array([0, 128, 128], np.uint8)
+    return cv2.cvtColor(unsigned, cv2.COLOR_LAB2RGB)
 
 
 def from_cmyk(inks: Array, profile: bytes | None) -> Pixels:

@@ -3,7 +3,6 @@
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -15,9 +14,9 @@ from pydicom import encaps, uid
 from pydicom.pixels.decoders.base import get_decoder
 
 from engine.arrays import Array, Pixels
+from engine.errors import SlideScoutError
 from engine.slides import colour, compression, refusals
 from engine.slides.dicom import read_header
-from engine.slides.tiled import DECODING_ERRORS
 
 _PIXELS_TAG = b"\xe0\x7f\x10\0"
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -31,9 +30,12 @@ _DECODERS: list[tuple[Iterable[str], Callable[..., Any]]] = [
 ]
 _CODECS = {syntax: decode for syntaxes, decode in _DECODERS for syntax in syntaxes}
 _READ_BY_PYDICOM = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.RLELossless)
-_FRAMES_ASKED = 6
 _YCBCR = ("YBR_FULL", "YBR_FULL_422", "YBR_ICT")
 _COLOUR_MODELS = ("RGB", "YBR_RCT", "MONOCHROME1", "MONOCHROME2", *_YCBCR)
+_NEEDED = (
+    "TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows", "SamplesPerPixel",
+    "BitsAllocated", "PhotometricInterpretation",
+)  # fmt: skip
 
 
 class Placement(NamedTuple):
@@ -102,6 +104,10 @@ class Instance:
 
     def check_readable(self, name: str) -> None:
         """Refuse a way of storing pixels that cannot be decoded."""
+        lacking = [keyword for keyword in _NEEDED if self.header.get(keyword) is None]
+        if lacking and not self.is_cut_short():
+            remedy = "If it was anonymised or converted, do that again and keep this element."
+            raise SlideScoutError(f"{name} states no {lacking[0]}. {remedy}")
         if self._syntax not in (*_CODECS, *_READ_BY_PYDICOM):
             raise refusals.unreadable(name, f"tiles stored as {self._syntax.name}")
         is_told_by_stream = self._is_colour_jpeg and self._model.startswith("YBR")
@@ -142,7 +148,9 @@ class Instance:
         """A frame as RGB."""
         data = self._frame(frame)
         if self._is_colour_jpeg:
-            return compression.decode_jpeg(data, self._model == "RGB", shrink, math.prod(self.tile))
+            return compression.decode_jpeg(
+                data, not self._stores_ycbcr, shrink, math.prod(self.tile)
+            )
         pixels = colour.flatten(np.ascontiguousarray(colour.to_bytes(self._decode(data), white)))
         if self._model == "MONOCHROME1":
             return 255 - pixels
@@ -166,13 +174,14 @@ class Instance:
 
     @cached_property
     def _stores_ycbcr(self) -> bool:
-        """Converters copy JPEG 2000 frames and guess the label, so the fullest frames are asked."""
-        fullest = np.argsort([start - end for start, end in self._spans])[:_FRAMES_ASKED]
-        triples = [np.empty((0, 3), np.uint8)]
-        for frame in fullest.tolist() if self.header.BitsAllocated == 8 else ():
-            with suppress(*DECODING_ERRORS):
-                triples.append(self.samples(frame).reshape(-1, 3))
-        return colour.is_ycbcr(np.vstack(triples), self._model in _YCBCR)
+        def stored(frame: int) -> Array:
+            if self._is_colour_jpeg:
+                return compression.decode_jpeg(self._frame(frame), True, 1, math.prod(self.tile))
+            return self.samples(frame)
+
+        lengths = [end - start for start, end in self._spans if self.header.BitsAllocated == 8]
+        stated = self._model.startswith("YBR") and self._model != "YBR_RCT"
+        return compression.holds_ycbcr(lengths, stored, stated)
 
     @cached_property
     def _count(self) -> int:
@@ -233,7 +242,7 @@ class Instance:
 
     @cached_property
     def _spans(self) -> list[tuple[int, int]]:
-        """Where the fragments of each frame start and end in the file."""
+        """Where each frame's fragments start and end. pydicom seeks them anew for every frame."""
         with self.path.open("rb") as file:
             file.seek(self._first_byte)
             try:

@@ -29,6 +29,8 @@ _PARSING_ERRORS = (
 _NOT_THE_SCAN = ("LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER")
 _ROUNDING = 1.5
 """How many pixels a level that is not padded can differ by from its exact size."""
+_SAME_CORNER = 1.0
+"""How many millimetres apart the levels of one pyramid may start."""
 
 
 def count_scenes(path: Path, name: str) -> int:
@@ -55,6 +57,8 @@ class DicomSource(TiledSource):
         for file in files:
             if level := _level_of(file, base):
                 by_level[level].append(file)
+            else:
+                self._warn(f"{file.path.name} is no level of the scan, and is left out.")
         # Of levels that differ only in their tiles, one will do.
         levels = [*{level.width: level for level in reversed(by_level)}.values()]
         levels.sort(key=lambda level: -level.width)
@@ -138,6 +142,11 @@ def _scenes(path: Path, name: str) -> list[list[Instance]]:
         bases = [file for file in files if (file.mpp or 0) <= 1.01 * (files[0].mpp or 0)]
         for file in files:
             base = min(bases, key=lambda base: _apart(base, file))
+            # A region that was scanned at a lower power. Converters may give a level no corner.
+            if _apart(base, file) > _SAME_CORNER and (
+                any(file.corner) or not _level_of(file, base)
+            ):
+                bases.append(base := file)
             scenes[(*np.round(base.corner, 1), *base.size)].append(file)
     for file in unnamed:
         min(scenes.values(), key=lambda files: _apart(files[0], file)).append(file)
@@ -157,7 +166,7 @@ def _scan_files(path: Path, name: str) -> list[Instance]:
             raise SlideScoutError(
                 f"{name} is DICOM, but not a whole-slide image ({kind.name}). Save it as PNG."
             )
-        if not set(file.header.ImageType).isdisjoint(_NOT_THE_SCAN):
+        if not set(file.header.get("ImageType") or ()).isdisjoint(_NOT_THE_SCAN):
             continue
         file.check_readable(name)
         if file.is_cut_short():

@@ -33,7 +33,7 @@ class TiffSource(TiledSource):
         self.set_levels(levels, [tiles.shrinks for tiles in self._stored])
         for tiles in self._stored:
             self._check_complete(tiles)
-        self.middle_of(image.planes)
+        self.middle_of(image.planes * base.page.imagedepth)
         page = base.page
         self.mpp, self.profile = image.mpp, page.iccprofile
         self.orientation = 1 if page.is_tiled else int(page.tags.valueof("Orientation", 1))
@@ -74,9 +74,8 @@ class TiffSource(TiledSource):
             raise refusals.unreadable(name, f"a rare kind of compression ({codec})")
         if page.dtype is None or page.dtype.kind == "c":
             raise refusals.unreadable(name, f"a rare kind of {page.bitspersample}-bit sample")
-        if page.imagedepth > 1:
-            raise refusals.unreadable(name, "a volume in one page", "Export one focal plane.")
-        if getattr(page.photometric, "name", None) not in _COLOUR_MODELS:
+        model = getattr(page.photometric, "name", None)
+        if model not in _COLOUR_MODELS and (model, page.dtype, channels) != ("CIELAB", "u1", 3):
             raise SlideScoutError(f"{name} uses a rare colour model. Export it as an RGB image.")
         return TiffTiles(pages)
 

@@ -1,11 +1,12 @@
 """Opening any file that is a TIFF: by OpenSlide where a vendor's layout needs it, else as TIFF."""
 
 import logging
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import tifffile
 from openslide import OpenSlide
@@ -84,7 +85,11 @@ def open_tiff(file: BinaryIO, name: str, scene: int = 0) -> Source:
 @contextmanager
 def _parsed(file: BinaryIO, name: str) -> Iterator[tifffile.TiffFile]:
     try:
-        tiff = tifffile.TiffFile(file, _multifile=False)
+        # tifffile goes by the suffix, and would read a converted scan's offsets as Hamamatsu's.
+        is_long = int.from_bytes(file.read(12)[4:], "little") < file.seek(0, os.SEEK_END)
+        file.seek(0)
+        flags: dict[str, Any] = {} if is_long else {"is_ndpi": False}
+        tiff = tifffile.TiffFile(file, _multifile=False, **flags)
         tiff.filehandle.set_lock(True)
         yield tiff
     except _PARSING_ERRORS as error:
@@ -95,7 +100,7 @@ def _suits_openslide(path: Path, name: str) -> bool:
     """Not if it would lose depth, fail on the tiles, or take the first plane of a Leica stack."""
     with suppress(SlideScoutError), path.open("rb") as file, _parsed(file, name) as tiff:
         scan = find_scenes(tiff, name).largest
-        is_stack = scan.planes > 1 and (tiff.is_scn or tiff.is_svs)
+        is_stack = scan.planes * scan.page.imagedepth > 1 and (tiff.is_scn or tiff.is_svs)
         page = scan.page
         return page.compression in _OPENSLIDE_CODECS and page.bitspersample == 8 and not is_stack
     return True

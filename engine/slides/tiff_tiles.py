@@ -41,6 +41,9 @@ class TiffTiles:
             self.tile_width, self.tile_height = self.width, min(page.rowsperstrip, self.height)
         self.columns = math.ceil(self.width / self.tile_width)
         self.count = self.columns * math.ceil(self.height / self.tile_height)
+        # A page may hold a focal stack, in layers of tiles that are one or more planes deep.
+        self._layers = math.ceil(page.imagedepth / page.tiledepth)
+        self._layer, self._depth = divmod(page.imagedepth // 2, page.tiledepth)
         self.is_colour_jpeg = (
             page.compression == COMPRESSION.JPEG
             and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
@@ -62,7 +65,7 @@ class TiffTiles:
             offsets, lengths = page.dataoffsets, page.databytecounts
             if self._raw:
                 end = offsets[0] + self.page.nbytes
-            elif len(offsets) == len(lengths) >= self.count * self._planes:
+            elif len(offsets) == len(lengths) >= self.count * self._layers * self._planes:
                 end = np.add(offsets, lengths).max()
             else:
                 return False
@@ -73,25 +76,46 @@ class TiffTiles:
     @cached_property
     def scanned(self) -> Array:
         """For each row and column of tiles, whether it is stored. Sparse files leave glass out."""
-        lengths = np.ones(self.count) if self._raw else self.page.databytecounts[: self.count]
-        return np.reshape(lengths, (-1, self.columns)) > 0
+        return (
+            np.reshape(np.ones(self.count) if self._raw else self._lengths, (-1, self.columns)) > 0
+        )
 
     def pixels(self, index: int, shrink: int, white: float) -> Pixels | None:
         """A tile as RGB, or None if it was never scanned."""
         if self.is_colour_jpeg:
-            return self._decode_jpeg(index, shrink)
+            return self._decode_jpeg(index, shrink, self._is_rgb_jpeg)
         samples = self.samples(index)
         if samples is None:
             return None
         pixels = self._to_rgb(samples, white)
         return colour.from_ycbcr(pixels) if self._decodes_to_ycbcr(index) else pixels
 
+    @property
+    def _lengths(self) -> Sequence[int]:
+        return self._pages[0].databytecounts[self._segment(0) : self._segment(self.count)]
+
+    @cached_property
+    def _is_rgb_jpeg(self) -> bool:
+        def stored(index: int) -> Array:
+            pixels = self._decode_jpeg(index, 1, is_rgb=True)
+            return np.empty(0, np.uint8) if pixels is None else pixels
+
+        stated = self.page.photometric == PHOTOMETRIC.YCBCR
+        # Strips are few and may be vast, and only scanners' tiles are copied under another label.
+        lengths = self._lengths if self.page.is_tiled else ()
+        return not compression.holds_ycbcr(lengths, stored, stated)
+
+    def _segment(self, index: int, plane: int = 0) -> int:
+        return (plane * self._layers + self._layer) * self.count + index
+
     def _decodes_to_ycbcr(self, index: int) -> bool:
         codec, stated = self.page.compression, self.page.photometric == PHOTOMETRIC.YCBCR
         if self._planes > 1:
             return stated
         if codec in _JPEG_2000 and (stated or codec == COMPRESSION.APERIO_JP2000_YCBC):
-            return compression.keeps_components(self._read_segment(self._pages[0], index))
+            return compression.keeps_components(
+                self._read_segment(self._pages[0], self._segment(index))
+            )
         # Codecs for pictures undo their own colour transform.
         return stated and codec not in TIFF.IMAGE_COMPRESSIONS
 
@@ -103,7 +127,7 @@ class TiffTiles:
                 if self._raw:
                     planes.append(self._read_raw(page, plane, index))
                     continue
-                segment = plane * self.count + index
+                segment = self._segment(index, plane)
                 data = self._read_segment(page, segment)
                 if not data:
                     return None
@@ -112,9 +136,8 @@ class TiffTiles:
 
     def _decode(self, data: bytes, segment: int, jpegtables: bytes | None) -> Array:
         page = self.page
-        samples = page.decode(data, segment, jpegtables=jpegtables, jpegheader=page.jpegheader)[0][
-            0
-        ]
+        stack = page.decode(data, segment, jpegtables=jpegtables, jpegheader=page.jpegheader)[0]
+        samples = stack[self._depth]
         # tifffile may pad a tile that is cut short with black, which would pass for tissue.
         if page.compression in _UNCHECKED_CODECS and page.fillorder == 1 and not samples[-1].any():
             stored = TIFF.DECOMPRESSORS[page.compression](data)
@@ -138,19 +161,18 @@ class TiffTiles:
         height = min(self.tile_height, self.height - top)
         dtype = self.page.dtype.newbyteorder(self.page.parent.byteorder)
         pixel_bytes = dtype.itemsize * self.page.samplesperpixel // self._planes
-        first = (plane * self.height + top) * self.width + left
+        first = ((plane * self._layers + self._layer) * self.height + top) * self.width + left
         data = b"".join(
             self._read(page.dataoffsets[0] + start * pixel_bytes, width * pixel_bytes)
             for start in range(first, first + height * self.width, self.width)
         )
         return np.frombuffer(data, dtype).reshape(height, width, -1)
 
-    def _decode_jpeg(self, index: int, shrink: int) -> Pixels | None:
-        data = self._read_segment(self._pages[0], index)
+    def _decode_jpeg(self, index: int, shrink: int, is_rgb: bool) -> Pixels | None:
+        data = self._read_segment(self._pages[0], self._segment(index))
         if not data:
             return None
         stream = data[:2] + (self.page.jpegtables or b"")[2:-2] + data[2:]
-        is_rgb = self.page.photometric == PHOTOMETRIC.RGB
         return compression.decode_jpeg(stream, is_rgb, shrink, self.tile_width * self.tile_height)
 
     def _to_rgb(self, samples: Array, white: float) -> Pixels:
@@ -160,6 +182,8 @@ class TiffTiles:
             palette = palette >> 8 if palette.max() > WHITE else palette
             return palette.astype(np.uint8)[samples[..., 0].astype(np.intp)]
         samples = np.ascontiguousarray(colour.to_bytes(samples, white))
+        if page.photometric == PHOTOMETRIC.CIELAB:
+            return colour.from_lab(samples[..., :3])
         if page.photometric == PHOTOMETRIC.SEPARATED:
             return colour.from_cmyk(samples[..., :4], page.iccprofile)
         if page.photometric == PHOTOMETRIC.MINISWHITE:

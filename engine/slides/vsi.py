@@ -83,7 +83,7 @@ class VsiSource(TiledSource):
 def _parsing(name: str) -> Iterator[None]:
     try:
         yield
-    except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+    except (RuntimeError, ValueError, IndexError) as error:
         # slideio starts with the place in its own source.
         cause = refusals.brief(str(error).rpartition(".cpp:")[2].lstrip("0123456789:"))
         if "support" in cause.lower():

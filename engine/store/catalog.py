@@ -92,9 +92,12 @@ class Catalog:
             for before in slides_among(connection, "slide_id", [slide_id]):
                 write_slides(connection, [after := edit(before)])
                 if (before.width, before.height) != (after.width, after.height):
-                    # The places that these searches found are places no longer.
-                    query = "DELETE FROM searches WHERE list_contains(slide_ids, ?)"
-                    connection.execute(query, [slide_id])
+                    # The places that were found or marked on it are places no longer.
+                    for table in ("searches", "concept_models"):
+                        query = f"DELETE FROM {table} WHERE list_contains(slide_ids, ?)"
+                        connection.execute(query, [slide_id])
+                    for table in ("collected", "concept_examples", "concept_measurements"):
+                        connection.execute(f"DELETE FROM {table} WHERE slide_id = ?", [slide_id])
             connection.execute(
                 "DELETE FROM members "
                 "WHERE slide_id = ? AND set_name IN (SELECT unnest(?::VARCHAR[]))",

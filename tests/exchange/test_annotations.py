@@ -1,3 +1,4 @@
+import gzip
 import json
 from dataclasses import astuple
 
@@ -276,6 +277,7 @@ def test_ndpa_on_a_real_scan(read, shared_data):
         ({"type": "FeatureCollection", "features": []}, "no annotations"),
         (asap(), "no annotations"),
         (feature(POINT), "only points"),
+        (feature(POLYGON, object_type="cell"), "only cells"),
         ({"type": "Polygon", "coordinates": [[[0, 0], [5, 5], [9, 9]]]}, "only points, lines"),
         ({"type": "Polygon", "coordinates": [[*RING, [np.nan, 0]]]}, "not pixels"),
         ({"type": "Polygon", "coordinates": [[1, 2]]}, "damaged"),
@@ -299,3 +301,18 @@ def test_public_annotations(shared_data):
     assert qupath[0].region == Region(8953.5, 6420, 233, 286)
     camelyon = read_annotations(shared_data / "annotations" / "tumor_076.xml")
     assert (len(camelyon), camelyon[0].class_name) == (39, "metastasis")
+
+
+def test_qupaths_packed_export(tmp_path):
+    packed, path = gzip.compress(json.dumps(POLYGON).encode()), tmp_path / "a.geojson.gz"
+    path.write_bytes(packed)
+    assert [one.region for one in read_annotations(path)] == [BOX]
+    path.write_bytes(packed[:-12])
+    with pytest.raises(SlideScoutError, match="is damaged"):
+        read_annotations(path)
+
+
+def test_imagescope_points_are_no_polygon(read):
+    drawn = layer('Name="Mitoses"', region(0, *RING, more='GeoShape="Points"'))
+    with pytest.raises(SlideScoutError, match="only points"):
+        read(f"<Annotations>{drawn}</Annotations>")

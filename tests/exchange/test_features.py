@@ -276,3 +276,16 @@ def test_slideflow_lists_centres_beside_the_bag(tmp_path, ending, save):
     index.write_bytes(b"cut short")
     with pytest.raises(SlideScoutError, match=f"{index.name}: damaged"):
         read_features(path)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"tile_size": 224, "unit": "px"}])
+def test_stamp_1_that_does_not_name_itself(tmp_path, attributes):
+    path = write_stamp(tmp_path / "a.h5", np.array([[2, 0], [3, 0], [0, 1]]) * 224, **attributes)
+    assert read_features(path).in_pixels(0.25).tolist()[1] == [3584, 512, 1024]
+
+
+def test_slideflow_tiles_with_no_neighbours_in_a_tfrecord_s_index(tmp_path):
+    centres = np.array([[1, 7], [4, 2], [9, 5]]) * 604 + 302
+    np.savez(tmp_path / "a.index.npz", [[0, 90], [90, 80], [170, 85]], locations=centres)
+    found = read_features(write(tmp_path / "a.pt", BAG)).boxes
+    assert found.tolist() == [[x, y, 604] for x, y in centres]

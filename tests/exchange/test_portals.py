@@ -182,3 +182,22 @@ def test_a_case_with_only_an_earlier_cancer_gets_no_diagnosis(labelled):
 def test_cbioportal_names_a_cptac_sample_after_its_case(labelled):
     lines = ["PATIENT_ID|SAMPLE_ID|ONCOTREE_CODE", "C3L-90001|C3L-90001|CCRCC"]
     assert labels_of(labelled(lines, ["C3L-90001-21", "C3L-90002-21"])) == ["CCRCC", None]
+
+
+def test_cptacs_normal_tissue_is_spared_or_else_named(labelled, tmp_path):
+    lines = ["Slide_ID,Specimen_Type,Tumor_Histological_Type", "C3L-90001-26,normal_tissue,Acinar"]
+    told = labelled(lines, ["C3L-90001-26"], label="Tumor_Histological_Type")
+    assert labels_of(told) == ["Normal"]
+    (path := tmp_path / "cases.csv").write_text("case_id,diagnosis\nC3L-90001,Acinar\n")
+    untold = with_name_labels(SlideRecord("C3L-90001-21", "/s/C3L-90001-21.svs", "1"))
+    (note,) = match_labels(read_label_table(path), [*told, untold], tmp_path).notes
+    assert "may be normal tissue" in note and "-21" in note and "-26" not in note
+
+
+def test_camelyon17_after_its_slides_were_converted_or_added_to(labelled):
+    rows = ["patient_000,pN1", "patient_000_node_10.ome.tiff,macro", "extra.tif,itc"]
+    slides = labelled(["patient,stage", *rows], ["patient_000_node_10", "extra"])
+    assert [(s.patient, s.label, s.columns) for s in slides] == [
+        ("patient_000", "macro", {"stage": "pN1"}),
+        (None, "itc", {}),
+    ]

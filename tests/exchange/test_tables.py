@@ -146,7 +146,17 @@ def test_an_unusable_scale_is_reported_and_the_rest_of_the_row_kept(read, scale)
 
 @pytest.mark.parametrize(
     "values",
-    ["02,A7", "1,2", "GI,HN", "A2,BH,GI", "H01,H02", "Boston,Liverpool", "Eye Clinic,Heart Centre"],
+    [
+        "02,A7",
+        "1,2",
+        "GI,HN",
+        "A2,BH,GI",
+        "H01,H02",
+        "Boston,Liverpool",
+        "Eye Clinic,Heart Centre",
+        "OV,OV",
+        "Lung,HN",
+    ],
 )
 def test_a_site_that_is_not_plainly_anatomy_sets_nothing_until_it_is_chosen(read, values):
     values = values.split(",")
@@ -161,14 +171,31 @@ def test_a_site_that_is_not_plainly_anatomy_sets_nothing_until_it_is_chosen(read
 
 
 @pytest.mark.parametrize(
-    "sites", ["Lung,Colon", "LUNG,GI", "C50.9,C34.1", "LUAD,KIRC", "lymph_node,"]
+    "sites", ["Lung,Colon", "LUNG,OVARY", "C50.9,C34.1", "LUAD,KIRC", "lymph_node,"]
 )
 def test_a_site_column_of_anatomy_stays_the_site(read, sites):
     first, second = sites.split(",")
     assert by_name(read(f"slide,site\na,{first}\nb,{second}\n"))["a"] == SlideLabels(site=first)
 
 
+@pytest.mark.parametrize("heading", ["Site (code)", "SITE [TSS]", "tissue_site"])
+def test_other_spellings_of_a_doubtful_site(read, heading):
+    table = read(f"slide,{heading},label\na,HN,x\nb,GI,x\n")
+    (kept,) = by_name(table)["a"].columns
+    assert by_name(table)["a"].site is None and f"kept as {kept}." in table.notes[0]
+
+
+def test_a_serial_number_is_not_taken_for_a_slide(read):
+    text = "id,patient,diagnosis\n1,P7,x\n2,P1,y\n"
+    with pytest.raises(SlideScoutError, match="'id' only numbers the rows"):
+        read(text)
+    assert [*by_name(read(text, slide="id"))] == ["1", "2"]
+    assert [*by_name(read(text, slide=""))] == ["P7", "P1"]
+    assert [*by_name(read(text.replace("2,", "9,")))] == ["1", "9"]
+
+
 def test_site_beside_other_columns(read):
+    assert by_name(read("slide,site,lab\na,Boston,Kiel\n"))["a"].site is None
     table = read("slide,site,organ,label\na,02,Lung,x\n")
     assert by_name(table)["a"] == SlideLabels(site="Lung", label="x", columns={"site_2": "02"})
     assert "organs or hospitals" in table.notes[0]

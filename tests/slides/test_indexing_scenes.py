@@ -1,5 +1,6 @@
 """In an archive each scene is a slide of its file's patient, and a blank one is a failure."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -9,6 +10,9 @@ from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideScoutError
 from engine.ingest import identity
+from engine.ingest.scenes import beside
+from engine.ingest.undoing import undoable, undone
+from engine.records.slides import SlideRecord, scene_content_id
 from tests.support import scanner_files as made
 from tests.support.archives import COHORT, assert_found, cut, pixels_of, run_json
 from tests.support.cohorts import owners, write_table
@@ -80,8 +84,12 @@ def test_release_1_s_slides_keep_their_scene_and_gain_the_others(archive, folder
         archive.edit(name, SlideLabels(patient=patient, label=label))
     assert_found(archive.search(cut(B, REGION)), "a", REGION)
     assert archive.slide("b").width > 700
+    for name in "ab":
+        archive.collections.add("Kept", archive.search(cut(B, REGION), k=1, in_slide=name).hits)
 
     report = archive.index(folder)
+    assert [hit.slide_id for hit in archive.collections.get("Kept").hits] == ["a"]
+    assert sum("kept on these are dropped" in note for note in report.notes) == 1
     assert [name for name, status in statuses(report).items() if status != "indexed"] == ["a"]
     assert owners(archive) == {"a": P1, "a-scene-1": P1, "b": P2, "b-scene-2": P2}
     for name, pixels in {"a-scene-1": A, "a": B, "b": C, "b-scene-2": D}.items():
@@ -112,3 +120,29 @@ def test_blank_scenes_fail_with_their_pictures(archive, folder, capsys):
     assert [failure.picture for failure in archive.failures()] == pictures
     archive.remove("a")
     assert archive.failures() == [] and not any(Path(one).exists() for one in pictures)
+
+
+def test_undoing_gives_a_new_scene_no_other_scene_s_labels():
+    def scene(number, patient):
+        before = SlideRecord(f"a{number}", "a.czi", scene_content_id("0" * 32, number))
+        before = replace(before, patient=patient, site="Lung")
+        return undoable(before, replace(before, patient=f"{patient}x", site="Colon"), at=1)
+
+    new = undone(beside(scene(3, None), [scene(1, "A"), scene(2, "B")]), at=1)
+    assert (new.patient, new.site) == (None, "Lung")
+
+
+def test_ndpa_teaches_from_beside_its_scan(archive, folder):
+    tags = {"resolution": (5000, 5000), "resolutionunit": "centimeter"}
+    tags["extratags"] = [(65422, "i", 1, 9_000_000), (65423, "i", 1, -70_000)]
+    made.write_pages(folder / "a.tif", [(np.hstack([A, B]), tags)])
+    views = "".join(
+        f"<ndpviewstate><title>{title}</title><annotation><x>{9_000_000 + 2000 * x}</x>"
+        "<y>-70000</y><radius>260000</radius></annotation></ndpviewstate>"
+        for title, x in (("Left", -160), ("Right", 160))
+    )
+    (folder / "a.tif.ndpa").write_text(f"<annotations>{views}</annotations>")
+    archive.index(folder)
+    taught = archive.concepts.teach_annotations(folder).concepts
+    liked = {c.name: e.place.region.x for c in taught for e in c.examples if e.verdict == "like"}
+    assert liked == pytest.approx({"Left": 160, "Right": 480}, abs=1)

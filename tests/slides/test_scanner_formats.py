@@ -82,6 +82,8 @@ def rle(tile):
 DICOM_CODECS = {
     "JPEG": ("YBR_FULL", uid.JPEGBaseline8Bit, bare_jpeg("444", "ycbcr")),
     "JPEG of RGB": ("RGB", uid.JPEGBaseline8Bit, bare_jpeg("444", "rgb")),
+    "JPEG of RGB called YCbCr": ("YBR_FULL_422", uid.JPEGBaseline8Bit, bare_jpeg("444", "rgb")),
+    "JPEG of YCbCr called RGB": ("RGB", uid.JPEGBaseline8Bit, bare_jpeg("444", "ycbcr")),
     "subsampled JPEG called RGB": ("RGB", uid.JPEGBaseline8Bit, bare_jpeg("422", "ycbcr")),
     "extended JPEG": ("YBR_FULL_422", uid.JPEGExtended12Bit, bare_jpeg("420", "ycbcr")),
     "J2K of YCbCr called ICT": ("YBR_ICT", uid.JPEG2000, j2k(False, made.ycbcr)),
@@ -189,19 +191,28 @@ def test_sparse_dicom_in_any_order_and_off_the_grid(tmp_path, shift):
     assert_shows(path, expected, 0.5)
 
 
-def test_two_regions_in_one_dicom_series(tmp_path):
-    for number, pixels in enumerate((PIXELS, OTHER)):
+@pytest.mark.parametrize("mpp", [1, 2])
+def test_two_regions_in_one_dicom_series(tmp_path, mpp):
+    for number, (pixels, scale) in enumerate([(PIXELS, 1), (OTHER, mpp)]):
         corner = [made.item(XOffsetInSlideCoordinateSystem=5 * number)]
         for step in (1, 4):
             path, level = tmp_path / f"{number}-{step}.dcm", files.shrink(pixels, step)
-            made.write_instance(path, level, mpp=step, TotalPixelMatrixOriginSequence=corner)
+            made.write_instance(
+                path, level, mpp=step * scale, TotalPixelMatrixOriginSequence=corner
+            )
     assert count_scenes(path) == 2
     assert_shows(path, PIXELS, 1, scene=1)
-    assert_shows(path, OTHER, 1, scene=2)
+    assert_shows(path, OTHER, mpp, scene=2)
+
+
+def test_a_dicom_file_that_is_no_level_is_not_left_out_in_silence(tmp_path):
+    made.write_instance(tmp_path / "0.dcm", PIXELS, ImageType=None)
+    with open_slide(made.write_instance(tmp_path / "1.dcm", OTHER[:20])) as slide:
+        assert slide.warnings == ["1.dcm is no level of the scan, and is left out."]
 
 
 @pytest.mark.parametrize(
-    ("codec", "scale"), [(0, 1), (1, 1), (2, 16), (4, 1), (4, 16), (5, 4), (5, 257)]
+    ("codec", "scale"), [(0, 1), (1, 1), (2, 16), (4, 1), (4, 16), (5, 4), (5, 32), (5, 257)]
 )
 def test_czi_mosaics_of_any_codec_and_depth(tmp_path, codec, scale):
     stored = PIXELS if scale == 1 else PIXELS.astype(np.uint16) * scale
@@ -284,6 +295,42 @@ def test_ycbcr_jpeg_2000_in_tiff(tmp_path, encode, tags):
     options = {**made.TILED, "shape": PIXELS.shape, "dtype": "u1", "subsampling": (1, 1), **tags}
     tifffile.imwrite(tmp_path / "a.ome.tif", tiles, **options)
     assert_shows(tmp_path / "a.ome.tif")
+
+
+@pytest.mark.parametrize("stored", ["rgb", "ycbcr"])
+@pytest.mark.parametrize("label", [2, 6])
+def test_unmarked_jpeg_in_tiff_under_either_label(tmp_path, stored, label):
+    tiles = map(bare_jpeg("444", stored), made.tiles_of(PIXELS).values())
+    options = {**made.TILED, "shape": PIXELS.shape, "dtype": "u1", "subsampling": (1, 1)}
+    tifffile.imwrite(path := tmp_path / "a.tif", tiles, **options, compression="jpeg")
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["PhotometricInterpretation"].overwrite(label)
+    assert_shows(path)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"tile": (1, 64, 64), "compression": "jpeg"},
+        {"tile": (2, 64, 64), "compression": "zlib"},
+        {"compression": "zlib", "rowsperstrip": 64},
+        {},
+    ],
+)
+def test_a_focal_stack_in_one_page(tmp_path, layout):
+    stack = np.stack([BLURRED, BLURRED, OTHER, PIXELS, OTHER, BLURRED])
+    tifffile.imwrite(tmp_path / "a.tif", stack, photometric="rgb", volumetric=True, **layout)
+    assert_shows(tmp_path / "a.tif")
+
+
+def test_a_converted_scan_that_kept_hamamatsu_s_suffix(tmp_path):
+    assert_shows(made.write_pages(tmp_path / "a.ndpi", [(PIXELS, {})]))
+
+
+def test_cielab_tiff(tmp_path):
+    lab = cv2.cvtColor(PIXELS, cv2.COLOR_RGB2LAB) - np.array([0, 128, 128], np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", lab, photometric="cielab")
+    assert_shows(tmp_path / "a.tif")
 
 
 def test_lossless_jpeg_in_tiff(tmp_path):
@@ -449,6 +496,7 @@ SOUND = {
     ),
     "MPEG2.dcm": lambda path: made.write_instance(path, PIXELS, syntax=uid.MPEG2MPML),
     "HSV.dcm": lambda path: made.write_instance(path, PIXELS, PhotometricInterpretation="HSV"),
+    "no Rows.dcm": lambda path: made.write_instance(path, PIXELS, Rows=None),
     "CT Image.dcm": lambda path: made.write_instance(path, PIXELS, SOPClassUID=uid.CTImageStorage),
     "compression (JBIG).tif": lambda path: retagged(path, Compression=34661),
     "compression.tif": lambda path: retagged(path, Compression=48124),

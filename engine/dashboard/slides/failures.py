@@ -33,11 +33,12 @@ def show_failures(archive: Archive, failures: Sequence[Failure], words: str) -> 
                 f"Dismiss all {len(found):,}", on_click=archive.dismiss_failures, args=[paths]
             )
     rows = st.container(gap="xsmall")
-    for failure in page_of(found, _A_PAGE, key=f"failures-{words}"):
+    # The scenes of one file share its path.
+    for number, failure in enumerate(page_of(found, _A_PAGE, key=f"failures-{words}")):
         with rows, st.container(horizontal=True, vertical_alignment="center", wrap=False):
             if failure.picture:
                 with st.container(border=True, width=_PICTURE_WIDTH):
                     st.image(failure.picture, "As it was read", width="stretch")
             parts.notice(failure.error, "error")
-            key = f"dismiss-failure-{failure.path}"
+            key = f"dismiss-failure-{number}-{failure.path}"
             st.button("Dismiss", key=key, on_click=archive.dismiss_failures, args=[failure.path])
