@@ -123,7 +123,9 @@ def test_the_memory_bank_works_nothing_out_again_at_a_click(feature_archive, mon
 
 
 def test_failures_can_be_dismissed(feature_archive):
-    failures = [Failure(f"/{name}.svs", f"{name}.svs is cut short.") for name in ("a", "b1", "b2")]
+    failures = [
+        Failure(f"/{name[0]}.svs", f"{name}.svs is cut short.") for name in ("a", "b1", "b2")
+    ]
     feature_archive._store.catalog.record_failures(failures)
     app = choose(visit(feature_archive, "archive"), "archive_view", "Failures")
     assert "No failure matches" in words(choose(app, "archive_words", "c.svs"))
