@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from engine.arrays import Array, Pixels
 from engine.concepts.lenses import SHADES, Lens, Samples, ScoreMap, Scorer, shades_of
+from engine.concepts.staining import STAINING_WIDTH, staining
 from engine.concepts.windows import MARGIN, Level, Window, windows_on
 from engine.encoders.digests import check_weights
 from engine.encoders.interfaces import DenseEncoder
@@ -30,6 +31,7 @@ from engine.slides.slide import Slide
 _SURROUNDINGS = 2.0
 _EMPHASES = ((0.3, 1.0), (1.0, 0.4))
 """On a cell and on its surroundings: for broad stretches of tissue, and for thin ones."""
+_STAINING_EMPHASIS = 2.0
 _CELLS_AN_EXAMPLE = 4096
 _TURNS = ((0, False), (1, True), (2, False), (3, True))
 
@@ -55,7 +57,8 @@ class CellLens(Lens):
         return load_dense_encoder(chosen.encoder, chosen.weights_path)
 
     def emphases(self, width: int) -> list[Array]:
-        return [np.repeat(np.array(pair, np.float32), width // 2) for pair in _EMPHASES]
+        own = np.repeat([1, _STAINING_EMPHASIS], [width // 2 - STAINING_WIDTH, STAINING_WIDTH])
+        return [np.outer(pair, own).ravel() for pair in _EMPHASES]
 
     def level(self, slide: Slide, record: SlideRecord) -> Level:
         """An open slide at the concepts' scale."""
@@ -94,7 +97,7 @@ class CellLens(Lens):
             return scorer(self._features(pixels)[tile.within(seen).cells])
 
         tiles = cover(wanted, self.network.tile // level.cell - 2 * MARGIN, MARGIN)
-        width = scorer(np.zeros((1, 2 * self.network.width), np.float32)).shape[1]
+        width = scorer(np.zeros((1, self._width), np.float32)).shape[1]
         scores = np.full((*level.cells, width), np.nan, np.float16)
         pool = ThreadPoolExecutor(min(usable_cores(), 12))
         try:
@@ -107,6 +110,10 @@ class CellLens(Lens):
         finally:
             pool.shutdown(cancel_futures=True)
         return ScoreMap(scores, level.step)
+
+    @property
+    def _width(self) -> int:
+        return 2 * (self.network.width + STAINING_WIDTH)
 
     def _key(self, example: Example) -> object:
         slide = example.place and self.searched.snapshot.slide(example.place.slide_id)
@@ -135,7 +142,7 @@ class CellLens(Lens):
                 rows.append(features[share > 0])
                 weights.append(share[share > 0])
         if not rows:
-            return Samples.of(np.empty((0, 2 * self.network.width)), np.empty(0), 0)
+            return Samples.of(np.empty((0, self._width)), np.empty(0), 0)
         return Samples.of(np.concatenate(rows), np.concatenate(weights), shades.sum(), shades)
 
     def _features(self, pixels: Pixels, *, alone: bool = False) -> Array:
@@ -144,5 +151,6 @@ class CellLens(Lens):
         own = self.network.feature_map(padded, alone=alone)
         # The root keeps ink and folds from outweighing all else.
         own = np.copysign(np.sqrt(np.abs(own)), own)
+        own = np.concatenate([own, staining(padded, self.network.cell)], axis=2)
         round_about = gaussian_filter(own, _SURROUNDINGS, radius=MARGIN, axes=(0, 1))
         return np.concatenate([own, round_about], axis=2)
