@@ -9,6 +9,7 @@ from engine.errors import SlideScoutError
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)"
 _COMPARISON = re.compile(rf"\s*([<>]=?)\s*{_NUMBER}\s*")
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OTHER_SIGNS = tuple("!~^/*$|")
 
 
 def read_conditions(conditions: Iterable[str]) -> dict[str, list[str]]:
@@ -16,6 +17,12 @@ def read_conditions(conditions: Iterable[str]) -> dict[str, list[str]]:
     where: dict[str, list[str]] = {}
     for condition in conditions:
         column, equals, value = condition.partition("=")
+        # A column's name loses its punctuation, so `stain!=HE` would ask for just the opposite.
+        if equals and column.rstrip().endswith(_OTHER_SIGNS):
+            raise SlideScoutError(
+                f"The condition {condition!r} cannot be used: the signs are =, <, <=, > and >=. "
+                "Give a condition for each value that you want."
+            )
         if compared := re.fullmatch(rf"([^=]+?)({_COMPARISON.pattern})", condition):
             column, value = compared[1], compared[2].strip()
         elif not equals:
@@ -33,9 +40,9 @@ def is_comparison(value: str) -> bool:
 
 
 def number_in(text: str | None) -> float | None:
-    """A label as a number, if it is one. `10%` is 0.1."""
+    """A label as a number, if it is one. It is read as written, so `10%` is 10."""
     found = re.fullmatch(_NUMBER, (text or "").strip())
-    return found and _number(found)
+    return found and float(found[1])
 
 
 def satisfies(number: float | None, comparisons: Iterable[str]) -> bool:

@@ -26,8 +26,13 @@ _REMARKS = {"mirrored": "mirrored", "by_label": "ranked by its label"}
 def add_filter_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say how many hits are wanted, and from which slides."""
     parser.add_argument("-k", type=int, default=10, metavar="N", help="hits a query (10)")
-    parser.add_argument("--site", metavar="S", help="only slides of this site")
-    parser.add_argument("--label", metavar="L", help="only slides with this label")
+    for flag, metavar, meaning in (
+        ("--site", "S", "only slides of this site"),
+        ("--label", "L", "only slides with this label"),
+    ):
+        parser.add_argument(
+            flag, action="append", metavar=metavar, help=f"{meaning}; may be repeated"
+        )
     for flag, metavar, meaning in (
         ("--where", "COLUMN=VALUE", "only slides with one of these values; or 'COLUMN>NUMBER'"),
         ("--exclude-patient", "P", "no slide of this patient"),
@@ -42,7 +47,12 @@ def add_filter_flags(parser: argparse.ArgumentParser) -> None:
 def filters_of(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as the keywords of `Archive.search`."""
     where = read_conditions(args.where)
-    given = given_flags(args, "k", "site", "label", "per_patient", "in_slide")
+    given = given_flags(args, "k", "per_patient", "in_slide")
+    for column, values in (("site", args.site or []), ("label", args.label or [])):
+        if len(values) == 1 and column not in where:
+            given[column] = values[0]
+        elif values:
+            where[column] = [*values, *where.get(column, [])]
     return given | {"where": where, "exclude_patient": tuple(args.exclude_patient)}
 
 

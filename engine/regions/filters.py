@@ -1,7 +1,7 @@
 """A search's options against the archive: which columns they name, and which slides pass."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from engine.conditions import is_comparison, number_in, satisfies
@@ -55,8 +55,8 @@ def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
     if unplaced := len(searched.members.source) - len(searched.positions):
         notes.append(f"Slides that have no coordinates, and were not searched: {unplaced:,}.")
     if not searched.passing(only).any():
-        notes.append(_no_slide(searched, only))
-    return tuple(notes)
+        notes.append("No slide passes the filters.")
+    return (*notes, *_unheld_values(searched, only))
 
 
 def _compared(
@@ -70,9 +70,18 @@ def _compared(
         return figures
     _require_column(searched, column)
     # A label may itself read `>20%`.
-    if all(is_comparison(value) and folded(value) not in labels for value in values):
-        return {slide.slide_id: number_in(slide.value(column)) for slide in searched.slides}
-    return None
+    compared = [one for one in values if is_comparison(one) and folded(one) not in labels]
+    if not compared:
+        return None
+    if len(compared) < len(values) or len({"%" in one for one in values}) > 1:
+        raise SlideScoutError(
+            f"The conditions on {column} are of different kinds: {', '.join(values)}. Give only "
+            "values or only comparisons, and write % in all of them or in none."
+        )
+    # A table holds Ki-67 as 30 or as 30%, and `>20` and `>20%` must each find both.
+    unit = 100 if "%" in values[0] else 1
+    numbers = ((slide.slide_id, number_in(slide.value(column))) for slide in searched.slides)
+    return {slide_id: number and number / unit for slide_id, number in numbers}
 
 
 def _require_column(searched: OpenSet, column: str) -> None:
@@ -86,9 +95,12 @@ def _require_column(searched: OpenSet, column: str) -> None:
     )
 
 
-def _no_slide(searched: OpenSet, only: SlideFilter) -> str:
-    message = "No slide passes the filters."
-    for column, _ in only.wanted:
-        values = sorted({slide.value(column) or "" for slide in searched.slides} - {""})
-        message += f" The values of {column} are: {', '.join(values[:30]) or 'none'}."
-    return message
+def _unheld_values(searched: OpenSet, only: SlideFilter) -> Iterator[str]:
+    """A misspelt value beside a right one would else just shorten the list."""
+    for column, wanted in only.wanted:
+        if unheld := [one for one in wanted if not searched.columns.among(column, [one]).any()]:
+            values = sorted({slide.value(column) or "" for slide in searched.slides} - {""})
+            yield (
+                f"No slide's {column} is {' or '.join(map(repr, unheld))}. "
+                f"The values of {column} are: {', '.join(values[:30]) or 'none'}."
+            )
