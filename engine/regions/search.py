@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from engine.arrays import Array, Pixels, unit_rows
+from engine.arrays import Array, Pixels
 from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import read_annotations
@@ -24,6 +24,7 @@ from engine.pictures import Pictures
 from engine.records.lists import HitList, ShownQuery
 from engine.records.regions import (
     Found,
+    Hit,
     RegionOptions,
     SearchResult,
     SlideRegion,
@@ -32,17 +33,26 @@ from engine.records.regions import (
 from engine.regions.examples import named_region, pictured
 from engine.regions.filters import Measured, checked_options, filter_notes
 from engine.regions.finding import find
+from engine.regions.heat_maps import heat_squares
 from engine.regions.hits import marked
 from engine.regions.scaling import embed_to_fit
 from engine.regions.similar import Question
 from engine.regions.stains import match_region
-from engine.regions.stored import StoredQuery, find_stored, stored_notes, stored_query
+from engine.regions.stored import (
+    StoredQuery,
+    find_stored,
+    find_unencoded,
+    stored_notes,
+    stored_query,
+)
+from engine.sets.kind import NoEncoderError
 from engine.sets.opened import OpenSet, OpenSets, RegionSets
 from engine.slides.images import load_image
 from engine.slides.query import Query, prepare_query, region_size
 from engine.store.folder import Store
 
-QuerySource = str | Path | bytes | Image.Image | Array | SlideRegion
+Resolved = str | Path | bytes | Image.Image | Array | SlideRegion
+QuerySource = Resolved | Hit
 
 _UNNAMED = "The query"
 _GLASS = (244, 244, 244)
@@ -77,9 +87,15 @@ class Regions:
         if source:
             check_mpp(options.mpp, "The query's scale", picture=True)
         asked = source or self._prepared(query, options.mpp, name)
-        images = []
+        images, wanted = [], set[str]()
         for example, liked in [*((one, True) for one in like), *((one, False) for one in unlike)]:
             if isinstance(example := self.resolve(example), SlideRegion):
+                if not liked and example.id in wanted:
+                    raise SlideScoutError(
+                        f"The example {example.id} is both liked and unliked. Give it once."
+                    )
+                if liked:
+                    wanted.add(example.id)
                 options = options.with_mark(example, liked)
             else:
                 images.append((self._prepared(example, None, "An example"), liked))
@@ -124,8 +140,10 @@ class Regions:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(thumbnail, matrix[:2], size, flags=flags, borderValue=_GLASS)
 
-    def resolve(self, query: QuerySource) -> QuerySource:
-        """The region that a slide's id or a hit's names. Anything else is returned as it is."""
+    def resolve(self, query: QuerySource) -> Resolved:
+        """The region of a hit, of its id or of a slide's. Anything else is returned as it is."""
+        if isinstance(query, Hit):
+            return query.place
         if not isinstance(query, str) or os.path.isfile(query):  # noqa: PTH113  Path's can raise.
             return query
         return named_region(self._store.catalog.snapshot(), query) or query
@@ -161,16 +179,7 @@ class Regions:
                 np.arange(len(searched.slides)) == position,
             )
             embedded = embed_to_fit(searched, prepared, prepared.mpp, allowed)
-        anchors, slide_mpp = searched.vectors(position), searched.slides[position].mpp
-        similarity = anchors.at(None) @ unit_rows(embedded.vectors.mean(axis=0))
-        level = anchors.places[np.argmax(similarity), 2]
-        if prepared.mpp and slide_mpp:
-            # The level at the query's own scale, if the slide has one.
-            error = np.abs(np.log2(anchors.levels * slide_mpp / (prepared.mpp * embedded.shrink)))
-            level = anchors.levels[error.argmin()] if error.min() <= 0.55 else level
-        rows = anchors.places[:, 2] == level
-        sides = anchors.places[rows, 2] * searched.embedding_set.stride
-        return np.column_stack([anchors.places[rows, :2], sides, similarity[rows]])
+        return heat_squares(searched, position, embedded, prepared.mpp)
 
     def other_sections(self, slide_id: str) -> list[str]:
         """The patient's other slides that have pixels."""
@@ -229,7 +238,7 @@ class Regions:
         result = _search(sets, finder, query.shrink, question, started)
         return replace(result, notes=(*(notes or ()), *result.notes)), query
 
-    def _prepared(self, query: QuerySource, mpp: float | None, name: str = _UNNAMED) -> Query:
+    def _prepared(self, query: Resolved, mpp: float | None, name: str = _UNNAMED) -> Query:
         check_mpp(mpp, "The query's scale", picture=True)
         if isinstance(query, SlideRegion):
             # The tissue beyond an outline stays in view, as it was when the slide was encoded.
@@ -256,9 +265,15 @@ def search_regions(sets: RegionSets, image: Pixels, question: Question) -> Searc
 def _find_encoded(sets: RegionSets, query: Query, question: Question) -> Found:
     searched, options = sets.similar, question.options
     check_weights(searched.embedding_set)
-    if sets.locate is searched:
+    if sets.one_step:
         return searched.kind.search(searched, query, searched.passing(options.only), options.k)
-    return find(sets, query, question)
+    try:
+        found = find(sets, query, question)
+    except NoEncoderError as refusal:
+        return find_unencoded(sets, query, question, refusal)
+    if all(hit.placed for hit in found.hits):
+        return found
+    return replace(found, notes=(*found.notes, *searched.kind.picture_notes(searched)))
 
 
 def _search(
@@ -272,12 +287,13 @@ def _search(
     notes = filter_notes(searched, options.only)
     if not searched.passing(options.only).any():
         found = Found(())
-    elif sets.locate is searched and (question.pictures or options.steered):
+    elif sets.one_step and (question.pictures or options.steered):
         cause = f"{searched.embedding_set.name} keeps one place, and cannot be steered."
         raise SlideScoutError(cause, Remedy.SWITCH_SET)
     else:
         found = finder(question)
-        if len(found.hits) < options.k and sets.locate is not searched:
+        only_placed = found.hits and all(hit.placed for hit in found.hits)
+        if len(found.hits) < options.k and not (sets.one_step or only_placed):
             few = f"Only {len(found.hits)} different places of this size pass the filters."
             found = replace(found, notes=(*found.notes, few))
     seconds, query_mpp = time.perf_counter() - started, found.query_mpp and found.query_mpp / shrink

@@ -1,8 +1,8 @@
 """A region of an archived slide as a query, from its stored vectors: no pixels, and no encoder."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from engine.outlines import distances_to
 from engine.pictures import Pictures
 from engine.records.regions import Found, Hit, SlideRegion
 from engine.regions.locating import Locator
-from engine.regions.scaling import MOST_PIXELS
+from engine.regions.scaling import MOST_PIXELS, measured_scale, whole_places
 from engine.regions.similar import Question, SimilarSearch
-from engine.sets.kind import EmbeddedQuery
+from engine.sets.kind import EmbeddedQuery, NoEncoderError
 from engine.sets.opened import OpenSet, RegionSets
 from engine.sets.roles import no_places
 from engine.sets.scales import working_mpp
@@ -90,13 +90,40 @@ def find_stored(
     sets: RegionSets, query: StoredQuery, question: Question, pixels: Query | None
 ) -> Found:
     """Similar tissue. Before it comes the same tissue, if there are `pixels` to tell it by."""
-    searched, only, k = sets.similar, question.options.only, question.options.k
-    places: list[Hit] = []
-    if pixels and sets.locate is not searched:
-        with ExitStack() as open_slides:
-            locator = Locator(sets.locate, pixels, only, open_slides)
-            locator.look_among_allowed()
-        places = locator.places
+    places = _located(sets, pixels, question) if pixels and not sets.one_step else []
+    return Found(_hits(sets.similar, query, places, question), (), query.mpp)
+
+
+def find_unencoded(
+    sets: RegionSets, picture: Query, question: Question, refusal: NoEncoderError
+) -> Found:
+    """A picture that cannot be encoded: its own place, whose stored vectors then stand for it."""
+    searched, places = sets.similar, _located(sets, picture, question)
+    if not places:
+        raise refusal
+    whole, query, note = whole_places(places), None, f"Only the same tissue was sought. {refusal}"
+    if own := next((hit for hit in whole if hit.slide_id in searched.positions), None):
+        # The other tool may have made no patches there.
+        with suppress(SlideScoutError):
+            query = stored_query(searched, own.place)
+            query = replace(query, shrink=picture.given_size[0] / query.size[0])
+            note = "The picture could not be encoded, so the features of its own place were used."
+    hits = _hits(searched, query, places, question)
+    return Found(hits, (note,), measured_scale(searched, picture, whole))
+
+
+def _located(sets: RegionSets, pixels: Query, question: Question) -> list[Hit]:
+    with ExitStack() as open_slides:
+        locator = Locator(sets.locate, pixels, question.options.only, open_slides)
+        locator.look_among_allowed()
+    return locator.places
+
+
+def _hits(
+    searched: OpenSet, query: StoredQuery | None, places: Sequence[Hit], question: Question
+) -> tuple[Hit, ...]:
+    only, k = question.options.only, question.options.k
     same = [hit for hit in places if only.admits(searched.snapshot.slides[hit.slide_id])][:k]
-    similar = query.similar(searched, question, places, k - len(same)) if len(same) < k else []
-    return Found((*same, *similar), (), query.mpp)
+    if query is None or len(same) == k:
+        return tuple(same)
+    return (*same, *query.similar(searched, question, places, k - len(same)))

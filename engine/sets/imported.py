@@ -10,7 +10,7 @@ from engine.errors import SlideScoutError
 from engine.exchange.feature_places import grid_step
 from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet, Member
-from engine.sets.imported_encoder import embed_picture
+from engine.sets.imported_encoder import embed_picture, unproven_notes
 from engine.sets.kind import EmbeddedQuery, Kind, SlideVectors
 from engine.sets.placing import place_patches
 from engine.sets.projection import Projection, fit_directions
@@ -65,6 +65,9 @@ class Imported(Kind):
 
     def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
         return embed_picture(opened, query, shrink)
+
+    def picture_notes(self, opened: "OpenSet") -> tuple[str, ...]:
+        return unproven_notes(opened)
 
     def embed_patch(self, chosen: EmbeddingSet, image: Pixels) -> Array:
         raise SlideScoutError(

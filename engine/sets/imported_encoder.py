@@ -14,7 +14,7 @@ from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
 from engine.pictures import is_in_place, open_indexed
-from engine.sets.kind import EmbeddedQuery
+from engine.sets.kind import EmbeddedQuery, NoEncoderError
 from engine.sets.patches import read_patches
 from engine.sets.pooling import anchor_axis
 from engine.slides.query import Query, resized, shrunk_size
@@ -53,12 +53,22 @@ def embed_picture(opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQue
     return EmbeddedQuery(shrink, points * coarseness, opened.projection.unscaled(features))
 
 
+def unproven_notes(opened: "OpenSet") -> tuple[str, ...]:
+    """A note, unless the encoder has given a slide's features again from its pixels."""
+    if opened.files in _proven:
+        return ()
+    return (
+        f"{opened.embedding_set.encoder} has not been checked against the imported features. If "
+        "other weights made them, the similar hits mean nothing. Attach a slide to check it.",
+    )
+
+
 def _network(opened: "OpenSet") -> WindowEncoder:
     assert opened.projection is not None
     chosen, width = opened.embedding_set, len(opened.projection.mean)
 
-    def refusal(cause: str) -> SlideScoutError:
-        return SlideScoutError(
+    def refusal(cause: str) -> NoEncoderError:
+        return NoEncoderError(
             f"A picture cannot be sought in {chosen.name}, as {cause} A region of one of its "
             "slides needs no encoder: search with that."
         )
@@ -76,12 +86,14 @@ def _network(opened: "OpenSet") -> WindowEncoder:
         raise refusal(f"{name} cannot be loaded. {error}") from error
     if network.width != width:
         raise refusal(f"its features have {width} values, and {name} gives {network.width}.")
-    if opened.files not in _proven and not _reproduces(opened, network):
-        raise refusal(f"{name} does not give its features from its slides: the weights differ.")
+    if opened.files not in _proven and (agreement := _agreement(opened, network)) is not None:
+        if agreement < _LEAST_AGREEMENT:
+            raise refusal(f"{name} does not give its features from its slides: the weights differ.")
+        _proven.add(opened.files)
     return network
 
 
-def _reproduces(opened: "OpenSet", network: WindowEncoder) -> bool:
+def _agreement(opened: "OpenSet", network: WindowEncoder) -> float | None:
     """A name and a width do not tell weights apart. A slide's pixels do, if any are at hand."""
     assert opened.projection is not None
     attached = (at for at, slide in enumerate(opened.slides) if slide.has_pixels)
@@ -92,8 +104,5 @@ def _reproduces(opened: "OpenSet", network: WindowEncoder) -> bool:
             boxes = opened.store.vectors.read(shard.key, "bag_boxes", rows)
             with open_indexed(opened.store, record) as slide:
                 anew = opened.projection.apply(network.embed(read_patches(slide, boxes, _SIDE)))
-            if np.median((anew * opened.vectors(position).at(rows)).sum(1)) < _LEAST_AGREEMENT:
-                return False
-            _proven.add(opened.files)
-            break
-    return True
+            return float(np.median((anew * opened.vectors(position).at(rows)).sum(1)))
+    return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from engine.arrays import Array, Pixels, unit_rows
+from engine.errors import SlideScoutError
 from engine.notes import Remedy
 from engine.records.regions import Found
 from engine.records.sets import EmbeddingSet, Member, Role
@@ -20,6 +21,10 @@ from engine.store.vectors import ArrayName, VectorFiles
 
 if TYPE_CHECKING:
     from engine.sets.opened import OpenSet
+
+
+class NoEncoderError(SlideScoutError):
+    """A picture cannot be encoded as a set's vectors were, though those can be searched."""
 
 
 class SlideVectors:
@@ -121,6 +126,10 @@ class Kind:
     def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
         """A query's vectors, made as the set's own were."""
         raise NotImplementedError
+
+    def picture_notes(self, opened: "OpenSet") -> tuple[str, ...]:
+        """Any doubt that a picture which was just embedded was made as the set's vectors were."""
+        return ()
 
     def embed_patch(self, chosen: EmbeddingSet, image: Pixels) -> Array:
         """One patch's features, made as those in the set's `bag` were."""

@@ -90,7 +90,8 @@ class OpenSet:
             if slide_id in self.members.source:
                 raise no_places(slide_id)
             cause = f"{slide_id} is not in the set {self.embedding_set.name}."
-            raise SlideScoutError(cause, Remedy.ADD_TO_SET)
+            remedy = Remedy.ADD_TO_SET if self.kind.from_pixels else self.kind.how_to_add
+            raise SlideScoutError(cause, remedy)
         return self.positions[slide_id]
 
     def passing(self, only: SlideFilter) -> Array:
@@ -153,6 +154,11 @@ class RegionSets:
 
     locate: OpenSet | None
     similar: OpenSet
+
+    @property
+    def one_step(self) -> bool:
+        """Whether one set gives the whole answer, which then cannot be steered."""
+        return self.locate is self.similar
 
 
 class OpenSets:

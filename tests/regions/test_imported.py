@@ -10,7 +10,7 @@ from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from engine.exchange.annotations import read_annotations
 from engine.records.regions import RegionOptions
 from engine.sets import anchors
-from tests.support.archives import pixels_of, run_json, write_slide
+from tests.support.archives import cut, pixels_of, run_json, write_slide
 from tests.support.dashboard_archives import click, visit
 from tests.support.feature_files import (
     GRID,
@@ -194,6 +194,35 @@ def test_slides_are_still_indexed_while_imported_features_have_the_role(archive,
     archive.sets.use("similar", "dense-resnet18")
     assert archive.search(BOX, k=1).embedding_set == "imported-made-up"
     assert archive.search("colon-1", k=1).embedding_set == "dense-resnet18"
+
+
+def test_a_picture_with_no_encoder_is_still_placed_and_its_place_is_the_query(
+    cohort_archive, tmp_path
+):
+    archive = Archive.open(shutil.copytree(cohort_archive.path, tmp_path / "archive"))
+    for seed, name in enumerate(("colon-1", "colon-2")):
+        write_trident(tmp_path / "job" / f"{name}.h5", features_of(GRID, seed), GRID // 2, 128)
+    archive.import_features(tmp_path / "job", encoder="made-up")
+    spot = Region(256, 256, 256, 256)
+
+    def search(query):
+        return archive.search(query, k=4, embedding_set="imported-made-up")
+
+    result = search(cut(pixels_of("colon-1"), spot))
+    assert (result.hits[0].slide_id, result.hits[0].same_tissue) == ("colon-1", True)
+    first = next(hit.region for hit in result.hits if hit.slide_id == "colon-2")
+    assert (min(first.x, first.y) > 512, "its own place" in result.notes[0]) == (True, True)
+    lacking = search(cut(pixels_of("node-1"), spot))
+    assert [hit.slide_id for hit in lacking.hits] == ["node-1"]
+    assert [note.split(".")[0] for note in lacking.notes] == ["Only the same tissue was sought"]
+    with pytest.raises(SlideScoutError, match=r"not in the set .* Import the slides' feature"):
+        search("node-1")
+
+
+def test_weights_that_no_slide_has_vouched_for_are_told(tmp_path):
+    archive, features = Archive.open(tmp_path / "archive"), np.tile(features_of(GRID, 0), 16)
+    archive.import_features(write_trident(tmp_path / "s0.h5", features, GRID), encoder="resnet18")
+    assert "has not been checked" in archive.search(pixels_of("node-1", 128), k=1).notes[-1]
 
 
 @pytest.mark.parametrize("lost", ["file", "encoder"])
