@@ -121,7 +121,8 @@ class History:
 
     def get(self, search_id: str) -> Search:
         """A past search and its result, with today's labels."""
-        content, slides = self._row(search_id).content, self._catalog.snapshot().slides
+        # In this order, a slide that is removed meanwhile takes the row with it.
+        slides, content = self._catalog.snapshot().slides, self._row(search_id).content
         fields = msgspec.json.decode(content)
         if "filtered" in fields:
             return _labelled_from(msgspec.convert(fields, CaseSearch), slides)
@@ -149,13 +150,14 @@ class History:
         self._table.delete(search_id)
 
     def _search_again(self, search_id: str, change: Callable[[RegionSearch], RegionSearch]) -> None:
-        before, row = self._catalog.snapshot(), self._row(search_id)
+        before = self._catalog.snapshot()
         search = change(self._region_search(search_id))
         if search.concept:
             self._find(search.concept, search.options, search_id)
             return
         query, (like, unlike) = self._query(search_id, search), _pictures(search)
         result = self._regions.search(query, search.options, search.title, like, unlike)
+        row = self._row(search_id)  # Only now, so that one forgotten meanwhile stays forgotten.
         self._keep(replace(search, result=result), (row.preview, row.image), before, search_id)
 
     def _find(self, name: str, options: RegionOptions, search_id: str | None) -> str:
@@ -165,6 +167,8 @@ class History:
         best = next(shown, None)
         preview = _jpeg(self._pictures.cut(best.place), _PREVIEW_SIDE) if best else None
         search = RegionSearch(name, options, result, (0, 0), concept=name)
+        if search_id:
+            self._row(search_id)  # The same for a concept's.
         return self._keep(search, (preview, None), before, search_id)
 
     def _region_search(self, search_id: str) -> RegionSearch:

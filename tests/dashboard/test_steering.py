@@ -12,6 +12,7 @@ import shapely
 
 from engine import Archive, Hit, SearchResult, SlideScoutError
 from engine.dashboard.navigation import page_path
+from engine.dashboard.results.grouping import in_full_rows
 from engine.exchange.annotations import Annotation, to_geojson
 from engine.geometry import Region, iou
 from engine.records.regions import RegionOptions, SlideFilter, SlideRegion
@@ -193,6 +194,17 @@ def test_weak_hits_wait_to_be_asked_for_and_every_export_marks_them(archive, mon
     assert shape["properties"]["measurements"]["Weak"] == 1
     monkeypatch.setattr("engine.exports.service.figure_png", lambda panels: panels[1].lines)
     assert "weak, 0.20" in figure_of(archive, search_id)[2]
+
+
+def test_diagnoses_that_a_label_chose_are_not_counted(archive):
+    search_id = made_up(archive, Hit(AWKWARD_NAME, PLACE, 0.9, by_label=True))
+    text = words(visit(archive, "results", search=search_id))
+    assert ("are not counted" in text, "Similar cases, by diagnosis" in text) == (True, False)
+
+
+def test_patients_hits_fill_each_row():
+    cut = in_full_rows([["a"], [*"bcdef"], ["g"], [*"hijk"]], 3)
+    assert ["".join(part) for part in cut] == ["a", "bc", "def", "g", "hi", "jk"]
 
 
 def test_hits_stand_by_patient_with_a_scale_bar_only_where_the_scale_is_known(archive):

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
+from engine.conditions import read_conditions
 from engine.demo.tissue import draw_tissue
 from engine.records.regions import RegionOptions
 from engine.regions.distinct import repeats
@@ -28,7 +29,8 @@ def slides_of(result):
 
 def test_a_hits_id_is_a_query_that_finds_the_hit(cohort_archive):
     hit = cohort_archive.search(COLON).hits[-1]
-    again = cohort_archive.search(hit.id).hits[0]
+    assert cohort_archive.regions.resolve(hit) == hit.place
+    again = cohort_archive.search(hit.id, k=1).hits[0]
     assert (again.slide_id, again.same_tissue) == (hit.slide_id, True)
     assert np.hypot(again.region.x - hit.region.x, again.region.y - hit.region.y) < 3
 
@@ -109,10 +111,47 @@ def test_a_slides_good_hits_are_not_hidden_behind_weak_ones(cohort_archive):
     assert [hit.weak for hit in hits] == sorted(hit.weak for hit in hits)
 
 
-def test_at_most_so_many_hits_a_patient(cohort_archive):
-    same, *similar = cohort_archive.search(COLON, k=50, per_patient=2).hits
+def test_at_most_so_many_hits_a_patient(copy):
+    copy.edit("node-2", SlideLabels(patient="009"))
+    same, *similar = copy.search(COLON, k=12, per_patient=2).hits
     assert same.same_tissue
-    assert set(Counter(hit.slide_id for hit in similar).values()) == {2}
+    assert Counter(hit.patient for hit in similar) == {"007": 2, "008": 2, "009": 2, "011": 2}
+
+
+def test_numbers_compare_as_written_and_a_misspelt_value_is_told(copy):
+    for name, ki67 in (("colon-1", "30%"), ("colon-2", "25"), ("node-1", "5"), ("node-2", "5 %")):
+        copy.edit(name, SlideLabels(columns={"ki67": ki67}))
+
+    def passing(**filters):
+        searched = copy._open_sets.similar()
+        only = copy.regions.checked(searched, RegionOptions().filtered(**filters)).only
+        return {slide.slide_id for slide in searched.slides if only.admits(slide)}
+
+    for high in (">20", ">20%", ">=25%"):
+        assert passing(where={"ki67": high}) == {"colon-1", "colon-2"}
+    assert passing(where={"ki67": np.array([5, 25])}, exclude_patient=np.array(["008"])) == {
+        "node-1"
+    }
+    for mixed in ([">20", "5"], [">20%", "<50"]):
+        with pytest.raises(SlideScoutError, match="of different kinds"):
+            passing(where={"ki67": mixed})
+    (note,) = copy.search(COLON, k=1, where={"site": ["colon", "brest"]}).notes
+    assert note.startswith("No slide's site is 'brest'. The values of site are: ")
+
+
+@pytest.mark.parametrize("condition", ["site!=colon", "site != colon", "site~=col", "age!=3"])
+def test_a_sign_that_is_not_understood_is_never_taken_for_equals(condition):
+    with pytest.raises(SlideScoutError, match="the signs are"):
+        read_conditions([condition])
+
+
+def test_a_search_that_is_forgotten_while_it_is_refined_stays_so(copy, monkeypatch):
+    search_id = copy.history.search("colon", copy.regions.resolve(COLON), RegionOptions(k=1))
+    result = copy.history.get(search_id).result
+    monkeypatch.setattr(copy.regions, "search", lambda *_: copy.history.forget(search_id) or result)
+    with pytest.raises(SlideScoutError, match="forgotten"):
+        copy.history.refine(search_id, RegionOptions(k=2))
+    assert copy.history.count() == 0
 
 
 def test_outlines_stay_on_the_slide_and_small_ones_have_no_twins(cohort_archive):
@@ -150,7 +189,7 @@ def test_marks_are_kept_with_the_search_and_go_with_their_slide(copy):
 
 
 def test_the_command_takes_regions_examples_and_conditions(cohort_archive, capsys):
-    flags = "--where", "Site=colon", "--where", "site=BREAST", "--per-patient", 1
+    flags = "--where", "site=x", "--site", "colon", "--site", "BREAST", "--per-patient", 1
     archive = "--archive", cohort_archive.path
     status, (line,), _ = run_json(capsys, "search", NODE, "--like", "colon-1", *flags, *archive)
     assert status == 0
@@ -164,6 +203,7 @@ def test_the_command_takes_regions_examples_and_conditions(cohort_archive, capsy
         ({"query": "colon-1@5,5,0,9"}, "is no region"),
         ({"query": "colon-9@5,5,99,99"}, "no slide 'colon-9'"),
         ({"like": ["colon-1@9000,9000,99,99"]}, "holds no tissue"),
+        ({"like": [NODE], "unlike": [NODE]}, "both liked and unliked"),
         ({"unlike": ["missing.png"]}, "missing.png"),
         ({"where": {"stage": "I"}}, "columns are: label, patient, site"),
         ({"by": "stage"}, "No slide has a value for 'stage'"),

@@ -1,6 +1,6 @@
 """Telling a region search's hits apart in plain words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from engine.archive import Archive
@@ -87,6 +87,16 @@ def by_patient(hits: Iterable[RankedHit]) -> list[list[RankedHit]]:
     for one in hits:
         patients.setdefault(one.slide.patient_key, []).append(one)
     return list(patients.values())
+
+
+def in_full_rows(groups: Iterable[list[RankedHit]], columns: int) -> Iterator[list[RankedHit]]:
+    """The groups, cut where a row ends, so that no group leaves a gap before it."""
+    room = columns
+    for rest in groups:
+        while rest:
+            taken, rest = rest[:room], rest[room:]
+            yield taken
+            room = room - len(taken) or columns
 
 
 def marks_of(options: RegionOptions) -> list[tuple[SlideRegion, bool]]:

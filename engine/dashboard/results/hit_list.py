@@ -10,7 +10,13 @@ from engine.archive import Archive
 from engine.dashboard import drawing, parts, reach, theme, wording
 from engine.dashboard.cards import Card, card_button, frame_width, show_card
 from engine.dashboard.results import steering
-from engine.dashboard.results.grouping import BY_LABEL, RankedHit, by_patient, marks_of
+from engine.dashboard.results.grouping import (
+    BY_LABEL,
+    RankedHit,
+    by_patient,
+    in_full_rows,
+    marks_of,
+)
 from engine.records.regions import SlideRegion
 from engine.records.searches import RegionSearch
 
@@ -65,9 +71,9 @@ def show_patients(
 ) -> None:
     """Each patient's hits together, in the order of their best."""
     grid = st.grid(COLUMNS, min_column_width=CARD_WIDTH)
-    for own in by_patient(hits):
+    for own in in_full_rows(by_patient(hits), COLUMNS):
         slide, span = own[0].slide, min(len(own), COLUMNS)
-        key = _key(slide.patient_key)
+        key = _key(own[0].hit.id)
         with grid.cell(column_span=span), st.container(gap="xxsmall"):
             with st.container(
                 horizontal=True, wrap=False, vertical_alignment="center", key=f"ss-patient-{key}"
@@ -78,6 +84,7 @@ def show_patients(
                     st.button(
                         f"More from this {whom}" if span > 1 else "More",
                         key=f"more-{key}",
+                        help=None if span > 1 else f"More from this {whom}",
                         type="tertiary",
                         on_click=steering.ask_for,
                         args=(search_id, steering.of_patient(slide)),

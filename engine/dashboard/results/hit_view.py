@@ -37,7 +37,8 @@ def show_hit(
         if search.concept:
             heat = st.toggle("Overlay", help="Colour the tissue that counts as the concept")
         else:
-            heat = st.toggle("Heat map", help="Colour this slide by its likeness to the query")
+            meaning = "Colour this slide by its likeness to the query alone, without the marks"
+            heat = st.toggle("Heat map", help=meaning)
         st.space("stretch")
         offer_collecting(archive, hit, [(one.rank, one.hit) for one in ranked])
         stains = st.button(

@@ -140,7 +140,10 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
 
 
 def _show_diagnoses(group: Group) -> None:
-    if any(one.slide.label and not one.hit.weak for one in group.hits):
+    if any(one.hit.by_label for one in group.hits):
+        # One guess of the label would look like a unanimous vote.
+        parts.remark("The diagnoses are not counted, since labels chose these hits.")
+    elif any(one.slide.label and not one.hit.weak for one in group.hits):
         with st.container(gap="xxsmall"):
             parts.remark("Similar cases, by diagnosis")
             # Once a patient, or several poor hits on one slide would outvote the best.
