@@ -51,8 +51,8 @@ from engine.slides.images import load_image
 from engine.slides.query import Query, prepare_query, region_size
 from engine.store.folder import Store
 
-Resolved = str | Path | bytes | Image.Image | Array | SlideRegion
-QuerySource = Resolved | Hit
+QuerySource = str | Path | bytes | Image.Image | Array | SlideRegion
+Asked = QuerySource | Hit
 
 _UNNAMED = "The query"
 _GLASS = (244, 244, 244)
@@ -71,11 +71,11 @@ class Regions:
 
     def search(
         self,
-        query: QuerySource,
+        query: Asked,
         options: RegionOptions,
         name: str = _UNNAMED,
-        like: Sequence[QuerySource] = (),
-        unlike: Sequence[QuerySource] = (),
+        like: Sequence[Asked] = (),
+        unlike: Sequence[Asked] = (),
     ) -> SearchResult:
         """See `Archive.search`. `name` is what errors call an image that is not a file.
 
@@ -140,7 +140,7 @@ class Regions:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(thumbnail, matrix[:2], size, flags=flags, borderValue=_GLASS)
 
-    def resolve(self, query: QuerySource) -> Resolved:
+    def resolve(self, query: Asked) -> QuerySource:
         """The region of a hit, of its id or of a slide's. Anything else is returned as it is."""
         if isinstance(query, Hit):
             return query.place
@@ -159,7 +159,7 @@ class Regions:
 
     def heat_map(
         self,
-        query: QuerySource,
+        query: Asked,
         slide_id: str,
         mpp: float | None = None,
         embedding_set: str | None = None,
@@ -238,7 +238,7 @@ class Regions:
         result = _search(sets, finder, query.shrink, question, started)
         return replace(result, notes=(*(notes or ()), *result.notes)), query
 
-    def _prepared(self, query: Resolved, mpp: float | None, name: str = _UNNAMED) -> Query:
+    def _prepared(self, query: QuerySource, mpp: float | None, name: str = _UNNAMED) -> Query:
         check_mpp(mpp, "The query's scale", picture=True)
         if isinstance(query, SlideRegion):
             # The tissue beyond an outline stays in view, as it was when the slide was encoded.
