@@ -11,7 +11,7 @@ from engine.exchange.annotations import read_annotations
 from engine.records.regions import RegionOptions
 from engine.sets import anchors
 from tests.support.archives import cut, pixels_of, run_json, write_slide
-from tests.support.dashboard_archives import click, visit
+from tests.support.dashboard_archives import click, labelled, visit
 from tests.support.feature_files import (
     GRID,
     features_of,
@@ -129,6 +129,7 @@ def test_the_results_page_shows_maps_and_searches_on(archive):
     app = visit(archive, "results", search=search_id)
     shown = "".join(element.proto.body for element in app.get("html"))
     assert (shown.count("No pixels: a map"), "cannot be read" in shown) == (4, False)
+    assert len(labelled(click(app, "Add an example").selectbox, "Slide").options) == 4
     click(app, "Search from here")
     onward = archive.history.get(archive.history.latest(1)[0].search_id)
     assert onward.source == archive.history.get(search_id).result.hits[0].place

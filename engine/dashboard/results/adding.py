@@ -47,7 +47,7 @@ def _ask(archive: Archive, search_id: str) -> None:
 
 
 def _drawn(archive: Archive, search_id: str) -> Callable[[bool], None] | None:
-    slide = choose_slide([one for one in archive.slides() if one.has_pixels], key="example_slide")
+    slide = choose_slide([one for one in archive.slides() if one.width], key="example_slide")
     if reach.warn_if_unreadable(archive, slide):
         return None
     sketch = viewer.draw_shape(archive, slide, key="example", height="calc(100dvh - 330px)")
