@@ -54,9 +54,10 @@ def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
         notes.append(UNKNOWN_PATIENTS)
     if unplaced := len(searched.members.source) - len(searched.positions):
         notes.append(f"Slides that have no coordinates, and were not searched: {unplaced:,}.")
-    if not searched.passing(only).any():
-        notes.append("No slide passes the filters.")
-    return (*notes, *_unheld_values(searched, only))
+    none_pass = [] if searched.passing(only).any() else ["No slide passes the filters."]
+    if told := " ".join([*none_pass, *_unheld_values(searched, only)]):
+        notes.append(told)
+    return tuple(notes)
 
 
 def _compared(
