@@ -152,7 +152,7 @@ def test_the_oldest_of_many_searches_can_be_opened(archive):
         )
     app = visit(archive, "results")
     assert (table.count(), words(app).count("Later")) == (100, 24)
-    app.session_state["searches-page-of-5"] = 5
+    app.session_state["searches-page"] = 5
     assert (words(rerun(app)).count("Later"), words(app).count("Oldest")) == (3, 1)
     assert labelled(app.button, "Open past search 100").key == oldest
 
