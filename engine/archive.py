@@ -29,10 +29,10 @@ from engine.notes import Note, Remedy
 from engine.pictures import Pictures
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.cases import CaseOptions, CaseResult, Filter, TrainingResult
-from engine.records.regions import RegionOptions, SearchResult, SlideFilter
+from engine.records.regions import RegionOptions, SearchResult
 from engine.records.slides import Failure, IndexReport, SlideInfo, SlideLabels, SlideRecord
 from engine.records.tables import Columns
-from engine.regions.search import QuerySource, Regions
+from engine.regions.search import Asked, Regions
 from engine.sets.imported import imported_set
 from engine.sets.opened import OpenSets
 from engine.sets.roles import filled_with
@@ -133,7 +133,7 @@ class Archive:
 
     def search(
         self,
-        query: QuerySource,
+        query: Asked,
         *,
         k: int = 10,
         mpp: float | None = None,
@@ -143,8 +143,8 @@ class Archive:
         in_slide: str | None = None,
         embedding_set: str | None = None,
         where: Mapping[str, str | Sequence[str]] | None = None,
-        like: Sequence[QuerySource] = (),
-        unlike: Sequence[QuerySource] = (),
+        like: Sequence[Asked] = (),
+        unlike: Sequence[Asked] = (),
         by: str | None = None,
         per_patient: int | None = None,
     ) -> SearchResult:
@@ -156,9 +156,10 @@ class Archive:
         Similar tissue is ranked by the `like` and `unlike` examples too, which take the query's
         forms, and with respect to the label column `by`.
         """
-        wanted = tuple((column, tuple(several(one))) for column, one in (where or {}).items())
-        only = SlideFilter(site, label, exclude_patient, in_slide, wanted)
-        options = RegionOptions(k, mpp, only, embedding_set, by=by, per_patient=per_patient)
+        options = RegionOptions(k, mpp, embedding_set=embedding_set, by=by, per_patient=per_patient)
+        options = options.filtered(
+            site=site, label=label, exclude_patient=exclude_patient, in_slide=in_slide, where=where
+        )
         return self.regions.search(query, options, like=several(like), unlike=several(unlike))
 
     def import_features(

@@ -115,7 +115,7 @@ def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) 
 def _named_bars(bars: Sequence[tuple[str, float]]) -> Chart:
     """Shares as thin bars under their names, which stay legible in a narrow column."""
     base = alt.Chart(pd.DataFrame(bars, columns=["name", "share"]), height=alt.Step(32)).encode(
-        y=alt.Y("name:N", sort=None, axis=None), tooltip="name:N"
+        y=alt.Y("name:N", sort=[name for name, _ in bars], axis=None), tooltip="name:N"
     )
     lengths = base.mark_bar(size=7, cornerRadius=3, yOffset=8, color=ACCENT).encode(
         x=alt.X("share:Q", axis=None, scale=alt.Scale(domain=[0, 1]))

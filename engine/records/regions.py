@@ -1,6 +1,6 @@
 """What goes into a region search, and what comes out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.errors import SlideScoutError
 from engine.geometry import Region
-from engine.naming import folded, several
+from engine.naming import folded
 from engine.notes import Noted
 from engine.outlines import area_of, outline_of, smallest_rectangle
 from engine.records.slides import Labelled
@@ -247,6 +247,12 @@ class SlideFilter:
 EVERY_SLIDE = SlideFilter()
 
 
+def _texts(given: Any) -> tuple[str, ...]:
+    """One value or many, as text. A data frame gives grades and patients as numbers."""
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple("" if one is None else str(one) for one in (given if many else [given]))
+
+
 def _among(found: str | None, wanted: tuple[str, ...]) -> bool:
     return folded(found) in map(folded, wanted)
 
@@ -274,7 +280,9 @@ class RegionOptions:
         counts = {name: filters.pop(name) for name in ("k", "per_patient") if name in filters}
         if "where" in filters:
             wanted = (filters["where"] or {}).items()
-            filters["where"] = tuple((column, tuple(several(one))) for column, one in wanted)
+            filters["where"] = tuple((column, _texts(one)) for column, one in wanted)
+        if not isinstance(left_out := filters.get("exclude_patient"), str | None):
+            filters["exclude_patient"] = _texts(left_out)
         return replace(self, **counts, only=replace(self.only, **filters))
 
     def with_mark(self, place: SlideRegion, liked: bool | None) -> "RegionOptions":
