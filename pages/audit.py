@@ -30,6 +30,8 @@ for note in status.notes:
     parts.remark(note)
 if findings:
     show_findings(archive, findings)
+elif ended and (status.unchecked or status.notes):
+    parts.empty_state("Nothing was found so far", "Not every check could be made: see above.")
 elif ended:
     parts.empty_state(
         "Nothing was found", "No repeated tissue, conflicting label, leak or outlier came to light."

@@ -15,7 +15,6 @@ from engine.learning.labels import label_key, stated
 from engine.progress import OnProgress, Progress
 from engine.records.audits import Outlier
 from engine.records.slides import SlideRecord, spellings
-from engine.wording import tally
 
 _FEWEST_PATIENTS = 5
 _FOLDS = 5
@@ -53,8 +52,12 @@ def find_outliers(
         )
         for n in np.flatnonzero(doubted & alone)
     ]
-    small = [names[key] for key in sorted(names.keys() - judged)]
-    return found, tally(small, f"Labels with under {_FEWEST_PATIENTS} patients were not judged")
+    # This note is kept, so it quotes no label, which would outlast its slide.
+    note = (
+        f"Outliers were sought in {len(judged):,} of {len(names):,} values of {column!r}: "
+        f"the rest have under {_FEWEST_PATIENTS} patients."
+    )
+    return found, [note] if len(judged) < len(names) else []
 
 
 def _deviations(scores: Array, codes: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from shapely import Point, Polygon, shortest_line
 
@@ -22,6 +23,8 @@ _NUCLEI_MPP = 2.0
 _LONGEST_STEP = 4
 _SPOTS = 3
 _NARROWEST = 40
+_FLAT = 3
+"""Filling varies by no more than so many grey levels, even after compression."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,12 @@ def prove(own: Scan, other: Scan, lead: Lead) -> Twins | None:
         if all(np.linalg.norm(middle - before) > window.width / 3 for before in tried):
             tried.append(middle)
             found = _compare(own, other, matrix, spot, finest)
-            if found and found[1].throughout:
+            if found and not found[1].throughout:
+                window = _unfilled(own, other, found[0], window)
+                found = window and _compare(
+                    own, other, found[0], np.array([window.x, window.y]), window.width
+                )
+            if window and found and found[1].throughout:
                 return _twins(own, other, found[0], window)
     return None
 
@@ -89,6 +97,26 @@ def _window(shared: Polygon, spot: Array, side: float) -> Region | None:
             return Region(x, y, side, side)
         side *= 0.9
     return None
+
+
+def _unfilled(own: Scan, other: Scan, matrix: Array, window: Region) -> Region | None:
+    """The largest square of a window in which neither slide is one flat colour, if that is less.
+
+    A turned copy has filled corners, and a scanner fills what it did not scan.
+    """
+    size, square = (_WINDOW, _WINDOW), np.ones((9, 9), np.uint8)
+    flat = np.zeros(size, np.uint8)
+    for scan, region in ((own, window), (other, _moved(window, matrix))):
+        grey = cv2.cvtColor(scan.slide.read_region(region, size), cv2.COLOR_RGB2GRAY)
+        flat |= cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, square) <= _FLAT
+    # Specks are no filling.
+    flat = cv2.dilate(cv2.erode(flat, square), square, iterations=2).astype(np.uint8)
+    if not flat.any():
+        return None
+    _, reach, _, centre = cv2.minMaxLoc(cv2.distanceTransform(np.pad(1 - flat, 1), cv2.DIST_C, 3))
+    x, y = transform_points(placement(window, size), np.array([centre]) - 0.5)[0]
+    side = (2 * reach - 1) * window.width / _WINDOW
+    return Region(x, y, side, side)
 
 
 def _compare(

@@ -37,6 +37,7 @@ class Audit:
             raise SlideScoutError("The archive has no slides to audit.", Remedy.ADD_SLIDES)
         notes, compared = _uncomparable(snapshot), _compared_sets(snapshot)
         outliers: list[Outlier] = []
+        unjudged = ["Outliers were not sought: no set describes whole slides."]
         for number, chosen in enumerate(compared):
             report = step_of(portion(on_progress, 0, 0.95), number, len(compared))
             if kind_of(chosen).from_pixels:
@@ -49,10 +50,9 @@ class Audit:
             bank, judging = opened.bank, portion(on_progress, 0.97, 1)
             vectors = bank.descriptions.pooled
             outliers, unjudged = find_outliers(bank.slides, vectors, opened.target, judging)
-            notes += unjudged
-        self._tables.finish(outliers, snapshot.slides)
+        self._tables.finish(outliers, unjudged, snapshot.slides)
         found = tuple(finding for finding in self.findings() if finding.state == "open")
-        return AuditReport(len(snapshot.slides), found, tuple(notes))
+        return AuditReport(len(snapshot.slides), found, (*notes, *unjudged))
 
     def findings(self) -> list[AuditFinding]:
         """Open, resolved and dismissed ones. A conflict goes as soon as its label is corrected."""
@@ -66,9 +66,8 @@ class Audit:
         snapshot, met = self._store.catalog.snapshot(), self._tables.met()
         members = (m for s in _compared_sets(snapshot) for m in snapshot.members[s.name].values())
         unchecked = {member.slide_id for member in members if not met.get(member.key)}
-        return AuditStatus(
-            self._tables.finished_at(), len(unchecked), tuple(_uncomparable(snapshot))
-        )
+        finished_at, unjudged = self._tables.finished()
+        return AuditStatus(finished_at, len(unchecked), (*_uncomparable(snapshot), *unjudged))
 
     def resolve(self, finding_ids: str | Sequence[str]) -> None:
         """Record that findings are right, and have been dealt with."""

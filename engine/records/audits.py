@@ -79,7 +79,7 @@ class AuditReport(Noted):
 class AuditStatus(Noted):
     """When an audit last ended, if one has, and how many slides none has compared.
 
-    `notes` name the slides that no audit can compare.
+    `notes` name the slides that no audit can compare, and count the labels that were not judged.
     """
 
     finished_at: float | None

@@ -12,7 +12,7 @@ from engine.store.database import Database
 from engine.store.measured import still_here
 from engine.store.rows import Connection, insert_rows, read_settings, set_setting
 
-_FINISHED = "audit_finished_at"
+_FINISHED, _UNJUDGED = "audit_finished_at", "audit_unjudged"
 _AMONG = "IN (SELECT unnest(?::VARCHAR[]))"
 
 
@@ -58,11 +58,12 @@ class AuditTables:
         with self._database.read() as connection:
             return dict(connection.execute(query).fetchall())
 
-    def finished_at(self) -> float | None:
-        """When an audit last ran to its end."""
+    def finished(self) -> tuple[float | None, list[str]]:
+        """When an audit last ran to its end, and its notes on the labels that it did not judge."""
         with self._database.read() as connection:
-            moment = read_settings(connection).get(_FINISHED)
-        return float(moment) if moment else None
+            settings = read_settings(connection)
+        moment = settings.get(_FINISHED)
+        return float(moment) if moment else None, settings.get(_UNJUDGED, "").splitlines()
 
     def expect(
         self, members: Sequence[Member], sketches: Mapping[str, list[int]] | None = None
@@ -100,7 +101,12 @@ class AuditTables:
             query = f"UPDATE audit_slides SET checked = true WHERE key {_AMONG}"
             connection.execute(query, [list(checked)])
 
-    def finish(self, outliers: Sequence[Outlier], slides: Mapping[str, SlideRecord]) -> None:
+    def finish(
+        self,
+        outliers: Sequence[Outlier],
+        unjudged: Sequence[str],
+        slides: Mapping[str, SlideRecord],
+    ) -> None:
         """Replace the outliers, and forget vectors that the archive no longer has."""
         with self._database.write(revises=False, passing=True) as connection:
             connection.execute("""
@@ -113,6 +119,7 @@ class AuditTables:
             rows = [vars(outlier) for outlier in outliers if outlier.slide_id in here]
             insert_rows(connection, "audit_outliers", rows)
             set_setting(connection, _FINISHED, str(time.time()))
+            set_setting(connection, _UNJUDGED, "\n".join(unjudged))
 
     def decide(
         self,

@@ -70,4 +70,4 @@ def test_outliers_need_labels_that_the_features_tell_apart():
     assert len(outliers(labels * 10, noise)[0]) < 3
     assert outliers(labels, np.ones((12, 8))) == ([], [])
     assert "5 patients each" in outliers(labels[:8], vectors[:8])[1][0]
-    assert "rare" in outliers([*labels, "rare"], [*vectors, vectors[0]])[1][0]
+    assert "2 of 3 values" in outliers([*labels, "rare"], [*vectors, vectors[0]])[1][0]

@@ -70,6 +70,20 @@ def test_a_later_audit_finds_a_new_crop_once_its_file_can_be_read(archive, tmp_p
     assert archive.audit.status().unchecked == 0
 
 
+@pytest.mark.parametrize("filling", ["white", "black"])
+def test_a_turned_crop_with_filled_corners_is_found(archive, tmp_path, filling):
+    crop = Image.open(archive.slide("other").path).crop((200, 150, 330, 400))
+    crop.rotate(37, Image.BICUBIC, expand=True, fillcolor=filling).save(tmp_path / "turned.jpg")
+    index_files(archive._store, [tmp_path / "turned.jpg"], [keypoint_set(2)], mpp=2)
+    assert {one.slides for one in archive.audit.run().findings} == {PAIR, ("other", "turned")}
+
+
+def test_the_page_gives_no_clean_bill_for_a_check_that_was_not_made(archive):
+    archive.remove("rescan")
+    text = words(visit(archive, "audit"))
+    assert "Outliers were not sought" in text and "Not every check could be made" in text
+
+
 def test_the_command_lists_and_decides(archive, capsys):
     def audit(*flags):
         status, lines, _ = run_json(capsys, "audit", *flags, "--archive", archive.path)
