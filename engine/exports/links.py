@@ -1,7 +1,6 @@
 """What lets a result show itself in a notebook, and be exported with its query."""
 
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +29,8 @@ def linked(store: Store, result: SearchResult, found: HitList) -> SearchResult:
 def linked_list(store: Store, found: HitList) -> HitList:
     """The same for a list."""
     link, slides = ArchiveLink(store), store.catalog.snapshot().slides
-    # A slide may have been removed since it was searched.
-    kept = [hit.slide_id in slides for hit in found.hits]
-    hits = tuple(hit.linked(link, slides[hit.slide_id]) for hit in compress(found.hits, kept))
-    return replace(found, hits=hits, remarks=tuple(compress(found.remarks, kept)))
+    found = found.among(slides)
+    return replace(found, hits=tuple(hit.linked(link, slides[hit.slide_id]) for hit in found.hits))
 
 
 def query_jpeg(pixels: Pixels) -> bytes:
@@ -65,12 +62,13 @@ class ArchiveLink:
         """A DataFrame of the hits."""
         import pandas as pd  # Slow to import.
 
-        rows = hit_rows(self._store.catalog.snapshot(), [found])
+        snapshot = self._store.catalog.snapshot()
+        rows = hit_rows(snapshot, [found.among(snapshot.slides)])
         return pd.DataFrame(rows, columns=None if rows else COLUMNS)
 
     def gallery(self, found: HitList) -> str:
         """The hits as HTML."""
-        return gallery(self._store, found)
+        return gallery(self._store, found.among(self._store.catalog.snapshot().slides))
 
     @property
     def _store(self) -> Store:

@@ -44,12 +44,13 @@ def hit_fields(hit: Hit, slide: SlideRecord) -> dict[str, Any]:
 
 
 def result_fields(snapshot: Snapshot, name: str, result: SearchResult) -> dict[str, Any]:
-    """A search as a JSON line."""
+    """A search as a JSON line. A slide may have been removed while it ran."""
+    hits = (hit for hit in result.hits if hit.slide_id in snapshot.slides)
     return {
         "query": name,
         "seconds": result.seconds,
         "mpp": result.query_mpp,
-        "hits": [hit_fields(hit, snapshot.slide(hit.slide_id)) for hit in result.hits],
+        "hits": [hit_fields(hit, snapshot.slide(hit.slide_id)) for hit in hits],
         "notes": result.notes,
     }
 

@@ -1,6 +1,7 @@
 """`Archive.exports`: hits as files, the same for commands, pages, the API and notebooks."""
 
 import io
+import math
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -18,7 +19,14 @@ from engine.exports.rows import COLUMNS, hit_fields, hit_rows, result_fields, sl
 from engine.exports.tiles import TileWriter
 from engine.figures.panels import Panel, figure_png
 from engine.progress import OnProgress, ignore_progress
-from engine.records.lists import EXPORT_KINDS, MOST_PANELS, HitList, ShownQuery, TileReport
+from engine.records.lists import (
+    EXPORT_KINDS,
+    MOST_PANELS,
+    MOST_ZIPPED_PIXELS,
+    HitList,
+    ShownQuery,
+    TileReport,
+)
 from engine.records.regions import SearchResult, hit_class
 from engine.records.searches import RegionSearch
 from engine.store.folder import Store
@@ -70,7 +78,7 @@ class Exports:
         identify: bool = False,
     ) -> bytes:
         """The bytes that `write` would write, for the suffix `kind`."""
-        lists = _lists(found)
+        lists = self._lists(found)
         if _known_kind(kind) == "zip":
             return self._outlines(lists)
         if kind == "png":
@@ -98,7 +106,7 @@ class Exports:
         "collection" makes it the name of its collection.
         """
         writer = TileWriter(self._store, Path(folder).expanduser(), size, mpp, column)
-        return writer.write(_lists(found), on_progress)
+        return writer.write(self._lists(found), on_progress)
 
     def check_tiles(
         self,
@@ -109,12 +117,22 @@ class Exports:
         mpp: float | None = None,
         column: str | None = None,
     ) -> list[str]:
-        """Refuse what `tiles` would, and give the cause for each hit that it would leave out."""
+        """Refuse what `tiles` would, or `tiles_zip` if there is no `folder`.
+
+        Returns the cause for each hit that would be left out.
+        """
         with tempfile.TemporaryDirectory() as empty:
             writer = TileWriter(
                 self._store, (folder or Path(empty)).expanduser(), size, mpp, column
             )
-        return writer.plan(_lists(found))[1]
+        tiles, causes = writer.plan(self._lists(found))
+        pixels = sum(math.prod(tile.size) for tile in tiles.values())
+        if folder is None and pixels > MOST_ZIPPED_PIXELS:
+            raise SlideScoutError(
+                f"These tiles hold {pixels / 1e6:,.0f} million pixels, and a zip holds up to "
+                f"{MOST_ZIPPED_PIXELS / 1e6:,.0f} million. Choose a smaller size, or fewer hits."
+            )
+        return causes
 
     def tiles_zip(
         self,
@@ -125,10 +143,11 @@ class Exports:
         column: str | None = None,
     ) -> bytes:
         """A new folder of tiles as a zip, with any notes on it in `notes.txt`."""
+        self.check_tiles(found, size=size, mpp=mpp, column=column)
         file = io.BytesIO()
         with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(file, "w") as bundle:
             report = self.tiles(found, folder, size=size, mpp=mpp, column=column)
-            for path in sorted(Path(folder).rglob("*.*")):
+            for path in sorted(Path(folder).rglob("[!.]*.*")):
                 bundle.write(path, path.relative_to(folder))
             if report.notes:
                 bundle.writestr("notes.txt", "\n".join(report.notes))
@@ -146,13 +165,25 @@ class Exports:
             for rank, hit in enumerate(found.hits, 1)
         ]
 
-    def of_search(self, search: RegionSearch, image: Pixels) -> HitList:
-        """A search that was kept with that image of its query."""
-        result = search.result
-        query = ShownQuery(query_jpeg(image), search.size, result.query_mpp, search.source)
+    def of_search(self, search: RegionSearch, image: Pixels | None = None) -> HitList:
+        """A search that was kept, with any `image` of its query."""
+        result, query = search.result, None
+        if image is not None:
+            query = ShownQuery(query_jpeg(image), search.size, result.query_mpp, search.source)
         return HitList(
-            search.title, result.hits, "search", search.options, result.embedding_set, query
+            search.title,
+            result.hits,
+            "concept" if search.concept else "search",
+            search.options,
+            result.embedding_set,
+            query,
         )
+
+    def _lists(self, found: Found) -> list[HitList]:
+        several = [found] if isinstance(found, SearchResult | HitList) else found
+        slides = self._store.catalog.snapshot().slides
+        lists = (one.listed() if isinstance(one, SearchResult) else one for one in several)
+        return [one.among(slides) for one in lists]
 
     def _outlines(self, lists: Sequence[HitList]) -> bytes:
         drawn: dict[str, list[Annotation]] = {}
@@ -179,11 +210,6 @@ class Exports:
         plates = Plates(self._store, Panel.SIDE, identify)
         made = [one for found in lists for one in (plates.of_query(found), *plates.of_hits(found))]
         return figure_png([plate.panel() for plate in made if plate])
-
-
-def _lists(found: Found) -> list[HitList]:
-    several = [found] if isinstance(found, SearchResult | HitList) else found
-    return [one.listed() if isinstance(one, SearchResult) else one for one in several]
 
 
 def _known_kind(kind: str, where: str = "") -> str:

@@ -1,6 +1,8 @@
 """Lists of hits that are kept or taken out, and how they are to be written."""
 
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Literal
 
 from engine.notes import Noted
@@ -18,6 +20,8 @@ MOST_PANELS = 120
 BY_COLLECTION = "collection"
 """In place of a label column, this makes each collection's name the class of its tiles."""
 MOST_COLLECTED = 5000
+MOST_ZIPPED_PIXELS = 300_000_000
+"""A zip of tiles is made in memory. This is room for a full collection at 224 px."""
 TILE_SIDES = (16, 4096)
 
 
@@ -51,6 +55,17 @@ class HitList:
     def remark(self, rank: int) -> str:
         """The note on the hit of that rank, counted from 1."""
         return self.remarks[rank - 1] if self.remarks else ""
+
+    def among(self, slide_ids: Container[str]) -> "HitList":
+        """The list without what it shows of other slides, such as those removed since."""
+        kept = [hit.slide_id in slide_ids for hit in self.hits]
+        source = self.query and self.query.source
+        return replace(
+            self,
+            hits=tuple(compress(self.hits, kept)),
+            remarks=tuple(compress(self.remarks, kept)),
+            query=None if source and source.slide_id not in slide_ids else self.query,
+        )
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each hit, and the columns of an exported table."""

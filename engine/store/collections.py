@@ -16,6 +16,7 @@ from engine.records.withholding import identifying_names, withheld
 from engine.store.database import Database
 from engine.store.measured import still_here
 from engine.store.rows import Connection, insert_rows
+from engine.store.slide_rows import read_slides
 
 
 @dataclass
@@ -66,7 +67,9 @@ class CollectionTable:
 
 def scrub_collections(connection: Connection, slides: Sequence[SlideRecord]) -> None:
     """Take removed slides and their patients out of the names and notes that stay."""
-    names = identifying_names(slides)
+    if not _sizes(connection):
+        return
+    names = identifying_names(slides, read_slides(connection))
     for column in ("collection", "note"):
         for (text,) in connection.execute(f"SELECT DISTINCT {column} FROM collected").fetchall():
             if (plain := withheld(text, names)) != text:

@@ -16,7 +16,7 @@ from engine.exports.links import query_jpeg
 from engine.geometry import iou
 from engine.records.lists import HitList, ShownQuery
 from engine.records.regions import RegionOptions, SlideFilter
-from engine.records.slides import SlideRecord
+from engine.records.slides import Provenance, SlideRecord
 from engine.records.withholding import identifying_names, withheld
 from tests.support.archives import cut, run_json
 from tests.support.exports import SECRETS, opened, page_parts, read_rows, slide_pixels
@@ -168,6 +168,16 @@ def test_what_a_viewer_wrote_on_a_screenshot_is_left_out(named, found):
     assert inked() == 0 < inked(identify=True)
 
 
+def test_hits_on_a_slide_that_was_removed_since_are_left_out(copy):
+    hits = tuple(Hit(slide_id, PLACE, 0.7) for slide_id in ("S21-0417", "gone", "S23-0006"))
+    found = HitList("Round", hits, "collection", remarks=("a", "b", "c"))
+    rows = read_rows(copy.exports.file(found, "csv"))
+    assert [(row["slide_id"], row["note"]) for row in rows] == [
+        ("S21-0417", "a"),
+        ("S23-0006", "c"),
+    ]
+
+
 def test_a_slide_out_of_reach_shows_its_place_and_not_its_path(copy):
     copy._store.catalog.edit({"S21-0417": lambda slide: replace(slide, path="/ward-7/gone.tif")})
     copy.edit("S21-0417", SlideLabels(label=""))
@@ -183,11 +193,28 @@ def test_a_slide_out_of_reach_shows_its_place_and_not_its_path(copy):
         ("see MELANOMA.svs", "see [withheld]"),
         ("Weiß and H12_a, not H123", "[withheld] and [withheld]_a, not h123"),
         ("Ｈ１２", "[withheld]"),
+        (
+            "Wilms tumor, G2, S-100 and CD117 in 0.1187",
+            "Wilms tumor, G2, S-100 and CD117 in 0.1187",
+        ),
+        ("Slide 100 of patient 2", "Slide [withheld] of patient [withheld]"),
+        ("P1, S24-1187, Smith_John", "[withheld], [withheld], [withheld]"),
+        ("Scanned in batch 2024-A", "Scanned in batch 2024-A"),
     ],
 )
 def test_names_are_withheld_and_diagnoses_are_not(typed, shown):
     slides = [
         SlideRecord("melanoma", "/x/melanoma.svs", "", patient="2", label="Melanoma"),
         SlideRecord("H12", "/x/H12.svs", "", patient="Weiß", label="H12"),
+        SlideRecord("tumor", "/x/tumor.svs", "", patient="G2", columns={"batch": "2024-A"}),
+        SlideRecord(
+            "100",
+            "/x/100.svs",
+            "",
+            patient="P1",
+            label="Wilms tumor, G2",
+            columns={"no": "S24-1187", "stain": "CD117", "share": "0.1187", "batch": "2024-A"},
+            provenance=Provenance(copies=("/y/Smith_John.svs",)),
+        ),
     ]
     assert withheld(typed, identifying_names(slides)) == shown

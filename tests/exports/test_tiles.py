@@ -9,7 +9,11 @@ from PIL import Image
 
 from engine import Hit, Region, SlideLabels, SlideScoutError
 from engine.exports.splitting import deal
+from engine.exports.tiles import TileWriter
+from engine.progress import ignore_progress
+from engine.records.audits import Twins
 from engine.records.lists import HitList
+from engine.store.audits import AuditTables
 from tests.support.archives import cut, run_json
 from tests.support.exports import SLIDES, read_rows, slide_pixels
 
@@ -139,4 +143,44 @@ def test_a_run_that_is_stopped_leaves_nothing(named, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         named.exports.tiles(concept("c", *SLIDES), tmp_path, on_progress=stop)
-    assert list(tmp_path.iterdir()) == []
+    assert list(tmp_path.glob("[!.]*")) == []
+
+
+def test_a_corrected_label_moves_earlier_tiles_and_leaves_no_empty_class(copy, tmp_path):
+    folder, found = tmp_path / "tiles", concept("c", "S21-0417", "S22-1190")
+    copy.exports.tiles(found, folder, size=16, column="label")
+    copy.edit("S22-1190", SlideLabels(label="Reactive"))
+    (folder / "7.partial").touch()  # As a killed export leaves it.
+    report = copy.exports.tiles(concept("c", "S21-0417"), folder, size=16)
+    files = sorted(path.relative_to(folder) for path in folder.glob("*/*"))
+    assert [file.parent.name for file in files] == ["Reactive", "adenocarcinoma", "c"]
+    assert sorted(row["file"] for row in table(folder)) == [file.as_posix() for file in files]
+    assert len(list(folder.glob("[!.]*"))) == 4
+    assert "Earlier tiles that moved to their slide's new label: 1." in report.notes
+    assert "Tiles that are in more than one class: 1." in report.notes
+
+
+def test_two_exports_that_began_together_keep_each_others_rows(named, tmp_path):
+    writers = [TileWriter(named._store, tmp_path, 16, None, None) for _ in range(2)]
+    for writer, name in zip(writers, "ab", strict=True):
+        writer.write([concept(name, "S22-1190")], ignore_progress)
+    assert [row["class"] for row in table(tmp_path)] == ["a", "b"]
+
+
+def test_the_same_tissue_under_two_patients_is_on_one_side(copy, tmp_path):
+    copy.edit("S22-1190", SlideLabels(columns={"split": "test"}))
+    weak = HitList("c", (Hit("S23-0006", PLACE, 0.2, weak=True),), "concept")
+    assert "weak hits" in copy.exports.tiles(weak, tmp_path / "t", size=16).notes[0]
+    assert table(tmp_path / "t")[0]["split"] == "train"
+    members = next(iter(copy._store.catalog.snapshot().members.values()))
+    AuditTables(copy._store.database).record([], [Twins(("S22-1190", "S23-0006"), 1)], members)
+    report = copy.exports.tiles(concept("c", "S22-1190"), tmp_path / "t", size=16)
+    assert [row["split"] for row in table(tmp_path / "t")] == ["test", "test"]
+    assert "changed their split" in report.notes[1]
+
+
+def test_too_large_a_zip_is_refused_before_a_tile_is_cut(named, tmp_path):
+    many = [concept(str(number), *SLIDES) for number in range(5)]
+    with pytest.raises(SlideScoutError, match="336 million pixels, and a zip holds up to 300"):
+        named.exports.tiles_zip(many, size=4096)
+    assert named.exports.check_tiles(many, tmp_path, size=4096) == []

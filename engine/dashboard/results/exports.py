@@ -1,7 +1,7 @@
 """The files that a page of hits offers. `Archive.exports` makes them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -102,11 +102,10 @@ def region_downloads(
         ]
 
     def shown() -> HitList:
-        if search.concept:
-            return replace(found, options=search.options, embedding_set=search.result.embedding_set)
-        return archive.exports.of_search(search, archive.history.query_image(search_id))
+        image = None if search.concept else archive.history.query_image(search_id)
+        return archive.exports.of_search(search, image)
 
-    found = HitList(search.title, search.result.hits, "concept" if search.concept else "search")
+    found = archive.exports.of_search(search)
     offers = HitFiles(archive, found, shown).offers() if answer.ranked else []
     if marks_of(search.options):
         stem = f"{_file_stem(archive, search.title)}-examples"
