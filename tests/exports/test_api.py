@@ -14,6 +14,7 @@ from engine.encoders.loading import _cached_runtime
 from engine.server import serving
 from engine.server.api import replies, turns
 from engine.server.api.app import api_routes
+from engine.server.api.asking import LIST_FIELDS
 from engine.server.credentials import Secret
 from engine.server.warming import start_warming
 from tests.support.archives import run_json, write_slide
@@ -103,6 +104,7 @@ def test_a_concept_is_taught_found_and_measured(api, copy, monkeypatch):
     started = []
     monkeypatch.setattr(copy.jobs, "_spawn", lambda job_id: Worker(started, job_id))
     job = ok(api.post("measure", data={"concept": "glands/crypts"}))
+    assert ok(api.post("measure", data={"concept": "Glands/crypts"})) == job
     assert ok(api.get(f"jobs/{job['job_id']}")) == job and started == [job["job_id"]]
     queued = copy.jobs.get(job["job_id"])
     assert queued.task.endswith("Concepts.measure")
@@ -164,6 +166,18 @@ def test_every_refusal_is_json_with_its_cause(api, screenshot):
         assert (response.status_code, told.lstrip("^") in fault.cause) == (status, True), fault
         assert fault.cause.startswith(told[1:]) or told[0] != "^"
     assert api.get("slides/none").json()["remedy"] == "LIST_SLIDES"
+
+
+def test_no_value_of_a_field_is_passed_over(api):
+    asked = {"region": BOX, "exclude_patient": "b"}
+    assert "in the address" in api.post("search?exclude_patient=a", data=asked).json()["error"]
+    twice = api.post("similar", data={"slide_id": "S21-0417", "patient": ["a", "b"]})
+    assert "'patient' takes one value" in twice.json()["error"]
+    assert "'limit' takes one value" in api.get("slides?limit=1&limit=2").json()["error"]
+    shapes = ok(api.get("openapi.json"))["components"]["schemas"].values()
+    forms = (shape["properties"] for shape in shapes if shape.get("additionalProperties") is False)
+    lists = {name for form in forms for name, field in form.items() if field.get("type") == "array"}
+    assert lists == LIST_FIELDS
 
 
 def test_every_route_is_described_and_guarded(api):

@@ -1,11 +1,13 @@
 """What requests hold: the archive that they are for, and their fields."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 from fastapi import Depends, Form, HTTPException, Request, UploadFile
 from pydantic import BaseModel, Field
+from starlette.datastructures import ImmutableMultiDict
 
 from engine.archive import Archive
 from engine.conditions import read_conditions
@@ -14,6 +16,13 @@ from engine.limits import MAX_HITS
 from engine.records.regions import RegionOptions, SlideRegion
 
 MOST_EXAMPLES = 200
+LIST_FIELDS = {"where", "exclude_patient", "concept", "unmark"} | {
+    "like",
+    "unlike",
+    "like_image",
+    "unlike_image",
+}
+"""Of any other field that repeats, FastAPI would keep the last value alone."""
 
 MULTIPART = Form(media_type="multipart/form-data")
 
@@ -27,12 +36,17 @@ Served = Annotated[Archive, Depends(_archive)]
 
 async def refuse_stray_fields(request: Request) -> None:
     """A filter that was passed over would let in the very patient whom it names."""
-    if request.method != "POST":
-        return
-    if "json" in request.headers.get("content-type", ""):
-        raise SlideScoutError("The request is JSON. Send its fields as a multipart form.")
-    if stray := sorted(request.query_params.keys() - (await request.form()).keys()):
-        raise SlideScoutError(f"{stray[0]!r} is in the address. Send it as a field of the form.")
+    fields: ImmutableMultiDict[str, Any] = request.query_params
+    if request.method == "POST":
+        if "json" in request.headers.get("content-type", ""):
+            raise SlideScoutError("The request is JSON. Send its fields as a multipart form.")
+        fields = await request.form()
+        for name, value in request.query_params.multi_items():
+            if value not in fields.getlist(name):
+                raise SlideScoutError(f"{name!r} is in the address. Send it in the form.")
+    for name, count in Counter(name for name, _ in fields.multi_items()).items():
+        if count > 1 and name not in LIST_FIELDS:
+            raise SlideScoutError(f"The field {name!r} takes one value, and {count} were sent.")
 
 
 @contextmanager
