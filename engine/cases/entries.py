@@ -20,10 +20,11 @@ from engine.records.cases import (
     BankSlide,
     MapPoint,
     ReviewItem,
+    Settled,
     SiteScore,
     mark_fields,
 )
-from engine.records.slides import labels_in, spellings
+from engine.records.slides import SlideRecord, labels_in, spellings
 from engine.sets.roles import sets_for
 from engine.store.folder import Store
 
@@ -80,13 +81,26 @@ class BankEntries:
         items = review_queue(opened.bank, slides, self._banks.tables.upheld(opened.target))
         return [item for item in items if upheld or not item.upheld]
 
-    def settle(self, slide_id: str, label: str, *, embedding_set: str | None = None) -> str:
+    def settle(self, slide_id: str, label: str, *, embedding_set: str | None = None) -> Settled:
         """A reviewer's answer: `confirm` that label, and uphold it if the model disagrees."""
+        before = self._store.catalog.snapshot().slide(slide_id)
         label = self.confirm(slide_id, label, embedding_set=embedding_set)
         opened = self._banks.holding([slide_id], embedding_set)
-        if slide := self._disputed(opened, slide_id):
-            self._banks.tables.uphold(opened.target, dispute_of(slide), True)
-        return label
+        after, target = opened.snapshot.slide(slide_id), opened.target
+        if disputed := self._disputed(opened, slide_id):
+            self._banks.tables.uphold(target, dispute_of(disputed), True)
+
+        def restored(slide: SlideRecord) -> SlideRecord:
+            if slide != after:
+                raise SlideScoutError(f"{slide_id} has changed since. Edit its label instead.")
+            return before
+
+        def undo() -> None:
+            self._store.catalog.edit({slide_id: restored})
+            if disputed:
+                self._banks.tables.uphold(target, dispute_of(disputed), False)
+
+        return Settled(label, undo)
 
     def uphold(self, slide_id: str, keep: bool = True, *, embedding_set: str | None = None) -> None:
         """Record that the model is wrong and the confirmed label right, or take that back."""

@@ -1,6 +1,6 @@
 """What slide search is asked, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, TypedDict, get_args
@@ -232,6 +232,14 @@ class ReviewItem:
     confidence: float
     runner_up: str | None
     upheld: bool
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The label that a reviewer gave. `undo` leaves the slide as if none had been given."""
+
+    label: str
+    undo: Callable[[], None]
 
 
 @dataclass(frozen=True)

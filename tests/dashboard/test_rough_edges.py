@@ -75,11 +75,16 @@ def test_one_click_says_that_the_model_is_wrong_and_another_undoes_it(feature_ar
     assert in_review(feature_archive, upheld=True) == ["s00", "s24", "s25"]
     click(app, "Undo")
     assert in_review(feature_archive) == ["s00", "s24", "s25"]
+    before = feature_archive._store.catalog.snapshot().slide("s25")
     click(app, "Model is wrong: it is even")
     assert feature_archive.slide("s25").label == "even"
     assert in_review(feature_archive) == ["s00", "s24"]
     click(app, "Undo")
-    assert feature_archive.slide("s25").label is None
+    assert feature_archive._store.catalog.snapshot().slide("s25") == before
+    settled = feature_archive.cases.bank.settle("s25", "even")
+    feature_archive.edit("s25", SlideLabels(label="odd"))
+    with pytest.raises(SlideScoutError, match="s25 has changed since"):
+        settled.undo()
 
 
 def test_a_kept_label_is_in_question_again_when_it_changes(feature_archive):

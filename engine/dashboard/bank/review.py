@@ -12,6 +12,7 @@ from engine.dashboard.choices import choose_site
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.search.asking import find_cases
+from engine.errors import SlideScoutError
 from engine.naming import folded
 from engine.records.cases import BankSlide, CaseOptions, ModelSummary, Prediction, ReviewItem
 from engine.records.slides import SlideInfo
@@ -124,9 +125,8 @@ def _offer_answers(
 
 
 def _give(archive: Archive, model: ModelSummary, entry: BankSlide, label: str) -> None:
-    bank, name = archive.cases.bank, model.embedding_set
-    undo = partial(bank.confirm, entry.slide_id, entry.label or "", embedding_set=name)
-    _done(archive, model, entry, bank.settle(entry.slide_id, label, embedding_set=name), undo)
+    settled = archive.cases.bank.settle(entry.slide_id, label, embedding_set=model.embedding_set)
+    _done(archive, model, entry, settled.label, settled.undo)
 
 
 def _done(
@@ -139,13 +139,17 @@ def _done(
 def _offer_undo(archive: Archive, model: ModelSummary) -> bool:
     """Show the last answer, if there is one and its slide has not changed since."""
     slide, label, undo = st.session_state.get(_last(archive, model), (None,) * 3)
-    if slide is None or slide not in archive.slides():
+    try:
+        if slide is None or archive.slide(slide.slide_id) != slide:
+            return False
+    except SlideScoutError:  # It has been removed.
         return False
     parts.notice(f"Saved: {slide.slide_id} is {label or 'without a label'}.", "good")
     if st.button("Undo", icon=":material/undo:"):
         del st.session_state[_last(archive, model)]
-        undo()
-        st.rerun()
+        with parts.showing_errors():
+            undo()
+            st.rerun()
     return True
 
 
