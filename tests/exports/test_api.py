@@ -234,7 +234,7 @@ def test_requests_take_turns_and_one_too_many_is_told_to_come_back(copy, monkeyp
 
 def test_eight_clients_get_one_clients_answers_while_indexing_runs(api, copy, screenshot, tmp_path):
     def ask(_=None):
-        reply = ok(api.post("search", files=image(screenshot), data={"k": 4, "site": "biopsy"}))
+        reply = ok(api.post("search", files=image(screenshot), data={"k": 4, "site": "colon"}))
         return reply["hits"]
 
     # Scores follow the archive, so the run is held where the slide is in and the index is not.

@@ -136,7 +136,7 @@ def test_a_hit_knows_its_labels_and_pixels_even_after_pickling(named, result):
     hit = pickle.loads(pickle.dumps(result)).hits[0]
     assert (hit.label, hit.site, hit.columns["accession"]) == (
         "adenocarcinoma",
-        "biopsy",
+        "colon",
         "ACC-901",
     )
     cut = named.pictures.cut(hit.place)

@@ -100,7 +100,7 @@ def test_a_figure_holds_every_hit(named, result, monkeypatch):
 @pytest.mark.parametrize("quiz", [False, True])
 def test_a_handout_names_nobody_unless_asked(named, result, quiz):
     where = ("patient", ("mrn-smith",)), ("Accession", ("ACC-901",))
-    only = SlideFilter("biopsy", None, ("MRN-Jones",), "S21-0417", where)
+    only = SlideFilter("colon", None, ("MRN-Jones",), "S21-0417", where)
     options = RegionOptions(only=only, like=(result.hits[1].place,), per_patient=3)
     steered = replace(result.listed(), options=options)
     region = replace(steered, query=replace(steered.query, source=result.hits[0].place))
@@ -116,7 +116,7 @@ def test_a_handout_names_nobody_unless_asked(named, result, quiz):
         for one in pictures
     )
     assert "Round on [withheld]" in text
-    assert re.search("Only this site</dt> <dd>biopsy<.*for a patient</dt> <dd>3<", text, re.S)
+    assert re.search("Only this site</dt> <dd>colon<.*for a patient</dt> <dd>3<", text, re.S)
 
     text = handout(named, lists, quiz=quiz, title=title, identify=True)[0].lower()
     assert [secret for secret in SECRETS if secret not in text] == []

@@ -27,7 +27,7 @@ def named_archive(folder):
     rows = [("slide_id", "patient", "label", "accession", "site", "score")]
     for slide_id, (drawn, *labels) in SLIDES.items():
         write_pyramid(slides / f"{slide_id}.tif", pixels_of(drawn, SIDE), 2.0)
-        rows.append((slide_id, *labels, "biopsy", "3+4"))
+        rows.append((slide_id, *labels, "colon", "3+4"))
     with (folder / "labels.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     archive = Archive.open(folder / "archive")
