@@ -64,11 +64,10 @@ def prove(own: Scan, other: Scan, lead: Lead) -> Twins | None:
             tried.append(middle)
             found = _compare(own, other, matrix, spot, finest)
             if found and not found[1].throughout:
-                window = _unfilled(own, other, found[0], window)
-                found = window and _compare(
-                    own, other, found[0], np.array([window.x, window.y]), window.width
-                )
-            if window and found and found[1].throughout:
+                if (window := _unfilled(own, other, found[0], window)) is None:
+                    continue
+                found = _compare(own, other, found[0], np.array([window.x, window.y]), window.width)
+            if found and found[1].throughout:
                 return _twins(own, other, found[0], window)
     return None
 

@@ -16,6 +16,7 @@ from engine.dashboard.concepts.overlay import tinted_thumbnail
 from engine.dashboard.theme import outline_colour
 from engine.dashboard.urls import TILE_SIZE
 from engine.errors import SlideScoutError
+from engine.figures.drawing import encoded
 from engine.geometry import Region
 
 _SIDES = range(16, 2049)
@@ -78,7 +79,7 @@ def _route(kind: str, draw: Callable[[Archive, QueryParams], Image.Image]) -> Ro
             return PlainTextResponse(str(error), 404)
         except (KeyError, ValueError, TypeError, OverflowError):
             return PlainTextResponse(f"That is not the address of a {kind}.", 400)
-        return Response(drawing.encoded(picture, "JPEG"), headers=_CACHED, media_type="image/jpeg")
+        return Response(encoded(picture, "JPEG"), headers=_CACHED, media_type="image/jpeg")
 
     return Route(f"/pictures/{{archive}}/{kind}", respond)
 

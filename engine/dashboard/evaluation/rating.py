@@ -7,6 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, wording
 from engine.dashboard.evaluation import bars, tables
+from engine.figures.drawing import encoded
 from engine.records.runs import HITS, TOP_SCORE, Place
 from engine.records.studies import BlindedCase, StudyState
 
@@ -129,5 +130,5 @@ def _show_case(archive: Archive, state: StudyState, rater: str, case: BlindedCas
 def _show_picture(archive: Archive, place: Place, name: str) -> None:
     """Not through `urls`, whose addresses name the slide."""
     region = place.region or drawing.whole_slide(archive.slide(place.slide_id))
-    picture = drawing.encoded(drawing.crop(archive, place.slide_id, region, _SIDE), "JPEG")
+    picture = encoded(drawing.crop(archive, place.slide_id, region, _SIDE), "JPEG")
     st.image(picture, name, width="stretch")
