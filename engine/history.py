@@ -17,6 +17,7 @@ from engine.arrays import Pixels
 from engine.cases.service import Cases
 from engine.concepts.service import Concepts
 from engine.errors import SlideScoutError
+from engine.naming import digest
 from engine.pictures import Pictures
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.cases import CaseHit, CaseOptions
@@ -46,7 +47,7 @@ class History:
     def __init__(self, store: Store, regions: Regions, cases: Cases, concepts: Concepts) -> None:
         self._regions, self._cases, self._pictures = regions, cases, Pictures(store)
         self._catalog, self._concepts = store.catalog, concepts
-        self._table = SearchTable(store.database)
+        self._table, self._lock = SearchTable(store.database), store.lock
 
     def search(self, title: str, query: Pixels | SlideRegion, options: RegionOptions) -> str:
         """Search for an image or a region, keep the result, and return the search's id."""
@@ -74,7 +75,11 @@ class History:
 
     def refine(self, search_id: str, options: RegionOptions) -> None:
         """Search again with other marks or filters, and keep the result in place of the last."""
-        self._search_again(search_id, lambda search: replace(search, options=options))
+        self.steer(search_id, lambda _: options)
+
+    def steer(self, search_id: str, change: Callable[[RegionOptions], RegionOptions]) -> None:
+        """The same with a change to the options as they stand, so that no one's marks are lost."""
+        self._search_again(search_id, lambda kept: replace(kept, options=change(kept.options)))
 
     def add_picture(self, search_id: str, title: str, image: Pixels, liked: bool) -> None:
         """Search again with an image as a further example, in place of any mark that it had."""
@@ -151,14 +156,16 @@ class History:
 
     def _search_again(self, search_id: str, change: Callable[[RegionSearch], RegionSearch]) -> None:
         before = self._catalog.snapshot()
-        search = change(self._region_search(search_id))
-        if search.concept:
-            self._find(search.concept, search.options, search_id)
-            return
-        query, (like, unlike) = self._query(search_id, search), _pictures(search)
-        result = self._regions.search(query, search.options, search.title, like, unlike)
-        row = self._row(search_id)  # Only now, so that one forgotten meanwhile stays forgotten.
-        self._keep(replace(search, result=result), (row.preview, row.image), before, search_id)
+        # Searches share sixteen locks, since a lock's file stays.
+        with self._lock(f"search-{digest(search_id)[0]}"):
+            search = change(self._region_search(search_id))
+            if search.concept:
+                self._find(search.concept, search.options, search_id)
+                return
+            query, (like, unlike) = self._query(search_id, search), _pictures(search)
+            result = self._regions.search(query, search.options, search.title, like, unlike)
+            row = self._row(search_id)  # Only now, so that one forgotten meanwhile stays forgotten.
+            self._keep(replace(search, result=result), (row.preview, row.image), before, search_id)
 
     def _find(self, name: str, options: RegionOptions, search_id: str | None) -> str:
         before, name = self._catalog.snapshot(), self._concepts.get(name).name

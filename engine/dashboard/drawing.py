@@ -1,22 +1,17 @@
 """Pictures of slides, made on the server."""
 
-import base64
-import io
 import threading
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from engine.archive import Archive
+from engine.figures.drawing import fitted, outlined
 from engine.geometry import Region, whole_region
 from engine.records.regions import SlideRegion
 from engine.records.slides import SlideInfo
 
-_SMOOTHING = 3
-"""Pillow draws jagged lines, so outlines are drawn this many times too large and then shrunk."""
-_SMALLEST_OUTLINE = 0.05
 # Short, because Windows can neither move nor delete a file that is open.
 _IDLE_SECONDS = 15
 
@@ -44,7 +39,7 @@ def thumbnail(archive: Archive, slide_id: str, side: int) -> Image.Image:
 
 def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Image:
     """A region, turned upright and `side` pixels long, from a slide that is kept open."""
-    size = _fitted(region.width, region.height, side)
+    size = fitted(region.width, region.height, side)
     if not archive.slide(slide_id).has_pixels:
         return Image.fromarray(archive.regions.sketch(SlideRegion(slide_id, region), size))
     return Image.fromarray(_kept_open(archive, archive.slide(slide_id)).read_region(region, size))
@@ -53,37 +48,8 @@ def crop(archive: Archive, slide_id: str, region: Region, side: int) -> Image.Im
 def locator(archive: Archive, slide_id: str, region: Region, colour: str, side: int) -> Image.Image:
     """The whole slide with a region outlined, and ringed if it would be too small to see."""
     slide = archive.slide(slide_id)
-    width, height = _fitted(slide.width, slide.height, side)
-    picture = thumbnail(archive, slide_id, side).resize((width * _SMOOTHING, height * _SMOOTHING))
-    zoom = np.divide(picture.size, (slide.width, slide.height))
-    corners = np.array(region.corners) * zoom
-    # Going round again past the first corner closes the line with a proper joint.
-    outline = [*corners, *corners[:2]]
-    pen = ImageDraw.Draw(picture)
-    reach = _SMALLEST_OUTLINE * max(picture.size)
-    for ink, thickness in (("#202020", 7 * _SMOOTHING), (colour, 5 * _SMOOTHING)):
-        pen.line([tuple(point) for point in outline], ink, thickness, joint="curve")
-        if np.ptp(corners, axis=0).max() < reach:
-            centre = tuple(corners.mean(axis=0))
-            pen.circle(centre, 1.5 * reach + thickness / 2, outline=ink, width=thickness)
-    return picture.reduce(_SMOOTHING)
-
-
-def encoded(picture: Image.Image, kind: Literal["JPEG", "PNG"]) -> bytes:
-    """The picture as a file's bytes."""
-    file = io.BytesIO()
-    picture.save(file, kind, quality=88, subsampling=0)
-    return file.getvalue()
-
-
-def data_url(content: bytes, kind: Literal["jpeg", "png", "svg+xml"]) -> str:
-    """An address that holds a small picture itself."""
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _fitted(width: float, height: float, side: int) -> tuple[int, int]:
-    zoom = side / max(width, height)
-    return max(1, round(width * zoom)), max(1, round(height * zoom))
+    overview = thumbnail(archive, slide_id, side)
+    return outlined(overview, (slide.width, slide.height), region, colour, side)
 
 
 def _kept_open(archive: Archive, slide: SlideInfo) -> Any:

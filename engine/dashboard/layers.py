@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from engine.arrays import Array
-from engine.dashboard.drawing import data_url
 from engine.dashboard.strokes import rings_of
 from engine.dashboard.theme import HEAT, QUERY
+from engine.figures.drawing import data_url
 from engine.geometry import Region, placement, transform_points
 from engine.records.regions import SlideRegion
 

@@ -9,9 +9,10 @@ import streamlit as st
 from PIL import Image
 
 from engine.archive import Archive
-from engine.dashboard import drawing, theme, urls
+from engine.dashboard import theme, urls
 from engine.dashboard.routes import STATIC
 from engine.dashboard.strokes import Inbox, Sketch, Stroke, rings_of
+from engine.figures.drawing import data_url, encoded
 from engine.geometry import Region
 from engine.records.regions import SlideRegion
 from engine.records.slides import SlideInfo
@@ -92,7 +93,7 @@ class Layer:
         cls, picture: Image.Image, region: Region, legend: str, colours: Sequence[str] = theme.HEAT
     ) -> "Layer":
         """A layer that carries its picture."""
-        url = drawing.data_url(drawing.encoded(picture, "PNG"), "png")
+        url = data_url(encoded(picture, "PNG"), "png")
         return cls(url, region, legend, colours)
 
 

@@ -2,14 +2,15 @@
 
 from datetime import datetime
 
-from engine.geometry import Region
-from engine.limits import MPP_AT_1X
+from engine.figures.captions import NO_LABEL as NO_LABEL
+from engine.figures.captions import NO_PIXELS as NO_PIXELS
+from engine.figures.captions import UNREADABLE as UNREADABLE
+from engine.figures.captions import extent as extent
+from engine.figures.captions import joined as joined
+from engine.figures.captions import magnification as magnification
+from engine.figures.captions import turn as turn
 from engine.records.cases import Prediction
 from engine.records.slides import SlideInfo
-
-NO_LABEL = "No diagnosis"
-UNREADABLE = "Its file cannot be read"
-NO_PIXELS = "No pixels: a map of its patches"
 
 
 def count(number: int, noun: str) -> str:
@@ -17,35 +18,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def joined(*parts: str | None) -> str:
-    """The parts that are there, on one line."""
-    return " · ".join(filter(None, parts))
-
-
 def origin_of(slide: SlideInfo) -> str:
     """A slide's site and patient, as far as they are known."""
     return joined(slide.site, slide.patient and f"patient {slide.patient}")
-
-
-def magnification(mpp: float) -> str:
-    """The objective that gives about this scale: 0.5 µm/px is 20×."""
-    return f"{float(f'{MPP_AT_1X / mpp:.2g}'):g}×"
-
-
-def turn(region: Region) -> str:
-    """How far a region is turned, from -180° to 180°, and whether it is mirrored."""
-    degrees = 180 - (180 - round(region.angle)) % 360
-    return f"{degrees}°{' mirrored' if region.mirrored else ''}".replace("-", "−")
-
-
-def extent(region: Region, mpp: float | None) -> str:
-    """A region's width and height, in pixels if the slide's scale is unknown."""
-    if mpp is None:
-        return f"{region.width:,.0f} × {region.height:,.0f} px"
-    width, height = region.width * mpp, region.height * mpp
-    if max(width, height) < 1000:
-        return f"{width:.0f} × {height:.0f} µm"
-    return f"{width / 1000:.2f} × {height / 1000:.2f} mm"
 
 
 def chance(share: float) -> str:

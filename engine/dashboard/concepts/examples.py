@@ -6,13 +6,14 @@ import streamlit as st
 from PIL import Image
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, wording
+from engine.dashboard import parts, wording
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.words import colour_of, marks
 from engine.dashboard.paging import page_of
 from engine.dashboard.results.hit_list import place_card
 from engine.dashboard.strokes import area_within
+from engine.figures.drawing import data_url, encoded
 from engine.records.concepts import Concept, Example
 
 _A_PAGE, _SIDE, _COMPARED = 18, 448, 12
@@ -73,7 +74,7 @@ def example_card(archive: Archive, example: Example) -> Card:
     if example.place is None:
         picture = Image.fromarray(archive.concepts.picture(example))
         picture.thumbnail((_SIDE, _SIDE))
-        url = drawing.data_url(drawing.encoded(picture, "JPEG"), "jpeg")
+        url = data_url(encoded(picture, "JPEG"), "jpeg")
         return Card("A picture", ["Not from these slides"], url)
     slide = archive.slide(example.place.slide_id)
     annotated = "annotation" if example.source == "annotation" else None

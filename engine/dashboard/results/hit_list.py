@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, reach, theme, wording
+from engine.dashboard import parts, reach, theme, wording
 from engine.dashboard.cards import Card, card_button, frame_width, show_card
 from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import (
@@ -17,6 +17,7 @@ from engine.dashboard.results.grouping import (
     in_full_rows,
     marks_of,
 )
+from engine.figures.drawing import data_url
 from engine.records.regions import SlideRegion
 from engine.records.searches import RegionSearch
 
@@ -36,7 +37,7 @@ def show_examples(archive: Archive, search_id: str, search: RegionSearch) -> Non
             unmark = partial(steering.ask_for, search_id, steering.marking(place, None))
             _show_example(place_card(archive, place), liked, _key(place.id), unmark)
         for picture in search.pictures:
-            card = Card(picture.title, picture=drawing.data_url(picture.preview, "jpeg"))
+            card = Card(picture.title, picture=data_url(picture.preview, "jpeg"))
             drop = partial(archive.history.drop_picture, search_id, picture.key)
             unmark = partial(steering.ask_to, search_id, drop)
             _show_example(card, picture.liked, picture.key, unmark)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, wording
+from engine.dashboard import parts, wording
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_start
+from engine.figures.drawing import data_url
 from engine.records.searches import SearchSummary
 
 _RECENT = 8
@@ -37,7 +38,7 @@ def show_past(archive: Archive) -> bool:
 def _show_cards(archive: Archive, searches: Sequence[SearchSummary], skip: int) -> None:
     with st.grid(8, min_column_width=140):
         for number, search in enumerate(searches, skip + 1):
-            picture = search.preview and drawing.data_url(search.preview, "jpeg")
+            picture = search.preview and data_url(search.preview, "jpeg")
             card = Card(search.title, [wording.moment(search.searched_at)], picture or None)
             if card_button(card, f"Open past search {number}", key=search.search_id):
                 go(archive, "results", search=search.search_id)

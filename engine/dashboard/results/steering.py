@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import streamlit as st
 
@@ -123,11 +123,8 @@ def _refine(
     archive: Archive, search_id: str, changes: Sequence[Change], calls: Sequence[Callable[[], None]]
 ) -> None:
     before = _region_search(archive, search_id)
-    options = before.options
-    for change in changes:
-        options = change(options)
     if changes:
-        archive.history.refine(search_id, options)
+        archive.history.steer(search_id, partial(reduce, lambda now, change: change(now), changes))
     for call in calls:
         call()
     # The address names the opened hit by its rank, which may now be another's.

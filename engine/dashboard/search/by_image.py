@@ -7,9 +7,10 @@ import streamlit as st
 from PIL import Image
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts
+from engine.dashboard import parts
 from engine.dashboard.cards import Card, card_button
 from engine.dashboard.search.asking import find_regions
+from engine.figures.drawing import data_url, encoded
 from engine.limits import MAX_QUERY_PIXELS
 from engine.records.regions import RegionOptions
 
@@ -60,4 +61,4 @@ def _title(path: Path) -> str:
 def _preview(archive: Archive, path: Path) -> str:
     picture = Image.fromarray(archive.exchange.read_image(path))
     picture.thumbnail((400, 400))
-    return drawing.data_url(drawing.encoded(picture, "JPEG"), "jpeg")
+    return data_url(encoded(picture, "JPEG"), "jpeg")

@@ -2,9 +2,8 @@
 
 import shutil
 import tempfile
-import threading
-from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from engine.archive import Archive
 from engine.dashboard.uploads import safe_name
 from engine.errors import SlideScoutError
 from engine.records.cases import CaseResult, Filter
+from engine.records.regions import RegionOptions
 from engine.records.searches import RegionSearch
 from engine.server.api.asking import (
     MULTIPART,
@@ -32,8 +32,6 @@ from engine.server.api.replies import Hits
 router = APIRouter()
 
 _HITS: dict[str, Any] = {"response_model": Hits, "response_model_exclude_unset": True}
-# Feedback builds on the marks that a search already has.
-_refining: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class Search(Filters, Examples):
@@ -50,6 +48,13 @@ class Feedback(Marks):
     """Marks to add to those that the search has."""
 
     unmark: list[str] = Field([], description="Regions that lose their mark")
+
+    def marked(self, archive: Archive, options: RegionOptions) -> RegionOptions:
+        """The options with the new marks, and without those to `unmark`."""
+        options = super().marked(archive, options)
+        for place in regions(archive, self.unmark):
+            options = options.with_mark(place, None)
+        return options
 
 
 class Similar(Fields):
@@ -108,12 +113,8 @@ def feedback(
 ) -> Any:
     """Tick or cross regions, and rank a kept search again."""
     _kept(archive, search_id)
-    with _refining[search_id]:
-        options = asked.marked(archive, _kept(archive, search_id).options)
-        for place in regions(archive, asked.unmark):
-            options = options.with_mark(place, None)
-        archive.history.refine(search_id, options)
-        return kept_search(archive, request, search_id)
+    archive.history.steer(search_id, partial(asked.marked, archive))
+    return kept_search(archive, request, search_id)
 
 
 @router.delete("/searches/{search_id}", status_code=204)
