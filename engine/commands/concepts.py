@@ -23,7 +23,7 @@ from engine.limits import read_mpp
 
 if TYPE_CHECKING:
     from engine.archive import Archive
-    from engine.records.concepts import Concept, Measurement
+    from engine.records.concepts import Accuracy, Concept, Measurement
 
 _EXAMPLE = "an image, SLIDE_ID[@X,Y,WIDTH,HEIGHT[,ANGLE]] or a hit's id; may be repeated"
 
@@ -114,6 +114,8 @@ def measure(args: argparse.Namespace) -> int:
         raise SlideScoutError("An estimate has no outlines. Leave out --quick or --outlines.")
     if args.export and args.export.suffix.lower() not in (".csv", ".parquet"):
         raise SlideScoutError(f"{args.export}: cannot write this kind. End it in .csv or .parquet.")
+    if args.outlines and args.outlines.is_file():
+        raise SlideScoutError(f"{args.outlines} is a file. Give --outlines a folder.")
     archive = open_archive(args)
     concepts = archive.concepts
     report = with_progress(concepts.estimate if args.quick else concepts.measure, args.names)
@@ -211,14 +213,24 @@ def _show(
     tested: bool = False,
 ) -> int:
     for one in concepts:
-        fields = _fields(one)
+        accuracy = _accuracy(archive, one) if tested else None
+        # Learning leaves out what was drawn from slides that are away.
+        fields = _fields(archive.concepts.get(one.name)) | {"notes": one.notes}
         text = "{concept}: {like} like it and {unlike} unlike (version {version}).".format(**fields)
         if tested:
-            accuracy = with_progress(archive.concepts.accuracy, one.name)
-            fields, text = fields | {"accuracy": asdict(accuracy)}, f"{text}\n  {accuracy.text}"
+            fields["accuracy"] = accuracy and asdict(accuracy)
         print_notes(one.notes)
-        emit(args, fields, text)
+        emit(args, fields, f"{text}\n  {accuracy.text}" if accuracy else text)
     return SUCCESS
+
+
+def _accuracy(archive: "Archive", one: "Concept") -> "Accuracy | None":
+    """The examples are kept by now, so a test that cannot be made is no failure to teach."""
+    try:
+        return with_progress(archive.concepts.accuracy, one.name)
+    except SlideScoutError as error:
+        print_notes([f"{one.name} was taught, but not tested. {error}"])
+        return None
 
 
 def _fields(one: "Concept") -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import shapely
@@ -37,22 +37,19 @@ class Classes:
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def examples(self) -> dict[str, list[Example]]:
-        """Each concept's, by its name."""
-        drawn = {
-            key: [region_example(place, "unlike", "annotation") for place in places]
+    @property
+    def concepts(self) -> list[str]:
+        """The names of the classes that have tissue."""
+        return [self.names[key] for key in self.places if key != _NOT_TISSUE]
+
+    def examples(self, name: str) -> list[Example]:
+        """What the files teach a concept, which need not be among their classes."""
+        verdicts: dict[str, Verdict] = {folded(name): "like", _NOT_TISSUE: "ignore"}
+        return [
+            region_example(place, verdicts.get(key, "unlike"), "annotation")
             for key, places in self.places.items()
-        }
-        verdicts: dict[str, Verdict] = {_NOT_TISSUE: "ignore"}
-        return {
-            self.names[own]: [
-                replace(example, verdict="like" if key == own else verdicts.get(key, "unlike"))
-                for key, examples in drawn.items()
-                for example in examples
-            ]
-            for own in drawn
-            if own != _NOT_TISSUE
-        }
+            for place in places
+        ]
 
 
 def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Classes:
@@ -81,6 +78,7 @@ def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Cla
             drawn[slide.slide_id] += shapes
         except SlideScoutError as error:
             classes.failures.append(Failure(str(path), str(error)))
+    classes.slides = {slide_id for slide_id, shapes in drawn.items() if not shapes}
     for slide_id, shapes in drawn.items():
         for key, area in _exclusive(shapes).items():
             if (region := smallest_rectangle(area)) is None:

@@ -31,14 +31,17 @@ def groups_by(column: str, measurements: Sequence[Measurement], slides: Slides) 
     return sorted(groups, key=lambda group: -group.mean)
 
 
+def figures_of(one: Measurement) -> dict[str, float | None]:
+    """For a file. In the columns that get averaged, a guess would pass for a measurement."""
+    figures = {name: getattr(one, name) if one.trusted else None for name in MEASURES}
+    return figures | {"guessed_share": None if one.trusted else one.share}
+
+
 def slide_rows(measurements: Sequence[Measurement], slides: Slides) -> list[Row]:
     """One for each slide and concept, with the slide's labels."""
     rows = []
     for one in measurements:
-        row = asdict(one) | {"measured_with": ", ".join(one.measured_with), "guessed_share": None}
-        if one.unfamiliar:
-            # In the columns that get averaged, a guess would pass for a measurement.
-            row |= dict.fromkeys(MEASURES) | {"guessed_share": one.share}
+        row = asdict(one) | {"measured_with": ", ".join(one.measured_with)} | figures_of(one)
         rows.append(_labelled(row, [slides[one.slide_id]]))
     return rows
 

@@ -12,7 +12,7 @@ from engine.concepts.examples import short_digest
 from engine.concepts.lenses import Lens
 from engine.concepts.model import Model, learn
 from engine.concepts.stored import StoredLens
-from engine.concepts.versions import version_of
+from engine.concepts.versions import in_order, patients_of, version_of
 from engine.errors import SlideScoutError
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records.concepts import FEWEST_PATIENTS, Accuracy, Example
@@ -52,13 +52,28 @@ class Learner:
         crossed = any(one.verdict == "unlike" for one in concept.examples)
         return concept if crossed else self.redraw(name)
 
+    def learnable(self, name: str) -> ConceptRow:
+        """The same for learning from pixels. No slide that nobody marked may hold that up."""
+        concept, lens = self.ready(name), self.finest_lens()
+        if not lens.searched.kind.from_pixels or self.has_learnt(lens, concept):
+            return concept
+        drawn = {e: e.place.slide_id for e in concept.examples if e.source == "archive" and e.place}
+        away = set(filter(lens.pictures.why_unreadable, set(drawn.values())))
+        # With none at hand, the error will name a file that is missing.
+        if away and (left := [one for one, slide_id in drawn.items() if slide_id not in away]):
+            self.tables.draw(concept, left, lens.searched.snapshot.slides)
+        return self.tables.named(name)
+
+    def has_learnt(self, lens: Lens, concept: ConceptRow) -> bool:
+        """Whether `model` would come at once."""
+        return self.tables.model(concept, _recipe(lens, concept)) is not None
+
     def model(
         self, lens: Lens, concept: ConceptRow, on_progress: OnProgress = ignore_progress
     ) -> Model:
         """Its `held_out` and `areas` follow the order of `teaching`."""
         examples, slides = teaching(lens, concept), lens.searched.snapshot.slides
-        patients = [_patient(lens, one) for one in examples]
-        recipe = _recipe(lens, concept, patients)
+        patients, recipe = patients_of(examples, slides), _recipe(lens, concept)
         if (packed := self.tables.model(concept, recipe)) is None:
             samples = []
             for one in lens.samples(examples):
@@ -78,7 +93,7 @@ class Learner:
     ) -> Accuracy | None:
         """Against the user's own counter-examples, if they come from enough patients."""
         examples, slides = teaching(lens, concept), lens.searched.snapshot.slides
-        patients = np.array([_patient(lens, one) for one in examples])
+        patients = np.array(patients_of(examples, slides))
         verdicts = np.array([one.verdict for one in examples])
         given = np.array([one.source != "archive" for one in examples], bool)
         liked, unliked = verdicts == "like", verdicts == "unlike"
@@ -88,7 +103,7 @@ class Learner:
         fewest = min(len(set(patients[side])) for side in (liked, unliked))
         if fewest < FEWEST_PATIENTS:
             return Accuracy(fewest, by_slide=by_slide)
-        if not (may_learn or self.tables.model(concept, _recipe(lens, concept, patients.tolist()))):
+        if not (may_learn or self.has_learnt(lens, concept)):
             return None
         model = self.model(lens, concept, on_progress)
         owner = np.unique(patients, return_inverse=True)[1]
@@ -113,20 +128,12 @@ def teaching(lens: Lens, concept: ConceptRow) -> Sequence[Example]:
     for example in concept.examples:
         if example.place and example.source != "archive":
             lens.searched.position(example.place.slide_id)
-    seen = filter(lens.sees, concept.examples)
-    return sorted(seen, key=lambda one: (one.place.slide_id if one.place else "", one.example_id))
+    return in_order(filter(lens.sees, concept.examples))
 
 
-def _recipe(lens: Lens, concept: ConceptRow, patients: list[str]) -> str:
-    told = lens.recipe, version_of(concept, lens.searched.snapshot.slides), patients
+def _recipe(lens: Lens, concept: ConceptRow) -> str:
+    told = lens.recipe, version_of(concept, lens.searched.snapshot.slides)
     return short_digest(repr(told).encode())
-
-
-def _patient(lens: Lens, example: Example) -> str:
-    if example.place:
-        return lens.searched.snapshot.slides[example.place.slide_id].patient_key
-    # Pictures of unknown origin may all be of one patient.
-    return f"picture:{example.donor}"
 
 
 def _require_both(name: str, liked: bool, unliked: bool) -> None:

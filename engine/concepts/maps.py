@@ -7,8 +7,11 @@ import numpy as np
 import shapely
 
 from engine.arrays import Array
+from engine.concepts.examples import short_digest
 from engine.files import replacing
+from engine.sets.opened import OpenSet
 from engine.store.folder import Store
+from engine.store.measurements import MeasurementRow
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,21 @@ class ConceptMap:
             return cls(arrays["scores"].astype(np.float32), step, (left, top), outline)
 
 
-def map_path(store: Store, key: str, concept_id: str) -> Path:
-    """Where the map of the slide with those vectors is."""
-    return store.vectors.folder / key / f"concept-{concept_id}.npz"
+def map_path(searched: OpenSet, row: MeasurementRow) -> Path:
+    """It is named for what made it, since a killed run leaves maps whose figures were not kept."""
+    key = searched.shards[searched.position(row.measurement.slide_id)].key
+    made_by = short_digest(repr((sorted(row.versions.items()), row.basis)).encode())
+    return searched.store.vectors.folder / key / f"concept-{row.concept_id}-{made_by}.npz"
+
+
+def keep_map(searched: OpenSet, row: MeasurementRow, drawn: ConceptMap) -> None:
+    """In place of the concept's earlier map of that slide."""
+    drawn.save(path := map_path(searched, row))
+    for earlier in set(path.parent.glob(f"concept-{row.concept_id}*.npz")) - {path}:
+        earlier.unlink(missing_ok=True)
 
 
 def delete_maps(store: Store, concept_id: str) -> None:
     """Delete a concept's maps of every slide."""
-    for path in store.vectors.folder.glob(f"*/concept-{concept_id}.npz"):
+    for path in store.vectors.folder.glob(f"*/concept-{concept_id}*.npz"):
         path.unlink(missing_ok=True)

@@ -12,9 +12,9 @@ from engine.concepts.cells import CellLens
 from engine.concepts.familiarity import Familiarity
 from engine.concepts.learning import Learner
 from engine.concepts.lenses import Lens, ScoreMap
-from engine.concepts.maps import ConceptMap, map_path
+from engine.concepts.maps import ConceptMap, keep_map
 from engine.concepts.stored import StoredLens
-from engine.concepts.versions import basis_of, version_of
+from engine.concepts.versions import basis_of, stands, version_of
 from engine.errors import SlideScoutError
 from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress, portion, step_of
@@ -27,7 +27,8 @@ from engine.store.concepts import ConceptRow
 from engine.store.measurements import MeasurementRow, MeasurementTable
 
 _COMMIT_SECONDS = 3
-_LEARNING = 0.05
+_VECTORS_AN_EXAMPLE = 30
+"""Learning one takes about as long as measuring so much of a slide."""
 _PIXELS_A_SQUARE = 8
 """Stored vectors are too coarse for a finer mask to add anything."""
 
@@ -116,6 +117,17 @@ def kept_tissue(lens: Lens, position: int, scores: ScoreMap) -> Tissue:
     return Tissue(resized(kept[..., 0], size) > 127, np.empty((0, 0, 3)), record.width / size[0])
 
 
+def slides_due(lens: Lens, table: MeasurementTable, concepts: Sequence[ConceptRow]) -> list[int]:
+    """The positions of those that lack a standing measurement of these concepts together."""
+    versions = {one.concept_id: version_of(one, lens.searched.snapshot.slides) for one in concepts}
+    stored = [table.of(key) for key in versions]
+    return [
+        position
+        for position, slide in enumerate(lens.searched.slides)
+        if not all((r := rows.get(slide.slide_id)) and stands(r, lens, versions) for rows in stored)
+    ]
+
+
 def measure_due(
     learner: Learner,
     table: MeasurementTable,
@@ -126,40 +138,30 @@ def measure_due(
     lens = learner.finest_lens()
     searched, store = lens.searched, lens.searched.store
     versions = {one.concept_id: version_of(one, searched.snapshot.slides) for one in concepts}
-    stored = {key: table.of(key) for key in versions}
-
-    def stands(position: int, key: str) -> bool:
-        slide_id = searched.slides[position].slide_id
-        row, path = stored[key].get(slide_id), map_path(store, searched.shards[position].key, key)
-        same = row and (row.versions, row.basis) == (versions, basis_of(lens, slide_id))
-        return bool(same and path.exists())
-
-    due = [at for at in range(len(searched.slides)) if not all(stands(at, key) for key in versions)]
-    if not due:
+    if not (due := slides_due(lens, table, concepts)):
         return 0, []
     failures: list[Failure] = []
     pending: list[MeasurementRow] = []
     with store.writing():
-        measurer = Measurer(learner, lens, concepts, portion(on_progress, 0, _LEARNING))
-        sizes = np.cumsum([0, *(searched.counts[due] + 1)])
-        ends, committed = _LEARNING + (1 - _LEARNING) * sizes / sizes[-1], time.monotonic()
+        unlearnt = sum(len(one.examples) for one in concepts if not learner.has_learnt(lens, one))
+        sizes = np.cumsum([unlearnt * _VECTORS_AN_EXAMPLE, *(searched.counts[due] + 1)])
+        ends = sizes / sizes[-1]
+        measurer = Measurer(learner, lens, concepts, portion(on_progress, 0, ends[0]))
+        committed = time.monotonic()
         try:
             for position, start, end in zip(due, ends, ends[1:], strict=False):
-                record, key = searched.slides[position], searched.shards[position].key
+                record = searched.slides[position]
                 on_progress(Progress(float(start), f"Measuring {record.slide_id}"))
                 try:
                     reading = measurer.read(position, portion(on_progress, start, end))
                 except SlideScoutError as error:
                     failures.append(Failure(str(store.path_of(record)), str(error)))
                     continue
-                for at, concept in enumerate(concepts):
-                    concept_map(reading, at, concept).save(map_path(store, key, concept.concept_id))
-                    basis = basis_of(lens, record.slide_id)
-                    pending.append(
-                        MeasurementRow(
-                            concept.concept_id, versions, basis, reading.measurements[at]
-                        )
-                    )
+                basis = basis_of(lens, record.slide_id)
+                for at, one in enumerate(concepts):
+                    row = MeasurementRow(one.concept_id, versions, basis, reading.measurements[at])
+                    keep_map(searched, row, concept_map(reading, at, one))
+                    pending.append(row)
                 if time.monotonic() - committed > _COMMIT_SECONDS:
                     table.add(pending, searched.snapshot.slides)
                     pending, committed = [], time.monotonic()

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.concepts.cells import CellLens
-from engine.concepts.cohort import groups_by, patient_rows, slide_rows
+from engine.concepts.cohort import figures_of, groups_by, patient_rows, slide_rows
 from engine.concepts.learning import Learner
 from engine.concepts.lenses import ScoreMap
 from engine.concepts.maps import ConceptMap, map_path
@@ -21,11 +21,12 @@ from engine.errors import SlideScoutError
 from engine.exchange.annotation_files import outline_file_name
 from engine.exchange.areas import ClassArea, areas_geojson
 from engine.exchange.headers import column_name
-from engine.files import replacing
+from engine.exchange.table_export import writing
 from engine.geometry import Region
 from engine.naming import several
 from engine.outlines import outline_mask
 from engine.records.concepts import MEASURES, Group, Measurement, Overlay, Row, colour_at
+from engine.sets.opened import OpenSet
 from engine.store.folder import Store
 from engine.store.measurements import MeasurementTable
 
@@ -52,13 +53,20 @@ class Results:
 
     def column(self, name: str) -> dict[str, float | None] | None:
         """The trusted figures of such a column, by slide, or None if no concept has it."""
-        for concept, figure in product(self._concepts.all(), MEASURES):
-            if name == f"{column_name(concept.name)}_{figure}":
-                if not (found := [one for one in self.by_slide(concept.name) if one.trusted]):
-                    raise SlideScoutError(
-                        f"No measurement of {concept.name!r} is up to date. Measure it first."
-                    )
-                return {one.slide_id: getattr(one, figure) for one in found}
+        owners = {
+            one.name: figure
+            for one, figure in product(self._concepts.all(), MEASURES)
+            if name == f"{column_name(one.name)}_{figure}"
+        }
+        if len(owners) > 1:
+            either = " or ".join(map(repr, owners))
+            raise SlideScoutError(f"{name} could be of {either}. Rename one of these concepts.")
+        for concept, figure in owners.items():
+            if not (found := [one for one in self.by_slide(concept) if not one.out_of_date]):
+                raise SlideScoutError(
+                    f"No measurement of {concept!r} is up to date. Measure it first."
+                )
+            return {one.slide_id: getattr(one, figure) for one in found if one.trusted}
         return None
 
     def groups(
@@ -86,17 +94,16 @@ class Results:
         concept, lens = self._learner.ready(name), self._learner.finest_lens()
         position = lens.searched.position(slide_id)
         measured = (one for one in self.by_slide(name) if one.slide_id == slide_id)
-        path = map_path(self._store, lens.searched.shards[position].key, concept.concept_id)
-        if (one := next(measured, None)) and not one.out_of_date and path.exists():
-            kept = ConceptMap.load(path)
+        if (one := next(measured, None)) and not one.out_of_date:
+            kept = self._map(lens.searched, one)
             scores = ScoreMap(kept.scores[..., np.newaxis], kept.step, kept.corner)
             shown = overlay_of(lens, position, scores, estimate=one.estimate)
             (left, top, width, height), (rows, columns) = shown.box, shown.scores.shape
             box = Region(left + width / 2, top + height / 2, width, height)
             return replace(shown, counted=outline_mask(kept.outline.wkt, box, (columns, rows)))
         if view and isinstance(lens, CellLens):
-            fine = scores_in_view(lens, self._learner.model(lens, concept), position, view)
-            if fine:
+            model = self._learner.model(lens, self._learner.learnable(name))
+            if fine := scores_in_view(lens, model, position, view):
                 return overlay_of(lens, position, fine, estimate=False)
         stored = self._learner.stored_lens()
         position = stored.searched.position(slide_id)
@@ -107,7 +114,7 @@ class Results:
         """Write `SLIDE_ID.geojson`, for QuPath, of each measured slide. Gives their number."""
         count = 0
         for count, (file_name, text) in enumerate(self._outlines(names), 1):  # noqa: B007
-            with replacing(Path(folder).expanduser() / file_name) as partial:
+            with writing(Path(folder).expanduser() / file_name) as partial:
                 partial.write_text(text, "utf-8")
         return count
 
@@ -127,6 +134,15 @@ class Results:
         found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
         return sorted(found, key=lambda one: one.slide_id)
 
+    def _map(self, searched: OpenSet, one: Measurement) -> ConceptMap:
+        row = self._table.of(self._concepts.named(one.concept).concept_id)[one.slide_id]
+        try:
+            return ConceptMap.load(map_path(searched, row))
+        except FileNotFoundError as error:
+            raise SlideScoutError(
+                f"The outline of {one.concept} on {one.slide_id} has gone. Measure it again."
+            ) from error
+
     def _outlines(self, names: Names) -> Iterator[tuple[str, str]]:
         searched, slides = self._learner.stored_lens().searched, dict[str, list[Measurement]]()
         for one in self.by_slide(names):
@@ -139,13 +155,10 @@ class Results:
         for slide_id, measurements in slides.items():
             position, areas = searched.position(slide_id), []
             for one in measurements:
-                concept = self._concepts.named(one.concept)
-                path = map_path(self._store, searched.shards[position].key, concept.concept_id)
-                figures = {name: getattr(one, name) for name in (*MEASURES, "unfamiliar")}
-                title, colour = f"{one.concept}, version {one.version}", colour_at(concept.colour)
-                areas.append(
-                    ClassArea(one.concept, title, colour, ConceptMap.load(path).outline, figures)
-                )
+                title = f"{one.concept}, version {one.version}" + ": a guess" * one.unfamiliar
+                colour = colour_at(self._concepts.named(one.concept).colour)
+                outline = self._map(searched, one).outline
+                areas.append(ClassArea(one.concept, title, colour, outline, figures_of(one)))
             yield (
                 outline_file_name(slide_id),
                 areas_geojson(areas, searched.slides[position].origin),

@@ -13,7 +13,7 @@ from engine.concepts.examples import checked_name
 from engine.concepts.finding import best_regions, unsure_regions
 from engine.concepts.learning import Learner
 from engine.concepts.maps import delete_maps
-from engine.concepts.measuring import Measurer, measure_due
+from engine.concepts.measuring import Measurer, measure_due, slides_due
 from engine.concepts.results import Names, Results
 from engine.concepts.sharing import packed, unpacked
 from engine.concepts.teaching import existing, teach_classes, teach_marks
@@ -124,7 +124,7 @@ class Concepts:
         if not (concept := self._tables.named(name)).changes:
             raise SlideScoutError(f"The concept {concept.name!r} has no change to undo.")
         self._tables.undo(concept)
-        return self._described(self._learner.redraw(name))
+        return self._described(self._learner.ready(name))
 
     def amend(
         self,
@@ -156,7 +156,7 @@ class Concepts:
 
     def accuracy(self, name: str, *, on_progress: OnProgress = ignore_progress) -> Accuracy:
         """How it does on patients left out in turn. A new version is learnt first, from pixels."""
-        concept = self._learner.ready(name)
+        concept = self._learner.learnable(name)
         accuracy = self._learner.accuracy(self._learner.finest_lens(), concept, on_progress)
         assert accuracy
         return accuracy
@@ -186,10 +186,14 @@ class Concepts:
 
     def measure(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
         """Measure concepts together on each slide that is new or out of date, and keep that."""
-        concepts = self._together(names)
+        concepts = [self._learner.learnable(one.name) for one in self._together(names)]
         measured, failures = measure_due(self._learner, self._measured, concepts, on_progress)
         found = self.results.by_slide([concept.name for concept in concepts])
         return self._report(concepts, found, measured, failures)
+
+    def due(self, names: Names) -> int:
+        """How many slides `measure` would read."""
+        return len(slides_due(self._learner.finest_lens(), self._measured, self._together(names)))
 
     def estimate(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
         """The same roughly, from stored vectors alone. It is quick, and is not kept."""

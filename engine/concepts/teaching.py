@@ -16,7 +16,7 @@ from engine.progress import OnProgress
 from engine.records.concepts import Example, Verdict
 from engine.records.regions import EVERY_SLIDE, RegionOptions, SlideRegion
 from engine.records.slides import Failure
-from engine.regions.scaling import embed_to_fit, whole_places
+from engine.regions.scaling import embed_to_fit
 from engine.regions.search import QuerySource, Regions
 from engine.slides.images import load_image
 from engine.slides.query import Query, prepare_query
@@ -38,10 +38,10 @@ def teach_marks(
     name, lens, pictures = checked_name(name), learner.stored_lens(), dict[str, bytes]()
     examples = {}
     for given, verdict in marks:
-        example, picture = _example(lens, regions, regions.resolve(given), verdict, mpp)
-        examples[example.example_id] = example
-        if picture:
-            pictures[example.example_id] = picture
+        for example, picture in _examples(lens, regions, regions.resolve(given), verdict, mpp):
+            examples[example.example_id] = example
+            if picture:
+                pictures[example.example_id] = picture
     before = existing(learner, name)
     if not before and not any(one.verdict == "like" for one in examples.values()):
         raise SlideScoutError(f"The new concept {name!r} needs an example of what it is like.")
@@ -54,22 +54,29 @@ def teach_classes(
     """Gives the concepts' names, the files that could not be used, and notes."""
     lens = learner.stored_lens()
     classes = read_classes(lens, paths, on_progress)
-    if not (taught := classes.examples()):
+    if not (taught := classes.concepts):
         causes = [*(failure.error for failure in classes.failures[:3]), *classes.notes]
         raise SlideScoutError(
             f"No concept was taught from {some_of([str(path) for path in as_paths(paths)])}. "
             + " ".join(causes or ["Give a folder of QuPath, ASAP, ImageScope or NDPA files."])
         )
     changes, notes = [], classes.notes
-    for name, examples in taught.items():
-        before = existing(learner, name)
+    fellows = _taught_alongside(learner, taught)
+    for name in (*taught, *fellows):
+        before, examples = existing(learner, name), classes.examples(name)
         redrawn = [
             one.example_id
             for one in (before.examples if before else ())
             if one.source == "annotation" and one.place and one.place.slide_id in classes.slides
         ]
         changes.append(change := _change(name, before, examples, redrawn, {}))
-        if before and (change.added or change.dropped):
+        if name in fellows:
+            if change.added or change.dropped:
+                notes.append(
+                    f"These files have no {name}, which was taught with their classes. It now "
+                    "takes their shapes as what it is not. That can be undone."
+                )
+        elif before and (change.added or change.dropped):
             notes.append(
                 f"The concept {before.name!r} was there already. It keeps its other examples, and "
                 "now has these files' for their slides. That can be undone."
@@ -77,12 +84,27 @@ def teach_classes(
         elif before:
             notes.append(f"The concept {before.name!r} had all of these examples already.")
     _apply(learner, lens, changes)
-    return list(taught), classes.failures, notes
+    return taught, classes.failures, notes
 
 
 def existing(learner: Learner, name: str) -> ConceptRow | None:
     """The concept that has that name, if one has."""
     return next((one for one in learner.tables.all() if folded(one.name) == folded(name)), None)
+
+
+def _taught_alongside(learner: Learner, names: Sequence[str]) -> list[str]:
+    """The other concepts that came from the same files as these, whose shapes may be redrawn."""
+    own = [row for name in names if (row := existing(learner, name))]
+    if len(own) < len(names):
+        return []  # A new class may be one of them under another name.
+    liked, crossed = (_annotated(own, verdict) for verdict in ("like", "unlike"))
+    theirs = ((row.name, _annotated([row], "like")) for row in learner.tables.all())
+    return [name for name, shapes in theirs if shapes & crossed and not shapes & liked]
+
+
+def _annotated(concepts: Sequence[ConceptRow], verdict: str) -> set[str]:
+    examples = (one for concept in concepts for one in concept.examples)
+    return {e.example_id for e in examples if (e.source, e.verdict) == ("annotation", verdict)}
 
 
 def _change(
@@ -110,19 +132,23 @@ def _apply(learner: Learner, lens: StoredLens, changes: Sequence[Change]) -> Non
         learner.redraw(change.name)
 
 
-def _example(
+def _examples(
     lens: StoredLens, regions: Regions, given: QuerySource, verdict: Verdict, mpp: float | None
-) -> tuple[Example, bytes | None]:
-    """A picture of an archived slide becomes a region of it, and so leaves the archive with it."""
-    if not isinstance(given, SlideRegion):
+) -> Sequence[tuple[Example, bytes | None]]:
+    """What a picture shows of archived slides becomes regions, and so leaves with those slides."""
+    if isinstance(given, SlideRegion):
+        places = [given]
+    else:
         name = str(given) if isinstance(given, str | Path) else "An example"
-        placed = whole_places(regions.search(given, RegionOptions(k=1, mpp=mpp), name).hits)
-        if not placed:
-            return _picture(lens, prepare_query(load_image(given, name), name, mpp), verdict)
-        given = placed[0].place
-    if verdict != "ignore" and not holds_tissue(lens, given):
-        raise SlideScoutError(f"The example {given.id} holds no tissue. Choose one that does.")
-    return region_example(given, verdict), None
+        hits = regions.search(given, RegionOptions(mpp=mpp), name).hits
+        parts = {hit.part: hit.place for hit in reversed(hits) if hit.placed}
+        if not parts:
+            return [_picture(lens, prepare_query(load_image(given, name), name, mpp), verdict)]
+        places = [parts[None]] if None in parts else [*parts.values()]
+    for place in places:
+        if verdict != "ignore" and not holds_tissue(lens, place):
+            raise SlideScoutError(f"The example {place.id} holds no tissue. Choose one that does.")
+    return [(region_example(place, verdict), None) for place in places]
 
 
 def _picture(lens: StoredLens, query: Query, verdict: Verdict) -> tuple[Example, bytes]:

@@ -83,12 +83,23 @@ class ConceptTables:
     def draw(
         self, row: ConceptRow, drawn: Sequence[Example], slides: Mapping[str, SlideRecord]
     ) -> None:
-        """Put these in place of the counter-examples that were drawn from the archive."""
+        """Put these in place of those drawn before. It is part of the last change, for `undo`."""
         with self._changing() as connection:
-            query = "DELETE FROM concept_examples WHERE concept_id = ? AND added_in = 0"
-            connection.execute(query, [row.concept_id])
-            change = Change(row.name, drawn)
-            _insert(connection, row.concept_id, change, 0, still_here(connection, slides))
+            # Read here, since another process may have drawn as well.
+            query = (
+                "SELECT content FROM concept_examples WHERE concept_id = ? AND dropped_in IS NULL"
+            )
+            texts = [text for (text,) in connection.execute(query, [row.concept_id]).fetchall()]
+            before = {e: text for text in texts if (e := _EXAMPLE.decode(text)).source == "archive"}
+            gone = [before[one] for one in before.keys() - drawn]
+            last = connection.execute(_LAST_CHANGE, [row.concept_id]).fetchall()[0][0]
+            connection.execute(
+                "UPDATE concept_examples SET dropped_in = ? WHERE concept_id = ? AND "
+                "dropped_in IS NULL AND content IN (SELECT unnest(?::VARCHAR[]))",
+                [last, row.concept_id, gone],
+            )
+            change = Change(row.name, [one for one in drawn if one not in before])
+            _insert(connection, row.concept_id, change, last, still_here(connection, slides))
 
     def undo(self, row: ConceptRow) -> None:
         """Take back the concept's last change."""

@@ -10,7 +10,7 @@ import pytest
 import shapely
 from PIL import Image
 
-from engine import Region, SlideLabels, SlideScoutError
+from engine import Archive, Region, SlideLabels, SlideScoutError
 from engine.demo.pyramids import write_pyramid
 from engine.demo.tissue import draw_tissue
 from engine.records.regions import RegionOptions, SlideFilter
@@ -102,6 +102,8 @@ def test_only_what_is_new_or_out_of_date_is_measured_and_a_stop_loses_nothing(ar
     assert all(one.out_of_date for one in concepts.results.by_slide(BOTH))
     concepts.undo("Lymphoid")
     assert concepts.measure(BOTH).measured == 0 and shares(archive, "Lymphoid") == before
+    next(archive.path.glob("vectors/*/concept-*.npz")).unlink()
+    assert (concepts.due(BOTH), concepts.measure(BOTH).measured, concepts.due(BOTH)) == (1, 1, 0)
 
     def stop(progress):
         if progress.message == "Measuring none":
@@ -112,8 +114,29 @@ def test_only_what_is_new_or_out_of_date_is_measured_and_a_stop_loses_nothing(ar
     assert concepts.measure("Stroma").measured == 3
 
 
+def test_a_killed_run_leaves_no_outline_under_the_figures_of_another(archive, monkeypatch):
+    def kill(progress):
+        if progress.message == "Measuring b":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("engine.store.measurements.MeasurementTable.add", lambda *_: None)
+    with pytest.raises(KeyboardInterrupt):
+        archive.concepts.measure("Lymphoid", on_progress=kill)
+    found = Archive.open(archive.path).concepts.results.by_slide("Lymphoid")
+    assert [one.slide_id for one in found if one.out_of_date] == ["a"]
+
+
+def test_a_version_follows_which_examples_share_a_patient_and_no_name(archive):
+    versions = [archive.concepts.get("Lymphoid").version]
+    for patient in ("Another", "P-b"):
+        archive.edit("c", SlideLabels(patient=patient))
+        versions.append(archive.concepts.get("Lymphoid").version)
+    assert versions[0] == versions[1] != versions[2]
+
+
 def test_a_slide_of_unknown_scale_has_a_share_and_no_area(archive, tmp_path):
-    Image.fromarray(mosaic("ring")[::-1]).resize((2240, 1728)).save(tmp_path / "bare.png")
+    bare = Image.fromarray(mosaic("ring")[::-1]).resize((2240, 1728))
+    bare.save(tmp_path / "bare.png", compress_level=0)
     archive.index(tmp_path / "bare.png")
     report = archive.concepts.measure(BOTH)
     (bare,) = [m for m in report.measurements if (m.slide_id, m.concept) == ("bare", "Lymphoid")]
@@ -135,16 +158,22 @@ def test_a_slide_unlike_all_examples_gets_no_number_in_tables_or_groups(archive,
     assert any("odd are a guess" in note for note in report.notes)
     rows = archive.concepts.results.table(report.measurements)
     assert {row["slide_id"] for row in rows if row["share"] is None} == {"odd"}
+    hits = archive.search(STROMA, where={"glands_share": ">=0"})
+    assert "no figure for glands_share, and were not searched: 1." in " ".join(hits.notes)
     assert None not in [group.value for group in archive.concepts.results.groups(BOTH[0], "label")]
 
 
-def test_a_slide_whose_file_is_gone_fails_alone(archive, tmp_path):
+def test_counter_examples_are_drawn_and_a_slide_whose_file_is_gone_fails_alone(archive, tmp_path):
     write_pyramid(path := tmp_path / "gone.tif", mosaic("two")[:, ::-1], MPP)
     archive.index(path)
+    drawn = archive.concepts.teach("lone", LYMPHOID)
+    assert drawn.drawn > 5 and "drawn from the archive" in drawn.notes[0]
+    assert "gone" in {one.place.slide_id for one in drawn.examples}
     path.unlink()
-    report = archive.concepts.measure(BOTH)
-    assert [one.path for one in report.failures] == [str(path)]
-    assert len(report.measurements) == 2 * len(LAYOUTS)
+    assert [one.path for one in archive.concepts.measure("lone").failures] == [str(path)]
+    found = shares(archive, "lone")
+    assert found["ring"] == pytest.approx(true_share("ring", "Lymphoid"), abs=0.12)
+    assert found["none"] < 0.05 and len(found) == len(LAYOUTS)
 
 
 def test_an_estimate_and_an_overlay_need_no_pixels(archive, monkeypatch):
@@ -196,6 +225,10 @@ def test_measurements_are_columns_for_filters_while_they_stand(archive, capsys):
     assert (slides("age>10"), slides("ki67=>20%"), slides("ki67>25%")) == ({"c"}, {"b"}, {"c"})
     archive.concepts.teach("Lymphoid", "two@400,280,100,100")
     assert "Measure it first" in slides("lymphoid_share<5%")
+    archive.concepts.amend("Stroma", rename="Glands-")
+    assert "could be of 'Glands' or 'Glands-'" in slides("glands_share<5%")
+    rows = archive.concepts.results.table(archive.concepts.results.by_slide("Lymphoid"))
+    assert {row["share"] for row in rows} == {None}
 
 
 def test_the_least_sure_regions_are_spread_over_patients_and_not_marked_yet(archive):
@@ -217,18 +250,12 @@ def test_accuracy_is_told_only_from_enough_patients_and_can_be_poor(archive):
     assert archive.concepts.accuracy("nonsense").found < 0.3
 
 
-def test_counter_examples_are_drawn_and_that_is_said(archive):
-    concept = archive.concepts.teach("lone", LYMPHOID)
-    assert concept.drawn > 5 and "drawn from the archive" in concept.notes[0]
-    archive.concepts.measure("lone")
-    found = shares(archive, "lone")
-    assert found["ring"] == pytest.approx(true_share("ring", "Lymphoid"), abs=0.12)
-    assert found["none"] < 0.05
-
-
-def test_examples_are_removed_and_changes_undone_in_turn(archive):
+def test_examples_are_removed_and_changes_undone_in_turn(archive, tmp_path):
     concepts = archive.concepts
     first = concepts.teach("new", LYMPHOID, STROMA)
+    # From now on, other counter-examples are drawn.
+    write_pyramid(tmp_path / "later.tif", mosaic("two")[:, ::-1], MPP)
+    archive.index(tmp_path / "later.tif")
     second = concepts.teach("NEW", unlike=LYMPHOID, like="b@280,100,400,90")
     assert (second.name, second.count("like"), second.count("unlike")) == ("new", 1, 2)
     crossed = [one.example_id for one in second.examples if one.source != "archive"][:1]
@@ -239,6 +266,10 @@ def test_examples_are_removed_and_changes_undone_in_turn(archive):
 def test_a_picture_of_an_archived_slide_becomes_its_region_and_another_is_kept(archive):
     inside = archive.concepts.teach("in", [mosaic("a")[60:360, 50:190]])
     assert [one.place.slide_id for one in inside.examples if one.verdict == "like"] == ["a"]
+    figure = np.full((340, 700, 3), 255, np.uint8)
+    figure[20:320, 20:340], figure[20:320, 360:680] = (mosaic(n)[60:360, 60:380] for n in "bc")
+    panels = archive.concepts.teach("panels", [figure]).examples
+    assert sorted(one.place.slide_id for one in panels if one.verdict == "like") == ["b", "c"]
     outside = draw_tissue("follicular hyperplasia", (900, 900), seed=5)[350:550, 350:550]
     concept = archive.concepts.teach("out", [outside], mpp=2)
     (example,) = [one for one in concept.examples if one.verdict == "like"]
@@ -293,6 +324,25 @@ def test_files_and_classes_that_cannot_teach_are_named_and_the_rest_do(archive, 
     assert "no slide called 'nobody'" in errors and "No concept was made of Dust" in errors
     assert "Shapes with no class" in errors
     assert "had all of these examples already" in run_json(capsys, *command)[2]
+
+
+def test_a_corrected_file_stops_teaching_the_class_that_it_has_lost(archive, tmp_path):
+    def teach(name, **shapes):
+        archive.concepts.teach_annotations(write_classes(tmp_path / f"{name}.json", shapes))
+
+    def liked(name):
+        examples = archive.concepts.get(name).examples
+        return sorted(one.place.slide_id for one in examples if one.verdict == "like")
+
+    shapes = areas_of("a")
+    teach("a", Glands=shapes["Glands"] | shapes["Lymphoid"], Stroma=shapes["Stroma"])
+    assert liked("Lymphoid") == ["b", "c"]
+    # Neither another study's files nor a new name takes examples from a concept.
+    archive.concepts.amend("Lymphoid", rename="Follicle")
+    for _ in range(2):
+        teach("c", Necrosis=RING)
+        teach("b", **areas_of("b"))
+    assert (liked("Follicle"), liked("Glands")) == (["b", "c"], ["a", "b", "c"])
 
 
 def test_what_is_marked_ignore_is_not_tissue(archive, tmp_path):

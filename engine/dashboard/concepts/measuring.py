@@ -61,8 +61,6 @@ def _offer_measuring(
     versions = {one.name: one.version for one in archive.concepts.all()}
     others = [name for name in versions if name != concept.name]
     before = [name for name in others if found and name in found[-1].measured_with]
-    served, title = archive.sets.serving("similar"), f"Measuring {concept.name}"
-    slides = served.slides if served else 0
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons, together = st.container(horizontal=True, width="content"), []
         if others:
@@ -78,14 +76,16 @@ def _offer_measuring(
         if together:
             parts.remark("Measured together, they compete for each spot: none counts twice.")
     names = [concept.name, *together]
-    due = slides - sum(not one.out_of_date and {*one.measured_with} == {*together} for one in found)
+    due, title = archive.concepts.due(names), f"Measuring {', '.join(sorted(names))}"
     busy = any(job.title == title for job in archive.jobs.latest(0))
     label = f"Measure {wording.count(due, 'slide')}" if due > 0 else "All slides are measured"
     if buttons.button(label, type="primary", disabled=busy or due < 1, key="measure"):
         job_status.start(archive, title, archive.concepts.measure, names)
-    basis = archive.path, served, [(name, versions[name]) for name in names]
     if due < 1:
         return None
+    slides = [(one.slide_id, one.content_id, one.mpp) for one in archive.slides()]
+    served = archive.sets.serving("similar")
+    basis = archive.path, served, slides, [(name, versions[name]) for name in names]
     if buttons.button("Quick estimate"):
         bar = st.progress(0.0)
 

@@ -27,6 +27,8 @@ class Round:
     waiting: list[SlideRegion] = field(default_factory=list)
     answered: dict[SlideRegion, bool | None] = field(default_factory=dict)
     refusal: str | None = None
+    versions: dict[SlideRegion, str] = field(default_factory=dict)
+    """The concept's, as each answer left it."""
     # A second key starts a run of the page while the first is still at work.
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -55,7 +57,8 @@ class Round:
             self.answered[place] = None
             try:
                 if liked is not None:
-                    self.archive.concepts.teach(self.name, [place] * liked, [place] * (not liked))
+                    marks = [place] * liked, [place] * (not liked)
+                    self.versions[place] = self.archive.concepts.teach(self.name, *marks).version
                     self.answered[place] = liked
             except SlideScoutError as error:
                 self.refusal = str(error)
@@ -68,8 +71,10 @@ class Round:
             place, _ = self.answered.popitem()
             self.waiting.insert(0, place)
             try:
-                examples = self.archive.concepts.get(self.name).examples
-                if given := [one.example_id for one in examples if one.place == place]:
+                concept = self.archive.concepts.get(self.name)
+                if self.versions.pop(place, None) == concept.version:
+                    self.archive.concepts.undo(self.name)
+                elif given := [one.example_id for one in concept.examples if one.place == place]:
                     self.archive.concepts.forget(self.name, given)
             except SlideScoutError as error:
                 self.refusal = str(error)

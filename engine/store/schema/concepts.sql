@@ -12,7 +12,7 @@ CREATE TABLE concept_examples (
     slide_id VARCHAR,  -- none for a picture
     content VARCHAR NOT NULL,  -- as JSON
     picture BLOB,  -- WebP, opaque where it is the example
-    added_in INTEGER NOT NULL,  -- 0 if drawn from the archive
+    added_in INTEGER NOT NULL,
     dropped_in INTEGER
 );
 
