@@ -12,8 +12,8 @@ from engine.demo.tissue import draw_tissue
 from engine.errors import SlideScoutError
 from engine.geometry import iou
 
-# Two patients of each subtype that an example is cut from.
-FEW = [s for s in cohort() if s.number in (1, 2, 6, 7, 11, 12, 21, 22) and not s.cut]
+# Two patients of each subtype that an example is cut from, and one more that teaches a concept.
+FEW = [s for s in cohort() if s.number in (1, 2, 6, 7, 11, 12, 21, 22, 27) and not s.cut]
 
 
 class Stop(Exception):
@@ -88,6 +88,8 @@ def test_the_two_concepts_are_measured_and_tell_the_organs_apart(demo):
     fat, lymphoid = ([g.value for g in results.groups(name, "site")] for name in CONCEPTS)
     assert (fat[0], lymphoid[0]) == ("breast", "lymph node")
     assert all(one.trusted for one in results.by_slide(CONCEPTS))
+    nodes = [one for one in results.by_slide("Lymphoid tissue") if "node" in one.slide_id]
+    assert min(one.share for one in nodes) > 0.5
     assert all(demo.concepts.accuracy(name).found > 0.7 for name in CONCEPTS)
 
 
