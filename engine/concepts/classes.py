@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,13 +42,21 @@ class Classes:
         """The names of the classes that have tissue."""
         return [self.names[key] for key in self.places if key != _NOT_TISSUE]
 
-    def examples(self, name: str) -> list[Example]:
-        """What the files teach a concept, which need not be among their classes."""
+    def covers(self, place: SlideRegion) -> bool:
+        """Whether the files give most of that shape a class."""
+        shape = shape_of(place.outline, place.region)
+        here = (p for own in self.places.values() for p in own if p.slide_id == place.slide_id)
+        covered = sum((shape & shape_of(one.outline, one.region)).area for one in here)
+        return bool(covered > shape.area / 2)
+
+    def examples(self, name: str, slides: Collection[str]) -> list[Example]:
+        """What the files of those slides teach a concept, which need not be among their classes."""
         verdicts: dict[str, Verdict] = {folded(name): "like", _NOT_TISSUE: "ignore"}
         return [
             region_example(place, verdicts.get(key, "unlike"), "annotation")
             for key, places in self.places.items()
             for place in places
+            if place.slide_id in slides
         ]
 
 
@@ -78,7 +86,6 @@ def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Cla
             drawn[slide.slide_id] += shapes
         except SlideScoutError as error:
             classes.failures.append(Failure(str(path), str(error)))
-    classes.slides = {slide_id for slide_id, shapes in drawn.items() if not shapes}
     for slide_id, shapes in drawn.items():
         for key, area in _exclusive(shapes).items():
             if (region := smallest_rectangle(area)) is None:

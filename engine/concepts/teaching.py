@@ -61,20 +61,27 @@ def teach_classes(
             + " ".join(causes or ["Give a folder of QuPath, ASAP, ImageScope or NDPA files."])
         )
     changes, notes = [], classes.notes
-    fellows = _taught_alongside(learner, taught)
-    for name in (*taught, *fellows):
-        before, examples = existing(learner, name), classes.examples(name)
+    relabelled = {
+        row.name: {
+            e.place.slide_id
+            for e in _annotated([row], "like")
+            if e.place and classes.covers(e.place)
+        }
+        for row in _taught_alongside(learner, taught)
+    }
+    for name, slides in (dict.fromkeys(taught, classes.slides) | relabelled).items():
+        before = existing(learner, name)
         redrawn = [
             one.example_id
             for one in (before.examples if before else ())
-            if one.source == "annotation" and one.place and one.place.slide_id in classes.slides
+            if one.source == "annotation" and one.place and one.place.slide_id in slides
         ]
-        changes.append(change := _change(name, before, examples, redrawn, {}))
-        if name in fellows:
-            if change.added or change.dropped:
+        changes.append(change := _change(name, before, classes.examples(name, slides), redrawn, {}))
+        if name in relabelled:
+            if slides:
                 notes.append(
-                    f"These files have no {name}, which was taught with their classes. It now "
-                    "takes their shapes as what it is not. That can be undone."
+                    f"What was {name} on {some_of(sorted(slides))} now has another class, so it "
+                    "is no longer an example. That can be undone."
                 )
         elif before and (change.added or change.dropped):
             notes.append(
@@ -92,19 +99,19 @@ def existing(learner: Learner, name: str) -> ConceptRow | None:
     return next((one for one in learner.tables.all() if folded(one.name) == folded(name)), None)
 
 
-def _taught_alongside(learner: Learner, names: Sequence[str]) -> list[str]:
+def _taught_alongside(learner: Learner, names: Sequence[str]) -> list[ConceptRow]:
     """The other concepts that came from the same files as these, whose shapes may be redrawn."""
     own = [row for name in names if (row := existing(learner, name))]
     if len(own) < len(names):
         return []  # A new class may be one of them under another name.
-    liked, crossed = (_annotated(own, verdict) for verdict in ("like", "unlike"))
-    theirs = ((row.name, _annotated([row], "like")) for row in learner.tables.all())
-    return [name for name, shapes in theirs if shapes & crossed and not shapes & liked]
+    liked, crossed = ({e.place for e in _annotated(own, side)} for side in ("like", "unlike"))
+    theirs = ((row, {e.place for e in _annotated([row], "like")}) for row in learner.tables.all())
+    return [row for row, shapes in theirs if shapes & crossed and not shapes & liked]
 
 
-def _annotated(concepts: Sequence[ConceptRow], verdict: str) -> set[str]:
+def _annotated(concepts: Sequence[ConceptRow], verdict: str) -> list[Example]:
     examples = (one for concept in concepts for one in concept.examples)
-    return {e.example_id for e in examples if (e.source, e.verdict) == ("annotation", verdict)}
+    return [one for one in examples if (one.source, one.verdict) == ("annotation", verdict)]
 
 
 def _change(

@@ -337,7 +337,8 @@ def test_a_corrected_file_stops_teaching_the_class_that_it_has_lost(archive, tmp
     shapes = areas_of("a")
     teach("a", Glands=shapes["Glands"] | shapes["Lymphoid"], Stroma=shapes["Stroma"])
     assert liked("Lymphoid") == ["b", "c"]
-    # Neither another study's files nor a new name takes examples from a concept.
+    # Neither a file of one class, another study's, nor a new name takes a concept's examples.
+    teach("c", Glands=areas_of("c")["Glands"])
     archive.concepts.amend("Lymphoid", rename="Follicle")
     for _ in range(2):
         teach("c", Necrosis=RING)
