@@ -202,7 +202,8 @@ class SlideFilter:
 
     `exclude_patient` names one patient or several. A slide with no patient is excluded by its id.
     `where` pairs label columns with the values of which a slide must have one, or with comparisons
-    that it must all meet. A search turns those into the ids of the slides `among` which it looks.
+    that it must all meet. A search turns those into the ids of the slides `among` which it looks,
+    and counts for each such column the slides whose number is `unknown`.
     """
 
     site: str | None = None
@@ -211,6 +212,7 @@ class SlideFilter:
     in_slide: str | None = None
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
     among: frozenset[str] | None = None
+    unknown: tuple[tuple[str, int], ...] = ()
 
     @property
     def wanted(self) -> list[tuple[str, tuple[str, ...]]]:

@@ -28,17 +28,20 @@ def checked_options(searched: OpenSet, options: RegionOptions, measured: Measure
     asked: dict[str, tuple[str, ...]] = defaultdict(tuple)
     for name, values in options.only.where:
         asked[column_name(name)] += values
-    where, among = [], options.only.among
+    where, among, unknown = [], options.only.among, [*options.only.unknown]
     for column, values in asked.items():
         if (figures := _compared(searched, column, values, measured)) is None:
             where.append((column, values))
         else:
             passing = frozenset(key for key, one in figures.items() if satisfies(one, values))
             among = passing if among is None else among & passing
+            if count := sum(figures.get(slide_id) is None for slide_id in searched.positions):
+                unknown.append((column, count))
     by = None if options.by is None or folded(options.by) == "none" else column_name(options.by)
     if by is not None:
         _require_column(searched, by)
-    return replace(options, by=by, only=replace(options.only, where=tuple(where), among=among))
+    only = replace(options.only, where=tuple(where), among=among, unknown=tuple(unknown))
+    return replace(options, by=by, only=only)
 
 
 def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
@@ -52,6 +55,10 @@ def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
     ]
     if only.left_out and searched.columns.among("patient", [None]).any():
         notes.append(UNKNOWN_PATIENTS)
+    notes += [
+        f"Slides that have no figure for {column}, and were not searched: {count:,}."
+        for column, count in only.unknown
+    ]
     if unplaced := len(searched.members.source) - len(searched.positions):
         notes.append(f"Slides that have no coordinates, and were not searched: {unplaced:,}.")
     none_pass = [] if searched.passing(only).any() else ["No slide passes the filters."]
