@@ -12,6 +12,7 @@ from engine.dashboard.slides.removing import show_removal_notes
 from engine.dashboard.slides.sets import show_sets
 from engine.dashboard.slides.switching import switch_archive
 from engine.dashboard.welcome import require_slides
+from engine.figures import captions
 
 archive = current_archive()
 with st.container(key="ss-rescale"):
@@ -24,7 +25,7 @@ if "slide" in st.query_params:
 slides, failures = archive.slides(), archive.failures()
 patients, labels = column_values(slides, "patient"), column_values(slides, "label")
 with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
-    counts = wording.joined(
+    counts = captions.joined(
         wording.count(len(slides), "slide"),
         wording.count(len(patients), "patient") if patients else None,
         wording.count(len(labels), "label") if labels else None,

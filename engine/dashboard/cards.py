@@ -6,8 +6,9 @@ from html import escape
 
 import streamlit as st
 
-from engine.dashboard.layers import outline_picture, scale_bar
+from engine.dashboard.layers import outline_picture
 from engine.dashboard.parts import generated_mark
+from engine.figures.captions import scale_bar
 from engine.records.regions import SlideRegion
 
 

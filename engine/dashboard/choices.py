@@ -7,7 +7,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from engine.dashboard import wording
+from engine.figures import captions
 from engine.folders import is_hidden
 from engine.records.slides import SlideInfo, spellings
 
@@ -47,7 +47,7 @@ def choose_slide(slides: Sequence[SlideInfo], *, key: str) -> SlideInfo:
         "Slide",
         names,
         index=names.index(asked) if asked in by_id else 0,
-        format_func=lambda name: wording.joined(name, by_id[name].label),
+        format_func=lambda name: captions.joined(name, by_id[name].label),
         key=f"{key}-{asked}",
     )
     return by_id[chosen]

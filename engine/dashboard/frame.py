@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import dialogs, job_status, parts, wording
+from engine.dashboard import dialogs, job_status, parts
 from engine.dashboard.navigation import current_archive
 from engine.dashboard.routes import SIGN_OUT, STATIC
+from engine.figures import captions
 
 # A form, since a link could be followed for the visitor by another site. The sign-in page tells
 # the browser's other tabs, which reload and so stop showing the archive.
@@ -56,7 +57,7 @@ def show_fault(error: Exception) -> bool:
 
 
 def _status(archive: Archive) -> str:
-    return wording.joined(
+    return captions.joined(
         "For research and teaching, not for diagnosis",
         f"Archive: {archive.path.name}",
         f"Device: {archive.upkeep.device()}",

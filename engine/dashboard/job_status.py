@@ -8,6 +8,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import dialogs, parts, wording
+from engine.figures import captions
 from engine.records.jobs import Job, has_turn
 
 Call = ParamSpec("Call")
@@ -130,7 +131,7 @@ def _status(job: Job, its_turn: bool) -> str:
         return "Starting" if its_turn else "Waiting for its turn"
     left = job.seconds_left(time.time())
     estimate = None if left is None else f"about {wording.duration(left)} left"
-    return wording.joined(f"{job.fraction:.0%}", estimate, job.message)
+    return captions.joined(f"{job.fraction:.0%}", estimate, job.message)
 
 
 def _watched() -> set[str]:

@@ -1,6 +1,4 @@
-"""What is laid over tissue: heat maps, masks, outlines and scale bars."""
-
-import math
+"""What is laid over tissue: heat maps, masks and outlines."""
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -66,11 +64,3 @@ def outline_picture(place: SlideRegion) -> str:
         f'<path d="{edges}" fill="none" stroke="{QUERY}" stroke-width="2.5"/></svg>'
     )
     return data_url(svg.encode(), "svg+xml")
-
-
-def scale_bar(microns: float) -> tuple[float, str]:
-    """A round length for a picture of that width: its share of the width, and its name."""
-    longest = 0.45 * microns
-    decade = 10.0 ** math.floor(math.log10(longest))
-    length = decade * max((step for step in (2, 5) if step * decade <= longest), default=1)
-    return length / microns, f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"

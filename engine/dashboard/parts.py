@@ -15,6 +15,7 @@ import streamlit as st
 from engine.dashboard import wording
 from engine.dashboard.remedies import REMEDIES
 from engine.errors import SlideScoutError
+from engine.figures import captions
 from engine.notes import worded
 from engine.records.slides import SlideInfo
 
@@ -39,8 +40,8 @@ def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = F
 
 def slide_heading(slide: SlideInfo, *details: str | None) -> None:
     """A slide's diagnosis, name and origin, for the top of a viewer."""
-    detail = wording.joined(slide.slide_id, wording.origin_of(slide), *details)
-    heading(slide.label or wording.NO_LABEL, detail, level=3, generated=slide.generated)
+    detail = captions.joined(slide.slide_id, wording.origin_of(slide), *details)
+    heading(slide.label or captions.NO_LABEL, detail, level=3, generated=slide.generated)
 
 
 def view_switch(

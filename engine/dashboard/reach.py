@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from engine.archive import Archive
-from engine.dashboard import parts, urls, wording
+from engine.dashboard import parts, urls
 from engine.dashboard.cards import Card
+from engine.figures import captions
 from engine.geometry import Region
 from engine.records.slides import SlideInfo
 
@@ -23,7 +24,7 @@ def with_region(
     """The card with a region's picture and place, or only the place if the file cannot be read."""
     if archive.pictures.why_unreadable(slide.slide_id):
         place = urls.locator(archive, slide, region, same_tissue, side=448)
-        why = wording.UNREADABLE if slide.has_pixels else wording.NO_PIXELS
+        why = captions.UNREADABLE if slide.has_pixels else captions.NO_PIXELS
         return replace(card, picture=place, lines=[*card.lines, why])
     place = urls.locator(archive, slide, region, same_tissue)
     return replace(card, picture=urls.crop(archive, slide, region), inset=place)

@@ -6,8 +6,9 @@ from functools import partial
 
 import streamlit as st
 
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.errors import SlideScoutError
+from engine.figures import captions
 from engine.limits import read_mpp
 
 
@@ -33,5 +34,5 @@ def scale_field(
         read = partial(read_mpp, typed, picture=picture) if typed != shown else lambda: value
         with suppress(SlideScoutError):
             if mpp := read():
-                parts.remark(f"{mpp:.4g} µm per pixel is about {wording.magnification(mpp)}")
+                parts.remark(f"{mpp:.4g} µm per pixel is about {captions.magnification(mpp)}")
     return read

@@ -1,9 +1,7 @@
 """The dashboard's colours."""
 
-SAME_TISSUE = "#00e676"
-SIMILAR_TISSUE = "#ffc400"
 QUERY = "#00e5ff"
-"""Outlines are in colours that H&E and DAB lack."""
+"""Like the hits' outlines, a colour that H&E and DAB lack."""
 
 ACCENT = "#8458d8"
 HEAT = ("#30123b", "#2f7fed", "#1fd0b0", "#f3e11e", "#f2360c")
@@ -30,8 +28,3 @@ THEME = {
     "theme.dark.backgroundColor": "#15141b",
     "theme.dark.secondaryBackgroundColor": "#24222e",
 }
-
-
-def outline_colour(same_tissue: bool) -> str:
-    """The colour that a hit is outlined in."""
-    return SAME_TISSUE if same_tissue else SIMILAR_TISSUE

@@ -13,10 +13,9 @@ from starlette.routing import Route
 from engine.archive import Archive
 from engine.dashboard import archives, drawing
 from engine.dashboard.concepts.overlay import tinted_thumbnail
-from engine.dashboard.theme import outline_colour
 from engine.dashboard.urls import TILE_SIZE
 from engine.errors import SlideScoutError
-from engine.figures.drawing import encoded
+from engine.figures.drawing import encoded, outline_colour
 from engine.geometry import Region
 
 _SIDES = range(16, 2049)

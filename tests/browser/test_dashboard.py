@@ -19,8 +19,8 @@ from playwright.sync_api import expect
 from shapely import Polygon, distance, points
 
 from engine.archive import Archive
-from engine.dashboard import theme
 from engine.exchange.annotations import read_annotations
+from engine.figures.drawing import SAME_TISSUE
 from engine.geometry import iou, transform_points
 from engine.records.experiments import SlideSettings
 from engine.slides.images import load_image
@@ -114,7 +114,7 @@ def assert_outline_lies_on_the_tissue(page, site, canvas):
     inside = cv2.erode(inside, np.ones((31, 31))) > 0
     assert np.corrcoef(shown[inside][:, 1], expected[inside][:, 1])[0, 1] > 0.9
 
-    green = np.abs(shown.astype(int) - ImageColor.getrgb(theme.SAME_TISSUE)).max(axis=2) < 12
+    green = np.abs(shown.astype(int) - ImageColor.getrgb(SAME_TISSUE)).max(axis=2) < 12
     drawn = np.argwhere(green)[:, ::-1] + 0.5
     drawn = drawn[np.linalg.norm(drawn - corners[0], axis=1) > 16]  # The rank's tag is there.
     edges = Polygon(corners).exterior

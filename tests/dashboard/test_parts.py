@@ -7,9 +7,11 @@ from PIL import ImageColor
 from engine import Hit, SearchResult
 from engine.dashboard import parts, theme, wording
 from engine.dashboard.evaluation.bars import with_interval
-from engine.dashboard.layers import heat_picture, scale_bar
+from engine.dashboard.layers import heat_picture
 from engine.dashboard.results.grouping import sort_hits
 from engine.dashboard.uploads import safe_name
+from engine.figures import captions
+from engine.figures.captions import scale_bar
 from engine.geometry import Region
 from engine.jobs.outcomes import outcome_of
 from engine.records.cases import CaseOptions
@@ -67,10 +69,10 @@ def test_uploads_get_names_that_are_safe_everywhere(name, safe):
 
 
 def test_numbers_are_put_in_plain_words():
-    assert [wording.magnification(mpp) for mpp in (0.252, 2, 8.1)] == ["40×", "5×", "1.2×"]
-    assert wording.turn(Region(0, 0, 1, 1, 350, True)) == "−10° mirrored"
-    assert wording.extent(PLACE, 2) == "960 × 720 µm"
-    assert wording.extent(PLACE, None) == "480 × 360 px"
+    assert [captions.magnification(mpp) for mpp in (0.252, 2, 8.1)] == ["40×", "5×", "1.2×"]
+    assert captions.turn(Region(0, 0, 1, 1, 350, True)) == "−10° mirrored"
+    assert captions.extent(PLACE, 2) == "960 × 720 µm"
+    assert captions.extent(PLACE, None) == "480 × 360 px"
     assert [wording.duration(s) for s in (1, 59, 4000)] == ["5 s", "1 min", "1 h 7 min"]
     assert wording.chance(0.9996) == "over 99%"
 

@@ -9,6 +9,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, urls, wording
 from engine.dashboard.cards import Card, card_button, frame_width, show_card
 from engine.dashboard.navigation import go
+from engine.figures import captions
 from engine.geometry import Region
 from engine.records.audits import AuditFinding
 from engine.records.slides import SlideInfo
@@ -37,9 +38,9 @@ def show_pictures(archive: Archive, finding: AuditFinding) -> None:
 
 
 def _slide_card(archive: Archive, slide: SlideInfo, region: Region | None) -> Card:
-    title, split = slide.label or wording.NO_LABEL, slide.columns.get("split")
+    title, split = slide.label or captions.NO_LABEL, slide.columns.get("split")
     patient = f"patient {slide.patient}" if slide.patient else "no patient"
-    lines = [slide.slide_id, wording.joined(patient, split)]
+    lines = [slide.slide_id, captions.joined(patient, split)]
     if region is None:
         picture = urls.thumbnail(archive, slide, 448) if slide.has_pixels else None
         return Card(title, lines, picture, generated=slide.generated)

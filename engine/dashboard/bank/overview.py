@@ -7,11 +7,12 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.dashboard.charts import Chart
 from engine.dashboard.choices import choose_site
 from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
+from engine.figures import captions
 from engine.naming import folded
 from engine.records.cases import BankCounts, BankSlide, MapPoint, marks_text
 from engine.records.slides import spellings
@@ -52,7 +53,7 @@ def show_overview(archive: Archive, set_name: str, entries: Sequence[BankSlide])
             points = points.sample(_MOST_POINTS, random_state=0)
         event = st.altair_chart(_map_chart(points), on_select="rerun", alt="A map of the slides")
         parts.remark(
-            wording.joined(
+            captions.joined(
                 "A cross is a label that is not confirmed",
                 f"a sample of {_MOST_POINTS:,} slides is drawn" if sampled else None,
             )
@@ -85,7 +86,7 @@ def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) ->
 
 def _diagnosis(point: MapPoint) -> str:
     """An unusual slide does not get the colour of a label that says nothing of it."""
-    return _UNUSUAL if point.unusual else point.label or point.predicted_label or wording.NO_LABEL
+    return _UNUSUAL if point.unusual else point.label or point.predicted_label or captions.NO_LABEL
 
 
 def _map_chart(points: pd.DataFrame) -> Chart:

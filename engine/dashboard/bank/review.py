@@ -13,6 +13,7 @@ from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.search.asking import find_cases
 from engine.errors import SlideScoutError
+from engine.figures import captions
 from engine.naming import folded
 from engine.records.cases import BankSlide, CaseOptions, ModelSummary, Prediction, ReviewItem
 from engine.records.slides import SlideInfo
@@ -69,7 +70,7 @@ def _describe(
             origin = wording.origin_of(slide)
             parts.heading(slide.slide_id, origin, level=3, generated=slide.generated)
             parts.remark(
-                wording.joined(
+                captions.joined(
                     f"Predicted {prediction.label}, {wording.chance(prediction.confidence)} sure",
                     f"confirmed as {entry.label}" if entry.label else "not confirmed",
                     how if slide.slide_id in model.trained_on else None,

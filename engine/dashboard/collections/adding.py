@@ -8,6 +8,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.dialogs import dialog
 from engine.dashboard.navigation import go
+from engine.figures import captions
 from engine.records.regions import Hit
 
 LAST_USED = "last-collection"
@@ -51,7 +52,7 @@ def _ask(archive: Archive, opened: Hit, by_rank: dict[int, Hit]) -> None:
 
 def _called(archive: Archive, rank: int, hit: Hit) -> str:
     """The dialog covers the cards, so a number alone would not do."""
-    return parts.literal(wording.joined(str(rank), archive.slide(hit.slide_id).label))
+    return parts.literal(captions.joined(str(rank), archive.slide(hit.slide_id).label))
 
 
 def _show_done(archive: Archive, name: str, size: int) -> None:

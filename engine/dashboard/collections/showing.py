@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import paging, parts, reach, theme, viewer, wording
+from engine.dashboard import paging, parts, reach, viewer, wording
 from engine.dashboard.cards import Card, card_button, frame_width
 from engine.dashboard.collections.adding import LAST_USED
 from engine.dashboard.dialogs import dialog
@@ -16,6 +16,8 @@ from engine.dashboard.navigation import go
 from engine.dashboard.results.exports import HitFiles
 from engine.dashboard.search.asking import find_from_slide
 from engine.errors import SlideScoutError
+from engine.figures import captions
+from engine.figures.drawing import outline_colour
 from engine.records.lists import HitList
 from engine.records.regions import Hit, RegionOptions
 
@@ -65,10 +67,10 @@ def _offer_renaming(archive: Archive, name: str) -> None:
 def _show_hit(archive: Archive, held: HitList, rank: int, hit: Hit) -> None:
     slide, collections, note = archive.slide(hit.slide_id), archive.collections, held.remark(rank)
     card = Card(
-        slide.label or wording.NO_LABEL,
-        [wording.joined(slide.slide_id, wording.origin_of(slide))],
+        slide.label or captions.NO_LABEL,
+        [captions.joined(slide.slide_id, wording.origin_of(slide))],
         tag=str(rank),
-        tag_colour=theme.outline_colour(False),
+        tag_colour=outline_colour(False),
         generated=slide.generated,
     )
     card = reach.with_region(card, archive, slide, hit.region)
@@ -100,12 +102,12 @@ def _show_hit(archive: Archive, held: HitList, rank: int, hit: Hit) -> None:
 def _show_on_slide(archive: Archive, hit: Hit) -> None:
     slide = archive.slide(hit.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):
-        parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
+        parts.slide_heading(slide, captions.extent(hit.region, slide.mpp))
         onward = st.button("Search from here", icon=":material/search:", type="primary")
     with st.container(), parts.showing_errors():
         if onward:
             find_from_slide(archive, hit.place, RegionOptions(), others_only=True)
-    outline = viewer.Outline(hit.region, theme.outline_colour(False))
+    outline = viewer.Outline(hit.region, outline_colour(False))
     viewer.show_slide(archive, slide, key="collected", outlines=[outline], focus=hit.region)
 
 

@@ -6,13 +6,14 @@ import streamlit as st
 from PIL import Image
 
 from engine.archive import Archive
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.words import colour_of, marks
 from engine.dashboard.paging import page_of
 from engine.dashboard.results.hit_list import place_card
 from engine.dashboard.strokes import area_within
+from engine.figures import captions
 from engine.figures.drawing import data_url, encoded
 from engine.records.concepts import Concept, Example
 
@@ -78,7 +79,9 @@ def example_card(archive: Archive, example: Example) -> Card:
         return Card("A picture", ["Not from these slides"], url)
     slide = archive.slide(example.place.slide_id)
     annotated = "annotation" if example.source == "annotation" else None
-    detail = wording.joined(annotated, slide.label, wording.extent(example.place.region, slide.mpp))
+    detail = captions.joined(
+        annotated, slide.label, captions.extent(example.place.region, slide.mpp)
+    )
     card = place_card(archive, example.place)
     return replace(
         card, title=slide.slide_id, lines=[detail, *card.lines], generated=slide.generated

@@ -12,6 +12,7 @@ from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.shares import show_shares
 from engine.dashboard.concepts.trust import show_trust
 from engine.dashboard.paging import page_of
+from engine.figures import captions
 from engine.progress import Progress
 from engine.records.concepts import Concept, Measurement, MeasureReport
 
@@ -124,6 +125,6 @@ def _card(archive: Archive, concept: Concept, one: Measurement) -> Card:
     tag, figures = "about " * one.estimate + words.percent(one.share), words.amount(one)
     if not one.trusted:
         tag, figures = "?", "Out of date" if one.out_of_date else words.UNFAMILIAR
-    lines = [slide.label or wording.NO_LABEL, figures]
+    lines = [slide.label or captions.NO_LABEL, figures]
     colour = "#ffffff" if one.trusted else "#ffc400"
     return Card(slide.slide_id, lines, picture, None, tag, colour, slide.generated)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, reach, theme, viewer, wording
+from engine.dashboard import parts, reach, theme, viewer
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.concepts import overlay, words
 from engine.dashboard.concepts.address import concept_called
 from engine.dashboard.concepts.brush import Brush
 from engine.dashboard.concepts.trust import show_trust
 from engine.errors import SlideScoutError
+from engine.figures import captions
 from engine.records.concepts import Concept, Example, Measurement
 from engine.records.slides import SlideInfo
 
@@ -134,7 +135,7 @@ def _show_figures(name: str, concept: Concept | None, measured: Measurement | No
             st.metric("Share of the tissue", words.percent(measured.share))
             largest = measured.largest_focus_mm2
             longer = f"largest {words.area(largest)}" if largest else None
-            parts.remark(wording.joined(words.amount(measured), longer))
+            parts.remark(captions.joined(words.amount(measured), longer))
 
 
 def _choose_threshold(archive: Archive, concept: Concept) -> float:

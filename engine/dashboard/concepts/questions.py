@@ -9,6 +9,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, theme, viewer, wording
 from engine.dashboard.concepts.trust import show_trust
 from engine.errors import SlideScoutError
+from engine.figures import captions
 from engine.limits import MAX_HITS
 from engine.records.concepts import Concept
 from engine.records.regions import SlideRegion
@@ -104,9 +105,9 @@ def show_questions(archive: Archive, concept: Concept) -> None:
             parts.remark("Answer for most of the box. Skip it if it is mixed.")
         _offer_answers(asked, place)
         given = sum(liked is not None for liked in asked.answered.values())
-        size = wording.extent(place.region, slide.mpp)
+        size = captions.extent(place.region, slide.mpp)
         parts.remark(
-            wording.joined(slide.slide_id, size, f"{wording.count(given, 'answer')} so far")
+            captions.joined(slide.slide_id, size, f"{wording.count(given, 'answer')} so far")
         )
     with stage:
         box = place.region

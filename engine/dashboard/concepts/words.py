@@ -1,6 +1,7 @@
 """Concepts and their figures in a pathologist's words."""
 
 from engine.dashboard import wording
+from engine.figures import captions
 from engine.records.concepts import Concept, Measurement
 
 UNFAMILIAR = "Unlike the examples"
@@ -27,7 +28,7 @@ def percent(share: float) -> str:
 def amount(one: Measurement) -> str:
     """The area and the foci."""
     foci = f"{one.foci:,} {'focus' if one.foci == 1 else 'foci'}"
-    return wording.joined("scale unknown" if one.area_mm2 is None else area(one.area_mm2), foci)
+    return captions.joined("scale unknown" if one.area_mm2 is None else area(one.area_mm2), foci)
 
 
 def area(mm2: float) -> str:

@@ -5,9 +5,10 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.dashboard.charts import Chart
 from engine.dashboard.evaluation.run_bar import show_losses, show_notes
+from engine.figures import captions
 from engine.records.runs import OVERALL, Run, result_rows
 from engine.records.strides import PAPER_ALPHA
 
@@ -53,7 +54,7 @@ def show_alpha(archive: Archive, run: Run) -> None:
         {
             **t.scores,
             "Site": t.site,
-            "Magnification": wording.magnification(t.scale),
+            "Magnification": captions.magnification(t.scale),
             "Slide": t.query.slide_id,
         }
         for t in runs.trials(run)

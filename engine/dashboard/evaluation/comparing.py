@@ -9,6 +9,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.evaluation.run_bar import differences, run_names
+from engine.figures import captions
 from engine.records.runs import OVERALL, Run, figures_of
 
 
@@ -36,7 +37,7 @@ def show_legend(run: Run, other: Run) -> None:
     for column, (name, own, rival) in zip(st.columns(2, border=True), sides, strict=True):
         with column, st.container(gap="xxsmall"):
             parts.heading(name, wording.moment(own.finished_at), level=3)
-            parts.remark(wording.joined(own.title, f"run {own.run_id}"))
+            parts.remark(captions.joined(own.title, f"run {own.run_id}"))
             parts.remark(differences(own, [rival]) or "The same settings as the other run")
 
 

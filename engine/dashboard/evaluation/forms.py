@@ -3,7 +3,7 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import wording
+from engine.figures import captions
 from engine.limits import LARGEST_SEED
 from engine.records.experiments import (
     MOST_QUERIES,
@@ -96,7 +96,7 @@ def alpha_form(archive: Archive) -> AlphaSettings:
         "Magnifications",
         _SCALES,
         default=AlphaSettings.scales,
-        format_func=lambda mpp: f"{wording.magnification(mpp)} ({mpp:g} µm/px)",
+        format_func=lambda mpp: f"{captions.magnification(mpp)} ({mpp:g} µm/px)",
     )
     with st.container(horizontal=True):
         samples = st.number_input("Quadruples at each", 1, MOST_SAMPLES, AlphaSettings.samples)

@@ -6,11 +6,13 @@ import pandas as pd
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard import parts, theme, urls, viewer
 from engine.dashboard.cards import Card, show_card
 from engine.dashboard.evaluation.tissue_view import show_tissue_trial
 from engine.dashboard.navigation import go
 from engine.dashboard.search.asking import find_cases
+from engine.figures import captions
+from engine.figures.drawing import SIMILAR_TISSUE
 from engine.records.cases import CaseOptions
 from engine.records.runs import HITS, Place, Run, Trial, majority, worst_first
 
@@ -28,12 +30,12 @@ def show_queries(
         if st.button("Back", icon=":material/arrow_back:"):
             go(archive, "metrics", view=run.kind)
         wrong = sum(trial.scores[metric] == 0 for trial in listed)
-        detail = wording.joined(
+        detail = captions.joined(
             f"{wrong:,} wrong of {len(listed):,}" if metric.startswith("mMV") else None,
             f"worst first by {metric}",
             f"run {run.run_id}",
         )
-        parts.heading(wording.joined(method, subset), detail, generated=run.generated)
+        parts.heading(captions.joined(method, subset), detail, generated=run.generated)
     if not listed:
         parts.empty_state("No query is left here", "Queries go when their slides are removed.")
         return
@@ -88,7 +90,7 @@ def _show_outlines(archive: Archive, trial: Trial, hits: Sequence[Place]) -> Non
     places = [trial.query, *(hit for hit in hits[:1] if hit.slide_id != trial.query.slide_id)]
     for number, (column, place) in enumerate(zip(st.columns(len(places)), places, strict=True)):
         outlines = [
-            viewer.Outline(hit.region, theme.SIMILAR_TISSUE, f"found {rank}", faint=rank > 1)
+            viewer.Outline(hit.region, SIMILAR_TISSUE, f"found {rank}", faint=rank > 1)
             for rank, hit in enumerate(hits, 1)
             if hit.slide_id == place.slide_id and hit.region
         ][::-1]
@@ -125,11 +127,11 @@ def _show_cards(archive: Archive, query: Place, hits: Sequence[Place]) -> None:
                 urls.crop(archive, slide, region) if region else urls.thumbnail(archive, slide, 448)
             )
         card = Card(
-            place.label or wording.NO_LABEL,
+            place.label or captions.NO_LABEL,
             [place.slide_id],
             picture,
             tag=str(rank or "Query"),
-            tag_colour=theme.SIMILAR_TISSUE if rank else theme.QUERY,
+            tag_colour=SIMILAR_TISSUE if rank else theme.QUERY,
         )
         with column:
             show_card(card)

@@ -7,6 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, wording
 from engine.dashboard.evaluation import bars, tables
+from engine.figures import captions
 from engine.figures.drawing import encoded
 from engine.records.runs import HITS, TOP_SCORE, Place
 from engine.records.studies import BlindedCase, StudyState
@@ -50,7 +51,7 @@ def show_study_results(archive: Archive, state: StudyState) -> None:
     raters = {rating.rater for rating in state.ratings}
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.remark(
-            wording.joined(
+            captions.joined(
                 wording.count(len(state.ratings), "rating"),
                 wording.count(len(raters), "rater"),
                 study.set_name,

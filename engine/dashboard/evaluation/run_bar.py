@@ -7,13 +7,14 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.downloads import csv_download, export_menu
+from engine.figures import captions
 from engine.records.runs import Run, run_rows, trial_rows
 
 
 def run_names(runs: Sequence[Run]) -> dict[str, str]:
     """Each run in a list, by id. Runs of one title begin with the settings in which they differ."""
     return {
-        run.run_id: wording.joined(
+        run.run_id: captions.joined(
             differences(run, [other for other in runs if other.title == run.title]),
             run.title,
             wording.moment(run.finished_at),

@@ -6,6 +6,7 @@ import streamlit as st
 
 from engine.dashboard import parts, wording
 from engine.dashboard.navigation import current_archive
+from engine.figures import captions
 from engine.records.studies import Study
 
 _STUDY = "study"
@@ -61,4 +62,4 @@ def _last_in() -> str:
 
 
 def _name(study: Study) -> str:
-    return wording.joined(study.title, wording.moment(study.created_at), study.study_id)
+    return captions.joined(study.title, wording.moment(study.created_at), study.study_id)

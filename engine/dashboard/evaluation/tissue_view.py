@@ -10,6 +10,7 @@ from engine.dashboard.cards import Card, show_card
 from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.navigation import go
 from engine.dashboard.search.asking import find_from_slide
+from engine.figures.drawing import SAME_TISSUE
 from engine.records.experiments import BY_LABEL, CHANCE, LOOKS, MARKED, PLAIN, UNMARKED
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.runs import OVERALL, Figure, Place, Run, Trial, figures_of
@@ -66,7 +67,7 @@ def show_tissue_trial(archive: Archive, run: Run, trial: Trial) -> None:
         for rank, hit in enumerate(trial.hits, 1):
             right = hit.label == query.label
             tag = f"{rank} {'right' if right else 'wrong'}"
-            _show_place(archive, hit, tag, theme.SAME_TISSUE if right else _WRONG)
+            _show_place(archive, hit, tag, SAME_TISSUE if right else _WRONG)
     if trial.method == CHANCE:
         parts.remark("Chance is worked out, so it has no hits to show.")
     elif not trial.hits:

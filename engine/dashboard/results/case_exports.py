@@ -4,10 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.archive import Archive
-from engine.dashboard import drawing, wording
+from engine.dashboard import drawing
 from engine.dashboard.downloads import Download
 from engine.dashboard.results import exports
 from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
+from engine.figures import captions
 from engine.figures.panels import Panel
 from engine.records.cases import marks_text
 from engine.records.searches import CaseSearch
@@ -38,27 +39,27 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
 
 def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
     result = search.filtered
-    opinion = wording.joined(
+    opinion = captions.joined(
         marks_text(result.unusual, result.unsure),
         result.predicted_label and f"predicted: {result.predicted_label}",
     )
     first = Panel(["Query", Path(result.query).name, opinion])
     if result.slide_id:
         query = archive.slide(result.slide_id)
-        label = query.value(result.target) or wording.NO_LABEL
+        label = query.value(result.target) or captions.NO_LABEL
         first = _panel(archive, query, f"Query: {label}", opinion)
     return [first] + [
         _panel(
             archive,
             archive.slide(hit.slide_id),
             f"{rank}. {diagnosis(hit)}",
-            wording.joined(diagnosis_marks(hit), f"score {hit.score:.2f}"),
+            captions.joined(diagnosis_marks(hit), f"score {hit.score:.2f}"),
         )
         for rank, hit in enumerate(result.hits, 1)
     ]
 
 
 def _panel(archive: Archive, slide: SlideInfo, title: str, detail: str) -> Panel:
-    name = wording.joined(slide.slide_id, "generated" if slide.generated else None)
+    name = captions.joined(slide.slide_id, "generated" if slide.generated else None)
     picture = drawing.thumbnail(archive, slide.slide_id, Panel.SIDE) if slide.has_pixels else None
     return Panel([title, name, detail], picture)

@@ -1,6 +1,6 @@
 """What is said of a similar case, on its card and in a figure."""
 
-from engine.dashboard import wording
+from engine.figures import captions
 from engine.records.cases import CaseHit, marks_text
 
 
@@ -8,7 +8,7 @@ def diagnosis(hit: CaseHit) -> str:
     """The confirmed label, or else the predicted one."""
     if hit.label is None and hit.predicted_label:
         return f"Predicted: {hit.predicted_label}"
-    return hit.label or wording.NO_LABEL
+    return hit.label or captions.NO_LABEL
 
 
 def diagnosis_marks(hit: CaseHit) -> str | None:

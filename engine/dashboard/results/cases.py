@@ -18,6 +18,8 @@ from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.asking import find_cases
 from engine.dashboard.search.by_slide import FILTER_NAMES
 from engine.dashboard.slides.listing import slide_card
+from engine.figures import captions
+from engine.figures.drawing import SIMILAR_TISSUE
 from engine.naming import folded
 from engine.records.cases import CaseHit, CaseOptions, CaseResult, marks_text
 from engine.records.searches import CaseSearch
@@ -37,7 +39,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
     with cards:
         _show_prediction(result, query)
         with st.grid(3, min_column_width=165) as grid:
-            tag = wording.joined("Query", marks_text(result.unusual, result.unsure))
+            tag = captions.joined("Query", marks_text(result.unusual, result.unsure))
             if query:
                 card = replace(slide_card(archive, query), tag=tag, tag_colour=theme.QUERY)
                 _open_on_click(card, query, opened, "the query", "query")
@@ -91,9 +93,9 @@ def _show_hits(
             card = replace(
                 slide_card(archive, slide),
                 title=diagnosis(hit),
-                lines=[slide.slide_id, wording.joined(f"score {hit.score:.2f}", slide.site)],
-                tag=wording.joined(str(rank), diagnosis_marks(hit)),
-                tag_colour=theme.SIMILAR_TISSUE,
+                lines=[slide.slide_id, captions.joined(f"score {hit.score:.2f}", slide.site)],
+                tag=captions.joined(str(rank), diagnosis_marks(hit)),
+                tag_colour=SIMILAR_TISSUE,
             )
             _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")
 

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from engine.archive import Archive
-from engine.dashboard import wording
+from engine.figures import captions
 from engine.records.regions import Hit, RegionOptions, SlideRegion
 from engine.records.searches import RegionSearch
 from engine.records.slides import SlideInfo
-
-BY_LABEL = "Ranked with its label"
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class RankedHit:
         score = f"{'weak,' if self.hit.weak else 'score'} {self.hit.score:.2f}"
         if self.hit.unchecked:
             score = "unchecked"
-        return wording.joined(score, self.magnification, wording.turn(self.hit.region))
+        return captions.joined(score, self.magnification, captions.turn(self.hit.region))
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def sort_hits(archive: Archive, search: RegionSearch) -> Answer:
         slide = archive.slide(hit.slide_id)
         width = hit.part[2] if hit.part else search.size[0]
         mpp = slide.mpp and width and slide.mpp * hit.region.width / width
-        ranked.append(RankedHit(rank, hit, slide, wording.magnification(mpp) if mpp else None))
+        ranked.append(RankedHit(rank, hit, slide, captions.magnification(mpp) if mpp else None))
     same = [one for one in ranked if one.hit.same_tissue]
     likely = [one for one in ranked if one.hit.unchecked]
     similar = [one for one in ranked if not one.hit.placed]

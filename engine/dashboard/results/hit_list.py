@@ -7,17 +7,13 @@ from functools import partial
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, reach, theme, wording
+from engine.dashboard import parts, reach, theme
 from engine.dashboard.cards import Card, card_button, frame_width, show_card
 from engine.dashboard.results import steering
-from engine.dashboard.results.grouping import (
-    BY_LABEL,
-    RankedHit,
-    by_patient,
-    in_full_rows,
-    marks_of,
-)
-from engine.figures.drawing import data_url
+from engine.dashboard.results.grouping import RankedHit, by_patient, in_full_rows, marks_of
+from engine.figures import captions
+from engine.figures.captions import BY_LABEL
+from engine.figures.drawing import data_url, outline_colour
 from engine.records.regions import SlideRegion
 from engine.records.searches import RegionSearch
 
@@ -102,10 +98,10 @@ def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) ->
     hit, slide = one.hit, one.slide
     kind = "Same" if hit.same_tissue else "Likely" if hit.unchecked else None
     card = Card(
-        title=slide.label or wording.NO_LABEL,
+        title=slide.label or captions.NO_LABEL,
         lines=[slide.slide_id, one.measures, BY_LABEL if hit.by_label else ""],
-        tag=wording.joined(str(one.rank), kind, "weak" if hit.weak else None),
-        tag_colour=theme.outline_colour(hit.same_tissue),
+        tag=captions.joined(str(one.rank), kind, "weak" if hit.weak else None),
+        tag_colour=outline_colour(hit.same_tissue),
         generated=slide.generated,
     )
     card = reach.with_region(card, archive, slide, hit.region, hit.same_tissue)

@@ -7,7 +7,7 @@ import numpy as np
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, theme, urls, viewer, wording
+from engine.dashboard import parts, urls, viewer
 from engine.dashboard.collections.adding import offer_collecting
 from engine.dashboard.concepts.overlay import layer_of, scores_on
 from engine.dashboard.layers import heat_picture
@@ -15,6 +15,8 @@ from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import RankedHit
 from engine.dashboard.results.stains import show_other_stains
 from engine.dashboard.search.asking import find_from_slide
+from engine.figures import captions
+from engine.figures.drawing import outline_colour
 from engine.records.regions import SlideRegion
 from engine.records.searches import RegionSearch
 
@@ -32,7 +34,7 @@ def show_hit(
     """The opened hit on its slide, among the other hits on that slide."""
     hit, slide = opened.hit, opened.slide
     spot = SlideRegion(slide.slide_id, hit.region)
-    parts.slide_heading(slide, wording.extent(hit.region, slide.mpp))
+    parts.slide_heading(slide, captions.extent(hit.region, slide.mpp))
     with st.container(horizontal=True, vertical_alignment="center"):
         if search.concept:
             heat = st.toggle("Overlay", help="Colour the tissue that counts as the concept")
@@ -69,7 +71,7 @@ def show_hit(
             outlines=[
                 viewer.Outline(
                     one.hit.region,
-                    theme.outline_colour(one.hit.same_tissue),
+                    outline_colour(one.hit.same_tissue),
                     str(one.rank),
                     faint=one is not opened,
                 )

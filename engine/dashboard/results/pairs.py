@@ -3,9 +3,11 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, reach, theme, wording
+from engine.dashboard import parts, reach, theme
 from engine.dashboard.cards import Card, show_card
 from engine.dashboard.dialogs import dialog
+from engine.figures import captions
+from engine.figures.drawing import SIMILAR_TISSUE
 from engine.records.slides import SlideInfo
 
 _PAIRS = 5
@@ -23,11 +25,11 @@ def show_pairs(archive: Archive, query: SlideInfo, hit: SlideInfo, set_name: str
         for column, pair in zip(st.columns(_PAIRS), pairs, strict=False):
             for slide, region, tag, colour in (
                 (query, pair.first.region, "Query", theme.QUERY),
-                (hit, pair.second.region, f"score {pair.score:.2f}", theme.SIMILAR_TISSUE),
+                (hit, pair.second.region, f"score {pair.score:.2f}", SIMILAR_TISSUE),
             ):
-                size = wording.extent(region, slide.mpp) if region else "Its place is unknown"
+                size = captions.extent(region, slide.mpp) if region else "Its place is unknown"
                 card = Card(
-                    slide.label or wording.NO_LABEL,
+                    slide.label or captions.NO_LABEL,
                     [slide.slide_id, size],
                     tag=tag,
                     tag_colour=colour,

@@ -18,6 +18,7 @@ from engine.dashboard.results.saving import offer_saving
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.results.verdict import show_verdict
 from engine.dashboard.search.filters import described, option_fields
+from engine.figures import captions
 from engine.limits import MAX_HITS
 from engine.naming import folded
 from engine.records.searches import RegionSearch
@@ -123,8 +124,8 @@ def _show_question(
 
 def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
     mpp = search.result.query_mpp
-    size = wording.joined(
-        "{} × {} px".format(*search.size), wording.magnification(mpp) if mpp else ""
+    size = captions.joined(
+        "{} × {} px".format(*search.size), captions.magnification(mpp) if mpp else ""
     )
     picture = urls.query_image(archive, search_id)
     card = Card("Your query", [search.title, size], picture, None, "Query", theme.QUERY)
@@ -132,7 +133,7 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
     if search.source is None:
         return card
     slide = archive.slide(search.source.slide_id)
-    title, lines = slide.label or wording.NO_LABEL, [slide.slide_id, size]
+    title, lines = slide.label or captions.NO_LABEL, [slide.slide_id, size]
     card = replace(card, title=title, lines=lines, generated=slide.generated, shape=search.source)
     if slide.has_pixels:
         return card
@@ -150,7 +151,7 @@ def _show_diagnoses(group: Group) -> None:
             strong = [one.slide for one in group.hits if not one.hit.weak]
             cases = dict.fromkeys((slide.patient_key, folded(slide.label)) for slide in strong)
             spelt = {folded(name): name for name in column_values(strong, "label")}
-            labels = [spelt.get(label, wording.NO_LABEL) for _, label in cases]
+            labels = [spelt.get(label, captions.NO_LABEL) for _, label in cases]
             st.altair_chart(charts.tally_chart(labels), alt="The diagnoses of the similar cases")
 
 

@@ -3,8 +3,10 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, reach, theme, viewer, wording
+from engine.dashboard import parts, reach, theme, viewer
 from engine.dashboard.dialogs import dialog
+from engine.figures import captions
+from engine.figures.drawing import SIMILAR_TISSUE
 from engine.records.regions import SlideRegion, StainMatch
 from engine.records.slides import SlideInfo
 
@@ -33,12 +35,12 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
             match = st.selectbox("Section", matches, format_func=_described)
         outline = None
         if match.region:
-            outline = viewer.Outline(match.region, theme.SIMILAR_TISSUE)
+            outline = viewer.Outline(match.region, SIMILAR_TISSUE)
         else:
             advice = "The dashed outline is only a guess." if match.likeliest else ""
             parts.notice(f"No trustworthy match was found on this section. {advice}", "warning")
             if match.likeliest:
-                outline = viewer.Outline(match.likeliest, theme.SIMILAR_TISSUE, "?", faint=True)
+                outline = viewer.Outline(match.likeliest, SIMILAR_TISSUE, "?", faint=True)
         here, there = st.columns(2)
         with here:
             _show_section(archive, slide, viewer.Outline(spot.region, theme.QUERY), "stain-here")
@@ -54,7 +56,7 @@ def _matches(
 
 
 def _described(match: StainMatch) -> str:
-    return wording.joined(match.slide_id, None if match.region else "no match")
+    return captions.joined(match.slide_id, None if match.region else "no match")
 
 
 def _show_section(

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import parts, reach, uploads, urls, viewer, wording
+from engine.dashboard import parts, reach, uploads, urls, viewer
 from engine.dashboard.cards import Card, frame_width, show_card
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.search.asking import find_from_slide
 from engine.dashboard.search.memory import memory_of
+from engine.figures import captions
 from engine.records.regions import RegionOptions, SlideRegion
 from engine.records.slides import SlideInfo
 
@@ -29,7 +30,7 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
         if reach.warn_if_unreadable(archive, slide):
             return
         if not slide.has_pixels:
-            parts.remark(wording.NO_PIXELS)
+            parts.remark(captions.NO_PIXELS)
         focus = annotation.region if annotation else memory.box if slide is last else None
         place = viewer.draw_shape(archive, slide, key="box", given=annotation, focus=focus).place
     with preview:
@@ -52,7 +53,7 @@ def ask_with_box(archive: Archive, slides: Sequence[SlideInfo], options: RegionO
 def _preview(archive: Archive, slide: SlideInfo, place: SlideRegion) -> Card:
     box = place.region
     return Card(
-        wording.joined(wording.extent(box, slide.mpp), wording.turn(box)),
+        captions.joined(captions.extent(box, slide.mpp), captions.turn(box)),
         picture=urls.crop(archive, slide, box),
         generated=slide.generated,
         microns=slide.mpp and slide.mpp * frame_width(box.width, box.height),

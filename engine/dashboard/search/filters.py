@@ -7,9 +7,10 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.conditions import in_words
-from engine.dashboard import parts, wording
+from engine.dashboard import parts
 from engine.dashboard.choices import column_values, distinct
 from engine.dashboard.scales import scale_field
+from engine.figures import captions
 from engine.limits import MAX_HITS
 from engine.records.regions import RegionOptions, SlideFilter
 from engine.records.slides import NAMED_COLUMNS, SlideInfo
@@ -73,7 +74,7 @@ def option_fields(
 def described(options: RegionOptions) -> str:
     """The options that narrow or order a search, in words; empty if none does."""
     only = options.only
-    return wording.joined(
+    return captions.joined(
         *(f"{spoken(column)} {in_words(values)}" for column, values in only.wanted),
         only.in_slide and f"only {only.in_slide}",
         f"without {', '.join(only.left_out)}" if only.left_out else None,

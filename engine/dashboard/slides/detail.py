@@ -3,12 +3,14 @@
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, reach, theme, viewer, wording
+from engine.dashboard import drawing, parts, reach, viewer, wording
 from engine.dashboard.layers import mask_picture
 from engine.dashboard.navigation import go
 from engine.dashboard.scales import scale_field
 from engine.dashboard.slides.removing import confirm_removal
 from engine.errors import SlideScoutError
+from engine.figures import captions
+from engine.figures.drawing import SAME_TISSUE
 from engine.records.slides import ASSUMED_MPP, SlideInfo, SlideLabels
 
 _FIELDS = {"label": "Diagnosis", "site": "Site", "patient": "Patient", "hospital": "Hospital"}
@@ -61,8 +63,8 @@ def _offer_other_scenes(archive: Archive, slide: SlideInfo) -> None:
 def _size(slide: SlideInfo) -> str:
     if not slide.has_pixels:
         return "features only"
-    finest = f"up to {wording.magnification(slide.mpp)}" if slide.mpp else None
-    return wording.joined(wording.extent(drawing.whole_slide(slide), slide.mpp), finest)
+    finest = f"up to {captions.magnification(slide.mpp)}" if slide.mpp else None
+    return captions.joined(captions.extent(drawing.whole_slide(slide), slide.mpp), finest)
 
 
 def _show_tissue(archive: Archive, slide: SlideInfo) -> None:
@@ -73,8 +75,8 @@ def _show_tissue(archive: Archive, slide: SlideInfo) -> None:
         if mask is None:
             parts.notice("This slide's mask is missing. Index the slide again.", "warning")
         else:
-            picture = mask_picture(mask[..., 0] > 127, theme.SAME_TISSUE)
-            colours = [theme.SAME_TISSUE] * 2
+            picture = mask_picture(mask[..., 0] > 127, SAME_TISSUE)
+            colours = [SAME_TISSUE] * 2
             layer = viewer.Layer.of(picture, drawing.whole_slide(slide), "Tissue", colours)
     with stage:
         viewer.show_slide(archive, slide, key="detail", layer=layer)

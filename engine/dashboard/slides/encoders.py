@@ -6,6 +6,7 @@ from engine.archive import Archive
 from engine.dashboard import job_status, parts, wording
 from engine.dashboard.navigation import go
 from engine.dashboard.slides.trying import try_encoder
+from engine.figures import captions
 from engine.records.runs import OVERALL, Figure, Run, figures_of
 from engine.records.sets import EncoderOffer
 
@@ -97,7 +98,7 @@ def _verdict(change: Figure) -> tuple[str, parts.Tone]:
 def _describe(offer: EncoderOffer) -> None:
     parts.heading(offer.title, "pathology" if offer.pathology else "general", level=3)
     size = f"{offer.megabytes} MB" if offer.megabytes < 1000 else f"{offer.megabytes / 1e3:.1f} GB"
-    parts.remark(wording.joined(size, f"Licence: {offer.licence}"))
+    parts.remark(captions.joined(size, f"Licence: {offer.licence}"))
 
 
 def _try_button(archive: Archive, offer: EncoderOffer, label: str, under_way: set[str]) -> None:

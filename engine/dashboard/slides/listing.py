@@ -11,6 +11,7 @@ from engine.dashboard.cards import Card, card_button
 from engine.dashboard.navigation import go
 from engine.dashboard.paging import page_of
 from engine.dashboard.slides.removing import confirm_removal
+from engine.figures import captions
 from engine.naming import folded
 from engine.records.cases import Prediction
 from engine.records.slides import SlideInfo
@@ -41,7 +42,7 @@ def slide_card(archive: Archive, slide: SlideInfo) -> Card:
     elif slide.mpp is None or slide.warnings:
         mark = "no scale" if slide.mpp is None else "see warning"
     return Card(
-        title=slide.label or wording.NO_LABEL,
+        title=slide.label or captions.NO_LABEL,
         lines=[slide.slide_id, wording.origin_of(slide) or "No site or patient"],
         picture=urls.thumbnail(archive, slide, 400) if slide.has_pixels else None,
         tag=mark,
