@@ -1,6 +1,5 @@
 """A concept's best regions, and those that it is least sure of. Both come from stored vectors."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,7 +12,7 @@ from engine.concepts.stored import StoredLens
 from engine.geometry import Region
 from engine.outlines import shape_of
 from engine.records.regions import Hit, RegionOptions
-from engine.regions.distinct import DistinctHits
+from engine.regions.distinct import DistinctHits, most_of_a_slide
 from engine.store.columns import PATIENT_KEY
 from engine.store.concepts import ConceptRow
 
@@ -28,8 +27,8 @@ def best_regions(
     """`k` regions on several slides. One that scores under the concept's threshold is `weak`."""
     searched, k = lens.searched, options.k
     allowed = searched.passing(options.only)
-    a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, allowed.sum())))
-    kept = DistinctHits((), searched.snapshot.slides, a_slide, options.per_patient)
+    per_slide = most_of_a_slide(k, int(allowed.sum()), options.per_patient)
+    kept = DistinctHits((), searched.snapshot.slides, per_slide, options.per_patient)
     while len(kept) < k and allowed.any():
         found = []
         for position in _likeliest_slides(lens, model, allowed, max(_FEWEST_SLIDES, 2 * k)):

@@ -4,12 +4,17 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from engine.arrays import Array
 from engine.geometry import Region, shared_area
 from engine.records.regions import Hit, SlideRegion
 from engine.records.slides import SlideRecord
 from engine.sets.pooling import REACH
 
 _MOST_OVERLAP = 0.25
+_SURELY_REPEATS = 0.68
+"""Two squares whose centres are within this much of a side overlap by more than that."""
 
 
 class DistinctHits:
@@ -19,16 +24,22 @@ class DistinctHits:
         self,
         shown: Sequence[SlideRegion],
         slides: Mapping[str, SlideRecord],
-        a_slide: int,
-        a_patient: int | None,
+        per_slide: int,
+        per_patient: int | None,
     ) -> None:
-        self._slides, self._a_slide, self._a_patient = slides, a_slide, a_patient or math.inf
+        self._slides, self._per_slide, self._per_patient = (
+            slides,
+            per_slide,
+            per_patient or math.inf,
+        )
         self._kept: list[tuple[int, float, Hit]] = []
         self._of_slide: Counter[str] = Counter()
         self._of_patient: Counter[str] = Counter()
         self._regions: dict[str, list[Region]] = defaultdict(list)
+        self._extents: dict[str, Array] = defaultdict(lambda: np.empty((0, 4)))
+        """Each of those regions' x, y, shorter side and diagonal."""
         for place in shown:
-            self._regions[place.slide_id].append(place.region)
+            self._add(place.slide_id, place.region)
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -36,34 +47,49 @@ class DistinctHits:
     @property
     def full_patients(self) -> list[str]:
         """The keys of the patients who may give no more hits."""
-        return [key for key, count in self._of_patient.items() if count >= self._a_patient]
+        return [key for key, count in self._of_patient.items() if count >= self._per_patient]
 
-    def covers(self, slide_id: str, x: float, y: float) -> bool:
-        """Whether any hit at that point would be turned down."""
-        return self._of_patient[self._slides[slide_id].patient_key] >= self._a_patient or any(
-            math.hypot(x - region.x, y - region.y) < min(region.width, region.height) / 2
-            for region in self._regions[slide_id]
-        )
+    def covers(self, slide_id: str, x: float, y: float, side: float = 0) -> bool:
+        """Whether any hit at that point, whose shorter side is at least that, would be refused."""
+        xs, ys, sides, _ = self._extents[slide_id].T
+        reach = np.maximum(sides / 2, _SURELY_REPEATS * np.minimum(sides, side))
+        full = self._of_patient[self._slides[slide_id].patient_key] >= self._per_patient
+        return full or bool((np.hypot(xs - x, ys - y) < reach).any())
 
     def offer(self, hit: Hit, merit: float, downsample: float) -> None:
         """Keep a hit from the level of that `downsample`, unless it repeats one."""
         region, others = hit.region, self._regions[hit.slide_id]
-        # Small regions may not touch, and yet owe their likeness to the same anchors.
-        if self.covers(hit.slide_id, region.x, region.y) or any(
-            math.hypot(region.x - other.x, region.y - other.y) < REACH * downsample
-            or repeats(region, other)
-            for other in others
+        xs, ys, _, diagonals = self._extents[hit.slide_id].T
+        away = np.hypot(xs - region.x, ys - region.y)
+        # Further apart than this, two regions share only their corners.
+        near = np.flatnonzero(away < 0.4 * (diagonals + math.hypot(region.width, region.height)))
+        if (
+            self.covers(hit.slide_id, region.x, region.y, min(region.width, region.height))
+            # Small regions may not touch, and yet owe their likeness to the same anchors.
+            or (away < REACH * downsample).any()
+            or any(repeats(region, others[row]) for row in near[np.argsort(away[near])])
         ):
             return
-        self._kept.append((self._of_slide[hit.slide_id] // self._a_slide, merit, hit))
+        self._kept.append((self._of_slide[hit.slide_id] // self._per_slide, merit, hit))
         self._of_slide[hit.slide_id] += 1
         self._of_patient[self._slides[hit.slide_id].patient_key] += 1
-        others.append(region)
+        self._add(hit.slide_id, region)
 
     def best(self, k: int) -> list[Hit]:
-        """`k` hits by merit: `a_slide` at most from one slide, unless the rest would be weak."""
+        """`k` hits by merit: `per_slide` at most from one slide, unless the rest would be weak."""
         spread = sorted(self._kept, key=lambda one: (one[2].weak, one[0], -one[1]))[:k]
         return [hit for _, _, hit in sorted(spread, key=lambda one: (one[2].weak, -one[1]))]
+
+    def _add(self, slide_id: str, region: Region) -> None:
+        sides = region.width, region.height
+        extent = region.x, region.y, min(sides), math.hypot(*sides)
+        self._regions[slide_id].append(region)
+        self._extents[slide_id] = np.vstack([self._extents[slide_id], extent])
+
+
+def most_of_a_slide(k: int, slides: int, per_patient: int | None) -> int:
+    """A fifth of a list, or more if so few slides pass."""
+    return min(math.ceil(k / min(5, max(1, slides))), per_patient or k)
 
 
 def repeats_any(hit: Hit, others: Sequence[Hit]) -> bool:

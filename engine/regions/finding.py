@@ -21,7 +21,7 @@ from engine.sets.roles import NO_KEYPOINTS
 from engine.slides.query import Query
 from engine.wording import some_of
 
-_SURE_SIDE, _NO_TISSUE_SCORE = 128, 0.15
+_SURE_SIDE, _NO_TISSUE_SCORE = 128, 0.3
 _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
 
 
@@ -46,21 +46,22 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
                 return _search_figure(searched, locator, panels, question)
     same = _admitted(searched, locator.places, only)
     query_mpp = measured_scale(searched, query, locator.confirmed)
-    notes = list(locator.notes)
-    # Advice on zooming would mislead about a picture that is like nothing here.
-    if locator.places or max((hit.score for hit in similar), default=1) > _NO_TISSUE_SCORE:
-        notes += _advice(searched, query, query_mpp, locator)
-    if sets.locate is None:
-        notes = [Note(NO_KEYPOINTS, Remedy.INDEX_AGAIN)]
-    elif not locator.places and (lacking := searched.positions.keys() - sets.locate.positions):
-        cause = f"This very tissue was not found, but keypoints lack {some_of(sorted(lacking))}."
-        notes = [Note(cause, Remedy.INDEX_AGAIN)]
+    advice: list[str] = []
     if only.in_slide and not same and not locator.notes:
         record = searched.snapshot.slide(only.in_slide)
         section, note = _on_section(searched, query, record, locator.confirmed)
         similar = section + [hit for hit in similar if not repeats_any(hit, section)]
-        notes = [note]
-    return Found(tuple((same + similar)[:k]), tuple(notes), query_mpp)
+        advice = [note]
+    elif sets.locate is None:
+        advice = [Note(NO_KEYPOINTS, Remedy.INDEX_AGAIN)]
+    elif not locator.places and (lacking := searched.positions.keys() - sets.locate.positions):
+        cause = f"This very tissue was not found, but keypoints lack {some_of(sorted(lacking))}."
+        advice = [Note(cause, Remedy.INDEX_AGAIN)]
+    # Advice on zooming would mislead about a picture that is like nothing here.
+    elif locator.places or max((hit.score for hit in similar), default=1) > _NO_TISSUE_SCORE:
+        advice = _advice(searched, query, query_mpp, locator)
+    notes = (*locator.notes, *advice)
+    return Found(tuple((same + similar)[:k]), notes, query_mpp)
 
 
 def _search_figure(

@@ -8,22 +8,29 @@ from engine.records.regions import Hit
 from engine.regions.hits import point_pairs
 from engine.regions.scaling import Framed
 from engine.regions.spots import Spot
-from engine.sets.kind import EmbeddedQuery
+from engine.sets.kind import EmbeddedQuery, SlideVectors
 from engine.sets.opened import OpenSet
 
 _ANGLES = np.array(sorted(range(-180, 180, 30), key=abs))  # Of equal poses, the least turned.
+_SPECK = 6
 _STEPS = np.array([0, -1, 1, -2, 2])
 _SHIFTS = (_STEPS[:, None] + 1j * _STEPS).ravel()
 
 
 def fit_pose(
-    searched: OpenSet, query: Framed, embedded: EmbeddedQuery, place: Spot, *, settle: bool
+    searched: OpenSet,
+    anchors: SlideVectors,
+    query: Framed,
+    embedded: EmbeddedQuery,
+    place: Spot,
+    *,
+    settle: bool,
 ) -> tuple[Hit, Array]:
     """The turn, mirror and, if it may `settle`, shift at which most of the anchors agree.
 
     With the hit, as yet unscored, comes the direction of its look: shorter the more of it is glass.
     """
-    anchors, slide = searched.vectors(place.position), searched.slides[place.position]
+    slide = searched.slides[place.position]
     zoom = place.downsample / embedded.shrink
     spacing = searched.embedding_set.stride * place.downsample
     upright = (embedded.points - np.divide(query.size, 2)) @ (1, 1j) * zoom
@@ -65,6 +72,8 @@ def fit_pose(
 
     covered = under[shift, pose] < len(near)
     direction = unit_rows(vectors[under[shift, pose]].sum(axis=0)) * np.sqrt(covered.mean())
+    if (distance < 3 * spacing).sum() <= _SPECK and np.isfinite(distance).sum() > 20 * _SPECK:
+        direction *= 0  # A speck beside so much tissue is dust, ink or a drop of stain.
     region = Region(
         float(centres[shift, pose].real),
         float(centres[shift, pose].imag),

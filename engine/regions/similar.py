@@ -4,15 +4,17 @@ Everything here works from stored vectors: no slide is opened.
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.geometry import placement, transform_points
 from engine.records.regions import Hit, RegionOptions
-from engine.regions.distinct import DistinctHits
+from engine.regions.distinct import DistinctHits, most_of_a_slide
 from engine.regions.looks import Field, Look, look_around, look_of_region
 from engine.regions.poses import fit_pose
 from engine.regions.ranking import LabelModel, Ranking
@@ -20,7 +22,7 @@ from engine.regions.scaling import Framed, whole_places
 from engine.regions.scoring import WEAK_SCORE, Scoring
 from engine.regions.spots import Ballot, Spot, each_once, spread
 from engine.regions.tones import UNKNOWN, tone_in, tone_on
-from engine.sets.kind import EmbeddedQuery
+from engine.sets.kind import EmbeddedQuery, SlideVectors
 from engine.sets.opened import OpenSet
 from engine.sets.scales import working_mpp
 from engine.slides.query import Query
@@ -29,7 +31,7 @@ from engine.store.columns import PATIENT_KEY, PATIENT_OR_ID
 _NEIGHBOURS = 48
 _SPARE_SPOTS = 20
 _STEERED_SPOTS = 150
-_MOST_SETTLED = 150
+_MOST_SETTLED, _AT_ONCE = 150, 32
 _NEARLY_COVERED = 0.8
 _OTHER_SCALE = 0.25
 """Off the merit of a hit at another magnification, which may hide several at the right one."""
@@ -72,6 +74,8 @@ class SimilarSearch:
         self._ballot = Ballot(searched, side, mpp and mpp * embedded.shrink)
         origins = [*(hit.slide_id for hit in own), *filter(None, [question.origin])]
         patients = {searched.snapshot.slides[slide_id].patient_key for slide_id in origins}
+        self._visits: Counter[int] = Counter()
+        self._whole: dict[int, SlideVectors] = {}
         self._own_patient = searched.columns.among(PATIENT_KEY, patients)
 
     def best(self, k: int) -> list[Hit]:
@@ -80,9 +84,8 @@ class SimilarSearch:
         The search widens until it has `k` of them or has seen every allowed anchor.
         """
         searched, options = self._searched, self._options
-        a_slide = max(math.ceil(k / 5), math.ceil(k / max(1, self._allowed.sum())))
-        a_slide = min(a_slide, options.per_patient or a_slide)
-        spots = self._voted(k, a_slide)
+        per_slide = most_of_a_slide(k, int(self._allowed.sum()), options.per_patient)
+        spots = self._voted(k, per_slide)
         if not spots:
             return []
         mpp = working_mpp(searched.slides[spots[0].position]) * spots[0].downsample
@@ -90,23 +93,23 @@ class SimilarSearch:
         field = Field(width, height, mpp)
         ranking = self._ranking(field)
         if ranking.marked or ranking.labels:
-            spots = self._steered(spots, ranking, field, k, a_slide)
+            spots = self._steered(spots, ranking, field, k, per_slide)
         pictured = [hit for picture in self._question.pictures for hit in picture.places]
         shown = [*(hit.place for hit in (*self._own, *pictured)), *options.like, *options.unlike]
-        kept = DistinctHits(shown, searched.snapshot.slides, a_slide, options.per_patient)
+        kept = DistinctHits(shown, searched.snapshot.slides, per_slide, options.per_patient)
         self._offer(kept, spots, ranking, _MOST_SETTLED)
         self._widen(kept, ranking, k)
         return kept.best(k)
 
-    def _voted(self, k: int, a_slide: int) -> list[Spot]:
+    def _voted(self, k: int, per_slide: int) -> list[Spot]:
         def vote(voters: Array) -> list[Spot]:
             spots = self._ballot.vote(self._embedded.vectors, _NEIGHBOURS, voters, 0.8)
-            return _shortlist(spots, k, a_slide)
+            return _shortlist(spots, k, per_slide)
 
         # The query's own patient would draw nearly every vote, and leave the others a few strays.
-        allowed, slides_wanted = self._allowed, math.ceil(k / a_slide)
+        allowed, slides_wanted = self._allowed, math.ceil(k / per_slide)
         own = allowed & self._own_patient
-        spots = vote(own)[: k + (2 * a_slide + 1) * own.sum()] if own.any() else []
+        spots = vote(own)[: k + (2 * per_slide + 1) * own.sum()] if own.any() else []
         unvoted = allowed & ~own
         if unvoted.sum() < slides_wanted:
             unvoted = allowed.copy()
@@ -145,7 +148,7 @@ class SimilarSearch:
         )
 
     def _steered(
-        self, spots: list[Spot], ranking: Ranking, field: Field, k: int, a_slide: int
+        self, spots: list[Spot], ranking: Ranking, field: Field, k: int, per_slide: int
     ) -> list[Spot]:
         """The best of those spots, and of more that the examples and the likely label point to."""
         others = self._allowed & ~self._own_patient
@@ -165,10 +168,10 @@ class SimilarSearch:
         merits = ranking.merits(np.array([spot.position for spot in spots]), np.array(directions))
         # The examples themselves lead, and will be dropped.
         spare = len(self._options.like) + len(self._question.pictures)
-        return _shortlist([spots[row] for row in np.argsort(-merits)], k + spare, a_slide)
+        return _shortlist([spots[row] for row in np.argsort(-merits)], k + spare, per_slide)
 
     def _widen(self, kept: DistinctHits, ranking: Ranking, k: int) -> None:
-        searched, neighbours, tried = self._searched, _NEIGHBOURS, set()
+        searched, neighbours, tried = self._searched, _NEIGHBOURS, set[object]()
         while len(kept) < k:
             allowed = self._allowed & ~searched.columns.among(PATIENT_KEY, kept.full_patients)
             neighbours, available = 4 * neighbours, int(searched.counts[allowed].sum())
@@ -177,22 +180,44 @@ class SimilarSearch:
             vectors = self._embedded.vectors
             if neighbours > 16 * _NEIGHBOURS:  # So far down the list, one voter does as well.
                 vectors = unit_rows(vectors.sum(axis=0, keepdims=True))
-            for spot in self._ballot.vote(vectors, min(neighbours, available), allowed, 0.35):
-                slide_id = searched.slides[spot.position].slide_id
-                if spot.key not in tried and not kept.covers(slide_id, spot.x, spot.y):
-                    tried.add(spot.key)
-                    self._offer(kept, [spot], ranking, 0)
-                if len(kept) == k:
-                    return
+            fresh = (
+                spot
+                for spot in self._ballot.vote(vectors, min(neighbours, available), allowed, 0.35)
+                if spot.key not in tried
+                and not kept.covers(
+                    searched.slides[spot.position].slide_id,
+                    spot.x,
+                    spot.y,
+                    self._ballot.side * spot.downsample,
+                )
+            )
+            while len(kept) < k and (some := list(islice(fresh, min(k - len(kept), _AT_ONCE)))):
+                tried.update(spot.key for spot in some)
+                self._offer(kept, some, ranking, 0)
             if neighbours >= available:
                 return
+
+    def _anchors(self, spot: Spot) -> SlideVectors:
+        """A slide that keeps coming up is read whole, which by then costs less than more visits."""
+        position, stored = spot.position, self._searched.vectors(spot.position)
+        self._visits[position] += 1
+        if position not in self._whole and self._visits[position] > 4 + len(stored.places) / 500:
+            self._whole[position] = SlideVectors(stored.places, stored.unscaled(None).__getitem__)
+        return self._whole.get(position, stored)
 
     def _offer(
         self, kept: DistinctHits, spots: Sequence[Spot], ranking: Ranking, settled: int
     ) -> None:
         """Lay the query on each spot, with more care on the first `settled`."""
         fitted = [
-            fit_pose(self._searched, self._query, self._embedded, spot, settle=row < settled)
+            fit_pose(
+                self._searched,
+                self._anchors(spot),
+                self._query,
+                self._embedded,
+                spot,
+                settle=row < settled,
+            )
             for row, spot in enumerate(spots)
         ]
         positions = np.array([spot.position for spot in spots])
@@ -225,6 +250,6 @@ class SimilarSearch:
             kept.offer(hit, float(merits[row]), spots[row].downsample)
 
 
-def _shortlist(spots: Sequence[Spot], k: int, a_slide: int) -> list[Spot]:
+def _shortlist(spots: Sequence[Spot], k: int, per_slide: int) -> list[Spot]:
     """Each slide's turn, and the best overall in case the other slides have nothing alike."""
-    return each_once([*spread(spots, 2 * k + _SPARE_SPOTS, 2 * a_slide + 1), *spots[: 2 * k]])
+    return each_once([*spread(spots, 2 * k + _SPARE_SPOTS, 2 * per_slide + 1), *spots[: 2 * k]])

@@ -67,12 +67,12 @@ class Ballot:
         ]
 
 
-def spread(spots: Sequence[Spot], wanted: int, a_slide: int) -> list[Spot]:
+def spread(spots: Sequence[Spot], wanted: int, per_slide: int) -> list[Spot]:
     """The best spots, with no slide's surplus ahead of another slide's turn."""
     seen: Counter[int] = Counter()
     rounds = []
     for spot in spots:
-        rounds.append(seen[spot.position] // a_slide)
+        rounds.append(seen[spot.position] // per_slide)
         seen[spot.position] += 1
     return [spots[row] for row in np.argsort(rounds, kind="stable")[:wanted]]
 
