@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import shapely
@@ -37,22 +37,27 @@ class Classes:
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def examples(self) -> dict[str, list[Example]]:
-        """Each concept's, by its name."""
-        drawn = {
-            key: [region_example(place, "unlike", "annotation") for place in places]
+    @property
+    def concepts(self) -> list[str]:
+        """The names of the classes that have tissue."""
+        return [self.names[key] for key in self.places if key != _NOT_TISSUE]
+
+    def covers(self, place: SlideRegion) -> bool:
+        """Whether the files give most of that shape a class."""
+        shape = shape_of(place.outline, place.region)
+        here = (p for own in self.places.values() for p in own if p.slide_id == place.slide_id)
+        covered = sum((shape & shape_of(one.outline, one.region)).area for one in here)
+        return bool(covered > shape.area / 2)
+
+    def examples(self, name: str, slides: Collection[str]) -> list[Example]:
+        """What the files of those slides teach a concept, which need not be among their classes."""
+        verdicts: dict[str, Verdict] = {folded(name): "like", _NOT_TISSUE: "ignore"}
+        return [
+            region_example(place, verdicts.get(key, "unlike"), "annotation")
             for key, places in self.places.items()
-        }
-        verdicts: dict[str, Verdict] = {_NOT_TISSUE: "ignore"}
-        return {
-            self.names[own]: [
-                replace(example, verdict="like" if key == own else verdicts.get(key, "unlike"))
-                for key, examples in drawn.items()
-                for example in examples
-            ]
-            for own in drawn
-            if own != _NOT_TISSUE
-        }
+            for place in places
+            if place.slide_id in slides
+        ]
 
 
 def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Classes:

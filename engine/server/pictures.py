@@ -13,9 +13,9 @@ from starlette.routing import Route
 from engine.archive import Archive
 from engine.dashboard import archives, drawing
 from engine.dashboard.concepts.overlay import tinted_thumbnail
-from engine.dashboard.theme import outline_colour
 from engine.dashboard.urls import TILE_SIZE
 from engine.errors import SlideScoutError
+from engine.figures.drawing import encoded, outline_colour
 from engine.geometry import Region
 
 _SIDES = range(16, 2049)
@@ -78,7 +78,7 @@ def _route(kind: str, draw: Callable[[Archive, QueryParams], Image.Image]) -> Ro
             return PlainTextResponse(str(error), 404)
         except (KeyError, ValueError, TypeError, OverflowError):
             return PlainTextResponse(f"That is not the address of a {kind}.", 400)
-        return Response(drawing.encoded(picture, "JPEG"), headers=_CACHED, media_type="image/jpeg")
+        return Response(encoded(picture, "JPEG"), headers=_CACHED, media_type="image/jpeg")
 
     return Route(f"/pictures/{{archive}}/{kind}", respond)
 

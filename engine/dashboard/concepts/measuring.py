@@ -12,6 +12,7 @@ from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.shares import show_shares
 from engine.dashboard.concepts.trust import show_trust
 from engine.dashboard.paging import page_of
+from engine.figures import captions
 from engine.progress import Progress
 from engine.records.concepts import Concept, Measurement, MeasureReport
 
@@ -61,8 +62,6 @@ def _offer_measuring(
     versions = {one.name: one.version for one in archive.concepts.all()}
     others = [name for name in versions if name != concept.name]
     before = [name for name in others if found and name in found[-1].measured_with]
-    served, title = archive.sets.serving("similar"), f"Measuring {concept.name}"
-    slides = served.slides if served else 0
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons, together = st.container(horizontal=True, width="content"), []
         if others:
@@ -78,14 +77,16 @@ def _offer_measuring(
         if together:
             parts.remark("Measured together, they compete for each spot: none counts twice.")
     names = [concept.name, *together]
-    due = slides - sum(not one.out_of_date and {*one.measured_with} == {*together} for one in found)
+    due, title = archive.concepts.due(names), f"Measuring {', '.join(sorted(names))}"
     busy = any(job.title == title for job in archive.jobs.latest(0))
     label = f"Measure {wording.count(due, 'slide')}" if due > 0 else "All slides are measured"
     if buttons.button(label, type="primary", disabled=busy or due < 1, key="measure"):
         job_status.start(archive, title, archive.concepts.measure, names)
-    basis = archive.path, served, [(name, versions[name]) for name in names]
     if due < 1:
         return None
+    slides = [(one.slide_id, one.content_id, one.mpp) for one in archive.slides()]
+    served = archive.sets.serving("similar")
+    basis = archive.path, served, slides, [(name, versions[name]) for name in names]
     if buttons.button("Quick estimate"):
         bar = st.progress(0.0)
 
@@ -124,6 +125,6 @@ def _card(archive: Archive, concept: Concept, one: Measurement) -> Card:
     tag, figures = "about " * one.estimate + words.percent(one.share), words.amount(one)
     if not one.trusted:
         tag, figures = "?", "Out of date" if one.out_of_date else words.UNFAMILIAR
-    lines = [slide.label or wording.NO_LABEL, figures]
+    lines = [slide.label or captions.NO_LABEL, figures]
     colour = "#ffffff" if one.trusted else "#ffc400"
     return Card(slide.slide_id, lines, picture, None, tag, colour, slide.generated)

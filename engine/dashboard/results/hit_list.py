@@ -7,10 +7,13 @@ from functools import partial
 import streamlit as st
 
 from engine.archive import Archive
-from engine.dashboard import drawing, parts, reach, theme, wording
+from engine.dashboard import parts, reach, theme
 from engine.dashboard.cards import Card, card_button, frame_width, show_card
 from engine.dashboard.results import steering
-from engine.dashboard.results.grouping import BY_LABEL, RankedHit, by_patient, marks_of
+from engine.dashboard.results.grouping import RankedHit, by_patient, in_full_rows, marks_of
+from engine.figures import captions
+from engine.figures.captions import BY_LABEL
+from engine.figures.drawing import data_url, outline_colour
 from engine.records.regions import SlideRegion
 from engine.records.searches import RegionSearch
 
@@ -30,7 +33,7 @@ def show_examples(archive: Archive, search_id: str, search: RegionSearch) -> Non
             unmark = partial(steering.ask_for, search_id, steering.marking(place, None))
             _show_example(place_card(archive, place), liked, _key(place.id), unmark)
         for picture in search.pictures:
-            card = Card(picture.title, picture=drawing.data_url(picture.preview, "jpeg"))
+            card = Card(picture.title, picture=data_url(picture.preview, "jpeg"))
             drop = partial(archive.history.drop_picture, search_id, picture.key)
             unmark = partial(steering.ask_to, search_id, drop)
             _show_example(card, picture.liked, picture.key, unmark)
@@ -65,9 +68,9 @@ def show_patients(
 ) -> None:
     """Each patient's hits together, in the order of their best."""
     grid = st.grid(COLUMNS, min_column_width=CARD_WIDTH)
-    for own in by_patient(hits):
+    for own in in_full_rows(by_patient(hits), COLUMNS):
         slide, span = own[0].slide, min(len(own), COLUMNS)
-        key = _key(slide.patient_key)
+        key = _key(own[0].hit.id)
         with grid.cell(column_span=span), st.container(gap="xxsmall"):
             with st.container(
                 horizontal=True, wrap=False, vertical_alignment="center", key=f"ss-patient-{key}"
@@ -78,6 +81,7 @@ def show_patients(
                     st.button(
                         f"More from this {whom}" if span > 1 else "More",
                         key=f"more-{key}",
+                        help=None if span > 1 else f"More from this {whom}",
                         type="tertiary",
                         on_click=steering.ask_for,
                         args=(search_id, steering.of_patient(slide)),
@@ -94,10 +98,10 @@ def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) ->
     hit, slide = one.hit, one.slide
     kind = "Same" if hit.same_tissue else "Likely" if hit.unchecked else None
     card = Card(
-        title=slide.label or wording.NO_LABEL,
+        title=slide.label or captions.NO_LABEL,
         lines=[slide.slide_id, one.measures, BY_LABEL if hit.by_label else ""],
-        tag=wording.joined(str(one.rank), kind, "weak" if hit.weak else None),
-        tag_colour=theme.outline_colour(hit.same_tissue),
+        tag=captions.joined(str(one.rank), kind, "weak" if hit.weak else None),
+        tag_colour=outline_colour(hit.same_tissue),
         generated=slide.generated,
     )
     card = reach.with_region(card, archive, slide, hit.region, hit.same_tissue)
