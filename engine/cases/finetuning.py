@@ -16,6 +16,7 @@ from engine.learning.splits import inner_fold, split_slides, unseen
 from engine.notes import Remedy
 from engine.pictures import require_in_place
 from engine.progress import OnProgress, Progress, portion
+from engine.pytorch import fetch_torch
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.patches import patch_boxes, patch_set, read_patches
@@ -74,7 +75,8 @@ def finetune_encoder(
         portion(on_progress, 0, 0.1),
     )
 
-    from engine.encoders.finetuning import Parts, finetune  # Imports torch.
+    fetch_torch()
+    from engine.encoders.finetuning import Parts, finetune
 
     labels = np.array([label_key(slides[position], target) for position in positions[owners]])
     parts = (inner.train, inner.validation, scored)

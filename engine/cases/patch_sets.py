@@ -16,6 +16,7 @@ from engine.learning.splits import inner_fold, split_slides
 from engine.limits import check_seed
 from engine.notes import Remedy
 from engine.progress import OnProgress, portion
+from engine.pytorch import fetch_torch
 from engine.records.cases import Selection
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import IndexReport, SlideRecord
@@ -83,7 +84,8 @@ def _train_selector(
     seed: int,
     on_progress: OnProgress,
 ) -> str:
-    from engine.learning.training import train_selector  # Imports torch.
+    fetch_torch()
+    from engine.learning.training import train_selector
 
     inherited = seen_slides(store, store.catalog.snapshot(), source)
     index_slides(store, slides, [source], portion(on_progress, 0, 0.9))

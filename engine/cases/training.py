@@ -8,6 +8,7 @@ from engine.learning.bags import LazyBags
 from engine.learning.packing import pack
 from engine.learning.splits import scoring_unseen, split_slides
 from engine.progress import OnProgress, portion
+from engine.pytorch import fetch_torch
 from engine.records.cases import ModelSummary
 from engine.records.sets import EmbeddingSet
 from engine.sets.teachers import seen_slides
@@ -53,7 +54,8 @@ def _train(
     seen = seen_slides(store, snapshot, features)
     split = scoring_unseen(split_slides(slides, target, seed), slides, seen)
 
-    from engine.learning.training import train_model  # Imports torch.
+    fetch_torch()
+    from engine.learning.training import train_model
 
     bags = LazyBags(store.vectors.bag, [member.key for member in members])
     parts = {slide.slide_id: "val" for slide in slides if slide.slide_id in seen}

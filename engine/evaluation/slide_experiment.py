@@ -28,6 +28,7 @@ from engine.learning.splits import Split, split_slides
 from engine.limits import check_seed
 from engine.notes import Remedy
 from engine.progress import OnProgress, portion, step_of
+from engine.pytorch import fetch_torch
 from engine.records.experiments import SLIDE_METHODS, SlideSettings
 from engine.records.runs import Trial
 from engine.records.sets import EmbeddingSet
@@ -195,7 +196,8 @@ def _trained_trials(
 
 
 def _train(teachers: Sequence[Case], split: Split, seed: int, report: OnProgress) -> SlideModel:
-    from engine.learning.training import train_model  # Imports torch.
+    fetch_torch()
+    from engine.learning.training import train_model
 
     by_id = {case.slide.slide_id: case for case in teachers}
     bags = LazyBags(lambda slide_id: by_id[slide_id].read()[0], list(by_id))

@@ -15,6 +15,7 @@ from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.exchange.feature_checks import MAX_PATCHES, as_bag, as_corners, not_stored
 from engine.exchange.feature_places import Places, stated_places
+from engine.pytorch import fetch_torch
 
 INDEX_ENDINGS = (".index.npz", ".index.npy")
 """Of the files in which Slideflow lists a bag's tiles."""
@@ -152,6 +153,7 @@ def _read_torch(path: Path) -> tuple[Array, Places | None]:
 
 def _load_tensors(path: Path) -> Any:
     """Load tensors and NumPy arrays of numbers, and refuse every other pickled object."""
+    fetch_torch()
     import torch  # Takes seconds, and only these files need it.
 
     if zipfile.is_zipfile(path):

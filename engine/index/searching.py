@@ -18,9 +18,6 @@ from engine.index.ranking import Ranked
 from engine.index.rows import RowFile, RowLayout
 from engine.index.segments import ROWS, Kind, Listing
 
-# Copying a segment to the card takes longer than a few searches, and a command makes only a few.
-SEARCHES_BEFORE_GPU = 8
-
 
 @dataclass(frozen=True)
 class SegmentFiles:
@@ -46,7 +43,7 @@ class UnreadableSegmentError(Exception):
 
 
 class OpenSegment:
-    """A mapped segment, with its copy on the GPU once that is worth making."""
+    """A mapped segment, with its copy on the GPU."""
 
     def __init__(self, folder: Path, files: SegmentFiles) -> None:
         self.rows = RowFile(folder / f"{files.name}{ROWS}", files.layout)
@@ -55,10 +52,9 @@ class OpenSegment:
             if files.kind is Kind.IVF
             else GraphSearcher(self.rows, files.kind)
         )
-        self._kind = files.kind
-        self._searches = 0
-        self._copy: gpu.GpuCopy | None = None
-        self._lock = threading.Lock()
+        centres = self._cpu.centres if isinstance(self._cpu, IvfSearcher) else None
+        as_in_paper = files.kind is Kind.PAPER_GRAPH
+        self._copy = None if as_in_paper else gpu.copy_to_card(self.rows, centres)
 
     def search(self, queries: Array, k: int, quick: bool, request: SegmentRequest) -> Ranked:
         """The k best rows of the allowed shards."""
@@ -72,15 +68,7 @@ class OpenSegment:
         return filter_afterwards(copy.search, on_cpu, queries, k, allowed)
 
     def _gpu_copy(self) -> gpu.GpuCopy | None:
-        with self._lock:
-            self._searches += 1
-            due = self._searches == SEARCHES_BEFORE_GPU + 1 and self._kind is not Kind.PAPER_GRAPH
-        if due:
-            centres = self._cpu.centres if isinstance(self._cpu, IvfSearcher) else None
-            self._copy = gpu.copy_to_card(self.rows, centres)
-        if gpu.CARD.failure:
-            self._copy = None
-        return self._copy
+        return self._copy if self._copy and self._copy.ready else None
 
 
 _open: dict[Path, dict[SegmentFiles, OpenSegment]] = {}

@@ -113,6 +113,7 @@ class AnchorEncoding(Encoding):
         self._set, self._section, self._network = chosen, section, _network(chosen)
         self.levels = levels_of(section.record, chosen.mpp)
         self.shape = TileShape(self._network.cell, self._network.tile, self._network.margin)
+        self.on_gpu = self._network.on_gpu
         self._grids: dict[float, tuple[Array, Array, Array]] = {}
         """For each level, its grid's x and y, and each point's row among the anchors or -1."""
         places = np.empty((0, 3), np.float32)
@@ -130,8 +131,8 @@ class AnchorEncoding(Encoding):
     def read(self, tile: TilePixels) -> Callable[[], None]:
         cell, (rows, columns), (left, top) = tile.cell, tile.on_tissue.shape, tile.corner
         spare = math.ceil(self._network.margin / cell)
-        trim, (height, width) = tile.margin - spare * cell, tile.pixels.shape[:2]
-        features = self._network.feature_map(tile.pixels[trim : height - trim, trim : width - trim])
+        trim, (height, width) = tile.margin - spare * cell, tile.grown.shape[:2]
+        features = self._network.feature_map(tile.grown[trim : height - trim, trim : width - trim])
         xs, ys, numbers = self._grids[tile.downsample]
         near_x = slice(*np.searchsorted(xs, [left - REACH, left + columns * cell + REACH]))
         near_y = slice(*np.searchsorted(ys, [top - REACH, top + rows * cell + REACH]))

@@ -27,7 +27,7 @@ def commands(page, language=r"\w*"):
         r"(?m)^(?:slidescout|python run\.py) ([^[\n]*)$", "\n".join(blocks(page, language))
     )
     parsed = [shlex.split(line, comments=True) for line in lines]
-    return [words for words in parsed if words and words[0] != "test"]
+    return [words for words in parsed if words and words[0] not in ("test", "install", "lock")]
 
 
 @pytest.fixture
