@@ -17,9 +17,6 @@ from engine.index.rows import RowFile, RowLayout
 from engine.index.segments import ROWS, Kind, Listing
 from engine.index.sketches import SketchSearcher
 
-# Copying a segment to the card takes longer than a few searches, and a command makes only a few.
-SEARCHES_BEFORE_GPU = 8
-
 
 @dataclass(frozen=True)
 class SegmentFiles:
@@ -45,17 +42,16 @@ class UnreadableSegmentError(Exception):
 
 
 class OpenSegment:
-    """A mapped segment, with its copy on the GPU once that is worth making."""
+    """A mapped segment, with its copy on the GPU."""
 
     def __init__(self, folder: Path, files: SegmentFiles) -> None:
         self.rows = RowFile(folder / f"{files.name}{ROWS}", files.layout)
-        kind = self._kind = files.kind
+        kind = files.kind
         self.ivf = IvfSegment(self.rows) if kind is Kind.IVF else None
         self._graph = GraphSearcher(self.rows) if kind is Kind.PAPER_GRAPH else None
         self._sketches = SketchSearcher(self.rows) if kind is Kind.SKETCH else None
-        self._searches = 0
-        self._copy: gpu.GpuCopy | None = None
-        self._lock = threading.Lock()
+        centres, scored = self.ivf.centres if self.ivf else None, kind in (Kind.FLAT, Kind.IVF)
+        self._copy = gpu.copy_to_card(self.rows, centres) if scored else None
 
     def search(self, queries: Array, k: int, allowed: RowFilter, total: int, quick: bool) -> Ranked:
         """The k best allowed rows, on the CPU, as part of a search of `total` rows."""
@@ -68,15 +64,8 @@ class OpenSegment:
         return self.rows.scan(queries, k, allowed.rows())
 
     def gpu_copy(self) -> gpu.GpuCopy | None:
-        """The copy on the card, if there is one or it is now due."""
-        with self._lock:
-            self._searches += 1
-            due = self._searches == SEARCHES_BEFORE_GPU + 1 and self._kind in (Kind.FLAT, Kind.IVF)
-        if due:
-            self._copy = gpu.copy_to_card(self.rows, self.ivf.centres if self.ivf else None)
-        if gpu.CARD.failure:
-            self._copy = None
-        return self._copy
+        """The copy on the card, once it is ready."""
+        return self._copy if self._copy and self._copy.ready else None
 
 
 _open: dict[Path, dict[SegmentFiles, OpenSegment]] = {}

@@ -9,6 +9,7 @@ from engine.archive import Archive
 from engine.dashboard import parts, theme, viewer, wording
 from engine.dashboard.concepts.trust import show_trust
 from engine.errors import SlideScoutError
+from engine.figures import captions
 from engine.limits import MAX_HITS
 from engine.records.concepts import Concept
 from engine.records.regions import SlideRegion
@@ -27,6 +28,8 @@ class Round:
     waiting: list[SlideRegion] = field(default_factory=list)
     answered: dict[SlideRegion, bool | None] = field(default_factory=dict)
     refusal: str | None = None
+    versions: dict[SlideRegion, str] = field(default_factory=dict)
+    """The concept's, as each answer left it."""
     # A second key starts a run of the page while the first is still at work.
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -55,7 +58,8 @@ class Round:
             self.answered[place] = None
             try:
                 if liked is not None:
-                    self.archive.concepts.teach(self.name, [place] * liked, [place] * (not liked))
+                    marks = [place] * liked, [place] * (not liked)
+                    self.versions[place] = self.archive.concepts.teach(self.name, *marks).version
                     self.answered[place] = liked
             except SlideScoutError as error:
                 self.refusal = str(error)
@@ -68,8 +72,10 @@ class Round:
             place, _ = self.answered.popitem()
             self.waiting.insert(0, place)
             try:
-                examples = self.archive.concepts.get(self.name).examples
-                if given := [one.example_id for one in examples if one.place == place]:
+                concept = self.archive.concepts.get(self.name)
+                if self.versions.pop(place, None) == concept.version:
+                    self.archive.concepts.undo(self.name)
+                elif given := [one.example_id for one in concept.examples if one.place == place]:
                     self.archive.concepts.forget(self.name, given)
             except SlideScoutError as error:
                 self.refusal = str(error)
@@ -99,9 +105,9 @@ def show_questions(archive: Archive, concept: Concept) -> None:
             parts.remark("Answer for most of the box. Skip it if it is mixed.")
         _offer_answers(asked, place)
         given = sum(liked is not None for liked in asked.answered.values())
-        size = wording.extent(place.region, slide.mpp)
+        size = captions.extent(place.region, slide.mpp)
         parts.remark(
-            wording.joined(slide.slide_id, size, f"{wording.count(given, 'answer')} so far")
+            captions.joined(slide.slide_id, size, f"{wording.count(given, 'answer')} so far")
         )
     with stage:
         box = place.region

@@ -7,6 +7,8 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import drawing, parts, theme, wording
 from engine.dashboard.evaluation import bars, tables
+from engine.figures import captions
+from engine.figures.drawing import encoded
 from engine.records.runs import HITS, TOP_SCORE, Place
 from engine.records.studies import BlindedCase, StudyState
 
@@ -49,7 +51,7 @@ def show_study_results(archive: Archive, state: StudyState) -> None:
     raters = {rating.rater for rating in state.ratings}
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.remark(
-            wording.joined(
+            captions.joined(
                 wording.count(len(state.ratings), "rating"),
                 wording.count(len(raters), "rater"),
                 study.set_name,
@@ -129,5 +131,5 @@ def _show_case(archive: Archive, state: StudyState, rater: str, case: BlindedCas
 def _show_picture(archive: Archive, place: Place, name: str) -> None:
     """Not through `urls`, whose addresses name the slide."""
     region = place.region or drawing.whole_slide(archive.slide(place.slide_id))
-    picture = drawing.encoded(drawing.crop(archive, place.slide_id, region, _SIDE), "JPEG")
+    picture = encoded(drawing.crop(archive, place.slide_id, region, _SIDE), "JPEG")
     st.image(picture, name, width="stretch")
