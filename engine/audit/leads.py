@@ -12,7 +12,8 @@ from scipy.spatial import KDTree
 
 from engine.arrays import Array
 from engine.geometry import fit_similarity, transform_points
-from engine.sets.keypoints import index_vectors, mirror_descriptors, strongest_in_groups
+from engine.sets.keypoint_files import indexed_rows, strongest_in_groups
+from engine.sets.keypoints import index_vectors, mirror_descriptors
 from engine.sets.opened import OpenSet
 
 _PROBES_AN_OCTAVE = 64
@@ -80,8 +81,10 @@ def _probes(opened: OpenSet, position: int) -> tuple[Array, Array]:
     """Keypoints of each size from all over the slide: places, and vectors plain, then mirrored."""
     stored = opened.vectors(position)
     lots = np.random.default_rng(0).random(len(stored.places))
+    # What this slide gives to the index, a copy of it most likely gives too.
+    lots[indexed_rows(opened.store.vectors, opened.shards[position].key)] += 1
     octaves = np.floor(np.log2(stored.places[:, 2]))
-    rows = np.sort(strongest_in_groups(lots, octaves, _PROBES_AN_OCTAVE))
+    rows = strongest_in_groups(lots, octaves, _PROBES_AN_OCTAVE)
     vectors = stored.at(rows)
     return stored.places[rows], np.concatenate([vectors, vectors * _MIRROR])
 

@@ -54,22 +54,13 @@ def finish_erasure(store: Store) -> None:
     if store.worker_log.exists():
         store.worker_log.write_bytes(b"")
     for chosen in store.catalog.snapshot().sets.values():
-        _hand_over_keypoints(store, chosen)
-    for chosen in store.catalog.snapshot().sets.values():
+        # Format 1 kept the keypoints' index with the anchors.
+        delete_path(store.cache_folder(chosen.name) / "keypoints")
         if not _purge(store, chosen):
             delete_path(store.cache_folder(chosen.name))
     store.database.rewrite()
     store.catalog.end_erasure(due)
     store.database.keep_copy()
-
-
-def _hand_over_keypoints(store: Store, chosen: EmbeddingSet) -> None:
-    """Format 1 kept the keypoints' index with the anchors. Building it again could take hours."""
-    old, partner = store.cache_folder(chosen.name) / "keypoints", kind_of(chosen).partner(chosen)
-    if partner and old.exists() and not store.index_folder(partner).exists():
-        store.cache_folder(partner.name).mkdir(exist_ok=True)
-        old.rename(store.index_folder(partner))
-    delete_path(old)
 
 
 def _purge(store: Store, chosen: EmbeddingSet) -> bool:

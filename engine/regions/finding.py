@@ -36,6 +36,8 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
         locator.look_among_allowed()
         if panels := find_panels(locator):
             return _search_figure(searched, locator, panels, question)
+        if not locator.places:
+            locator.look_closer(searched)
         similar = _similar(searched, query, locator.places, question, k)
         if not locator.confirmed and similar and len(searched.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.

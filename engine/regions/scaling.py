@@ -64,7 +64,8 @@ def embed_to_fit(
     if len(tried) == 1:
         return tried[0]
     return max(
-        tried, key=lambda one: searched.nearest(one.vectors, 8, allowed).scores.clip(0).mean()
+        tried,
+        key=lambda one: searched.nearest(one.vectors, 8, allowed, quick=True).scores.clip(0).mean(),
     )
 
 

@@ -83,6 +83,8 @@ class Kind:
     """Whether a slide has vectors at one magnification, and not at one for each octave."""
     paper_graph = False
     """Whether it is indexed with URICA's HNSW at every size."""
+    sketched = False
+    """Whether its index need only find near copies, and so keeps no vectors."""
 
     @property
     def indexed(self) -> bool:
@@ -122,6 +124,14 @@ class Kind:
         return SlideVectors(
             files.read(key, places), lambda rows: unit_rows(files.read(key, vectors, rows))
         )
+
+    def indexed_rows(self, files: VectorFiles, key: str) -> Array | None:
+        """The rows of one slide that go into the index, if not all do."""
+        return None
+
+    def indexed_count(self, count: int) -> int:
+        """How many those are, of `count`."""
+        return count
 
     def embed(self, opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQuery:
         """A query's vectors, made as the set's own were."""

@@ -1,7 +1,7 @@
 """A set as a search sees it: its slides, their vectors and its index, level with the catalog."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from statistics import median_low
@@ -16,7 +16,7 @@ from engine.notes import Remedy
 from engine.records.regions import SlideFilter
 from engine.records.sets import EmbeddingSet, Member
 from engine.records.slides import SlideRecord
-from engine.sets.kind import EmbeddedQuery, SlideVectors
+from engine.sets.kind import EmbeddedQuery, Kind, SlideVectors
 from engine.sets.kinds import kind_of
 from engine.sets.refitting import load_projection
 from engine.sets.roles import no_places, region_sets, set_for
@@ -34,7 +34,10 @@ class SetFiles:
         self._files, self._kind = store.vectors, kind_of(chosen)
         self.projection = load_projection(store, chosen) if chosen.projection else None
         self.index = VectorIndex(
-            store.index_folder(chosen), self.read_whole, paper_graph=self._kind.paper_graph
+            store.index_folder(chosen),
+            self.read_whole,
+            paper_graph=self._kind.paper_graph,
+            sketches=self._kind.sketched,
         )
         self.cached = lru_cache(256)(self.read)
 
@@ -43,22 +46,22 @@ class SetFiles:
         return self._kind.read(self._files, key, self.projection)
 
     def read_whole(self, key: str) -> tuple[Array, Array]:
-        """The same with their places, as the index takes them."""
-        vectors = self.read(key)
-        return vectors.at(None), vectors.places
+        """Those of them that the index takes, with their places."""
+        vectors, rows = self.read(key), self._kind.indexed_rows(self._files, key)
+        return vectors.at(rows), vectors.places if rows is None else vectors.places[rows]
 
 
 class Members:
     """A set's placed slides in order. It outlasts edits, so that the index sees no change."""
 
-    def __init__(
-        self, held: Mapping[str, Member], is_placed: Callable[[Member], bool] = lambda _: True
-    ) -> None:
+    def __init__(self, held: Mapping[str, Member], kind: Kind) -> None:
         self.source = held
-        members = {slide_id: member for slide_id, member in held.items() if is_placed(member)}
+        members = {slide_id: member for slide_id, member in held.items() if kind.is_placed(member)}
         self.positions = {slide_id: position for position, slide_id in enumerate(members)}
-        self.shards = tuple(Shard(member.key, member.count) for member in members.values())
-        self.counts = np.array([shard.count for shard in self.shards])
+        self.shards = tuple(
+            Shard(member.key, kind.indexed_count(member.count)) for member in members.values()
+        )
+        self.counts = np.array([member.count for member in members.values()])
         self.columns: Columns | None = None
 
 
@@ -205,6 +208,6 @@ class OpenSets:
                 snapshot,
                 name,
                 files or SetFiles(store, chosen),
-                members or Members(held, kind.is_placed),
+                members or Members(held, kind),
             )
             return self._open[name]

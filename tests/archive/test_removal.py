@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -50,14 +51,17 @@ def traces(archive):
     """Bytes of the slide's id, patient, pixels and vectors, each found in some file."""
     searched = archive._open_sets.similar()
     key = searched.snapshot.members[searched.embedding_set.name][NAME].key
-    frames = archive._store.vectors.read(searched.snapshot.members["keypoints"][NAME].key, "frames")
+    keypoints = archive._open_sets.for_search().locate
+    with mock.patch.object(planning, "MIN_SEGMENT_ROWS", 256):
+        keypoints.update_index()
+    x_and_y = keypoints.vectors(keypoints.positions[NAME]).places[0, :2]
     needles = [
         NAME.encode(),
         PATIENT.encode(),
         archive.slide(NAME).path.read_bytes()[5000:5064],
         archive.pictures.thumbnail_path(NAME).read_bytes()[-5000:-4936],
         archive._store.vectors.bag(key)[0].tobytes(),
-        frames[len(frames) // 2].tobytes(),
+        x_and_y.tobytes(),
     ]
     assert all(holders(archive, needle) for needle in needles)
     assert any(name.endswith(".rows") for name in holders(archive, needles[-1]))
