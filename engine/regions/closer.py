@@ -28,8 +28,8 @@ _SQUARE_SIDE, _MARGIN = 120, 8
 _NEIGHBOURS = 1500
 _MOST_KEYPOINTS, _MOST_SLIDES = 300_000, 64
 _MOST_ENLARGED = 1.5
-_COARSE_GRAIN = 1.0
-"""Views 0.1 mm across were all below this, and three in four of those over 0.3 mm above."""
+_COARSE_GRAIN = 0.9
+"""Nineteen in twenty views 0.1 mm across are below this, and as many over 0.3 mm above."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,9 @@ class Square:
     y: float
     level: float
 
-    @property
-    def has_finer_pixels(self) -> bool:
-        """Whether the slide's file shows more than that level does."""
-        return self.level >= np.sqrt(2)
+    def is_sharp_enough(self, query: Query, side: float) -> bool:
+        """A view is seldom taken at more than the magnification at which its slide was scanned."""
+        return query.side <= _MOST_ENLARGED * side * self.level
 
 
 def supposed_side(query: Query, keypoints: OpenSet) -> float | None:
@@ -81,9 +80,8 @@ def likeliest_squares(
                 x, y = (place[:2] // (_SQUARE_SIDE * level) * _SQUARE_SIDE * level).tolist()
                 square = Square(keypoints.positions[record.slide_id], x, y, level)
                 votes[square] += _NEIGHBOURS * 100 // (rank + 30)
-    # A view is seldom taken at more than the magnification at which its slide was scanned.
     ranked = [square for square, _ in votes.most_common()]
-    return sorted(ranked, key=lambda square: query.side > _MOST_ENLARGED * side * square.level)
+    return sorted(ranked, key=lambda square: not square.is_sharp_enough(query, side))
 
 
 def likeliest_slides(

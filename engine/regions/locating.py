@@ -34,7 +34,7 @@ _CONVINCING_MATCHES = 6
 _MATCHES_OF_A_PIECE = 4
 _MOST_COPIES = 50
 _GLANCES = 24
-_MOST_SQUARES, _SQUARES_AT_ONCE = 64, 8
+_MOST_SQUARES, _SQUARES_AT_ONCE = 32, 8
 _FINER_LOOK = (150, 60)
 
 
@@ -122,7 +122,14 @@ class Locator:
         if side > closer.TINY_SIDE:
             self._follow(keypoints.vectors, probes, matches, _GLANCES)
         elif not self._glance_at(keypoints, probes, matches):
-            self._look_at_pixels(squares)
+            # Only a file that shows more than its finest level has finer keypoints to give.
+            self._look_at_pixels(
+                [
+                    one
+                    for one in squares
+                    if one.level > 1.4 and one.is_sharp_enough(self.query, side)
+                ]
+            )
 
     def _glance_at(self, keypoints: OpenSet, probes: Probes, matches: Matches) -> bool:
         """Try even single matches on the pixels, until a place is confirmed."""
@@ -138,8 +145,7 @@ class Locator:
 
     def _look_at_pixels(self, squares: Sequence[closer.Square]) -> None:
         probes = query_probes(self.query, *_FINER_LOOK)
-        squares = [square for square in squares if square.has_finer_pixels and probes]
-        for start in range(0, min(len(squares), _MOST_SQUARES), _SQUARES_AT_ONCE):
+        for start in range(0, min(len(squares), _MOST_SQUARES) if probes else 0, _SQUARES_AT_ONCE):
             finer = self._finer_keypoints(squares[start : start + _SQUARES_AT_ONCE])
             if self._follow(finer.__getitem__, probes, match_all(finer, probes), _GLANCES // 4):
                 return
