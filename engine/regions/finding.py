@@ -60,7 +60,11 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
         cause = f"This very tissue was not found, but keypoints lack {some_of(sorted(lacking))}."
         advice = [Note(cause, Remedy.INDEX_AGAIN)]
     # Advice on zooming would mislead about a picture that is like nothing here.
-    elif locator.places or max((hit.score for hit in similar), default=1) > _NO_TISSUE_SCORE:
+    elif (
+        locator.places
+        or query.mpp
+        or max((hit.score for hit in similar), default=1) > _NO_TISSUE_SCORE
+    ):
         advice = _advice(searched, query, query_mpp, locator)
     notes = (*locator.notes, *advice)
     return Found(tuple((same + similar)[:k]), notes, query_mpp)

@@ -233,12 +233,13 @@ class SimilarSearch:
                 for spot, (hit, _) in zip(spots, fitted, strict=True)
             ]
         )
-        merits = ranking.merits(positions, directions, tones)
         # The corners of a turned outline often jut out, which is not yet tissue that differs.
         lengths = np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-9)
         scores = ranking.scoring.scores(
             positions, directions / np.maximum(lengths, _NEARLY_COVERED), tones
         )
+        steered = ranking.marked or ranking.labels
+        merits = ranking.merits(positions, directions, tones) if steered else scores
         levels = np.array([spot.downsample for spot in spots])
         merits = merits - _OTHER_SCALE * self._ballot.other_scale(positions, levels)
         labelled = ranking.labels.known(positions) if ranking.labels else np.zeros(len(spots))
