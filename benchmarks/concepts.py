@@ -8,6 +8,7 @@ the annotations mark, and Dice is pooled over the images.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,12 @@ class Image:
     pixels: Pixels
     classes: Mapping[str, Array]
 
-    @property
+    @cached_property
+    def colours(self) -> Array:
+        """The colour classifier's features."""
+        return _colours(self.pixels)
+
+    @cached_property
     def tissue(self) -> Array:
         """What any class marks."""
         return np.asarray(np.any(list(self.classes.values()), axis=0))
@@ -139,7 +145,7 @@ def _run_fold(
             forest = _colour_forest(taught, name, own)
             for image in asked:
                 found = np.zeros_like(image.tissue)
-                found[image.tissue] = forest.predict(_colours(image.pixels)[image.tissue])
+                found[image.tissue] = forest.predict(image.colours[image.tissue])
                 tallies["colour"].add(image, name, found)
 
 
@@ -199,7 +205,7 @@ def _colour_forest(taught: Sequence[Image], name: str, marks: Marks) -> RandomFo
             within = _mask(shape_of(None, place.region), image.pixels)
             known, liked = known | within, liked | (within & verdict)
         if known.any():
-            rows.append(_colours(image.pixels)[known])
+            rows.append(image.colours[known])
             wanted.append(liked[known])
     features, classes = np.concatenate(rows), np.concatenate(wanted)
     some = np.random.default_rng(0).permutation(len(features))[:_COLOUR_PIXELS]
