@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import median_abs_deviation
 
 from engine.arrays import Array, unit_rows
 from engine.learning.labels import label_key, stated
@@ -66,8 +65,9 @@ def _deviations(scores: Array, codes: Array) -> Array:
     for code in range(scores.shape[1]):
         own = scores[codes == code]
         leanings = own - own[:, [code]]
-        spread = median_abs_deviation(leanings, scale="normal").clip(1e-6)
-        deviations = (leanings - np.median(leanings, axis=0)) / spread
+        deviations = leanings - np.median(leanings, axis=0)
+        # In standard deviations, by the median. SciPy's function for it would slow every start.
+        deviations /= (1.4826 * np.median(np.abs(deviations), axis=0)).clip(1e-6)
         found[codes == code] = deviations[np.arange(len(own)), own.argmax(axis=1)]
     return found
 

@@ -35,7 +35,7 @@ class Section:
     """Sections of one seed share a `layout`; each `cut` through it has its own fine `detail`."""
 
     def __init__(self, size: fields.Size, seed: int, cut: int) -> None:
-        self.size = size
+        self.size, self.cut = size, cut
         self.layout = np.random.default_rng([seed, 0])
         self.detail = np.random.default_rng([seed, 1 + cut])
         self.material = np.zeros(size[::-1], np.uint8)

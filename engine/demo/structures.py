@@ -59,6 +59,8 @@ def fat(section: Section, where: Array) -> None:
         section.layout, section.size, np.stack([centres, centres], axis=1), 23, gap=0
     )
     depth = fields.blur(fields.wobble(section.layout, depth, 22, 2), 1.1)
+    if section.cut:  # Or the next section's fat would pass for a second scan of this one's.
+        depth = fields.wobble(section.detail, depth, 14, 3)
     solid = np.clip(1.85 - depth + 0.2 * section.grain(12), 0, 1)
     section.density *= solid
     section.nuclei *= solid

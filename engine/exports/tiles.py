@@ -24,7 +24,7 @@ from engine.naming import digest, folded
 from engine.pictures import Pictures
 from engine.progress import OnProgress, Progress
 from engine.records.lists import BY_COLLECTION, HitList, TileReport
-from engine.records.regions import SlideRegion
+from engine.records.regions import Hit, SlideRegion
 from engine.records.slides import NAMED_COLUMNS, SlideRecord
 from engine.store.audits import AuditTables
 from engine.store.folder import Store
@@ -70,6 +70,8 @@ class TileWriter:
             _known_column(self._snapshot, BY_COLLECTION)  # A lab may have one of that name.
         for found in lists:
             for rank, hit in enumerate(found.hits, 1):
+                if self._is_not_its_concept(found, hit):
+                    continue
                 try:
                     if cause := self._pictures.why_unreadable(hit.slide_id):
                         raise SlideScoutError(cause)
@@ -83,7 +85,9 @@ class TileWriter:
         """Cut the tiles. None appears in the folder until all are cut."""
         tiles, causes = self.plan(lists)
         if not tiles:
-            raise SlideScoutError(f"No tile was written. {causes[0] if causes else 'No hits.'}")
+            raise SlideScoutError(
+                f"No tile was written. {[*causes, *self._weak_notes(lists), 'No hits.'][0]}"
+            )
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self._folder / LOCK):
@@ -114,10 +118,17 @@ class TileWriter:
         write_table(table, self._folder / TABLE)
         for name, file in files.items():
             self._place(file, name)
-        notes = [*dict.fromkeys(causes), *table_notes(table, earlier)]
+        notes = [*dict.fromkeys(causes), *self._weak_notes(lists), *table_notes(table, earlier)]
         if moved:
             notes.append(f"Earlier tiles that moved to their slide's new label: {len(moved):,}.")
         return TileReport(len(tiles), len(causes), len(table), tuple(notes))
+
+    def _is_not_its_concept(self, found: HitList, hit: Hit) -> bool:
+        return hit.weak and found.kind == "concept" and not self._column
+
+    def _weak_notes(self, lists: Sequence[HitList]) -> list[str]:
+        count = sum(self._is_not_its_concept(found, hit) for found in lists for hit in found.hits)
+        return [f"Weak hits were left out, as probably not the concept: {count:,}."] * bool(count)
 
     def _relabelled(self, row: Row) -> Row:
         """An earlier tile's row, as its slide is labelled now."""

@@ -170,6 +170,9 @@ def test_two_exports_that_began_together_keep_each_others_rows(named, tmp_path):
 def test_the_same_tissue_under_two_patients_is_on_one_side(copy, tmp_path):
     copy.edit("S22-1190", SlideLabels(columns={"split": "test"}))
     weak = HitList("c", (Hit("S23-0006", PLACE, 0.2, weak=True),), "concept")
+    with pytest.raises(SlideScoutError, match="probably not the concept"):
+        copy.exports.tiles(weak, tmp_path / "t", size=16)
+    weak = replace(weak, kind="search")
     assert "weak hits" in copy.exports.tiles(weak, tmp_path / "t", size=16).notes[0]
     assert table(tmp_path / "t")[0]["split"] == "train"
     members = next(iter(copy._store.catalog.snapshot().members.values()))
