@@ -99,7 +99,13 @@ class Environment:
         elif build or self._pending.exists() or not provided.issuperset(torch):
             # A failure from here on leaves all but PyTorch in working order.
             self._write_receipt(provided.difference(torch))
-            self._install_torch(torch, build)
+            try:
+                self._install_torch(torch, build)
+            except InstallError as error:
+                if "torch" in groups or build:
+                    raise
+                say(f"{error}\nGoing on without PyTorch.")
+                return
         self._write_receipt(provided.union(torch))
 
     def _write_receipt(self, pins: set[str]) -> None:
@@ -114,6 +120,8 @@ class Environment:
         self._pending.write_text(str(self.root / "run.py"), encoding="utf-8")
         if present not in (None, build):
             self._remove_torch()
+        if asked:  # At once, so that an install that is cut off goes on with this build.
+            self._build.write_text(build, encoding="utf-8")
         if build == "pip":
             size = "4.5 GB" if self._machine.system == "linux" else "0.6 GB"
             say(f"Installing PyTorch, once. It takes minutes, and about {size} of disk.")

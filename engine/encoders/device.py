@@ -3,7 +3,6 @@
 import logging
 import os
 import platform
-import shutil
 import warnings
 from functools import cache
 from pathlib import Path
@@ -15,7 +14,13 @@ _REMEDY = (
     "Run `python run.py install cuda` for the PyTorch that suits the card and its driver, "
     f"or set {DEVICE_VARIABLE}=cpu."
 )
-_DRIVER_FILES = (Path("/proc/driver/nvidia"), Path("/usr/lib/wsl/lib/libcuda.so.1"))
+# As in bootstrap/machine.py. A login node may have `nvidia-smi` and no driver.
+_DRIVER_FILES = (
+    Path("/proc/driver/nvidia/version"),
+    Path("/dev/nvidiactl"),
+    Path("/usr/lib/wsl/lib/libcuda.so.1"),
+    Path("C:/Windows/System32/nvcuda.dll"),
+)
 
 _log = logging.getLogger(__name__)
 
@@ -76,13 +81,15 @@ def _wants_cuda() -> bool:
 
 @cache
 def _has_nvidia_driver() -> bool:
-    return any(path.exists() for path in _DRIVER_FILES) or shutil.which("nvidia-smi") is not None
+    return any(path.exists() for path in _DRIVER_FILES)
+
+
+def _cuda_fault() -> str | None:
+    return "PyTorch is not installed yet" if torch_is_pending() else _fault_in_torch()
 
 
 @cache
-def _cuda_fault() -> str | None:
-    if torch_is_pending():
-        return "PyTorch is not installed yet"
+def _fault_in_torch() -> str | None:
     import torch
 
     if not torch.backends.cuda.is_built():
@@ -106,9 +113,8 @@ def _first_sentence(message: object) -> str:
     return str(message).partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
-@cache
 def _has_mps() -> bool:
-    if (platform.system(), platform.machine()) != ("Darwin", "arm64"):
+    if (platform.system(), platform.machine()) != ("Darwin", "arm64") or torch_is_pending():
         return False
     import torch
 

@@ -72,7 +72,7 @@ def driver(monkeypatch):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(device, "_has_nvidia_driver", lambda: True)
     monkeypatch.setattr(device, "_has_mps", lambda: False)
-    monkeypatch.setattr(device, "_cuda_fault", device._cuda_fault.__wrapped__)
+    monkeypatch.setattr(device, "_fault_in_torch", device._fault_in_torch.__wrapped__)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
 

@@ -62,9 +62,10 @@ def test_the_engine_fetches_torch_when_it_needs_it_and_again_after_a_failure(too
 
     tools.prepare()
     monkeypatch.setattr(pytorch.subprocess, "call", call)
-    tools.install_ends = lambda: 1
+    tools.install_ends, reports = lambda: 1, []
     with pytest.raises(SlideScoutError, match="needs PyTorch"):
-        pytorch.fetch_torch()
+        pytorch.fetch_torch(reports.append)
+    assert "Installing PyTorch" in reports[0].message
     assert tools.prepare() == []
     tools.install_ends = lambda: 0
     pytorch.fetch_torch()
@@ -142,6 +143,19 @@ def test_a_login_node_installs_for_the_cards_of_other_nodes(tools):
         f"{TORCH} triton",
     ]
     assert tools.prepare() == []
+
+
+def test_a_named_build_outlasts_a_failed_download_and_other_commands_go_on(tools, capsys):
+    tools.own_sources = False
+    tools.prepare(build="cuda")
+    tools.install_ends = lambda: int(tools.calls[-1].startswith("uv "))
+    with pytest.raises(InstallError):
+        tools.prepare(build="cu126")
+    tools.prepare()
+    assert "Going on without PyTorch" in capsys.readouterr().err
+    assert pytorch.torch_is_pending()
+    tools.install_ends = lambda: 0
+    assert tools.prepare()[-1] == "uv cu126 torch timm"
 
 
 def test_faiss_cpu_installed_over_faiss_gpu_is_undone(tools):
