@@ -102,7 +102,10 @@ class GraphicsCard:
                 child.kill()
         if child.returncode:
             raise RuntimeError(_last_line(complaints) or f"exit status {child.returncode}")
-        return [Trial(**fields) for fields in json.loads(_last_line(printed))]
+        try:
+            return [Trial(**fields) for fields in json.loads(_last_line(printed))]
+        except (ValueError, TypeError):
+            raise RuntimeError(f"its trial ended with {_last_line(printed)!r}") from None
 
     def close(self) -> None:
         """Stop the background, so that the process does not end in the middle of a copy."""
@@ -141,11 +144,11 @@ class GraphicsCard:
                 if self._resources is None:
                     self._resources = load_faiss().StandardGpuResources()
                 return work(self._resources)
-            except (RuntimeError, MemoryError, OSError) as error:
-                cause = " ".join(str(error).split()) or "out of memory"
+            except Exception as error:  # FAISS's wrappers assert, and the CPU can always answer.
+                cause = " ".join(str(error).split()) or type(error).__name__
                 # A full card may have room later, and a merge may delete a segment's file.
-                broken = isinstance(error, RuntimeError) and "alloc" not in cause.lower()
-                self._give_way(cause, for_good=broken)
+                passing = isinstance(error, MemoryError | OSError) or "alloc" in cause.lower()
+                self._give_way(cause, for_good=not passing)
                 return None
 
     def _give_way(self, cause: str, *, for_good: bool) -> None:

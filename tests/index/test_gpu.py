@@ -93,6 +93,23 @@ def test_a_card_that_fails_later_costs_no_answer(card, shelf, index, shards, cap
     assert caplog.text.count("CUDA error 719") == 1
 
 
+def test_an_error_of_any_kind_in_a_copy_gives_way_to_the_cpu(
+    card, shelf, index, shards, monkeypatch
+):
+    def refuse(*arguments):
+        raise AssertionError
+
+    monkeypatch.setattr(gpu, "empty_index", refuse)
+    assert not warm(index, shelf, shards)
+    assert gpu.CARD.failure == "AssertionError"
+
+
+def test_a_trial_that_ends_with_a_stray_line_is_a_failure(untried_card, monkeypatch):
+    monkeypatch.setattr(gpu, "start_module", lambda *_, **pipes: start_module("this", **pipes))
+    assert not gpu.CARD.usable
+    assert "Namespaces are one honking great idea" in gpu.CARD.failure
+
+
 def test_a_full_card_stays_in_use_for_other_work(card, shelf, index, shards):
     card.error = RuntimeError("StandardGpuResources: alloc fail type FlatData")
     assert shelf.recall(index, shards, shelf.queries()) >= 0.95
