@@ -28,6 +28,8 @@ _SQUARE_SIDE, _MARGIN = 120, 8
 _NEIGHBOURS = 1500
 _MOST_KEYPOINTS, _MOST_SLIDES = 300_000, 64
 _MOST_ENLARGED = 1.5
+_SHARPEST_LEVEL = 8
+"""That of a 40x scan. A view with more pixels than it gives was enlarged by the screen."""
 _COARSE_GRAIN = 0.9
 """Nineteen in twenty views 0.1 mm across are below this, and as many over 0.3 mm above."""
 
@@ -43,7 +45,12 @@ class Square:
 
     def is_sharp_enough(self, query: Query, side: float) -> bool:
         """A view is seldom taken at more than the magnification at which its slide was scanned."""
-        return query.side <= _MOST_ENLARGED * side * self.level
+        return min(query.side / side, _SHARPEST_LEVEL) <= _MOST_ENLARGED * self.level
+
+    @property
+    def has_finer_pixels(self) -> bool:
+        """Whether the file shows more than its finest level, and so has finer keypoints to give."""
+        return self.level > 1.4
 
 
 def supposed_side(query: Query, keypoints: OpenSet) -> float | None:

@@ -56,7 +56,7 @@ class Locator:
         self._records = keypoints.slides if keypoints else ()
         self.query = query
         self._open_slides = open_slides
-        self._slides: dict[int, Slide | None] = {}
+        self._slides: dict[int, Slide | SlideScoutError] = {}
         self._probes: dict[float, Probes] = {}
         self._tried: list[tuple[int, Region]] = []
 
@@ -122,14 +122,8 @@ class Locator:
         if side > closer.TINY_SIDE:
             self._follow(keypoints.vectors, probes, matches, _GLANCES)
         elif not self._glance_at(keypoints, probes, matches):
-            # Only a file that shows more than its finest level has finer keypoints to give.
-            self._look_at_pixels(
-                [
-                    one
-                    for one in squares
-                    if one.level > 1.4 and one.is_sharp_enough(self.query, side)
-                ]
-            )
+            finer = [one for one in squares if one.has_finer_pixels]
+            self._look_at_pixels([one for one in finer if one.is_sharp_enough(self.query, side)])
 
     def _glance_at(self, keypoints: OpenSet, probes: Probes, matches: Matches) -> bool:
         """Try even single matches on the pixels, until a place is confirmed."""
@@ -138,7 +132,8 @@ class Locator:
             slide = self._open(proposal.position)
             if slide and (matrix := glance(self.query, slide, proposal.matrix)) is not None:
                 guess = nearest_region(matrix, self.query.size)
-                self._confirm(replace(proposal, matrix=matrix), guess, convincing=False)
+                if has_area(guess):
+                    self._confirm(replace(proposal, matrix=matrix), guess, convincing=False)
                 if self.confirmed:
                     return True
         return False
@@ -202,6 +197,11 @@ class Locator:
         matches = point_pairs(proposal.query_points * self.query.shrink, proposal.slide_points)
         slide = self._open(proposal.position)
         if slide is None:
+            # Said here, since a closer look also opens slides that have nothing to do with it.
+            error = self._slides[proposal.position]
+            note = f"{record.slide_id} could not be checked against pixels: {error}"
+            if note not in self.notes:
+                self.notes.append(note)
             if convincing:
                 score = len(matches) / (len(matches) + _CONVINCING_MATCHES)
                 hit = Hit(record.slide_id, guess, score, matches=matches, unchecked=True)
@@ -239,9 +239,9 @@ class Locator:
                 slide = open_indexed(self._set.store, record)
                 self._slides[position] = self._open_slides.enter_context(slide)
             except SlideScoutError as error:
-                self._slides[position] = None
-                self.notes.append(f"{record.slide_id} could not be checked against pixels: {error}")
-        return self._slides[position]
+                self._slides[position] = error
+        opened = self._slides[position]
+        return None if isinstance(opened, SlideScoutError) else opened
 
 
 def _is_among(slide_id: str, region: Region, hits: Iterable[Hit]) -> bool:

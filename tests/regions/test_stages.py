@@ -1,5 +1,7 @@
 """Each stage of the dense method, apart from the others."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from engine.encoders.loading import load_dense_encoder
 from engine.progress import ignore_progress
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
+from engine.regions.closer import Square
 from engine.regions.matches import Matches
 from engine.regions.voting import _fit
 from engine.sets.anchors import AnchorEncoding
@@ -146,3 +149,10 @@ def test_points_that_all_match_one_point_support_no_pose():
     proposal = _fit(matches, np.arange(6), 100)
     assert len(proposal.query_points) == 1
     assert np.linalg.det(proposal.matrix) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "level", "sharp"), [(380, 7.6, True), (1500, 7.6, True), (380, 2, False)]
+)
+def test_a_40x_scan_may_hold_a_tiny_view_however_the_screen_enlarged_it(pixels, level, sharp):
+    assert Square(0, 0, 0, level).is_sharp_enough(SimpleNamespace(side=pixels), 54) is sharp
