@@ -69,8 +69,9 @@ _surveys: WeakKeyDictionary[Members, dict[object, Survey]] = WeakKeyDictionary()
 def look_around(searched: OpenSet, position: int, spot: Array, side: float) -> Look:
     """The look of a square of `side` pixels at a `spot`: level-0 x, y and a level's downsample."""
     anchors = searched.vectors(position)
-    rows = np.flatnonzero(anchors.places[:, 2] == spot[2])
-    away = np.abs(anchors.places[rows, :2] - spot[:2]).max(axis=1)
+    xs, ys, levels = anchors.places.T[:3]
+    rows = np.flatnonzero(levels == spot[2])
+    away = np.maximum(np.abs(xs[rows] - spot[:1]), np.abs(ys[rows] - spot[1:2]))
     return Look.of(anchors.unscaled(rows[away <= max(side * spot[2] / 2, away.min())]))
 
 
@@ -111,13 +112,14 @@ def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: 
     chance, rooms = np.random.default_rng(0), []
     for position in np.sort(chance.permutation(slides)[:count]):
         places, level = searched.vectors(position).places, nearest_level(searched, position, mpp)
-        spots = places[places[:, 2] == level]
+        spots = places.compress(places[:, 2] == level, axis=0)
         room = int(len(spots) * min(1, searched.embedding_set.stride / side) ** 2)
         rooms.append(room * _WAYS_TO_LIE if room > 1 else 1)
         if room <= 1:
             spots = spots.mean(axis=0, keepdims=True)
             spots[:, 2] = level
-        for spot in chance.permutation(spots)[: max(1, min(room, count // len(slides)))]:
+        taken = chance.permutation(len(spots))[: max(1, min(room, count // len(slides)))]
+        for spot in spots[taken]:
             positions.append(position)
             looks.append(look_around(searched, position, spot, side))
             squares.append(spot * (1, 1, side))
