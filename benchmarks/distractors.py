@@ -85,7 +85,7 @@ class Distractors:
             "places": self._places,
             "pairs": self._files.read(key, "pairs"),
             "bag": random.choice(self._files.bag(key), len(patches)),
-            "bag_boxes": patches * np.float32([1, 1, 120]),
+            "bag_boxes": patches * np.array([1, 1, 120], np.float32),
         }
 
     def near_copies(self, archive: Archive) -> list[Entry]:
@@ -129,7 +129,7 @@ class Distractors:
 
     def _frames(self, position: int) -> Array:
         zoom = _zoom(self._keypoints.slides[position])
-        return self._keypoints.vectors(position).places * np.float32([zoom, zoom, zoom, 1])
+        return self._keypoints.vectors(position).places * np.array([zoom, zoom, zoom, 1], "f4")
 
     def _moved(self, vectors: Array, far: float, random: np.random.Generator) -> Array:
         return packed(unit_rows(vectors + far * random.choice(self._differences, len(vectors))))

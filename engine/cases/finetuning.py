@@ -75,7 +75,7 @@ def finetune_encoder(
         portion(on_progress, 0, 0.1),
     )
 
-    fetch_torch()
+    fetch_torch(portion(on_progress, 0.1, 1))
     from engine.encoders.finetuning import Parts, finetune
 
     labels = np.array([label_key(slides[position], target) for position in positions[owners]])

@@ -84,7 +84,7 @@ def _train_selector(
     seed: int,
     on_progress: OnProgress,
 ) -> str:
-    fetch_torch()
+    fetch_torch(on_progress)
     from engine.learning.training import train_selector
 
     inherited = seen_slides(store, store.catalog.snapshot(), source)

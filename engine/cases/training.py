@@ -54,7 +54,7 @@ def _train(
     seen = seen_slides(store, snapshot, features)
     split = scoring_unseen(split_slides(slides, target, seed), slides, seen)
 
-    fetch_torch()
+    fetch_torch(on_progress)
     from engine.learning.training import train_model
 
     bags = LazyBags(store.vectors.bag, [member.key for member in members])

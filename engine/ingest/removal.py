@@ -1,5 +1,6 @@
 """Removing slides, so that no file of the archive holds anything of them."""
 
+import logging
 from collections.abc import Sequence
 
 from engine.errors import SlideScoutError
@@ -13,6 +14,8 @@ from engine.store.catalog import outdated_setting
 from engine.store.folder import Store
 from engine.store.removals import ERASURE_DUE
 from engine.store.sweep import delete_path, sweep
+
+_log = logging.getLogger(__name__)
 
 
 def remove_slides(store: Store, slide_ids: Sequence[str]) -> tuple[str, ...]:
@@ -49,6 +52,8 @@ def finish_erasure(store: Store) -> None:
     due = store.catalog.snapshot().settings.get(ERASURE_DUE)
     if due is None or store.read_only:
         return
+    if upgraded := due == "format 1":
+        _log.warning("This archive is from release 1, so its indexes are built again, once.")
     sweep(store)
     discard_pictures(store)
     if store.worker_log.exists():
@@ -56,19 +61,19 @@ def finish_erasure(store: Store) -> None:
     for chosen in store.catalog.snapshot().sets.values():
         # Format 1 kept the keypoints' index with the anchors.
         delete_path(store.cache_folder(chosen.name) / "keypoints")
-        if not _purge(store, chosen):
+        if not _purge(store, chosen, upgraded):
             delete_path(store.cache_folder(chosen.name))
     store.database.rewrite()
     store.catalog.end_erasure(due)
     store.database.keep_copy()
 
 
-def _purge(store: Store, chosen: EmbeddingSet) -> bool:
+def _purge(store: Store, chosen: EmbeddingSet, upgraded: bool) -> bool:
     """Whether the set has an index that is now clean. A damaged one can be built again later."""
     kind = kind_of(chosen)
     try:
         kind.settle(store, chosen)
-        is_indexed = kind.indexed and store.cache_folder(chosen.name).exists()
+        is_indexed = kind.indexed and (upgraded or store.cache_folder(chosen.name).exists())
         if not (is_indexed and store.catalog.snapshot().members[chosen.name]):
             return False
         opened = OpenSets(store).open(chosen)

@@ -36,6 +36,12 @@ def test_labels_history_and_runs_are_kept(folder):
     assert archive.experiments.runs.figures(run)
 
 
+def test_opening_builds_the_index_of_keypoints_and_says_so(folder, caplog):
+    keypoints = Archive.open(folder)._open_sets.for_search().locate
+    assert keypoints.store.index_folder(keypoints.embedding_set).is_dir()
+    assert "indexes are built again" in caplog.text
+
+
 def test_the_stored_model_still_predicts(folder):
     found = Archive.open(folder).similar("case-3", k=3)
     assert [found.predicted_label, *(hit.label for hit in found.hits)] == ["malignant"] * 4
