@@ -59,7 +59,7 @@ class Asking:
         return [hit for hit in hits if not repeats_any(hit, self.first)]
 
     def _best(self, options: RegionOptions) -> list[Hit]:
-        question, own = Question(options, origin=self._own.slide_id), [self._own]
+        question, own = Question(options, origin=self._own.place), [self._own]
         search = SimilarSearch(
             self._searched, self._query, self._embedded, self._mpp, own, question
         )

@@ -118,8 +118,11 @@ class Sets:
                 f"{chosen.name} would lose {len(errors):,} of the slides, so it is not used. "
                 f"{errors[0]}"
             )
+        before = sets_for(store.catalog.snapshot(), "slide")[:1]
         # What locates follows the set for similar tissue, until it is chosen anew.
         store.catalog.choose({role: chosen.name} | ({"locate": None} if role == "similar" else {}))
+        if role != "slide" and sets_for(store.catalog.snapshot(), "slide")[:1] != before:
+            store.catalog.choose({"slide": before[0].name})  # It would have gone along unasked.
         return IndexReport(report.files, self.lacking_notes(role, [s.slide_id for s in found]))
 
     def idle_notes(self, name: str) -> tuple[Note, ...]:

@@ -30,8 +30,8 @@ _MOST_KEYPOINTS, _MOST_SLIDES = 300_000, 64
 _MOST_ENLARGED = 1.5
 _SHARPEST_LEVEL = 8
 """That of a 40x scan. A view with more pixels than it gives was enlarged by the screen."""
-_COARSE_GRAIN = 0.9
-"""Nineteen in twenty views 0.1 mm across are below this, and as many over 0.3 mm above."""
+_COARSE_GRAIN = 1.0
+"""Views 0.1 mm across are nearly all below this, and three in four of those over 0.3 mm above."""
 
 
 @dataclass(frozen=True)

@@ -221,8 +221,8 @@ class Regions:
         images: Sequence[tuple[Query, bool]],
         started: float,
     ) -> tuple[SearchResult, Query | StoredQuery]:
-        origin = asked.slide_id if isinstance(asked, SlideRegion) else None
-        notes = stored_notes(sets.similar, origin) if origin else None
+        origin = asked if isinstance(asked, SlideRegion) else None
+        notes = stored_notes(sets.similar, origin.slide_id) if origin else None
         query: Query | StoredQuery
         if isinstance(asked, SlideRegion) and notes is not None:
             query = stored_query(sets.similar, asked)

@@ -13,7 +13,7 @@ import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.geometry import placement, transform_points
-from engine.records.regions import Hit, RegionOptions
+from engine.records.regions import Hit, RegionOptions, SlideRegion
 from engine.regions.distinct import DistinctHits, most_of_a_slide
 from engine.regions.looks import Field, Look, look_around, look_of_region
 from engine.regions.poses import fit_pose
@@ -48,11 +48,11 @@ class Picture:
 
 @dataclass(frozen=True)
 class Question:
-    """What is asked beside the query's pixels. `origin` is the slide that it was cut from."""
+    """What is asked beside the query's pixels. `origin` is the region that it was cut from."""
 
     options: RegionOptions
     pictures: Sequence[Picture] = ()
-    origin: str | None = None
+    origin: SlideRegion | None = None
 
 
 class SimilarSearch:
@@ -72,7 +72,7 @@ class SimilarSearch:
         self._allowed = searched.passing(self._options.only)
         side = min(query.size) / embedded.shrink
         self._ballot = Ballot(searched, side, mpp and mpp * embedded.shrink)
-        origins = [*(hit.slide_id for hit in own), *filter(None, [question.origin])]
+        origins = [place.slide_id for place in (*own, question.origin) if place]
         patients = {searched.snapshot.slides[slide_id].patient_key for slide_id in origins}
         self._visits: Counter[int] = Counter()
         self._whole: dict[int, SlideVectors] = {}
@@ -136,11 +136,11 @@ class SimilarSearch:
     def _tone(self) -> Array:
         """A screenshot may be recoloured, so its own place on the slide tells better."""
         searched, query, embedded = self._searched, self._query, self._embedded
-        for hit in whole_places(self._own):
-            if hit.slide_id in searched.positions:
-                points = transform_points(placement(hit.region, query.size), embedded.points)
-                level = embedded.shrink * hit.region.width / query.size[0]
-                return tone_on(searched, searched.positions[hit.slide_id], points, level)
+        for place in (self._question.origin, *(hit.place for hit in whole_places(self._own))):
+            if place and place.slide_id in searched.positions:
+                points = transform_points(placement(place.region, query.size), embedded.points)
+                level = embedded.shrink * place.region.width / query.size[0]
+                return tone_on(searched, searched.positions[place.slide_id], points, level)
         if not isinstance(query, Query):
             return UNKNOWN
         return tone_in(

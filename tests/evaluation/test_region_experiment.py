@@ -105,7 +105,7 @@ def test_bad_settings_are_refused(archive, settings, message):
 
 
 def test_feature_files_cannot_be_searched_for_regions(cohort):
-    with pytest.raises(SlideScoutError, match="no slides with which to find similar tissue"):
+    with pytest.raises(SlideScoutError, match="no coordinates, so they find similar slides"):
         cohort.experiments.regions(RegionSettings())
 
 
