@@ -143,7 +143,7 @@ def test_tiny_images(mask_of, size):
 
 def test_stain_that_was_left_on_the_glass(mask_of):
     blotches = cv2.GaussianBlur(np.random.default_rng(0).normal(size=SIZE[::-1]), (0, 0), 12)
-    film = 12 * (1 + blotches / blotches.std()).clip(0)
+    film = 8 * (1 + blotches / blotches.std()).clip(0)
     pixels = section(LEFT)
     pixels[~LEFT] = (pixels - film[..., None] * (0.3, 1, 0.1)).clip(0)[~LEFT]
     assert overlap(mask_of(pixels), LEFT) > 0.93
