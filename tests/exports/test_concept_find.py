@@ -21,7 +21,11 @@ def test_a_concept_is_found_filtered_and_exported_as_a_search_is(taught, tmp_pat
     assert [hit["id"] for hit in line["hits"]] == [hit.id for hit in found.hits]
     assert {(hit.slide_id, hit.patient) for hit in found.hits} == {("S21-0418", "MRN-Smith")}
     assert {row["query"] for row in read_rows((tmp_path / "hits.csv").read_bytes())} == {"Glands"}
-    assert len(list((tmp_path / "tiles/Glands").glob("*.png"))) == len(found.hits)
+    assert (
+        len(list((tmp_path / "tiles/Glands").glob("*.png")))
+        == sum(not hit.weak for hit in found.hits)
+        > 0
+    )
     assert "<h1>Glands</h1>" in page_parts((tmp_path / "hits.html").read_text("utf-8"))[0]
 
     elsewhere = taught.concepts.find("glands", exclude_patient="MRN-Smith", per_patient=1).hits
