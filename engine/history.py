@@ -1,6 +1,5 @@
 """`Archive.history`: searches that are kept, and reopen without searching again."""
 
-import hashlib
 import io
 import time
 import uuid
@@ -17,7 +16,7 @@ from engine.arrays import Pixels
 from engine.cases.service import Cases
 from engine.concepts.service import Concepts
 from engine.errors import SlideScoutError
-from engine.naming import digest
+from engine.naming import digest, short_digest
 from engine.pictures import Pictures
 from engine.progress import OnProgress, ignore_progress, portion
 from engine.records.cases import CaseHit, CaseOptions
@@ -83,7 +82,7 @@ class History:
 
     def add_picture(self, search_id: str, title: str, image: Pixels, liked: bool) -> None:
         """Search again with an image as a further example, in place of any mark that it had."""
-        key = hashlib.sha256(image.tobytes()).hexdigest()[:16]
+        key = short_digest(image.tobytes())
 
         def with_picture(search: RegionSearch) -> RegionSearch:
             # A screenshot holds a slide's pixels, which must go when that slide is removed.

@@ -38,3 +38,8 @@ def is_missing(text: str | None, column: str) -> bool:
     value = folded(text).removeprefix("[").removesuffix("]")
     # No patient is called None, but "dysplasia: none" and "ER: -" are findings.
     return value in _MISSING or (value in {"none", *DASHES} and column in _NEVER_NEGATIVE)
+
+
+def short_digest(content: bytes) -> str:
+    """Enough of a hash to tell things of one archive apart."""
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,10 +1,8 @@
 """Making examples. One shape or picture has one id, in whichever concept it is."""
 
-import hashlib
-
 from engine.concepts.stored import StoredLens
 from engine.errors import SlideScoutError
-from engine.naming import folded
+from engine.naming import folded, short_digest
 from engine.records.concepts import Example, Source, Verdict
 from engine.records.regions import SlideRegion
 
@@ -41,8 +39,3 @@ def checked_name(name: str) -> str:
             f"{_LONGEST_NAME} characters, with a letter or a digit."
         )
     return name
-
-
-def short_digest(content: bytes) -> str:
-    """Enough of a hash to tell things of one archive apart."""
-    return hashlib.sha256(content).hexdigest()[:16]

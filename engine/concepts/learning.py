@@ -8,12 +8,12 @@ import numpy as np
 
 from engine.concepts.background import draw_background
 from engine.concepts.cells import CellLens
-from engine.concepts.examples import short_digest
 from engine.concepts.lenses import Lens
 from engine.concepts.model import Model, learn
 from engine.concepts.stored import StoredLens
 from engine.concepts.versions import in_order, patients_of, version_of
 from engine.errors import SlideScoutError
+from engine.naming import short_digest
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records.concepts import FEWEST_PATIENTS, Accuracy, Example
 from engine.sets.opened import OpenSets

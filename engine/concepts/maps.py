@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from engine.arrays import Array
-from engine.concepts.examples import short_digest
 from engine.files import replacing
+from engine.naming import short_digest
 from engine.sets.opened import OpenSet
 from engine.store.folder import Store
 from engine.store.measurements import MeasurementRow

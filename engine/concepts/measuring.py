@@ -18,7 +18,7 @@ from engine.concepts.versions import basis_of, stands, version_of
 from engine.errors import SlideScoutError
 from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress, portion, step_of
-from engine.records.concepts import Measurement
+from engine.records.concepts import EVEN_ODDS, Measurement
 from engine.records.slides import Failure
 from engine.sets.grid import tissue_share
 from engine.slides.query import resized, shrunk_size
@@ -176,5 +176,5 @@ def concept_map(reading: Reading, at: int, concept: ConceptRow) -> ConceptMap:
         reading.scores,
         outline_round(reading.holdings[at].mask, reading.tissue.downsample),
     )
-    own = scores.scores[..., at] + (concept.threshold - 0.5)
+    own = scores.scores[..., at] + (concept.threshold - EVEN_ODDS)
     return ConceptMap(own, scores.step, scores.corner, outline)

@@ -10,12 +10,13 @@ import msgspec
 from shapely.errors import GEOSException
 
 from engine.concepts.cells import CellLens
-from engine.concepts.examples import picture_example, region_example, short_digest
+from engine.concepts.examples import picture_example, region_example
 from engine.concepts.learning import teaching
 from engine.concepts.lenses import Lens
 from engine.concepts.windows import Window
 from engine.errors import SlideScoutError
 from engine.geometry import Region
+from engine.naming import short_digest
 from engine.outlines import shape_of
 from engine.records.concepts import Example, Source, Verdict
 from engine.records.regions import SlideRegion

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from engine.concepts.examples import short_digest
 from engine.concepts.lenses import Lens
 from engine.concepts.maps import map_path
+from engine.naming import short_digest
 from engine.records.concepts import Example, Measurement
 from engine.records.slides import SlideRecord
 from engine.store.concepts import ConceptRow

@@ -1,7 +1,6 @@
 """Where a slide's annotations are: in a file of their own, or in a zip with a file a slide."""
 
 import gzip
-import hashlib
 import re
 import zipfile
 import zlib
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from engine.errors import SlideScoutError
+from engine.naming import short_digest
 
 MAX_ANNOTATION_MB = 128
 
@@ -25,7 +25,7 @@ def outline_file_name(slide_id: str) -> str:
     """The name of a slide's GeoJSON file. It is valid everywhere, and no other slide has it."""
     stem = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", slide_id).encode()
     if len(stem) > _LONGEST_STEM:
-        stem = stem[:_LONGEST_STEM] + b"~" + hashlib.sha256(stem).hexdigest()[:16].encode()
+        stem = stem[:_LONGEST_STEM] + b"~" + short_digest(stem).encode()
     return f"{stem.decode(errors='ignore')}.geojson"
 
 

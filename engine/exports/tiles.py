@@ -1,6 +1,5 @@
 """Hits as a training set: a folder of pictures for each class, and a table of them."""
 
-import hashlib
 import math
 import re
 from collections import defaultdict
@@ -20,7 +19,7 @@ from engine.exports.rows import slide_columns
 from engine.exports.tile_table import LOCK, TABLE, Row, earlier_rows, split_rows, table_notes
 from engine.files import PARTIAL_SUFFIX
 from engine.geometry import Region
-from engine.naming import digest, folded
+from engine.naming import digest, folded, short_digest
 from engine.pictures import Pictures
 from engine.progress import OnProgress, Progress
 from engine.records.lists import BY_COLLECTION, HitList, TileReport
@@ -167,7 +166,7 @@ class TileWriter:
         place = f"{slide.content_id} {SlideRegion('', region).id}"
         row = {
             "rank": rank,
-            "file": f"{folder}/{hashlib.sha256(place.encode()).hexdigest()[:16]}.png",
+            "file": f"{folder}/{short_digest(place.encode())}.png",
             "class": name,
             "split": "",
             **slide_columns(slide),

@@ -49,7 +49,7 @@ class DistinctHits:
         """The keys of the patients who may give no more hits."""
         return [key for key, count in self._of_patient.items() if count >= self._per_patient]
 
-    def covers(self, slide_id: str, x: float, y: float, side: float = 0) -> bool:
+    def covers(self, slide_id: str, x: float, y: float, side: float) -> bool:
         """Whether any hit at that point, whose shorter side is at least that, would be refused."""
         xs, ys, sides, _ = self._extents[slide_id].T
         reach = np.maximum(sides / 2, _SURELY_REPEATS * np.minimum(sides, side))

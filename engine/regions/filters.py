@@ -9,7 +9,7 @@ from engine.errors import SlideScoutError
 from engine.exchange.headers import column_name
 from engine.limits import MAX_HITS, check_hit_count, check_range
 from engine.naming import folded
-from engine.records.regions import RegionOptions, SlideFilter
+from engine.records.regions import Hit, RegionOptions, SlideFilter
 from engine.records.slides import NAMED_COLUMNS
 from engine.sets.opened import OpenSet
 from engine.store.columns import PATIENT_OR_ID
@@ -65,6 +65,11 @@ def filter_notes(searched: OpenSet, only: SlideFilter) -> tuple[str, ...]:
     if told := " ".join([*none_pass, *_unheld_values(searched, only)]):
         notes.append(told)
     return tuple(notes)
+
+
+def admitted(searched: OpenSet, hits: Sequence[Hit], only: SlideFilter) -> list[Hit]:
+    """The hits whose slides pass."""
+    return [hit for hit in hits if only.admits(searched.snapshot.slides[hit.slide_id])]
 
 
 def _compared(

@@ -7,9 +7,10 @@ from contextlib import ExitStack
 
 from engine.errors import SlideScoutError
 from engine.notes import Note, Remedy
-from engine.records.regions import Found, Hit, SlideFilter
+from engine.records.regions import Found, Hit
 from engine.records.slides import SlideRecord
 from engine.regions.distinct import repeats_any
+from engine.regions.filters import admitted
 from engine.regions.hits import hit_of_part
 from engine.regions.locating import Locator
 from engine.regions.panels import Panel, find_panels
@@ -46,7 +47,7 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
                 similar = _similar(searched, query, locator.places, question, k)
             elif locator.pieces and (panels := find_panels(locator)):
                 return _search_figure(searched, locator, panels, question)
-    same = _admitted(searched, locator.places, only)
+    same = admitted(searched, locator.places, only)
     query_mpp = measured_scale(searched, query, locator.confirmed)
     advice: list[str] = []
     if only.in_slide and not same and not locator.notes:
@@ -79,7 +80,7 @@ def _search_figure(
         return [hit_of_part(hit, panel.box, locator.query) for hit in hits]
 
     only, k = question.options.only, question.options.k
-    found = [in_figure(panel, _admitted(searched, panel.hits, only)) for panel in panels]
+    found = [in_figure(panel, admitted(searched, panel.hits, only)) for panel in panels]
     hits = sorted(_in_turn(found), key=lambda hit: hit.unchecked)
     notes = list(locator.notes)
     if missing := sum(not panel.hits for panel in panels):
@@ -121,7 +122,7 @@ def _similar(
     searched: OpenSet, query: Query, places: Sequence[Hit], question: Question, k: int
 ) -> list[Hit]:
     only = question.options.only
-    wanted = k - len(_admitted(searched, places, only))
+    wanted = k - len(admitted(searched, places, only))
     if wanted <= 0:
         return []
     embedded, mpp = embed_as_placed(searched, query, places, searched.passing(only))
@@ -147,10 +148,6 @@ def _on_section(
     if match.region is None:
         return hits, f"{absent}. The first hit is closest in structure, but not trustworthy."
     return hits, f"{absent}. The first hit has its structure, as a neighbouring section would."
-
-
-def _admitted(searched: OpenSet, hits: Sequence[Hit], only: SlideFilter) -> list[Hit]:
-    return [hit for hit in hits if only.admits(searched.snapshot.slides[hit.slide_id])]
 
 
 def _advice(

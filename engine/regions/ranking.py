@@ -72,6 +72,11 @@ class Ranking:
         wanted = np.array([1.0] * len(liked) + [_CROSS] * len(unliked))
         self._weights = _ridge(self._examples, wanted, _MARK_RIDGE)
 
+    @property
+    def steered(self) -> bool:
+        """Whether marks or labels bear on the order."""
+        return self.marked or self.labels is not None
+
     def merits(self, positions: Array, directions: Array, tones: Array | None = None) -> Array:
         """What places are ordered by, highest first."""
         looks: Array = directions @ self.liked[0]

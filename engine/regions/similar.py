@@ -92,7 +92,7 @@ class SimilarSearch:
         width, height = np.divide(self._query.size, self._embedded.shrink)
         field = Field(width, height, mpp)
         ranking = self._ranking(field)
-        if ranking.marked or ranking.labels:
+        if ranking.steered:
             spots = self._steered(spots, ranking, field, k, per_slide)
         pictured = [hit for picture in self._question.pictures for hit in picture.places]
         shown = [*(hit.place for hit in (*self._own, *pictured)), *options.like, *options.unlike]
@@ -238,8 +238,7 @@ class SimilarSearch:
         scores = ranking.scoring.scores(
             positions, directions / np.maximum(lengths, _NEARLY_COVERED), tones
         )
-        steered = ranking.marked or ranking.labels
-        merits = ranking.merits(positions, directions, tones) if steered else scores
+        merits = ranking.merits(positions, directions, tones) if ranking.steered else scores
         levels = np.array([spot.downsample for spot in spots])
         merits = merits - _OTHER_SCALE * self._ballot.other_scale(positions, levels)
         labelled = ranking.labels.known(positions) if ranking.labels else np.zeros(len(spots))

@@ -12,6 +12,7 @@ from engine.geometry import placement, transform_points
 from engine.outlines import distances_to
 from engine.pictures import Pictures
 from engine.records.regions import Found, Hit, SlideRegion
+from engine.regions.filters import admitted
 from engine.regions.locating import Locator
 from engine.regions.scaling import MOST_PIXELS, measured_scale, whole_places
 from engine.regions.similar import Question, SimilarSearch
@@ -123,7 +124,7 @@ def _hits(
     searched: OpenSet, query: StoredQuery | None, places: Sequence[Hit], question: Question
 ) -> tuple[Hit, ...]:
     only, k = question.options.only, question.options.k
-    same = [hit for hit in places if only.admits(searched.snapshot.slides[hit.slide_id])][:k]
+    same = admitted(searched, places, only)[:k]
     if query is None or len(same) == k:
         return tuple(same)
     return (*same, *query.similar(searched, question, places, k - len(same)))

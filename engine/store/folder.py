@@ -1,6 +1,5 @@
 """The archive's folder: where each thing lives, and who is writing to it."""
 
-import hashlib
 import os
 import re
 import uuid
@@ -12,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from engine.errors import SlideScoutError, read_only
 from engine.folders import is_archive
+from engine.naming import short_digest
 from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet
 from engine.records.slides import DATABASE_COPY, DATABASE_FILE, SlideRecord
@@ -124,4 +124,4 @@ def _clear_if_dead(lock_path: Path) -> bool:
 
 def _folder_name(set_name: str) -> str:
     # Set names hold free text.
-    return hashlib.sha256(set_name.encode()).hexdigest()[:16]
+    return short_digest(set_name.encode())

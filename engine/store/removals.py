@@ -1,6 +1,5 @@
 """Deleting slides from the catalog, and keeping work that was under way from writing them back."""
 
-import hashlib
 import json
 import os
 import re
@@ -9,6 +8,7 @@ import uuid
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from engine.naming import short_digest
 from engine.records.slides import SlideRecord, mentions
 from engine.store.collections import scrub_collections
 from engine.store.mentions import mentioned_slides
@@ -91,4 +91,4 @@ def _scrub_jobs(connection: Connection, slides: Sequence[SlideRecord], paths: li
 
 
 def _digest(content_id: str) -> str:
-    return hashlib.sha256(content_id.encode()).hexdigest()[:16]
+    return short_digest(content_id.encode())
