@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from engine.records.slides import SlideInfo as SlideInfo
     from engine.records.slides import SlideLabels as SlideLabels
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 _PUBLIC = {
     "engine.archive": ("Archive",),
