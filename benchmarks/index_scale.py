@@ -1,7 +1,7 @@
 """Region search as the archive grows: real slides among distractors made from real tissue.
 
 The archives are made in the folder `--keep` if they are not there, which takes some ten minutes
-and 8 GB. docs/scaling.md explains each figure.
+and 8 GB. docs/benchmarks.md explains each figure.
 """
 
 import multiprocessing

@@ -4,7 +4,7 @@
     python -m benchmarks.slide_search pixels DIR [--encoder dinov2-small]
 
 For `features`, DIR holds features/ and a labels.csv with site, hospital and split. For `pixels`,
-it holds images and a labels.csv with patient. docs/slide-search.md explains each figure.
+it holds images and a labels.csv with patient. docs/benchmarks.md explains each figure.
 """
 
 import argparse
