@@ -9,7 +9,7 @@ import shapely
 from scipy.ndimage import distance_transform_edt
 
 from engine.arrays import Array
-from engine.concepts.lenses import ScoreMap, shades_of
+from engine.concepts.features import ScoreMap, shades_of
 from engine.concepts.model import Model
 from engine.records.concepts import EVEN_ODDS
 from engine.slides import masks
@@ -71,11 +71,8 @@ def divide(scores: ScoreMap, tissue: Tissue, contest: Contest) -> tuple[Array, A
     known = np.isfinite(scores.scores[..., 0])
     away, nearest = distance_transform_edt(~known, return_indices=True)
     filled = np.dstack([scores.scores[tuple(nearest)], away > 1.5]).astype(np.float32)
-    zoom, rivals, blank_shades = (
-        tissue.downsample / scores.step,
-        contest.rivals,
-        contest.blank_shades,
-    )
+    zoom = tissue.downsample / scores.step
+    rivals, blank_shades = contest.rivals, contest.blank_shades
     winners, counted = np.zeros(tissue.mask.shape, np.uint8), tissue.mask.copy()
     for top in range(0, len(winners), _BAND_ROWS):
         band = slice(top, top + _BAND_ROWS)

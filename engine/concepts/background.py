@@ -3,14 +3,14 @@
 import numpy as np
 import shapely
 
-from engine.arrays import unit_rows
+from engine.arrays import Array, unit_rows
 from engine.concepts.examples import region_example
-from engine.concepts.stored import StoredLens
+from engine.concepts.stored_features import StoredFeatures
 from engine.geometry import Region
 from engine.outlines import shape_of
 from engine.records.concepts import Example
 from engine.records.regions import SlideRegion
-from engine.regions.looks import Field, survey
+from engine.regions.appearances import Field, survey
 from engine.store.concepts import ConceptRow
 
 _SIDE = 80
@@ -19,28 +19,27 @@ _SPARED = 0.25
 _TOO_ALIKE = 0.5
 
 
-def draw_background(lens: StoredLens, concept: ConceptRow) -> list[Example]:
+def draw_background(features: StoredFeatures, concept: ConceptRow) -> list[Example]:
     """None if annotations say what the concept is not: they cover the tissue round it."""
-    given = [one for one in concept.examples if one.source != "archive" and lens.sees(one)]
+    given = [one for one in concept.examples if one.source != "archive" and features.sees(one)]
     if any(one.verdict == "unlike" and one.source == "annotation" for one in given):
         return []
-    looks: dict[str, list[np.ndarray]] = {"like": [], "unlike": [], "ignore": []}
-    for example, samples in zip(given, lens.samples(given), strict=True):
-        looks[example.verdict].append(unit_rows(samples.weights @ samples.rows))
-    if not looks["like"]:
+    directions: dict[str, list[Array]] = {"like": [], "unlike": [], "ignore": []}
+    for example, samples in zip(given, features.samples(given), strict=True):
+        directions[example.verdict].append(unit_rows(samples.weights @ samples.rows))
+    if not directions["like"]:
         return []
-    searched, places = lens.searched, [one.place for one in given if one.place]
+    searched, places = features.searched, [one.place for one in given if one.place]
     taught = np.zeros(len(searched.slides), bool)
     taught[[searched.positions[place.slide_id] for place in places]] = True
-    field, drawn = Field(_SIDE, _SIDE, lens.mpp), []
+    field, drawn = Field(_SIDE, _SIDE, features.mpp), []
     for among, count in ((taught, _ON_TAUGHT_SLIDES), (~taught, _ANYWHERE)):
         if not among.any():
             continue
         fields = survey(searched, among, field, count)
-        alike = (fields.directions @ np.transpose(looks["like"])).max(axis=1)
-        crossed = (
-            fields.directions @ np.reshape(looks["unlike"], (-1, fields.directions.shape[1])).T
-        ).max(axis=1, initial=-1)
+        alike = (fields.directions @ np.transpose(directions["like"])).max(axis=1)
+        crosses = np.reshape(directions["unlike"], (-1, fields.directions.shape[1]))
+        crossed = (fields.directions @ crosses.T).max(axis=1, initial=-1)
         # These may well be the concept.
         spared = (alike > min(_TOO_ALIKE, np.quantile(alike, 1 - _SPARED))) & (alike > crossed)
         for position, (x, y, side) in zip(

@@ -9,7 +9,7 @@ from pathlib import Path
 import shapely
 
 from engine.concepts.examples import checked_name, holds_tissue, region_example
-from engine.concepts.stored import StoredLens
+from engine.concepts.stored_features import StoredFeatures
 from engine.errors import SlideScoutError
 from engine.exchange.annotation_files import outline_file_name
 from engine.exchange.annotations import read_annotations
@@ -60,9 +60,9 @@ class Classes:
         ]
 
 
-def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Classes:
+def read_classes(features: StoredFeatures, paths: Paths, on_progress: OnProgress) -> Classes:
     """A file that cannot be used is reported, and the rest go on."""
-    classes, searched = Classes(), lens.searched
+    classes, searched = Classes(), features.searched
     named = _by_name(searched.snapshot.slides)
     files = list(_annotation_files(paths, classes.failures))
     drawn: dict[str, list[tuple[str, shapely.Geometry]]] = defaultdict(list)
@@ -91,7 +91,7 @@ def read_classes(lens: StoredLens, paths: Paths, on_progress: OnProgress) -> Cla
             if (region := smallest_rectangle(area)) is None:
                 continue
             place = SlideRegion(slide_id, region, outline_of(area, region))
-            if key == _NOT_TISSUE or holds_tissue(lens, place):
+            if key == _NOT_TISSUE or holds_tissue(features, place):
                 classes.places[key].append(place)
                 classes.slides.add(slide_id)
             else:

@@ -51,10 +51,8 @@ def patient_rows(measurements: Sequence[Measurement], slides: Slides) -> list[Ro
     rows = []
     for name in dict.fromkeys(one.concept for one in measurements):
         for part in _by_patient((one for one in measurements if one.concept == name), slides):
-            trusted, records = (
-                [one for one in part if one.trusted],
-                [slides[m.slide_id] for m in part],
-            )
+            trusted = [one for one in part if one.trusted]
+            records = [slides[one.slide_id] for one in part]
             total = vars(_total(trusted, slides)) if trusted else {"slides": 0}
             row = {
                 "patient": records[0].patient_or_id,

@@ -1,6 +1,6 @@
 """Making examples. One shape or picture has one id, in whichever concept it is."""
 
-from engine.concepts.stored import StoredLens
+from engine.concepts.stored_features import StoredFeatures
 from engine.errors import SlideScoutError
 from engine.naming import folded, short_digest
 from engine.records.concepts import Example, Source, Verdict
@@ -25,9 +25,9 @@ def picture_example(
     return Example(short_digest(picture), verdict, source, None, mpp, donor)
 
 
-def holds_tissue(lens: StoredLens, place: SlideRegion) -> bool:
+def holds_tissue(features: StoredFeatures, place: SlideRegion) -> bool:
     """Whether the archive has seen any tissue within a shape."""
-    return bool(len(lens.under(place)[0]))
+    return bool(len(features.under(place)[0]))
 
 
 def checked_name(name: str) -> str:

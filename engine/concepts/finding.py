@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from engine.arrays import Array, unit_rows
 from engine.concepts.model import Model
-from engine.concepts.stored import StoredLens
+from engine.concepts.stored_features import StoredFeatures
 from engine.geometry import Region
 from engine.outlines import shape_of
 from engine.records.regions import Hit, RegionOptions
@@ -22,18 +22,18 @@ _MOST_FIELDS = 20_000
 
 
 def best_regions(
-    lens: StoredLens, concept: ConceptRow, model: Model, options: RegionOptions
+    features: StoredFeatures, concept: ConceptRow, model: Model, options: RegionOptions
 ) -> list[Hit]:
     """`k` regions on several slides. One that scores under the concept's threshold is `weak`."""
-    searched, k = lens.searched, options.k
+    searched, k = features.searched, options.k
     allowed = searched.passing(options.only)
     per_slide = most_of_a_slide(k, int(allowed.sum()), options.per_patient)
     kept = DistinctHits((), searched.snapshot.slides, per_slide, options.per_patient)
     while len(kept) < k and allowed.any():
         found = []
-        for position in _likeliest_slides(lens, model, allowed, max(_FEWEST_SLIDES, 2 * k)):
+        for position in _likeliest_slides(features, model, allowed, max(_FEWEST_SLIDES, 2 * k)):
             allowed[position] = False
-            fields = _Fields(lens, model, position, _BEST_SIDE)
+            fields = _Fields(features, model, position, _BEST_SIDE)
             merits = fields.scores * (1 - fields.bareness / 3)
             found += [(score, fields, row) for score, row in fields.apart(merits, k)]
         for score, fields, row in sorted(found, key=lambda one: -one[0]):
@@ -42,18 +42,20 @@ def best_regions(
     return kept.best(k)
 
 
-def unsure_regions(lens: StoredLens, concept: ConceptRow, model: Model, count: int) -> list[Hit]:
+def unsure_regions(
+    features: StoredFeatures, concept: ConceptRow, model: Model, count: int
+) -> list[Hit]:
     """Regions nearest to the threshold and not yet marked, from one patient after another."""
-    searched = lens.searched
+    searched = features.searched
     marked = [one.place for one in concept.examples if one.place and one.source != "archive"]
     everywhere, chance = np.ones(len(searched.slides), bool), np.random.default_rng(len(marked))
     positions = {
-        *_likeliest_slides(lens, model, everywhere, _FEWEST_SLIDES),
+        *_likeliest_slides(features, model, everywhere, _FEWEST_SLIDES),
         *chance.permutation(len(everywhere))[:_FEWEST_SLIDES].tolist(),
     }
     by_patient: dict[str, list[tuple[float, Hit]]] = {}
     for position in sorted(positions):
-        slide, fields = searched.slides[position], _Fields(lens, model, position, _UNSURE_SIDE)
+        slide, fields = searched.slides[position], _Fields(features, model, position, _UNSURE_SIDE)
         doubt = (
             -np.abs(fields.scores - concept.threshold) - (fields.unevenness + fields.bareness) / 2
         )
@@ -71,7 +73,9 @@ def unsure_regions(lens: StoredLens, concept: ConceptRow, model: Model, count: i
     return [hit for _, hit in sorted(turns, key=lambda one: one[0])[:count]]
 
 
-def _likeliest_slides(lens: StoredLens, model: Model, allowed: Array, count: int) -> Sequence[int]:
+def _likeliest_slides(
+    features: StoredFeatures, model: Model, allowed: Array, count: int
+) -> Sequence[int]:
     """So that the time does not grow with the archive, the index says which slides to score."""
     if allowed.sum() <= count:
         return list(map(int, np.flatnonzero(allowed)))
@@ -79,7 +83,7 @@ def _likeliest_slides(lens: StoredLens, model: Model, allowed: Array, count: int
     probes = unit_rows(np.vstack([best.mean(axis=0), best[:: len(best) // _PROBES + 1]]))
     left, positions = allowed.copy(), list[int]()
     while len(positions) < count and left.any():
-        shards = lens.searched.nearest(probes, 4 * count, left).shards.T.ravel()
+        shards = features.searched.nearest(probes, 4 * count, left).shards.T.ravel()
         found = [*dict.fromkeys(shards[shards >= 0].tolist())] or np.flatnonzero(left).tolist()
         positions += found
         left[found] = False
@@ -89,12 +93,16 @@ def _likeliest_slides(lens: StoredLens, model: Model, allowed: Array, count: int
 class _Fields:
     """Squares of about `side` pixels round each of a slide's vectors, with their mean scores."""
 
-    def __init__(self, lens: StoredLens, model: Model, position: int, side: int) -> None:
-        squares, found = lens.scores(position, model)
-        self._slide, self.level, scores = lens.searched.slides[position], squares.level, found[:, 0]
-        across = max(3, 2 * round((side / lens.searched.embedding_set.stride - 1) / 2) + 1)
+    def __init__(self, features: StoredFeatures, model: Model, position: int, side: int) -> None:
+        squares, found = features.scores(position, model)
+        self._slide, self.level, scores = (
+            features.searched.slides[position],
+            squares.level,
+            found[:, 0],
+        )
+        across = max(3, 2 * round((side / features.searched.embedding_set.stride - 1) / 2) + 1)
         self._side = max(side * squares.level, squares.side)
-        if lens.searched.kind.one_level:  # A patch shows just its own square.
+        if features.searched.kind.one_level:  # A patch shows just its own square.
             self._side = across * squares.side
         self.centres = squares.centres[:: len(scores) // _MOST_FIELDS + 1]
         reach = across * squares.side / 2

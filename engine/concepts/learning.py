@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from engine.concepts.background import draw_background
-from engine.concepts.cells import CellLens
-from engine.concepts.lenses import Lens
+from engine.concepts.features import Features
 from engine.concepts.model import Model, learn
-from engine.concepts.stored import StoredLens
+from engine.concepts.pixel_features import PixelFeatures
+from engine.concepts.stored_features import StoredFeatures
 from engine.concepts.versions import in_order, patients_of, version_of
 from engine.errors import SlideScoutError
 from engine.naming import short_digest
@@ -23,27 +23,29 @@ _RESAMPLES = 2000
 
 
 class Learner:
-    """Concepts are seen through the set that finds similar tissue."""
+    """Concepts are learnt on the set that finds similar tissue."""
 
     def __init__(self, open_sets: OpenSets, tables: ConceptTables) -> None:
         self._open_sets, self.tables = open_sets, tables
         self._unpacked = lru_cache(32)(Model.unpacked)
 
-    def stored_lens(self) -> StoredLens:
-        """The quick one."""
-        return StoredLens(self._open_sets.similar(), self.tables)
+    def stored_features(self) -> StoredFeatures:
+        """Those that find and estimate, with no slide opened."""
+        return StoredFeatures(self._open_sets.similar(), self.tables)
 
-    def finest_lens(self) -> Lens:
-        """The one that measures: imported features have nothing finer than themselves."""
+    def finest_features(self) -> Features:
+        """Those that measure. Imported features have nothing finer than themselves."""
         searched = self._open_sets.similar()
-        return (CellLens if searched.kind.from_pixels else StoredLens)(searched, self.tables)
+        return (PixelFeatures if searched.kind.from_pixels else StoredFeatures)(
+            searched, self.tables
+        )
 
     def redraw(self, name: str) -> ConceptRow:
         """The concept with counter-examples from the archive that suit its examples now."""
-        lens, concept = self.stored_lens(), self.tables.named(name)
-        drawn = draw_background(lens, concept)
+        features, concept = self.stored_features(), self.tables.named(name)
+        drawn = draw_background(features, concept)
         if set(drawn) != {one for one in concept.examples if one.source == "archive"}:
-            self.tables.draw(concept, drawn, lens.searched.snapshot.slides)
+            self.tables.draw(concept, drawn, features.searched.snapshot.slides)
         return self.tables.named(name)
 
     def ready(self, name: str) -> ConceptRow:
@@ -54,45 +56,49 @@ class Learner:
 
     def learnable(self, name: str) -> ConceptRow:
         """The same for learning from pixels. No slide that nobody marked may hold that up."""
-        concept, lens = self.ready(name), self.finest_lens()
-        if not lens.searched.kind.from_pixels or self.has_learnt(lens, concept):
+        concept, features = self.ready(name), self.finest_features()
+        if not features.searched.kind.from_pixels or self.has_learnt(features, concept):
             return concept
         drawn = {e: e.place.slide_id for e in concept.examples if e.source == "archive" and e.place}
-        away = set(filter(lens.pictures.why_unreadable, set(drawn.values())))
+        away = set(filter(features.pictures.why_unreadable, set(drawn.values())))
         # With none at hand, the error will name a file that is missing.
         if away and (left := [one for one, slide_id in drawn.items() if slide_id not in away]):
-            self.tables.draw(concept, left, lens.searched.snapshot.slides)
+            self.tables.draw(concept, left, features.searched.snapshot.slides)
         return self.tables.named(name)
 
-    def has_learnt(self, lens: Lens, concept: ConceptRow) -> bool:
+    def has_learnt(self, features: Features, concept: ConceptRow) -> bool:
         """Whether `model` would come at once."""
-        return self.tables.model(concept, _recipe(lens, concept)) is not None
+        return self.tables.model(concept, _recipe(features, concept)) is not None
 
     def model(
-        self, lens: Lens, concept: ConceptRow, on_progress: OnProgress = ignore_progress
+        self, features: Features, concept: ConceptRow, on_progress: OnProgress = ignore_progress
     ) -> Model:
         """Its `held_out` and `areas` follow the order of `teaching`."""
-        examples, slides = teaching(lens, concept), lens.searched.snapshot.slides
-        patients, recipe = patients_of(examples, slides), _recipe(lens, concept)
+        examples, slides = teaching(features, concept), features.searched.snapshot.slides
+        patients, recipe = patients_of(examples, slides), _recipe(features, concept)
         if (packed := self.tables.model(concept, recipe)) is None:
             samples = []
-            for one in lens.samples(examples):
+            for one in features.samples(examples):
                 samples.append(one)
                 on_progress(Progress(len(samples) / len(examples), f"Learning {concept.name}"))
             shown = {e.verdict for e, one in zip(examples, samples, strict=True) if len(one.rows)}
             _require_both(concept.name, "like" in shown, "unlike" in shown)
-            packed = learn(lens, examples, samples, patients, concept.threshold).packed()
+            packed = learn(features, examples, samples, patients, concept.threshold).packed()
             taught = {one.place.slide_id for one in examples if one.place}
             self.tables.keep_model(
-                concept, lens.name, recipe, packed, {n: slides[n] for n in taught}
+                concept, features.name, recipe, packed, {n: slides[n] for n in taught}
             )
         return self._unpacked(packed)
 
     def accuracy(
-        self, lens: Lens, concept: ConceptRow, on_progress: OnProgress, may_learn: bool = True
+        self,
+        features: Features,
+        concept: ConceptRow,
+        on_progress: OnProgress,
+        may_learn: bool = True,
     ) -> Accuracy | None:
         """Against the user's own counter-examples, if they come from enough patients."""
-        examples, slides = teaching(lens, concept), lens.searched.snapshot.slides
+        examples, slides = teaching(features, concept), features.searched.snapshot.slides
         patients = np.array(patients_of(examples, slides))
         verdicts = np.array([one.verdict for one in examples])
         given = np.array([one.source != "archive" for one in examples], bool)
@@ -103,9 +109,9 @@ class Learner:
         fewest = min(len(set(patients[side])) for side in (liked, unliked))
         if fewest < FEWEST_PATIENTS:
             return Accuracy(fewest, by_slide=by_slide)
-        if not (may_learn or self.has_learnt(lens, concept)):
+        if not (may_learn or self.has_learnt(features, concept)):
             return None
-        model = self.model(lens, concept, on_progress)
+        model = self.model(features, concept, on_progress)
         owner = np.unique(patients, return_inverse=True)[1]
         right = np.where(liked, model.held_out, 1 - model.held_out)
         rates, resampled = [], []
@@ -123,16 +129,16 @@ class Learner:
         return replace(known, against_archive=against_archive, by_slide=by_slide)
 
 
-def teaching(lens: Lens, concept: ConceptRow) -> Sequence[Example]:
+def teaching(features: Features, concept: ConceptRow) -> Sequence[Example]:
     """The examples in an order that does not depend on when each was given, slide by slide."""
     for example in concept.examples:
         if example.place and example.source != "archive":
-            lens.searched.position(example.place.slide_id)
-    return in_order(filter(lens.sees, concept.examples))
+            features.searched.position(example.place.slide_id)
+    return in_order(filter(features.sees, concept.examples))
 
 
-def _recipe(lens: Lens, concept: ConceptRow) -> str:
-    told = lens.recipe, version_of(concept, lens.searched.snapshot.slides)
+def _recipe(features: Features, concept: ConceptRow) -> str:
+    told = features.recipe, version_of(concept, features.searched.snapshot.slides)
     return short_digest(repr(told).encode())
 
 

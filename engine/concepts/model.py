@@ -8,10 +8,12 @@ import numpy as np
 from scipy.linalg import solve
 
 from engine.arrays import Array
-from engine.concepts.lenses import Lens, Samples
+from engine.concepts.features import Features, Samples
 from engine.records.concepts import EVEN_ODDS, Example
 
-_RIDGE, _BENT_RIDGE = 0.05, 0.002
+LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.05, 0.95
+
+_RIDGE, _KERNEL_RIDGE = 0.05, 0.002
 _LEAST_PART = 0.25
 """The least weight that either side has, however rare it is among the examples."""
 _DRAWN_AS_CROSSES = 4
@@ -37,7 +39,7 @@ class Model:
     areas: Array
 
     def __call__(self, rows: Array) -> Array:
-        return np.asarray(_bent(rows, self.centres) @ self.weights[:-1] + self.weights[-1])
+        return np.asarray(_kernel(rows, self.centres) @ self.weights[:-1] + self.weights[-1])
 
     def packed(self) -> bytes:
         """As a file."""
@@ -52,7 +54,7 @@ class Model:
 
 
 def learn(
-    lens: Lens,
+    features: Features,
     examples: Sequence[Example],
     samples: Sequence[Samples],
     patients: Sequence[str],
@@ -68,8 +70,12 @@ def learn(
     verdicts = np.array([one.verdict for one in examples])
     liked, blank = (verdicts == "like")[owner], (verdicts == "ignore")[owner]
 
-    centres = _centres(raw, liked) if lens.bent else raw[:0]
-    rows, mean, ridges = _bent_rows(raw, centres) if lens.bent else _straight_rows(raw, lens)
+    if features.needs_kernel:
+        centres = _centres(raw, liked)
+        rows, mean, ridges = _kernel_rows(raw, centres)
+    else:
+        centres = raw[:0]
+        rows, mean, ridges = _linear_rows(raw, features)
     given = areas[[one.source != "archive" and one.verdict != "ignore" for one in examples]].sum()
     caution = max(1.0, (_AMPLE_AREA / given) ** 0.5)
     ridges = [caution * ridge for ridge in ridges[: 1 if caution > _CHOOSING else None]]
@@ -101,7 +107,7 @@ def learn(
     )
 
     blank_shades = np.empty(0)
-    if blank.any() and not lens.bent:
+    if blank.any() and not features.needs_kernel:
         fitted[:, 1] = _solved(_sums(rows, weights / weights.sum(), blank), ridge)
         shades = np.array([one.shades for one in samples]) + 1e-3
         blank_shades = shades[verdicts == "ignore"].sum(axis=0) / shades.sum(axis=0)
@@ -149,20 +155,20 @@ def _solved(sums: Array, ridge: Array) -> Array:
     return np.asarray(solve(sums[:, :-1] + ridge, sums[:, -1], assume_a="pos"))
 
 
-def _straight_rows(raw: Array, lens: Lens) -> tuple[Array, Array, list[Array]]:
+def _linear_rows(raw: Array, features: Features) -> tuple[Array, Array, list[Array]]:
     """Rows less their mean and with a constant, that mean, and the ridges to choose from."""
     mean, spread = raw.mean(axis=0), raw.std(axis=0)
     spread = spread + 0.1 * spread.mean() + 1e-3
     rows = np.column_stack([raw - mean, np.ones(len(raw), np.float32)])
-    ridges = [[*(_RIDGE * (spread / one) ** 2), 1e-4] for one in lens.emphases(len(spread))]
+    ridges = [[*(_RIDGE * (spread / one) ** 2), 1e-4] for one in features.emphases(len(spread))]
     return rows, mean, list(map(np.diag, ridges))
 
 
-def _bent_rows(raw: Array, centres: Array) -> tuple[Array, Array, list[Array]]:
+def _kernel_rows(raw: Array, centres: Array) -> tuple[Array, Array, list[Array]]:
     """The same of likeness to the centres. With no constant, what is far from all scores 0."""
-    rows = np.column_stack([_bent(raw, centres), np.zeros(len(raw))])
-    ridge = np.pad(_bent(centres, centres), (0, 1)) + 0.01 * np.eye(len(centres) + 1)
-    return rows, np.zeros(len(centres)), [_BENT_RIDGE * ridge]
+    rows = np.column_stack([_kernel(raw, centres), np.zeros(len(raw))])
+    ridge = np.pad(_kernel(centres, centres), (0, 1)) + 0.01 * np.eye(len(centres) + 1)
+    return rows, np.zeros(len(centres)), [_KERNEL_RIDGE * ridge]
 
 
 def _centres(raw: Array, liked: Array) -> Array:
@@ -171,5 +177,5 @@ def _centres(raw: Array, liked: Array) -> Array:
     return np.asarray(raw[np.concatenate(list(sides))])
 
 
-def _bent(rows: Array, centres: Array) -> Array:
+def _kernel(rows: Array, centres: Array) -> Array:
     return np.exp(_SHARPNESS * (rows @ centres.T - 1)) if len(centres) else rows

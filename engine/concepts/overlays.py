@@ -3,37 +3,15 @@
 import cv2
 import numpy as np
 
-from engine.concepts.cells import CellLens
-from engine.concepts.lenses import Lens, ScoreMap
-from engine.concepts.measuring import kept_tissue
-from engine.concepts.model import Model
-from engine.geometry import Region
-from engine.pictures import open_indexed
-from engine.progress import ignore_progress
+from engine.concepts.features import Features, ScoreMap
 from engine.records.concepts import Overlay
 
-_MOST_CELLS = 128**2
 _LONGEST_SIDE = 1024
 
 
-def scores_in_view(lens: CellLens, model: Model, position: int, view: Region) -> ScoreMap | None:
-    """Fine scores of what is in view, or None if that is too much to encode while someone waits."""
-    record = lens.searched.slides[position]
-    with open_indexed(lens.searched.store, record) as slide:
-        level, corners = lens.level(slide, record), np.array(view.corners)
-        left, top = (corners.min(axis=0) // level.step).clip(0).astype(int)
-        right, bottom = (corners.max(axis=0) // level.step + 1).clip(0).astype(int)
-        wanted = np.zeros(level.cells, bool)
-        wanted[top:bottom, left:right] = True
-        if not 0 < wanted.sum() <= _MOST_CELLS:
-            return None
-        scores = lens.score(level, wanted, model, ignore_progress).scores[top:bottom, left:right]
-    return ScoreMap(scores, level.step, (float(left * level.step), float(top * level.step)))
-
-
-def overlay_of(lens: Lens, position: int, scores: ScoreMap, *, estimate: bool) -> Overlay:
+def overlay_of(features: Features, position: int, scores: ScoreMap, *, estimate: bool) -> Overlay:
     """The first of the scores, smoothed, and cut to the tissue."""
-    own, tissue = scores.scores[..., 0].astype(np.float32), kept_tissue(lens, position, scores)
+    own, tissue = scores.scores[..., 0].astype(np.float32), features.kept_tissue(position, scores)
     zoom = int(np.clip(_LONGEST_SIDE / max(own.shape), 1, 8))
     sums, seen = (
         cv2.resize(layer, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)

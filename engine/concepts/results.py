@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.concepts.cells import CellLens
 from engine.concepts.cohort import figures_of, groups_by, patient_rows, slide_rows
+from engine.concepts.features import ScoreMap
 from engine.concepts.learning import Learner
-from engine.concepts.lenses import ScoreMap
 from engine.concepts.maps import ConceptMap, map_path
-from engine.concepts.overlays import overlay_of, scores_in_view
+from engine.concepts.overlays import overlay_of
 from engine.concepts.versions import as_it_stands, version_of
 from engine.errors import SlideScoutError
 from engine.exchange.annotation_files import outline_file_name
@@ -91,23 +90,23 @@ class Results:
         They are fine if the slide's measurement is up to date, or for a `view` of up to 2,000
         pixels a side at the concepts' scale. Otherwise they are an estimate, and come at once.
         """
-        concept, lens = self._learner.ready(name), self._learner.finest_lens()
-        position = lens.searched.position(slide_id)
+        concept, features = self._learner.ready(name), self._learner.finest_features()
+        position = features.searched.position(slide_id)
         measured = (one for one in self.by_slide(name) if one.slide_id == slide_id)
         if (one := next(measured, None)) and not one.out_of_date:
-            kept = self._map(lens.searched, one)
+            kept = self._map(features.searched, one)
             scores = ScoreMap(kept.scores[..., np.newaxis], kept.step, kept.corner)
-            shown = overlay_of(lens, position, scores, estimate=one.estimate)
+            shown = overlay_of(features, position, scores, estimate=one.estimate)
             (left, top, width, height), (rows, columns) = shown.box, shown.scores.shape
             box = Region(left + width / 2, top + height / 2, width, height)
             return replace(shown, counted=outline_mask(kept.outline.wkt, box, (columns, rows)))
-        if view and isinstance(lens, CellLens):
-            model = self._learner.model(lens, self._learner.learnable(name))
-            if fine := scores_in_view(lens, model, position, view):
-                return overlay_of(lens, position, fine, estimate=False)
-        stored = self._learner.stored_lens()
+        if view:
+            model = self._learner.model(features, self._learner.learnable(name))
+            if fine := features.score_view(position, model, view):
+                return overlay_of(features, position, fine, estimate=False)
+        stored = self._learner.stored_features()
         position = stored.searched.position(slide_id)
-        scores = stored.score(position, self._learner.model(stored, concept))
+        scores = stored.score_map(position, self._learner.model(stored, concept))
         return overlay_of(stored, position, scores, estimate=True)
 
     def write_outlines(self, names: Names, folder: str | Path) -> int:
@@ -128,10 +127,12 @@ class Results:
     def _as_they_stand(self, concept_ids: Sequence[str], revision: str) -> list[Measurement]:
         if not (rows := [row for key in concept_ids for row in self._table.of(key).values()]):
             return []
-        lens = self._learner.finest_lens()
-        slides = lens.searched.snapshot.slides
+        features = self._learner.finest_features()
+        slides = features.searched.snapshot.slides
         now = {one.concept_id: (one.name, version_of(one, slides)) for one in self._concepts.all()}
-        found = (as_it_stands(row, lens, now) for row in rows if row.measurement.slide_id in slides)
+        found = (
+            as_it_stands(row, features, now) for row in rows if row.measurement.slide_id in slides
+        )
         return sorted(found, key=lambda one: one.slide_id)
 
     def _map(self, searched: OpenSet, one: Measurement) -> ConceptMap:
@@ -144,7 +145,7 @@ class Results:
             ) from error
 
     def _outlines(self, names: Names) -> Iterator[tuple[str, str]]:
-        searched, slides = self._learner.stored_lens().searched, dict[str, list[Measurement]]()
+        searched, slides = self._learner.stored_features().searched, dict[str, list[Measurement]]()
         for one in self.by_slide(names):
             if not one.out_of_date:
                 slides.setdefault(one.slide_id, []).append(one)

@@ -14,6 +14,7 @@ from engine.concepts.finding import best_regions, unsure_regions
 from engine.concepts.learning import Learner
 from engine.concepts.maps import delete_maps
 from engine.concepts.measuring import Measurer, measure_due, slides_due
+from engine.concepts.model import HIGHEST_THRESHOLD, LOWEST_THRESHOLD
 from engine.concepts.results import Names, Results
 from engine.concepts.sharing import packed, unpacked
 from engine.concepts.teaching import existing, teach_classes, teach_marks
@@ -140,7 +141,7 @@ class Concepts:
             self._require_free(rename, concept)
             concept = replace(concept, name=checked_name(rename))
         if threshold is not None:
-            check_range("threshold", threshold, 0.05, 0.95)
+            check_range("threshold", threshold, LOWEST_THRESHOLD, HIGHEST_THRESHOLD)
             concept = replace(concept, threshold=round(threshold, 3))
         if colour is not None:
             if colour not in COLOURS:
@@ -157,31 +158,33 @@ class Concepts:
     def accuracy(self, name: str, *, on_progress: OnProgress = ignore_progress) -> Accuracy:
         """How it does on patients left out in turn. A new version is learnt first, from pixels."""
         concept = self._learner.learnable(name)
-        accuracy = self._learner.accuracy(self._learner.finest_lens(), concept, on_progress)
+        accuracy = self._learner.accuracy(self._learner.finest_features(), concept, on_progress)
         assert accuracy
         return accuracy
 
     def known_accuracy(self, name: str) -> Accuracy | None:
         """The same at once, or None if this version has yet to be learnt."""
-        concept, lens = self._learner.ready(name), self._learner.finest_lens()
-        return self._learner.accuracy(lens, concept, ignore_progress, may_learn=False)
+        concept, features = self._learner.ready(name), self._learner.finest_features()
+        return self._learner.accuracy(features, concept, ignore_progress, may_learn=False)
 
     def least_sure(self, name: str, count: int = 12) -> list[Hit]:
         """Regions whose tick or cross would teach it most, spread over patients."""
         check_hit_count(count)
-        concept, lens = self._learner.ready(name), self._learner.stored_lens()
-        return unsure_regions(lens, concept, self._learner.model(lens, concept), count)
+        concept, features = self._learner.ready(name), self._learner.stored_features()
+        return unsure_regions(features, concept, self._learner.model(features, concept), count)
 
     def find(self, name: str, options: RegionOptions | None = None, **filters: Any) -> SearchResult:
         """Its best regions. `k`, `per_patient` and the filters are as in `Archive.search`."""
         started, concept = time.perf_counter(), self._learner.ready(name)
-        lens = self._learner.stored_lens()
+        features = self._learner.stored_features()
         asked = (options or RegionOptions()).filtered(**filters)
-        options = self._regions.checked(lens.searched, asked)
-        hits = best_regions(lens, concept, self._learner.model(lens, concept), options)
-        notes = (*filter_notes(lens.searched, options.only), *self._described(concept).notes)
+        options = self._regions.checked(features.searched, asked)
+        hits = best_regions(features, concept, self._learner.model(features, concept), options)
+        notes = (*filter_notes(features.searched, options.only), *self._described(concept).notes)
         seconds = time.perf_counter() - started
-        result = SearchResult(tuple(hits), seconds, notes, None, lens.searched.embedding_set.name)
+        result = SearchResult(
+            tuple(hits), seconds, notes, None, features.searched.embedding_set.name
+        )
         return linked(self._store, result, HitList(concept.name, (), "concept", asked))
 
     def measure(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
@@ -193,25 +196,27 @@ class Concepts:
 
     def due(self, names: Names) -> int:
         """How many slides `measure` would read."""
-        return len(slides_due(self._learner.finest_lens(), self._measured, self._together(names)))
+        return len(
+            slides_due(self._learner.finest_features(), self._measured, self._together(names))
+        )
 
     def estimate(self, names: Names, *, on_progress: OnProgress = ignore_progress) -> MeasureReport:
         """The same roughly, from stored vectors alone. It is quick, and is not kept."""
-        concepts, lens = self._together(names), self._learner.stored_lens()
-        measurer, found = Measurer(self._learner, lens, concepts, ignore_progress), []
-        for position in range(count := len(lens.searched.slides)):
+        concepts, features = self._together(names), self._learner.stored_features()
+        measurer, found = Measurer(self._learner, features, concepts, ignore_progress), []
+        for position in range(count := len(features.searched.slides)):
             found += measurer.read(position, ignore_progress).measurements
             on_progress(Progress((position + 1) / count, "Estimating"))
         return self._report(concepts, found, count, ())
 
     def export(self, name: str) -> bytes:
         """A zip of its examples, from which another archive can `receive` it."""
-        return packed(self._learner.finest_lens(), self._tables.named(name))
+        return packed(self._learner.finest_features(), self._tables.named(name))
 
     def receive(self, path: str | Path, name: str | None = None) -> Concept:
         """Add an exported concept, under its own name or another."""
-        lens = self._learner.finest_lens()
-        shared = unpacked(lens, Path(path).expanduser())
+        features = self._learner.finest_features()
+        shared = unpacked(features, Path(path).expanduser())
         self._require_free(name := checked_name(name or shared.name))
         if not any(one.verdict == "like" for one in shared.examples):
             raise SlideScoutError(
@@ -219,15 +224,15 @@ class Concepts:
                 "Import those slides' features first."
             )
         change = Change(name, [*dict.fromkeys(shared.examples)], (), shared.pictures)
-        self._tables.change([change], lens.searched.snapshot.slides)
+        self._tables.change([change], features.searched.snapshot.slides)
         self._learner.redraw(name)
         concept, notes = self.amend(name, threshold=shared.threshold), []
         if shared.lost:
             notes.append(f"{shared.lost:,} examples are on slides that this archive lacks.")
-        if shared.pictures and shared.mpp > 1.5 * lens.mpp:
+        if shared.pictures and shared.mpp > 1.5 * features.mpp:
             notes.append(
                 f"Its pictures are at {shared.mpp:g} µm/px, coarser than this archive's "
-                f"{lens.mpp:g}. Add a few examples from these slides."
+                f"{features.mpp:g}. Add a few examples from these slides."
             )
         return replace(concept, notes=(*concept.notes, *notes))
 
@@ -243,12 +248,12 @@ class Concepts:
         measured: int,
         failures: Sequence[Failure],
     ) -> MeasureReport:
-        searched = self._learner.stored_lens().searched
+        searched = self._learner.stored_features().searched
         notes = [note for concept in concepts for note in self._described(concept).notes]
         if unfamiliar := [*dict.fromkeys(one.slide_id for one in found if one.unfamiliar)]:
             notes.append(
-                f"The figures of {some_of(unfamiliar)} are a guess: no such tissue was "
-                "taught. Mark examples or counter-examples there."
+                f"Unfamiliar, as no such tissue was taught: {some_of(unfamiliar)}. Any figure of "
+                "theirs is a guess. Mark examples or counter-examples there."
             )
         notes += guessed_scale_notes(searched.slides)
         if lacking := sorted(searched.snapshot.slides.keys() - searched.positions.keys()):

@@ -9,10 +9,10 @@ from typing import Annotated
 import msgspec
 from shapely.errors import GEOSException
 
-from engine.concepts.cells import CellLens
 from engine.concepts.examples import picture_example, region_example
+from engine.concepts.features import Features
 from engine.concepts.learning import teaching
-from engine.concepts.lenses import Lens
+from engine.concepts.model import HIGHEST_THRESHOLD, LOWEST_THRESHOLD
 from engine.concepts.windows import Window
 from engine.errors import SlideScoutError
 from engine.geometry import Region
@@ -43,7 +43,7 @@ class _Shared:
 class _Contents:
     format: Annotated[int, msgspec.Meta(le=1)]
     name: str
-    threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)]
+    threshold: Annotated[float, msgspec.Meta(ge=LOWEST_THRESHOLD, le=HIGHEST_THRESHOLD)]
     mpp: Annotated[float, msgspec.Meta(ge=0.01, le=100)]
     examples: list[_Shared]
 
@@ -60,15 +60,13 @@ class Unpacked:
     lost: int
 
 
-def packed(lens: Lens, concept: ConceptRow) -> bytes:
+def packed(features: Features, concept: ConceptRow) -> bytes:
     """A zip. Examples on imported features have no pixels, and go as regions alone."""
-    examples = [one for one in teaching(lens, concept) if one.source != "archive"]
-    slides, donors, shared = lens.searched.snapshot.slides, dict[str | None, str](), []
-    seen = lens.windows(examples) if isinstance(lens, CellLens) else None
+    examples = [one for one in teaching(features, concept) if one.source != "archive"]
+    slides, donors, shared = features.searched.snapshot.slides, dict[str | None, str](), []
     with zipfile.ZipFile(file := io.BytesIO(), "w") as bundle:
-        for example in examples:
+        for example, windows in zip(examples, features.windows(examples), strict=True):
             place = example.place
-            windows = next(seen) if seen else [] if place else [lens.window_of(example)]
             pictures = {f"{short_digest(data)}.webp": data for data in map(Window.encoded, windows)}
             for name in pictures.keys() - bundle.namelist():
                 bundle.writestr(name, pictures[name])
@@ -79,14 +77,14 @@ def packed(lens: Lens, concept: ConceptRow) -> bytes:
                 content = short_digest(slides[place.slide_id].content_id.encode())
                 one = replace(one, slide=content, region=place.region, outline=place.outline)
             shared.append(one)
-        contents = _Contents(1, concept.name, concept.threshold, lens.mpp, shared)
+        contents = _Contents(1, concept.name, concept.threshold, features.mpp, shared)
         bundle.writestr(_CONTENTS, msgspec.json.encode(contents), zipfile.ZIP_DEFLATED)
     return file.getvalue()
 
 
-def unpacked(lens: Lens, path: Path) -> Unpacked:
+def unpacked(features: Features, path: Path) -> Unpacked:
     """Read what `packed` wrote."""
-    here = {short_digest(slide.content_id.encode()): slide for slide in lens.searched.slides}
+    here = {short_digest(slide.content_id.encode()): slide for slide in features.searched.slides}
     examples, pictures, lost = [], {}, 0
     try:
         with zipfile.ZipFile(path) as bundle:

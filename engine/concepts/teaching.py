@@ -6,7 +6,7 @@ from pathlib import Path
 from engine.concepts.classes import read_classes
 from engine.concepts.examples import checked_name, holds_tissue, picture_example, region_example
 from engine.concepts.learning import Learner
-from engine.concepts.stored import StoredLens
+from engine.concepts.stored_features import StoredFeatures
 from engine.concepts.windows import Window
 from engine.errors import SlideScoutError
 from engine.folders import Paths, as_paths
@@ -35,25 +35,25 @@ def teach_marks(
 ) -> None:
     """All of the marks are checked before any is kept. The last word on a place stands."""
     check_mpp(mpp, "The pictures' scale", picture=True)
-    name, lens, pictures = checked_name(name), learner.stored_lens(), dict[str, bytes]()
+    name, features, pictures = checked_name(name), learner.stored_features(), dict[str, bytes]()
     examples = {}
     for given, verdict in marks:
-        for example, picture in _examples(lens, regions, regions.resolve(given), verdict, mpp):
+        for example, picture in _examples(features, regions, regions.resolve(given), verdict, mpp):
             examples[example.example_id] = example
             if picture:
                 pictures[example.example_id] = picture
     before = existing(learner, name)
     if not before and not any(one.verdict == "like" for one in examples.values()):
         raise SlideScoutError(f"The new concept {name!r} needs an example of what it is like.")
-    _apply(learner, lens, [_change(name, before, list(examples.values()), (), pictures)])
+    _apply(learner, features, [_change(name, before, list(examples.values()), (), pictures)])
 
 
 def teach_classes(
     learner: Learner, paths: Paths, on_progress: OnProgress
 ) -> tuple[list[str], list[Failure], list[str]]:
     """Gives the concepts' names, the files that could not be used, and notes."""
-    lens = learner.stored_lens()
-    classes = read_classes(lens, paths, on_progress)
+    features = learner.stored_features()
+    classes = read_classes(features, paths, on_progress)
     if not (taught := classes.concepts):
         causes = [*(failure.error for failure in classes.failures[:3]), *classes.notes]
         raise SlideScoutError(
@@ -90,7 +90,7 @@ def teach_classes(
             )
         elif before:
             notes.append(f"The concept {before.name!r} had all of these examples already.")
-    _apply(learner, lens, changes)
+    _apply(learner, features, changes)
     return taught, classes.failures, notes
 
 
@@ -132,15 +132,19 @@ def _change(
     return Change(name, new, dropped, pictures)
 
 
-def _apply(learner: Learner, lens: StoredLens, changes: Sequence[Change]) -> None:
+def _apply(learner: Learner, features: StoredFeatures, changes: Sequence[Change]) -> None:
     if changes := [change for change in changes if change.added or change.dropped]:
-        learner.tables.change(changes, lens.searched.snapshot.slides)
+        learner.tables.change(changes, features.searched.snapshot.slides)
     for change in changes:
         learner.redraw(change.name)
 
 
 def _examples(
-    lens: StoredLens, regions: Regions, given: QuerySource, verdict: Verdict, mpp: float | None
+    features: StoredFeatures,
+    regions: Regions,
+    given: QuerySource,
+    verdict: Verdict,
+    mpp: float | None,
 ) -> Sequence[tuple[Example, bytes | None]]:
     """What a picture shows of archived slides becomes regions, and so leaves with those slides."""
     if isinstance(given, SlideRegion):
@@ -150,20 +154,20 @@ def _examples(
         hits = regions.search(given, RegionOptions(mpp=mpp), name).hits
         parts = {hit.part: hit.place for hit in reversed(hits) if hit.placed}
         if not parts:
-            return [_picture(lens, prepare_query(load_image(given, name), name, mpp), verdict)]
+            return [_picture(features, prepare_query(load_image(given, name), name, mpp), verdict)]
         places = [parts[None]] if None in parts else [*parts.values()]
     for place in places:
-        if verdict != "ignore" and not holds_tissue(lens, place):
+        if verdict != "ignore" and not holds_tissue(features, place):
             raise SlideScoutError(f"The example {place.id} holds no tissue. Choose one that does.")
     return [(region_example(place, verdict), None) for place in places]
 
 
-def _picture(lens: StoredLens, query: Query, verdict: Verdict) -> tuple[Example, bytes]:
-    searched = lens.searched
+def _picture(features: StoredFeatures, query: Query, verdict: Verdict) -> tuple[Example, bytes]:
+    searched = features.searched
     mpp = (
         query.mpp
-        or lens.mpp / embed_to_fit(searched, query, None, searched.passing(EVERY_SLIDE)).shrink
+        or features.mpp / embed_to_fit(searched, query, None, searched.passing(EVERY_SLIDE)).shrink
     )
-    shrink = max(1.0, min(lens.mpp / mpp, max(query.size) / _LARGEST_PICTURE))
+    shrink = max(1.0, min(features.mpp / mpp, max(query.size) / _LARGEST_PICTURE))
     picture = Window(query.pixels, query.tissue).shrunk(shrink).encoded()
     return picture_example(picture, mpp * shrink, verdict), picture

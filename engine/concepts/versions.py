@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from engine.concepts.lenses import Lens
+from engine.concepts.features import Features
 from engine.concepts.maps import map_path
 from engine.naming import short_digest
 from engine.records.concepts import Example, Measurement
@@ -38,28 +38,28 @@ def patients_of(examples: Sequence[Example], slides: Mapping[str, SlideRecord]) 
     return [numbers.setdefault(key, f"{len(numbers):06}") for key in keys]
 
 
-def basis_of(lens: Lens, slide_id: str) -> str:
+def basis_of(features: Features, slide_id: str) -> str:
     """All that a slide's measurements rest on, beside the concepts themselves."""
-    searched = lens.searched
+    searched = features.searched
     member = searched.snapshot.members[searched.embedding_set.name].get(slide_id)
     slide = searched.snapshot.slides.get(slide_id)
     # A slide that gains its pixels keeps its vectors, but its tissue is then seen.
     state = slide and (slide.mpp, slide.has_pixels)
-    return short_digest(repr((lens.recipe, member and member.key, state)).encode())
+    return short_digest(repr((features.recipe, member and member.key, state)).encode())
 
 
-def stands(row: MeasurementRow, lens: Lens, versions: Mapping[str, str]) -> bool:
+def stands(row: MeasurementRow, features: Features, versions: Mapping[str, str]) -> bool:
     """Whether it is what measuring those versions together would give, and has its map."""
-    same = (row.versions, row.basis) == (versions, basis_of(lens, row.measurement.slide_id))
-    return same and map_path(lens.searched, row).exists()
+    same = (row.versions, row.basis) == (versions, basis_of(features, row.measurement.slide_id))
+    return same and map_path(features.searched, row).exists()
 
 
 def as_it_stands(
-    row: MeasurementRow, lens: Lens, concepts: Mapping[str, tuple[str, str]]
+    row: MeasurementRow, features: Features, concepts: Mapping[str, tuple[str, str]]
 ) -> Measurement:
     """With today's names, and marked if out of date. `concepts` gives names and versions by id."""
     now = {key: concepts[key][1] for key in row.versions if key in concepts}
-    current = stands(row, lens, now)
+    current = stands(row, features, now)
     others = (concepts[key][0] for key in row.versions if key in concepts and key != row.concept_id)
     return replace(
         row.measurement,

@@ -19,7 +19,7 @@ from engine.slides.slide import Slide
 MARGIN = 3
 """The cells round a tile that its own cells' surroundings reach."""
 
-_LONGEST, _SPOT, _SPOTS = 40, 8, 16
+_LONGEST, _SAMPLE_SIDE, _SAMPLES = 40, 8, 16
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Level:
 
 
 def windows_on(level: Level, place: SlideRegion, tissue: Array | None) -> Iterator[Window]:
-    """All of a small example, and spots from all over a large one.
+    """All of a small example, and squares from all over a large one.
 
     Only what lies on `tissue`, a mask of the whole slide, is held.
     """
@@ -103,7 +103,7 @@ def windows_on(level: Level, place: SlideRegion, tissue: Array | None) -> Iterat
             wanted = on
         tiles = cover(wanted, _LONGEST, MARGIN)
         if sum((t.rows + 2 * MARGIN) * (t.columns + 2 * MARGIN) for t in tiles) > 2 * _LONGEST**2:
-            tiles = _spots(wanted)
+            tiles = _some_squares(wanted)
     for tile in tiles:
         pixels, seen = level.read(tile)
         held = outline_mask(outline, level.region(seen), (seen.columns * cell, seen.rows * cell))
@@ -115,13 +115,18 @@ def windows_on(level: Level, place: SlideRegion, tissue: Array | None) -> Iterat
         yield Window(pixels, held[: pixels.shape[0], : pixels.shape[1]])
 
 
-def _spots(wanted: Array) -> list[Tile]:
+def _some_squares(wanted: Array) -> list[Tile]:
     """Squares of a grid, each as likely to be taken as it is full."""
-    squares, counts = np.unique(np.argwhere(wanted) // _SPOT, axis=0, return_counts=True)
-    chance, most = np.random.default_rng(0), min(_SPOTS, len(squares))
-    corners = chance.choice(squares, most, replace=False, p=counts / counts.sum()) * _SPOT
+    squares, counts = np.unique(np.argwhere(wanted) // _SAMPLE_SIDE, axis=0, return_counts=True)
+    chance, most = np.random.default_rng(0), min(_SAMPLES, len(squares))
+    corners = chance.choice(squares, most, replace=False, p=counts / counts.sum()) * _SAMPLE_SIDE
     return [
-        Tile(top, left, min(_SPOT, wanted.shape[0] - top), min(_SPOT, wanted.shape[1] - left))
+        Tile(
+            top,
+            left,
+            min(_SAMPLE_SIDE, wanted.shape[0] - top),
+            min(_SAMPLE_SIDE, wanted.shape[1] - left),
+        )
         for top, left in corners.tolist()
     ]
 

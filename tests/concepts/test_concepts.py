@@ -148,19 +148,26 @@ def test_a_slide_of_unknown_scale_has_a_share_and_no_area(archive, tmp_path):
     assert stale == {"bare"}
 
 
-def test_a_slide_unlike_all_examples_gets_no_number_in_tables_or_groups(archive, tmp_path):
+def test_a_slide_unlike_all_examples_gets_no_figure_but_in_json(archive, capsys, tmp_path):
     stripes = (np.indices((432, 560)).sum(axis=0) // 12 % 2)[..., None]
     pixels = np.where(stripes, (150, 90, 40), (235, 225, 200)).astype(np.uint8)
     write_pyramid(tmp_path / "odd.tif", pixels, MPP)
     archive.index(tmp_path / "odd.tif")
     report = archive.concepts.measure(BOTH)
     assert {one.slide_id for one in report.measurements if one.unfamiliar} == {"odd"}
-    assert any("odd are a guess" in note for note in report.notes)
+    assert any(note.startswith("Unfamiliar") and "odd" in note for note in report.notes)
     rows = archive.concepts.results.table(report.measurements)
     assert {row["slide_id"] for row in rows if row["share"] is None} == {"odd"}
     hits = archive.search(STROMA, where={"glands_share": ">=0"})
     assert "no figure for glands_share, and were not searched: 1." in " ".join(hits.notes)
     assert None not in [group.value for group in archive.concepts.results.groups(BOTH[0], "label")]
+
+    command = "concept", "measure", *BOTH, "--archive", archive.path
+    lines = [one for one in run_json(capsys, *command)[1] if one["slide_id"] == "odd"]
+    guesses = [row["guessed_share"] for row in rows if row["slide_id"] == "odd"]
+    assert [(one["unfamiliar"], one["share"]) for one in lines] == [(True, x) for x in guesses]
+    totals = run_json(capsys, *command, "--by-patient")[1]
+    assert {one["patient"] for one in totals if one["share"] is None} == {"odd"}
 
 
 def test_counter_examples_are_drawn_and_a_slide_whose_file_is_gone_fails_alone(archive, tmp_path):
@@ -178,7 +185,7 @@ def test_counter_examples_are_drawn_and_a_slide_whose_file_is_gone_fails_alone(a
 
 
 def test_an_estimate_and_an_overlay_need_no_pixels(archive, monkeypatch):
-    monkeypatch.setattr("engine.concepts.cells.CellLens._features", None)
+    monkeypatch.setattr("engine.concepts.pixel_features.PixelFeatures._features", None)
     found = archive.concepts.estimate("Lymphoid").measurements
     assert all(one.estimate for one in found)
     assert [one.share for one in found] == pytest.approx(
@@ -297,6 +304,13 @@ def test_an_exported_concept_names_nobody_and_measures_in_another_archive(measur
     assert shares(other, "Lymphoid") == pytest.approx(expected, abs=0.06)
     with pytest.raises(SlideScoutError, match="already a concept called 'Lymphoid'"):
         other.concepts.receive(path)
+    contents = json.loads((tmp_path / "opened/concept.json").read_text())
+    (tmp_path / "opened/concept.json").write_text(json.dumps(contents | {"threshold": 0.99}))
+    with pytest.raises(SlideScoutError, match="damaged"):
+        other.concepts.receive(
+            shutil.make_archive(tmp_path / "odd", "zip", tmp_path / "opened"), "x"
+        )
+    assert [one.name for one in other.concepts.all()] == ["Lymphoid"]
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(SlideScoutError, match="damaged"):
         other.concepts.receive(path, "again")

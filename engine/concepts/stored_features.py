@@ -8,12 +8,15 @@ import numpy as np
 import shapely
 
 from engine.arrays import Array
-from engine.concepts.lenses import Lens, Samples, ScoreMap, Scorer
+from engine.concepts.features import Features, Samples, ScoreMap, Scorer
+from engine.concepts.windows import Window
 from engine.outlines import shape_of
+from engine.progress import OnProgress
 from engine.records.concepts import Example
 from engine.records.regions import SlideRegion
-from engine.regions.looks import nearest_level
+from engine.regions.appearances import nearest_level
 from engine.slides.query import prepare_query
+from engine.slides.tissue import Tissue
 
 _PROBES = (np.indices((4, 4)).reshape(2, -1).T - 1.5) / 4
 """Points over a square of side one, which tell how much of it a shape covers."""
@@ -30,10 +33,10 @@ class Squares:
     side: float
 
 
-class StoredLens(Lens):
+class StoredFeatures(Features):
     """Coarse, but at once."""
 
-    name, bent = "stored", True
+    name, needs_kernel, estimates = "stored", True, True
 
     @property
     def recipe(self) -> str:
@@ -49,10 +52,8 @@ class StoredLens(Lens):
 
     def under(self, place: SlideRegion) -> tuple[Array, Array]:
         """The rows of a slide's vectors that a shape touches, and how much of each it covers."""
-        squares, shape = (
-            self.squares(self.searched.position(place.slide_id)),
-            shape_of(place.outline, place.region),
-        )
+        squares = self.squares(self.searched.position(place.slide_id))
+        shape = shape_of(place.outline, place.region)
         low, high = np.reshape(shape.bounds, (2, 2)) + np.array([[-0.5], [0.5]]) * squares.side
         near = np.flatnonzero(((squares.centres > low) & (squares.centres < high)).all(axis=1))
         near = np.sort(np.random.default_rng(0).permutation(near)[: 16 * _MOST_PROBED])
@@ -81,13 +82,22 @@ class StoredLens(Lens):
                 found = self.searched.embed(query, zoom / query.shrink).vectors
                 yield Samples.of(found, np.ones(len(found)), window.held.sum() / zoom**2)
 
+    def windows(self, examples: Sequence[Example]) -> Iterator[list[Window]]:
+        return ([] if one.place else [self.window_of(one)] for one in examples)
+
+    def score_slide(
+        self, position: int, scorer: Scorer, on_progress: OnProgress
+    ) -> tuple[ScoreMap, Tissue]:
+        scores = self.score_map(position, scorer)
+        return scores, self.kept_tissue(position, scores)
+
     def scores(self, position: int, scorer: Scorer) -> tuple[Squares, Array]:
         """The scores of all of a slide's squares."""
         squares, vectors = self.squares(position), self.searched.vectors(position)
         parts = np.array_split(squares.rows, math.ceil(len(squares.rows) / _AT_ONCE))
         return squares, np.concatenate([scorer(vectors.at(rows)) for rows in parts])
 
-    def score(self, position: int, scorer: Scorer) -> ScoreMap:
+    def score_map(self, position: int, scorer: Scorer) -> ScoreMap:
         """The same on a grid, where squares that are off it, or overlap, are averaged."""
         squares, found = self.scores(position, scorer)
         corner = squares.centres.min(axis=0) - squares.side / 2
