@@ -40,13 +40,13 @@ def _of_twins(
     twins: Twins, pair: Sequence[SlideRecord], columns: Sequence[str]
 ) -> Iterator[AuditFinding]:
     evidence: Evidence = "pixels" if twins.regions else "features"
-    lead = " and ".join(twins.slides) + (
+    opening = " and ".join(twins.slides) + (
         " show the same tissue" if twins.regions else " have the same features"
     )
 
     def finding(kind: FindingKind, words: str, faulty: Sequence[str] = ()) -> AuditFinding:
         values = {column: [slide.value(column) or "" for slide in pair] for column in faulty}
-        plain = _finding(kind, twins.slides, f"{lead}{words}.", evidence, values)
+        plain = _finding(kind, twins.slides, f"{opening}{words}.", evidence, values)
         return replace(plain, **vars(twins))
 
     yield finding("same_tissue", _extent(twins))
@@ -70,10 +70,8 @@ def _extent(twins: Twins) -> str:
     if not twins.regions:
         return "" if twins.overlap == 1 else f" in {twins.overlap:.0%} of the smaller's patches"
     first, second = twins.regions
-    turn, zoom = (
-        abs(round(second.angle)),
-        max(first.width, second.width) / min(first.width, second.width),
-    )
+    turn = abs(round(second.angle))
+    zoom = max(first.width, second.width) / min(first.width, second.width)
     facts = (
         f"they overlap by {twins.overlap:.0%}",
         f"turned by {turn}°" if turn else "",

@@ -1,4 +1,4 @@
-"""Proving a lead by the pixels, and finding what the two slides share."""
+"""Checking a proposal against the pixels, and finding what the two slides share."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from shapely import Point, Polygon, shortest_line
 
 from engine.arrays import Array
-from engine.audit.leads import Lead
+from engine.audit.proposals import Proposal
 from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, nearest_region, placement, transform_points
 from engine.records.audits import Twins
@@ -40,9 +40,9 @@ class Scan:
         return frame_corners((self.slide.width, self.slide.height))
 
 
-def prove(own: Scan, other: Scan, lead: Lead) -> Twins | None:
+def prove(own: Scan, other: Scan, proposal: Proposal) -> Twins | None:
     """The pair, if a spot of both agrees down to its nuclei, as neighbouring sections do not."""
-    matrix, points = lead.matrix, lead.points
+    matrix, points = proposal.matrix, proposal.points
     zoom = float(np.hypot(*matrix[:2, 0]))
     finest = _WINDOW * max(1, 1 / zoom, _nuclear_downsample(own.record, other.record, zoom))
     centre = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from engine.audit.leads import Seeds, leads, seeds_of
 from engine.audit.overlaps import Scan, prove
+from engine.audit.proposals import Seeds, proposals, seeds_of
 from engine.errors import SlideScoutError
 from engine.pictures import open_indexed
 from engine.progress import OnProgress, Progress
@@ -34,7 +34,7 @@ def find_rescans(opened: OpenSet, tables: AuditTables, on_progress: OnProgress) 
                 checked += [opened.shards[position].key] * complete
         finally:
             tables.record(checked, found, opened.members.source)
-    return tally(search.unreadable.values(), "Slides with a likely twin that could not be read")
+    return tally(search.unreadable.values(), "Slides that may repeat tissue, but could not be read")
 
 
 def _due(opened: OpenSet, tables: AuditTables) -> list[int]:
@@ -57,20 +57,20 @@ class _Search:
                 self._join(*map(opened.positions.__getitem__, twins.slides))
 
     def twins_of(self, position: int, seeds: Seeds) -> tuple[list[Twins], bool]:
-        """A slide's new twins, and whether every lead could be followed."""
+        """A slide's new twins, and whether every proposal could be checked."""
         found, complete, settled = [], True, self._twins[position]
         with ExitStack() as files:
             scans: dict[int, Scan | None] = {}
-            for lead in leads(self._opened, position, seeds, settled):
+            for proposal in proposals(self._opened, position, seeds, settled):
                 if len(settled) >= _MOST_TWINS:
                     break
-                for one in {position, lead.position} - scans.keys():
+                for one in {position, proposal.position} - scans.keys():
                     scans[one] = self._open(one, files)
-                own, other = scans[position], scans[lead.position]
+                own, other = scans[position], scans[proposal.position]
                 if own is None or other is None:
                     complete = False
-                elif twins := prove(own, other, lead):
-                    self._join(position, lead.position)
+                elif twins := prove(own, other, proposal):
+                    self._join(position, proposal.position)
                     found.append(twins)
         return found, complete
 

@@ -1,4 +1,4 @@
-"""For a view of a few dozen cells: its likeliest places, and finer keypoints from their pixels.
+"""A closer look for a view of a few dozen cells: at its likeliest places, then at their pixels.
 
 Such a view holds some five stored keypoints, most of them cut by its edge, and often none that is
 in the index.
@@ -12,7 +12,9 @@ import numpy as np
 
 from engine.arrays import unit_rows
 from engine.records.regions import SlideFilter
-from engine.regions.matches import Probes, query_probes
+from engine.regions.locating import Locator
+from engine.regions.matches import Probes, match_all, query_probes
+from engine.regions.voting import match_groups, propose
 from engine.sets.keypoints import FINEST_SIZE, Detected, detect_keypoints, index_vectors
 from engine.sets.kind import SlideVectors
 from engine.sets.opened import OpenSet
@@ -21,12 +23,15 @@ from engine.slides.query import Query, resized, shrunk_size
 from engine.slides.slide import Slide
 
 # Sides are in pixels of a slide's finest level: 2 µm, as a rule.
-TINY_SIDE = 80
+_TINY_SIDE = 80
 _USUAL_TINY_SIDE, _USUAL_SMALL_SIDE, _LARGEST_SIDE = 54, 100, 200
 _CONTEXT_SIDE = 128
 _SQUARE_SIDE, _MARGIN = 120, 8
 _NEIGHBOURS = 1500
 _MOST_KEYPOINTS, _MOST_SLIDES = 300_000, 64
+_GLANCES = 24
+_MOST_SQUARES, _SQUARES_AT_ONCE = 32, 8
+_FINER_SIDE, _FINER_AN_OCTAVE = 150, 60
 _MOST_ENLARGED = 1.5
 _SHARPEST_LEVEL = 8
 """That of a 40x scan. A view with more pixels than it gives was enlarged by the screen."""
@@ -53,7 +58,42 @@ class Square:
         return self.level > 1.4
 
 
-def supposed_side(query: Query, keypoints: OpenSet) -> float | None:
+def look_closer(locator: Locator, similar: OpenSet) -> None:
+    """Have a locator that has found nothing search where `similar` has tissue like its query."""
+    keypoints, query, only = locator.keypoints, locator.query, locator.only
+    if keypoints is None or (side := _supposed_side(query, keypoints)) is None:
+        return
+    squares = _likeliest_squares(keypoints, similar, query, side, only)
+    if not (probes := _coarse_probes(query, side)):
+        return
+    matches = match_all(_likeliest_slides(keypoints, squares, only), probes)
+    if side > _TINY_SIDE:
+        locator.follow(keypoints.vectors, probes, matches, _GLANCES)
+        return
+    # Even a single match is tried on the pixels.
+    for group in match_groups(query, matches, _GLANCES):
+        locator.glance_at(*propose(keypoints.vectors, query, probes, [group]))
+        if locator.confirmed:
+            return
+    finer = [one for one in squares if one.has_finer_pixels and one.is_sharp_enough(query, side)]
+    _look_at_pixels(locator, finer[:_MOST_SQUARES])
+
+
+def _look_at_pixels(locator: Locator, squares: list[Square]) -> None:
+    if not (probes := query_probes(locator.query, _FINER_SIDE, _FINER_AN_OCTAVE)):
+        return
+    for start in range(0, len(squares), _SQUARES_AT_ONCE):
+        some = squares[start : start + _SQUARES_AT_ONCE]
+        finer = {
+            position: _finer_keypoints(slide, [one for one in some if one.position == position])
+            for position in dict.fromkeys(square.position for square in some)
+            if (slide := locator.open(position))
+        }
+        if locator.follow(finer.__getitem__, probes, match_all(finer, probes), _GLANCES // 4):
+            return
+
+
+def _supposed_side(query: Query, keypoints: OpenSet) -> float | None:
     """By its stated scale, or by its grain: nuclei are large in a tiny view. None if large."""
     if query.mpp and not keypoints.mostly_unscaled:
         side = query.side * query.mpp / keypoints.finest_common_mpp
@@ -64,14 +104,14 @@ def supposed_side(query: Query, keypoints: OpenSet) -> float | None:
     return _USUAL_TINY_SIDE if coarse else _USUAL_SMALL_SIDE
 
 
-def coarse_probes(query: Query, side: float) -> Probes:
+def _coarse_probes(query: Query, side: float) -> Probes:
     """The few keypoints that are large enough to be stored. Each zoom shows a few more of them."""
-    zooms = (1.2, 1.5, 1.9, 2.4) if side <= TINY_SIDE else (1.5, 2.9)
+    zooms = (1.2, 1.5, 1.9, 2.4) if side <= _TINY_SIDE else (1.5, 2.9)
     seen = [vars(query_probes(query, zoom * side, 48).keypoints).values() for zoom in zooms]
     return Probes(Detected(*map(np.concatenate, zip(*seen, strict=True))))
 
 
-def likeliest_squares(
+def _likeliest_squares(
     keypoints: OpenSet, similar: OpenSet, query: Query, side: float, only: SlideFilter
 ) -> list[Square]:
     """Squares whose anchors are like the query at that `side`, best first."""
@@ -91,7 +131,7 @@ def likeliest_squares(
     return sorted(ranked, key=lambda square: not square.is_sharp_enough(query, side))
 
 
-def likeliest_slides(
+def _likeliest_slides(
     keypoints: OpenSet, squares: list[Square], only: SlideFilter
 ) -> dict[int, SlideVectors]:
     """The keypoints of those squares' slides, and then of others, as far as there is time for."""
@@ -102,7 +142,7 @@ def likeliest_slides(
     return {position: keypoints.vectors(position) for position in positions[:fitting]}
 
 
-def finer_keypoints(slide: Slide, squares: list[Square]) -> SlideVectors:
+def _finer_keypoints(slide: Slide, squares: list[Square]) -> SlideVectors:
     """The keypoints of an octave below the stored ones, in those squares of one slide."""
     places, descriptors = [], []
     for square in squares:

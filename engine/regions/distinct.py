@@ -27,11 +27,8 @@ class DistinctHits:
         per_slide: int,
         per_patient: int | None,
     ) -> None:
-        self._slides, self._per_slide, self._per_patient = (
-            slides,
-            per_slide,
-            per_patient or math.inf,
-        )
+        self._slides, self._per_slide = slides, per_slide
+        self._per_patient = per_patient or math.inf
         self._kept: list[tuple[int, float, Hit]] = []
         self._of_slide: Counter[str] = Counter()
         self._of_patient: Counter[str] = Counter()

@@ -7,8 +7,8 @@ from engine.encoders.digests import check_weights
 from engine.errors import SlideScoutError
 from engine.geometry import Region, has_area, whole_region
 from engine.records.regions import EVERY_SLIDE, SlideRegion
+from engine.regions.appearances import Appearance
 from engine.regions.locating import Locator
-from engine.regions.looks import Look
 from engine.regions.scaling import embed_as_placed
 from engine.regions.similar import Picture
 from engine.sets.opened import RegionSets
@@ -49,4 +49,4 @@ def pictured(sets: RegionSets, picture: Query, liked: bool, mpp: float | None) -
         locator.look()
     allowed = sets.similar.passing(EVERY_SLIDE)
     embedded, _ = embed_as_placed(sets.similar, picture, locator.places, allowed)
-    return Picture(Look.of(embedded.unscaled), liked, locator.places)
+    return Picture(Appearance.of(embedded.unscaled), liked, locator.places)

@@ -9,6 +9,7 @@ from engine.errors import SlideScoutError
 from engine.notes import Note, Remedy
 from engine.records.regions import Found, Hit
 from engine.records.slides import SlideRecord
+from engine.regions.closer import look_closer
 from engine.regions.distinct import repeats_any
 from engine.regions.filters import admitted
 from engine.regions.hits import hit_of_part
@@ -38,7 +39,7 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
         if panels := find_panels(locator):
             return _search_figure(searched, locator, panels, question)
         if not locator.places:
-            locator.look_closer(searched)
+            look_closer(locator, searched)
         similar = _similar(searched, query, locator.places, question, k)
         if not locator.confirmed and similar and len(searched.slides) >= _CROWDED_SLIDES:
             # Within the slides that anchors favour, faint keypoints have fewer rivals.

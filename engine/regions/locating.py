@@ -1,6 +1,6 @@
 """Where is this? Keypoints propose places, and pixels confirm them."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -11,31 +11,27 @@ from engine.errors import SlideScoutError
 from engine.geometry import Region, has_area, iou, nearest_region
 from engine.pictures import open_indexed
 from engine.records.regions import EVERY_SLIDE, Hit, SlideFilter
-from engine.regions import closer
 from engine.regions.distinct import repeats_any
 from engine.regions.hits import hit_of_part, point_pairs
-from engine.regions.matches import Matches, Probes, match_all, match_in_index, query_probes
+from engine.regions.matches import Matches, Probes, match_in_index, query_probes
 from engine.regions.pieces import Piece, agreeing_piece, pose_around
 from engine.regions.verification import glance, verify
-from engine.regions.voting import Proposal, at_stated_scale, leads, propose
+from engine.regions.voting import Proposal, at_stated_scale, match_groups, propose
 from engine.sets.kind import SlideVectors
 from engine.sets.opened import OpenSet
 from engine.slides.query import Query
 from engine.slides.slide import Slide
 
-_LOOKS = ((288, 60, 48), (640, 120, 8))
-"""The query's side, its keypoints an octave, and how many weak leads are followed."""
+_ROUNDS = ((288, 60, 48), (640, 120, 8))
+"""The query's side, its keypoints an octave, and how many weak groups of matches are followed."""
 _GOOD_SUPPORT = 0.6
-"""Leads below this are mostly chance, and are followed only if the others come to nothing."""
-_CHECKS_A_LOOK = 4
+"""Groups below this are mostly chance, and are followed only if the others come to nothing."""
+_MOST_MISSES = 4
 _FEWEST_MATCHES = 3
 """Chance gives most queries places with fewer. Of those, only the best is worth a check."""
 _CONVINCING_MATCHES = 6
 _MATCHES_OF_A_PIECE = 4
 _MOST_COPIES = 50
-_GLANCES = 24
-_MOST_SQUARES, _SQUARES_AT_ONCE = 32, 8
-_FINER_LOOK = (150, 60)
 
 
 class Locator:
@@ -52,9 +48,8 @@ class Locator:
         self.pieces: list[tuple[Piece, Hit]] = []
         self.unchecked: list[Hit] = []
         self.notes: list[str] = []
-        self._set, self._only = keypoints, only
+        self.keypoints, self.query, self.only = keypoints, query, only
         self._records = keypoints.slides if keypoints else ()
-        self.query = query
         self._open_slides = open_slides
         self._slides: dict[int, Slide | SlideScoutError] = {}
         self._probes: dict[float, Probes] = {}
@@ -72,103 +67,79 @@ class Locator:
 
     def for_part(self, query: Query) -> "Locator":
         """A locator for a part of the query, which shares this one's open slides and notes."""
-        part = Locator(self._set, query, self._only, self._open_slides)
+        part = Locator(self.keypoints, query, self.only, self._open_slides)
         part._slides, part.notes = self._slides, self.notes
         return part
 
     def look_among_allowed(self) -> None:
         """Search every slide first: even a hit that the filters leave out tells the zoom."""
         self.look()
-        if self._set is None or self._only == EVERY_SLIDE:
+        if self.keypoints is None or self.only == EVERY_SLIDE:
             return
-        allowed = self._set.passing(self._only)
-        admitted = any(allowed[self._set.positions[hit.slide_id]] for hit in self.confirmed)
+        allowed = self.keypoints.passing(self.only)
+        admitted = any(allowed[self.keypoints.positions[hit.slide_id]] for hit in self.confirmed)
         if not admitted and 0 < allowed.mean() < 0.5:
             self.look(allowed)
 
     def look_in(self, slide_ids: Collection[str]) -> None:
-        """Search just those slides. With so few rivals, a true lead is no weak one."""
-        if self._set:
-            wanted = [self._set.positions.get(slide_id, -1) for slide_id in slide_ids]
+        """Search just those slides. With so few rivals, true matches have good support."""
+        if self.keypoints:
+            wanted = [self.keypoints.positions.get(slide_id, -1) for slide_id in slide_ids]
             self.look(np.isin(np.arange(len(self._records)), wanted), thorough=False)
 
     def look(self, allowed: Array | None = None, *, thorough: bool = True) -> None:
         """Search the `allowed` slides, looking no closer than it takes to confirm a place."""
-        if self._set is None:
+        if self.keypoints is None:
             return
-        for number, (largest, per_octave, weak) in enumerate(_LOOKS):
+        for number, (largest, per_octave, weak) in enumerate(_ROUNDS):
             side = min(largest, 2 * self.query.side)
             if side not in self._probes:
                 self._probes[side] = query_probes(self.query, side, per_octave)
             if not (probes := self._probes[side]):
                 continue
-            # The second look has several times the keypoints, so each may be sought in haste.
-            matches = match_in_index(self._set, probes, allowed, quick=number > 0)
-            # A stated scale narrows the first look alone, since people mistake 20x for 20 µm/px.
+            # The second round has several times the keypoints, so each may be sought in haste.
+            matches = match_in_index(self.keypoints, probes, allowed, quick=number > 0)
+            # A stated scale narrows the first round alone, since people mistake 20x for 20 µm/px.
             if not number:
-                matches = at_stated_scale(self._set, self.query, matches)
-            if self._follow(self._set.vectors, probes, matches, weak if thorough else 0):
+                matches = at_stated_scale(self.keypoints, self.query, matches)
+            if self.follow(self.keypoints.vectors, probes, matches, weak if thorough else 0):
                 return
 
-    def look_closer(self, similar: OpenSet) -> None:
-        """For a view too small for the index: search where `similar` has tissue like it."""
-        keypoints = self._set
-        if keypoints is None or (side := closer.supposed_side(self.query, keypoints)) is None:
-            return
-        squares = closer.likeliest_squares(keypoints, similar, self.query, side, self._only)
-        if not (probes := closer.coarse_probes(self.query, side)):
-            return
-        matches = match_all(closer.likeliest_slides(keypoints, squares, self._only), probes)
-        if side > closer.TINY_SIDE:
-            self._follow(keypoints.vectors, probes, matches, _GLANCES)
-        elif not self._glance_at(keypoints, probes, matches):
-            finer = [one for one in squares if one.has_finer_pixels]
-            self._look_at_pixels([one for one in finer if one.is_sharp_enough(self.query, side)])
-
-    def _glance_at(self, keypoints: OpenSet, probes: Probes, matches: Matches) -> bool:
-        """Try even single matches on the pixels, until a place is confirmed."""
-        for lead in leads(self.query, matches, _GLANCES):
-            (proposal,) = propose(keypoints.vectors, self.query, probes, [lead])
-            slide = self._open(proposal.position)
-            if slide and (matrix := glance(self.query, slide, proposal.matrix)) is not None:
-                guess = nearest_region(matrix, self.query.size)
-                if has_area(guess):
-                    self._confirm(replace(proposal, matrix=matrix), guess, convincing=False)
-                if self.confirmed:
-                    return True
-        return False
-
-    def _look_at_pixels(self, squares: Sequence[closer.Square]) -> None:
-        probes = query_probes(self.query, *_FINER_LOOK)
-        for start in range(0, min(len(squares), _MOST_SQUARES) if probes else 0, _SQUARES_AT_ONCE):
-            finer = self._finer_keypoints(squares[start : start + _SQUARES_AT_ONCE])
-            if self._follow(finer.__getitem__, probes, match_all(finer, probes), _GLANCES // 4):
-                return
-
-    def _finer_keypoints(self, squares: Sequence[closer.Square]) -> dict[int, SlideVectors]:
-        return {
-            position: closer.finer_keypoints(
-                slide, [one for one in squares if one.position == position]
-            )
-            for position in dict.fromkeys(square.position for square in squares)
-            if (slide := self._open(position))
-        }
-
-    def _follow(
+    def follow(
         self,
         keypoints_of: Callable[[int], SlideVectors],
         probes: Probes,
         matches: Matches,
         weak: int,
     ) -> bool:
-        """Whether those matches lead to a new place that the pixels confirm."""
-        before, found = len(self.confirmed), leads(self.query, matches, _MOST_COPIES + weak)
-        good = sum(lead.support >= _GOOD_SUPPORT for lead in found)
+        """Whether the pixels confirm a new place, among the good groups or so many `weak` ones."""
+        before, found = len(self.confirmed), match_groups(self.query, matches, _MOST_COPIES + weak)
+        good = sum(group.support >= _GOOD_SUPPORT for group in found)
         for followed in (found[:good], found[good : good + weak]):
             self._check(propose(keypoints_of, self.query, probes, followed))
             if len(self.confirmed) > before:
                 return True
         return False
+
+    def glance_at(self, proposal: Proposal) -> None:
+        """Check a proposal that has too few matches to be worth more than a glance."""
+        slide = self.open(proposal.position)
+        if slide and (matrix := glance(self.query, slide, proposal.matrix)) is not None:
+            guess = nearest_region(matrix, self.query.size)
+            if has_area(guess):
+                self._confirm(replace(proposal, matrix=matrix), guess, convincing=False)
+
+    def open(self, position: int) -> Slide | None:
+        """A slide's pixels, or None if they cannot be read."""
+        if self.keypoints and position not in self._slides:
+            record = self._records[position]
+            try:
+                slide = open_indexed(self.keypoints.store, record)
+                self._slides[position] = self._open_slides.enter_context(slide)
+            except SlideScoutError as error:
+                self._slides[position] = error
+        opened = self._slides[position]
+        return None if isinstance(opened, SlideScoutError) else opened
 
     def _check(self, proposals: Iterable[Proposal]) -> None:
         """Compare the best proposals with the pixels."""
@@ -178,7 +149,7 @@ class Locator:
                 return
             convincing = len(proposal.query_points) >= _CONVINCING_MATCHES
             found = len(self.confirmed) - before
-            if misses == _CHECKS_A_LOOK or found == _MOST_COPIES or (found and not convincing):
+            if misses == _MOST_MISSES or found == _MOST_COPIES or (found and not convincing):
                 return
             guess = nearest_region(proposal.matrix, self.query.size)
             if has_area(guess) and self._is_new(proposal.position, guess):
@@ -195,7 +166,7 @@ class Locator:
     def _confirm(self, proposal: Proposal, guess: Region, convincing: bool) -> bool:
         record = self._records[proposal.position]
         matches = point_pairs(proposal.query_points * self.query.shrink, proposal.slide_points)
-        slide = self._open(proposal.position)
+        slide = self.open(proposal.position)
         if slide is None:
             # Said here, since a closer look also opens slides that have nothing to do with it.
             error = self._slides[proposal.position]
@@ -231,17 +202,6 @@ class Locator:
         )
         self.pieces.append((piece, hit))
         return True
-
-    def _open(self, position: int) -> Slide | None:
-        if self._set and position not in self._slides:
-            record = self._records[position]
-            try:
-                slide = open_indexed(self._set.store, record)
-                self._slides[position] = self._open_slides.enter_context(slide)
-            except SlideScoutError as error:
-                self._slides[position] = error
-        opened = self._slides[position]
-        return None if isinstance(opened, SlideScoutError) else opened
 
 
 def _is_among(slide_id: str, region: Region, hits: Iterable[Hit]) -> bool:

@@ -71,14 +71,13 @@ class Probes:
     def matched(self, rows: Array, positions: Array, places: Array, weights: Array) -> Matches:
         """The matches of those rows with the keypoints at `places` of those slides."""
         mirrored, places = rows >= len(self), places.astype(np.float64)
-        x, y, size, angle = self.keypoints.places[rows % len(self)].T
-        turn = places[:, 3] - np.where(mirrored, np.pi - angle, angle)
+        own = self.keypoints.places[rows % len(self)]
         return Matches(
             positions=positions,
             mirrored=mirrored,
-            query=np.where(mirrored, -x, x) + 1j * y,
-            slide=places[:, 0] + 1j * places[:, 1],
-            gains=places[:, 2] / size * np.exp(1j * turn),
+            query=complex_points(own, mirrored),
+            slide=complex_points(places),
+            gains=match_gains(own, places, mirrored),
             weights=weights,
         )
 
@@ -90,6 +89,17 @@ class Probes:
         last = np.where(positions >= 0, distances, 0).max(axis=1)
         standing_out = 1 - distances[rows, ranks] / last[rows]
         return self.matched(rows, positions[rows, ranks], places[rows, ranks], 0.1 + standing_out)
+
+
+def complex_points(places: Array, mirrored: Array | bool = False) -> Array:
+    """Keypoints' places as x + iy, with x negated where `mirrored`."""
+    return np.where(mirrored, -places[..., 0], places[..., 0]) + 1j * places[..., 1]
+
+
+def match_gains(own: Array, other: Array, mirrored: Array | bool) -> Array:
+    """The zoom and turn that each match of two keypoints implies, as a complex number."""
+    turn = other[..., 3] - np.where(mirrored, np.pi - own[..., 3], own[..., 3])
+    return other[..., 2] / own[..., 2] * np.exp(1j * turn)
 
 
 def query_probes(query: Query, side: float, per_octave: int) -> Probes:

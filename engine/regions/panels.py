@@ -15,7 +15,7 @@ from engine.regions.pieces import Piece
 from engine.regions.seams import SMALLEST_PANEL, cut_at_seams, snapped
 from engine.slides.query import Query, box_slices, prepare_query, resized, shrunk_size
 
-_MOST_LOOKS = 24
+_MOST_SOUGHT = 24
 _MOST_RESTS = 4
 _LEAST_TISSUE = 0.1
 
@@ -55,17 +55,17 @@ class _Figure:
         self.panels: list[Panel] = []
         self._locator = locator
         self._pixels = locator.query.pixels
-        self._looks = 0
+        self._sought = 0
 
     def look_in(self, boxes: Sequence[Box]) -> None:
         for box in boxes:
-            if self._looks == _MOST_LOOKS or any(
+            if self._sought == _MOST_SOUGHT or any(
                 _within(box, p.box) > 0.7 for p in self._alike(box)
             ):
                 continue
             if (query := self._query(box)) is None:
                 continue
-            self._looks += 1
+            self._sought += 1
             locator = self._locator.for_part(query)
             locator.look_among_allowed()
             if locator.pieces and not locator.confirmed:

@@ -1,13 +1,13 @@
-"""Laying a query on a spot of similar tissue, at the turn and shift that suit its anchors best."""
+"""Laying a query on a candidate, at the turn and shift that suit its anchors best."""
 
 import numpy as np
 
 from engine.arrays import Array, unit_rows
 from engine.geometry import Region
 from engine.records.regions import Hit
+from engine.regions.candidates import Candidate
 from engine.regions.hits import point_pairs
-from engine.regions.scaling import Framed
-from engine.regions.spots import Spot
+from engine.regions.scaling import SizedQuery
 from engine.sets.kind import EmbeddedQuery, SlideVectors
 from engine.sets.opened import OpenSet
 
@@ -20,15 +20,15 @@ _SHIFTS = (_STEPS[:, None] + 1j * _STEPS).ravel()
 def fit_pose(
     searched: OpenSet,
     anchors: SlideVectors,
-    query: Framed,
+    query: SizedQuery,
     embedded: EmbeddedQuery,
-    place: Spot,
+    place: Candidate,
     *,
     settle: bool,
 ) -> tuple[Hit, Array]:
     """The turn, mirror and, if it may `settle`, shift at which most of the anchors agree.
 
-    With the hit, as yet unscored, comes the direction of its look: shorter the more of it is glass.
+    With the hit, as yet unscored, comes its `Appearance.direction`: shorter for more glass.
     """
     slide = searched.slides[place.position]
     zoom = place.downsample / embedded.shrink
@@ -38,9 +38,9 @@ def fit_pose(
     turns = np.exp(1j * np.radians(angles))[:, None]
     turned = np.concatenate([turns * upright, turns * -upright.conj()])
     middle, shifts = complex(place.x, place.y), (_SHIFTS if settle else _SHIFTS[:1])[:, None]
-    spots = anchors.places[:, 0] + 1j * anchors.places[:, 1]
-    distance = np.where(anchors.places[:, 2] == place.downsample, np.abs(spots - middle), np.inf)
-    origin = spots[distance.argmin()]
+    stored = anchors.places[:, 0] + 1j * anchors.places[:, 1]
+    distance = np.where(anchors.places[:, 2] == place.downsample, np.abs(stored - middle), np.inf)
+    origin = stored[distance.argmin()]
     step = max(spacing / 2, 0.12 * min(query.size) * zoom)
     centres = middle + step * shifts
     if searched.kind.one_level:
@@ -61,7 +61,7 @@ def fit_pose(
         return grid.imag.astype(int), grid.real.astype(int)
 
     table = np.full((2 * half + 1, 2 * half + 1), len(near))
-    table[squares(spots[near])] = np.arange(len(near))
+    table[squares(stored[near])] = np.arange(len(near))
     vectors = np.vstack([anchors.at(near), np.zeros_like(embedded.vectors[:1])])
     under = table[squares(landed)]
     similarity = (embedded.vectors @ vectors.T)[np.arange(len(upright)), under]

@@ -7,7 +7,7 @@ import numpy as np
 from engine.arrays import Array
 from engine.errors import SlideScoutError
 from engine.notes import Remedy
-from engine.regions.looks import Field, Look, survey
+from engine.regions.appearances import Appearance, Field, survey
 from engine.regions.scoring import Scoring
 from engine.regions.tones import clashes
 from engine.sets.opened import OpenSet
@@ -15,11 +15,11 @@ from engine.sets.opened import OpenSet
 _TAUGHT = 1024
 _SHARPNESS = 3.0
 _CROSS, _MARK_RIDGE = -0.5, 0.1
-_LABEL_RIDGE, _LOOKS_BESIDE_LABEL = 0.3, 0.1
+_LABEL_RIDGE, _LIKENESS_BESIDE_LABEL = 0.3, 0.1
 
 
 class LabelModel:
-    """Kernel ridge regression from looks to a label column. The `unseen` slides teach nothing."""
+    """Kernel ridge regression from appearance to a label column. `unseen` slides teach nothing."""
 
     def __init__(self, searched: OpenSet, column: str, field: Field, unseen: Array) -> None:
         codes = searched.columns.codes(column)[0]
@@ -42,11 +42,11 @@ class LabelModel:
         return np.isin(self._codes[positions], self._values)
 
     def likeliest(self, direction: Array) -> Array:
-        """The slides that have the value which that look suggests."""
+        """The slides that have the value which that appearance suggests."""
         return np.asarray(self._codes == self._values[self._shares(direction[None]).argmax()])
 
     def agreement(self, direction: Array, directions: Array, positions: Array) -> Array:
-        """How likely each place is to have the same value as that look."""
+        """How likely each place is to have the same value as that appearance."""
         own = self._codes[positions, None] == self._values
         shares = np.where(self.known(positions)[:, None], own, self._shares(directions))
         return np.asarray(shares @ self._shares(direction[None])[0])
@@ -60,14 +60,14 @@ class Ranking:
 
     def __init__(
         self,
-        liked: Sequence[Look],
-        unliked: Sequence[Look],
+        liked: Sequence[Appearance],
+        unliked: Sequence[Appearance],
         labels: LabelModel | None,
         scoring: Scoring,
     ) -> None:
         self.labels, self.marked = labels, len(liked) + len(unliked) > 1
         self.scoring = scoring
-        self._examples = np.array([look.direction for look in (*liked, *unliked)])
+        self._examples = np.array([one.direction for one in (*liked, *unliked)])
         self.liked = self._examples[: len(liked)]
         wanted = np.array([1.0] * len(liked) + [_CROSS] * len(unliked))
         self._weights = _ridge(self._examples, wanted, _MARK_RIDGE)
@@ -79,15 +79,15 @@ class Ranking:
 
     def merits(self, positions: Array, directions: Array, tones: Array | None = None) -> Array:
         """What places are ordered by, highest first."""
-        looks: Array = directions @ self.liked[0]
+        likeness: Array = directions @ self.liked[0]
         if self.marked:
-            looks = _kernel(directions, self._examples) @ self._weights
+            likeness = _kernel(directions, self._examples) @ self._weights
         if tones is not None:
-            looks = looks - clashes(tones, self.scoring.tones).min(axis=1) / 2
+            likeness = likeness - clashes(tones, self.scoring.tones).min(axis=1) / 2
         if self.labels is None:
-            return looks
+            return likeness
         agreement = self.labels.agreement(self.liked[0], directions, positions)
-        return agreement + looks * (1 if self.marked else _LOOKS_BESIDE_LABEL)
+        return agreement + likeness * (1 if self.marked else _LIKENESS_BESIDE_LABEL)
 
 
 def _kernel(first: Array, second: Array) -> Array:

@@ -15,7 +15,7 @@ MOST_PIXELS = 560**2
 _FEWEST_PIXELS = 104**2
 
 
-class Framed(Protocol):
+class SizedQuery(Protocol):
     """All that similar tissue needs of a query once it is embedded. It may have no pixels."""
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.arrays import Array
-from engine.regions.looks import Field, Look, Survey, survey
+from engine.regions.appearances import Appearance, Field, Survey, survey
 from engine.regions.tones import clashes
 from engine.sets.opened import OpenSet
 from engine.store.columns import PATIENT_KEY
@@ -30,12 +30,12 @@ class Scoring:
     """
 
     def __init__(
-        self, searched: OpenSet, field: Field, liked: Sequence[Look], others: Array
+        self, searched: OpenSet, field: Field, liked: Sequence[Appearance], others: Array
     ) -> None:
-        self._liked, self._others = np.array([look.direction for look in liked]), others
-        self.tones = np.array([look.tone for look in liked])
+        self._liked, self._others = np.array([one.direction for one in liked]), others
+        self.tones = np.array([one.tone for one in liked])
         fields = survey(searched, np.ones(len(searched.slides), bool), field, _SURVEYED)
-        self._remoteness = _remoteness(np.array([look.length for look in liked]), fields)
+        self._remoteness = _remoteness(np.array([one.length for one in liked]), fields)
         best = _best_matches(searched, fields)
         self._far, self._close, self._loneliness = _LONE_DISTANCE, _LONE_DISTANCE, 0.0
         if best.size:

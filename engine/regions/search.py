@@ -92,7 +92,7 @@ class Regions:
             if isinstance(example := self.resolve(example), SlideRegion):
                 if not liked and example.id in wanted:
                     raise SlideScoutError(
-                        f"The example {example.id} is both liked and unliked. Give it once."
+                        f"{example.id} is both an example and a counter-example. Give it once."
                     )
                 if liked:
                     wanted.add(example.id)
@@ -174,10 +174,8 @@ class Regions:
             prepared = stored_query(searched, query)
             embedded = prepared.embedded
         else:
-            prepared, allowed = (
-                self._prepared(query, mpp),
-                np.arange(len(searched.slides)) == position,
-            )
+            prepared = self._prepared(query, mpp)
+            allowed = np.arange(len(searched.slides)) == position
             embedded = embed_to_fit(searched, prepared, prepared.mpp, allowed)
         return heat_squares(searched, position, embedded, prepared.mpp)
 

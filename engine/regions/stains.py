@@ -25,7 +25,7 @@ _CONTEXT_SHARES = (0.3, 0.7, 0.16)
 _KNOWN_ZOOMS = (0.9, 1.0, 1.11)
 _UNKNOWN_ZOOMS = tuple(2 ** (np.arange(-4, 5) / 4))
 _LEAST_AGREEMENT = 0.15
-_LEAST_LEAD, _CLEAR_LEAD = 1.25, 1.5
+_LEAST_MARGIN, _CLEAR_MARGIN = 1.25, 1.5
 
 
 def match_image(store: Store, query: Query, target: SlideRecord) -> StainMatch:
@@ -55,9 +55,9 @@ def match_region(
             context = Region(region.x, region.y, context_side, context_side)
             scaled = [each * context_side / _VIEW_SIDE for each in zooms]
             attempts.append((context, _seek(_view(first, context), second, overview, scaled)))
-            if _lead(attempts[-1][1]) >= _CLEAR_LEAD:
+            if _margin(attempts[-1][1]) >= _CLEAR_MARGIN:
                 break
-        context, placings = max(attempts, key=lambda attempt: _lead(attempt[1]))
+        context, placings = max(attempts, key=lambda attempt: _margin(attempt[1]))
         match = _judged(target, placings)
         if match.likeliest is None:
             return match
@@ -89,7 +89,7 @@ def _seek(view: Density, slide: Slide, overview: Density, zooms: Sequence[float]
     ]
 
 
-def _lead(placings: Sequence[Placing]) -> float:
+def _margin(placings: Sequence[Placing]) -> float:
     """How many times better the best place is than any other."""
     if not placings:
         return 0.0
@@ -101,7 +101,7 @@ def _judged(target: SlideRecord, placings: Sequence[Placing]) -> StainMatch:
     if not placings:
         return StainMatch(target.slide_id, None, 0.0, False)
     best = placings[0]
-    trusted = best.agreement >= _LEAST_AGREEMENT and _lead(placings) >= _LEAST_LEAD
+    trusted = best.agreement >= _LEAST_AGREEMENT and _margin(placings) >= _LEAST_MARGIN
     return StainMatch(target.slide_id, best.region, float(best.agreement), trusted)
 
 

@@ -83,10 +83,8 @@ def verify(query: Query, slide: Slide, slide_mpp: float | None, matrix: Array) -
 
 def glance(query: Query, slide: Slide, matrix: Array) -> Array | None:
     """A rough guess made good enough to `verify`. None if it disagrees even at a coarse scale."""
-    guess, size = (
-        nearest_region(matrix, query.size),
-        shrunk_size(query.size, query.side / _GLANCED_SIDE),
-    )
+    guess = nearest_region(matrix, query.size)
+    size = shrunk_size(query.size, query.side / _GLANCED_SIDE)
     aligned = _align(query, slide, guess, size) if _is_plausible(guess, slide) else None
     return aligned[0] if aligned and aligned[1] >= _AGREEING_AT_A_GLANCE else None
 

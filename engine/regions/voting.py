@@ -1,7 +1,7 @@
 """From keypoint matches to proposals: places where many matches agree on turn, zoom and shift.
 
-The index holds few of the keypoints, so its matches are only leads. Each is then tested against
-all of the keypoints that lie under the query there.
+The index holds few of the keypoints, so its matches only say where to look. Each group of them is
+then tested against all of the keypoints that lie under the query there.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Lead:
+class MatchGroup:
     """One match, or several that agree. The first is the one that the others agree with."""
 
     matches: Matches
@@ -67,19 +67,19 @@ def at_stated_scale(searched: OpenSet, query: Query, matches: Matches) -> Matche
     return matches[~(error > _STATED_ZOOM_TOLERANCE)]
 
 
-def leads(query: Query, matches: Matches, most: int) -> list[Lead]:
+def match_groups(query: Query, matches: Matches, most: int) -> list[MatchGroup]:
     """The best supported first."""
     first, second = _agreeing_pairs(matches, max(query.size))
     support = np.bincount(first, matches.weights[second], len(matches.weights)) + matches.weights
-    found: list[Lead] = []
+    found: list[MatchGroup] = []
     spent = np.zeros(len(support), bool)
     for seed in np.argsort(-support):
         if len(found) == most:
             break
-        group = np.append(seed, second[first == seed])
-        if not spent[group].any():
-            found.append(Lead(matches[group], float(support[seed])))
-        spent[group] = True
+        rows = np.append(seed, second[first == seed])
+        if not spent[rows].any():
+            found.append(MatchGroup(matches[rows], float(support[seed])))
+        spent[rows] = True
     return found
 
 
@@ -87,37 +87,37 @@ def propose(
     keypoints_of: Callable[[int], SlideVectors],
     query: Query,
     probes: Probes,
-    followed: Sequence[Lead],
+    followed: Sequence[MatchGroup],
 ) -> list[Proposal]:
-    """The places that those leads grow into, with the most matches first."""
-    grown = [_grown(keypoints_of(lead.position), query, probes, lead) for lead in followed]
+    """The places that those groups grow into, with the most matches first."""
+    grown = [_grown(keypoints_of(group.position), query, probes, group) for group in followed]
     return sorted(grown, key=lambda proposal: -len(proposal.query_points))
 
 
-def _grown(stored: SlideVectors, query: Query, probes: Probes, lead: Lead) -> Proposal:
-    matches = lead.matches
-    rivals = _under(stored.places, query, probes, lead)
+def _grown(stored: SlideVectors, query: Query, probes: Probes, group: MatchGroup) -> Proposal:
+    matches = group.matches
+    rivals = _under(stored.places, query, probes, group)
     if len(rivals):
         rows = np.arange(len(probes)) + len(probes) * matches.mirrored[0]
         cosines = probes.vectors[rows] @ stored.at(rivals).T
         best = cosines.argmax(axis=1)
         alike = cosines[np.arange(len(rows)), best]
-        positions = np.full(len(rows), lead.position)
+        positions = np.full(len(rows), group.position)
         more = probes.matched(rows, positions, stored.places[rivals[best]], alike)
         matches += more[alike >= _LEAST_COSINE]
-    (gain, shift), side = lead.pose, max(query.size)
+    (gain, shift), side = group.pose, max(query.size)
     error = np.abs((matches.slide - shift) / gain - matches.query)
     near = error < 0.2 * np.abs(matches.query - matches.query[0]) + 0.03 * side
     near &= np.abs(matches.gains / gain - 1) < 0.5
     near[0] = True
     if np.abs(matches.query[near] - matches.query[0]).max() < _LEAST_STEP * side:
-        return Proposal(lead.position, lead.matrix, *matches[np.arange(1)].points)
+        return Proposal(group.position, group.matrix, *matches[np.arange(1)].points)
     return _fit(matches, np.flatnonzero(near), side)
 
 
-def _under(places: Array, query: Query, probes: Probes, lead: Lead) -> Array:
-    """The rows of a slide's keypoints that the query may show, if the lead is right."""
-    matrix, zoom = lead.matrix, abs(lead.pose[0])
+def _under(places: Array, query: Query, probes: Probes, group: MatchGroup) -> Array:
+    """The rows of a slide's keypoints that the query may show, if the group is right."""
+    matrix, zoom = group.matrix, abs(group.pose[0])
     half = np.divide(query.size, 2)
     reach = half + 0.1 * max(query.size)
     ((x, _),) = transform_points(matrix, half[None])
@@ -147,11 +147,11 @@ def _agreeing_pairs(matches: Matches, query_side: float) -> tuple[Array, Array]:
     return np.concatenate([first, second]), np.concatenate([second, first])
 
 
-def _fit(matches: Matches, group: Array, query_side: float) -> Proposal:
-    """Least squares over a group of one slide's matches, then over all that the fit explains."""
+def _fit(matches: Matches, rows: Array, query_side: float) -> Proposal:
+    """Least squares over some of one slide's matches, then over all that the fit explains."""
     mirrored = bool(matches.mirrored[0])
     source, target = matches.points
-    inliers = group
+    inliers = rows
     for tolerance in (0.06, 0.03):
         matrix = fit_similarity(source[inliers], target[inliers], mirrored)
         gain = complex(matrix[1, 1], -matrix[0, 1])

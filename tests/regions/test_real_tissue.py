@@ -63,7 +63,7 @@ def test_views_a_tenth_of_a_millimetre_across_are_placed(scanned):
 def test_finer_keypoints_place_what_the_stored_ones_cannot(scanned, monkeypatch):
     archive, slide_id, ((image, region), *_) = scanned
     monkeypatch.setattr("engine.regions.locating.Locator.look", lambda *_, **__: None)
-    monkeypatch.setattr(closer, "likeliest_slides", lambda *_: {})
+    monkeypatch.setattr(closer, "_likeliest_slides", lambda *_: {})
     assert_found(archive.search(image, k=1), slide_id, region)
 
 

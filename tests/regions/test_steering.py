@@ -203,7 +203,7 @@ def test_the_command_takes_regions_examples_and_conditions(cohort_archive, capsy
         ({"query": "colon-1@5,5,0,9"}, "is no region"),
         ({"query": "colon-9@5,5,99,99"}, "no slide 'colon-9'"),
         ({"like": ["colon-1@9000,9000,99,99"]}, "holds no tissue"),
-        ({"like": [NODE], "unlike": [NODE]}, "both liked and unliked"),
+        ({"like": [NODE], "unlike": [NODE]}, "both an example and a counter-example"),
         ({"unlike": ["missing.png"]}, "missing.png"),
         ({"where": {"stage": "I"}}, "columns are: label, patient, site"),
         ({"by": "stage"}, "No slide has a value for 'stage'"),

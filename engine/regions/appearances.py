@@ -21,7 +21,7 @@ _WAYS_TO_LIE = 8
 
 
 @dataclass(frozen=True)
-class Look:
+class Appearance:
     """`direction` is a unit vector, and `length` how far the tissue is from the archive's mean."""
 
     direction: Array
@@ -29,8 +29,8 @@ class Look:
     tone: Array
 
     @classmethod
-    def of(cls, vectors: Array, tone: Array = UNKNOWN) -> "Look":
-        """The look of some anchors' vectors, as they are before they are scaled to length one."""
+    def of(cls, vectors: Array, tone: Array = UNKNOWN) -> "Appearance":
+        """From some anchors' vectors, as they are before they are scaled to length one."""
         length = float(np.linalg.norm(vectors.mean(axis=0)))
         return cls(unit_rows(unit_rows(vectors).sum(axis=0)), length, tone)
 
@@ -51,7 +51,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Survey:
-    """Fields from all over some slides: each one's slide, look and level-0 x, y and side.
+    """Fields from all over some slides: each one's slide, appearance and level-0 x, y and side.
 
     `share` is roughly their part of all that a search could find.
     """
@@ -66,17 +66,17 @@ class Survey:
 _surveys: WeakKeyDictionary[Members, dict[object, Survey]] = WeakKeyDictionary()
 
 
-def look_around(searched: OpenSet, position: int, spot: Array, side: float) -> Look:
-    """The look of a square of `side` pixels at a `spot`: level-0 x, y and a level's downsample."""
+def appearance_around(searched: OpenSet, position: int, centre: Array, side: float) -> Appearance:
+    """That of a square of `side` pixels. Its `centre` is level-0 x, y and a level's downsample."""
     anchors = searched.vectors(position)
     xs, ys, levels = anchors.places.T[:3]
-    rows = np.flatnonzero(levels == spot[2])
-    away = np.maximum(np.abs(xs[rows] - spot[:1]), np.abs(ys[rows] - spot[1:2]))
-    return Look.of(anchors.unscaled(rows[away <= max(side * spot[2] / 2, away.min())]))
+    rows = np.flatnonzero(levels == centre[2])
+    away = np.maximum(np.abs(xs[rows] - centre[:1]), np.abs(ys[rows] - centre[1:2]))
+    return Appearance.of(anchors.unscaled(rows[away <= max(side * centre[2] / 2, away.min())]))
 
 
-def look_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Look:
-    """The look of a region at the query's magnification or, for a hit, at that of the hit."""
+def appearance_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Appearance:
+    """That of a region at the query's magnification or, for a hit, at that of the hit."""
     position, region = searched.position(example.slide_id), example.region
     anchors = searched.vectors(position)
     sizes = anchors.levels[:, None] * (field.width, field.height)
@@ -91,7 +91,7 @@ def look_of_region(searched: OpenSet, example: SlideRegion, field: Field) -> Loo
     rows = rows[away <= away.min()]
     rows = rows[:: len(rows) // _MOST_ANCHORS + 1]
     tone = tone_on(searched, position, anchors.places[rows, :2], level)
-    return Look.of(anchors.unscaled(rows), tone)
+    return Appearance.of(anchors.unscaled(rows), tone)
 
 
 def survey(searched: OpenSet, among: Array, field: Field, count: int) -> Survey:
@@ -108,26 +108,25 @@ def survey(searched: OpenSet, among: Array, field: Field, count: int) -> Survey:
 
 
 def _surveyed(searched: OpenSet, slides: Array, side: float, mpp: float, count: int) -> Survey:
-    positions, looks, squares = [], [], []
+    positions, appearances, squares = [], [], []
     chance, rooms = np.random.default_rng(0), []
     for position in np.sort(chance.permutation(slides)[:count]):
         places, level = searched.vectors(position).places, nearest_level(searched, position, mpp)
-        spots = places.compress(places[:, 2] == level, axis=0)
-        room = int(len(spots) * min(1, searched.embedding_set.stride / side) ** 2)
+        centres = places.compress(places[:, 2] == level, axis=0)
+        room = int(len(centres) * min(1, searched.embedding_set.stride / side) ** 2)
         rooms.append(room * _WAYS_TO_LIE if room > 1 else 1)
         if room <= 1:
-            spots = spots.mean(axis=0, keepdims=True)
-            spots[:, 2] = level
-        taken = chance.permutation(len(spots))[: max(1, min(room, count // len(slides)))]
-        for spot in spots[taken]:
+            centres = centres.mean(axis=0, keepdims=True)
+            centres[:, 2] = level
+        taken = chance.permutation(len(centres))[: max(1, min(room, count // len(slides)))]
+        for centre in centres[taken]:
             positions.append(position)
-            looks.append(look_around(searched, position, spot, side))
-            squares.append(spot * (1, 1, side))
-    directions, lengths = [look.direction for look in looks], [look.length for look in looks]
-    share = len(looks) / (float(np.mean(rooms)) * len(slides))
-    return Survey(
-        np.array(positions), np.array(directions), np.array(lengths), np.array(squares), share
-    )
+            appearances.append(appearance_around(searched, position, centre, side))
+            squares.append(centre * (1, 1, side))
+    directions = np.array([one.direction for one in appearances])
+    lengths = np.array([one.length for one in appearances])
+    share = len(appearances) / (float(np.mean(rooms)) * len(slides))
+    return Survey(np.array(positions), directions, lengths, np.array(squares), share)
 
 
 def nearest_level(searched: OpenSet, position: int, mpp: float) -> float:

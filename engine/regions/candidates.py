@@ -1,4 +1,4 @@
-"""Where is it worth looking? A query's anchors vote for spots, through their nearest neighbours."""
+"""Where is it worth looking? A query's anchors vote for places, through their neighbours."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from engine.sets.opened import OpenSet
 
 
 @dataclass(frozen=True)
-class Spot:
-    """A spot that votes point to, on the level of that `downsample`, and their square."""
+class Candidate:
+    """A place that votes point to, on the level of that `downsample`, and their square."""
 
     position: int
     x: float
@@ -22,7 +22,7 @@ class Spot:
 
     @property
     def key(self) -> tuple[int, float, tuple[float, float]]:
-        """Equal for spots that different votes found in one square."""
+        """Equal for candidates that different votes found in one square."""
         return self.position, self.downsample, self.square
 
 
@@ -39,8 +39,10 @@ class Ballot:
         slide_mpp = np.array([self.searched.slides[one].mpp or np.nan for one in positions])
         return np.asarray(np.abs(np.log2(downsamples * slide_mpp / (self.mpp or np.nan))) > 0.55)
 
-    def vote(self, vectors: Array, neighbours: int, allowed: Array, share: float) -> list[Spot]:
-        """Spots, best first. Each vector votes once in a square of that `share` of the query."""
+    def vote(
+        self, vectors: Array, neighbours: int, allowed: Array, share: float
+    ) -> list[Candidate]:
+        """Best first. Each vector votes once in a square of that `share` of the query."""
         found = self.searched.nearest(vectors, neighbours, allowed)
         voters, ranks = np.nonzero(found.shards >= 0)
         positions, scores = found.shards[voters, ranks], found.scores[voters, ranks]
@@ -56,7 +58,7 @@ class Ballot:
             np.bincount(square[counted], (weights * values)[counted]) for values in (1, x, y)
         )
         return [
-            Spot(
+            Candidate(
                 int(positions[first[best]]),
                 float(x_sum[best] / support[best]),
                 float(y_sum[best] / support[best]),
@@ -67,17 +69,17 @@ class Ballot:
         ]
 
 
-def spread(spots: Sequence[Spot], wanted: int, per_slide: int) -> list[Spot]:
-    """The best spots, with no slide's surplus ahead of another slide's turn."""
+def spread(candidates: Sequence[Candidate], wanted: int, per_slide: int) -> list[Candidate]:
+    """The best candidates, with no slide's surplus ahead of another slide's turn."""
     seen: Counter[int] = Counter()
     rounds = []
-    for spot in spots:
-        rounds.append(seen[spot.position] // per_slide)
-        seen[spot.position] += 1
-    return [spots[row] for row in np.argsort(rounds, kind="stable")[:wanted]]
+    for one in candidates:
+        rounds.append(seen[one.position] // per_slide)
+        seen[one.position] += 1
+    return [candidates[row] for row in np.argsort(rounds, kind="stable")[:wanted]]
 
 
-def each_once(spots: Sequence[Spot]) -> list[Spot]:
-    """The first spot of each square."""
-    firsts = {spot.key: spot for spot in reversed(spots)}
-    return [firsts[key] for key in dict.fromkeys(spot.key for spot in spots)]
+def each_once(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The first of each square."""
+    firsts = {one.key: one for one in reversed(candidates)}
+    return [firsts[key] for key in dict.fromkeys(one.key for one in candidates)]

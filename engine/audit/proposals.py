@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from engine.arrays import Array
 from engine.geometry import fit_similarity, transform_points
+from engine.regions.matches import complex_points, match_gains
 from engine.sets.keypoint_files import indexed_rows, strongest_in_groups
 from engine.sets.keypoints import index_vectors, mirror_descriptors
 from engine.sets.opened import OpenSet
@@ -33,7 +34,7 @@ _MIRROR = np.sign(
 
 
 @dataclass(frozen=True)
-class Lead:
+class Proposal:
     """`matrix` takes the level-0 `points` of one slide to their matches on that at `position`."""
 
     position: int
@@ -64,16 +65,18 @@ def seeds_of(opened: OpenSet, positions: Sequence[int]) -> list[Seeds]:
     ]
 
 
-def leads(opened: OpenSet, position: int, seeds: Seeds, settled: Container[int]) -> Iterator[Lead]:
+def proposals(
+    opened: OpenSet, position: int, seeds: Seeds, settled: Container[int]
+) -> Iterator[Proposal]:
     """Places on slides that are not `settled`, to which the caller may add as it goes."""
     fruitless = 0
     for other, mirrored, own, place in zip(*vars(seeds).values(), strict=True):
         if fruitless == _FRUITLESS_SEEDS:
             return
         if other not in settled:
-            lead = _grown(opened, position, int(other), bool(mirrored), own, place)
-            if lead:
-                yield lead
+            proposal = _grown(opened, position, int(other), bool(mirrored), own, place)
+            if proposal:
+                yield proposal
             fruitless += other not in settled
 
 
@@ -96,7 +99,8 @@ def _ranked(position: int, places: Array, shards: Array, scores: Array, payload:
     distances = np.sqrt(np.maximum(1 - scores.clip(-1), 1e-6))
     # A match that stands out from its runners-up counts for more: repetitive tissue has none.
     weights = 0.05 + 1 - distances[rows, ranks] / distances[rows, -1]
-    start, end, gains = _points(own, mirrored), _points(other), _gains(own, other, mirrored)
+    start, end = complex_points(own, mirrored), complex_points(other)
+    gains = match_gains(own, other, mirrored)
     turns = gains / np.abs(gains)
     poses = [10 * (2 * positions + mirrored), np.log(np.abs(gains)), turns.real, turns.imag]
     pairs = KDTree(np.column_stack(poses)).query_pairs(_POSE_TOLERANCE, output_type="ndarray")
@@ -111,17 +115,17 @@ def _ranked(position: int, places: Array, shards: Array, scores: Array, payload:
 
 def _grown(
     opened: OpenSet, position: int, other: int, mirrored: bool, start: Array, end: Array
-) -> Lead | None:
+) -> Proposal | None:
     """The pose on which the keypoints round one match agree, if enough do."""
     ours, theirs = opened.vectors(position), opened.vectors(other)
-    gain = _gains(start, end, mirrored)
+    gain = match_gains(start, end, mirrored)
     rows, reach = _around(ours.places, start, _AROUND, np.inf)
     rivals, _ = _around(theirs.places, end, _MOST_AROUND, 1.2 * reach * float(abs(gain)))
     cosines = (ours.at(rows) * (_MIRROR if mirrored else 1)) @ theirs.at(rivals).T
     own, matched = ours.places[rows], theirs.places[rivals[cosines.argmax(axis=1)]]
-    expected = gain * (_points(own, mirrored) - _points(start, mirrored))
-    error = np.abs(_points(matched) - _points(end) - expected)
-    alike = np.abs(_gains(own, matched, mirrored) / gain - 1) < 1.5 * _POSE_TOLERANCE
+    expected = gain * (complex_points(own, mirrored) - complex_points(start, mirrored))
+    error = np.abs(complex_points(matched) - complex_points(end) - expected)
+    alike = np.abs(match_gains(own, matched, mirrored) / gain - 1) < 1.5 * _POSE_TOLERANCE
     inliers = alike & (error < 0.25 * np.abs(expected) + matched[:, 2])
     for tolerance in (1.5, 0.75):
         if _count(own[inliers], matched[inliers]) < _FEWEST_MATCHES:
@@ -132,7 +136,7 @@ def _grown(
     if _count(own[inliers], matched[inliers]) < _FEWEST_MATCHES:
         return None
     points = own[inliers, :2].astype(np.float64)
-    return Lead(other, fit_similarity(points, matched[inliers, :2], mirrored), points)
+    return Proposal(other, fit_similarity(points, matched[inliers, :2], mirrored), points)
 
 
 def _around(places: Array, centre: Array, most: int, reach: float) -> tuple[Array, float]:
@@ -147,14 +151,4 @@ def _around(places: Array, centre: Array, most: int, reach: float) -> tuple[Arra
 
 def _count(own: Array, matched: Array) -> int:
     """SIFT repeats a point for each of its orientations, and a point counts once."""
-    return min(len(np.unique(_points(places))) for places in (own, matched))
-
-
-def _points(places: Array, mirrored: Array | bool = False) -> Array:
-    return np.where(mirrored, -places[..., 0], places[..., 0]) + 1j * places[..., 1]
-
-
-def _gains(own: Array, other: Array, mirrored: Array | bool) -> Array:
-    """The zoom and turn that each match implies, as a complex number."""
-    turn = other[..., 3] - np.where(mirrored, np.pi - own[..., 3], own[..., 3])
-    return other[..., 2] / own[..., 2] * np.exp(1j * turn)
+    return min(len(np.unique(complex_points(places))) for places in (own, matched))
