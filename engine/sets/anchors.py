@@ -19,11 +19,11 @@ from engine.records.sets import EmbeddingSet
 from engine.records.slides import SlideRecord
 from engine.sets.compaction import CodeProjection, compact, saves_room
 from engine.sets.encoding import Encoded, Encoding, Section, TilePixels, TileShape
-from engine.sets.grid import plan_anchors
+from engine.sets.grid import plan_anchors, points_on_tissue
 from engine.sets.keypoints import keypoint_set
 from engine.sets.kind import EmbeddedQuery, Kind, SlideVectors
 from engine.sets.pairs import sample_differences
-from engine.sets.pooling import REACH, anchor_axis, pool_grid, pool_image, window_weights
+from engine.sets.pooling import REACH, pool_grid, pool_image, window_weights
 from engine.sets.projection import Projection
 from engine.sets.refitting import refit_if_due
 from engine.sets.scales import levels_of, working_mpp
@@ -89,10 +89,7 @@ class Anchors(Kind):
         pixels = np.where(usable[..., None], pixels, np.uint8(240))
 
         spacing = max(_CLOSEST_POINTS, math.sqrt(tissue.sum() / _MOST_POINTS))
-        xs, ys = np.meshgrid(anchor_axis(size[0], spacing), anchor_axis(size[1], spacing))
-        share = cv2.blur(tissue, (round(spacing),) * 2)[ys.astype(int), xs.astype(int)]
-        kept = share >= min(0.4, share.max())
-        points = np.column_stack([xs[kept], ys[kept]])
+        points = points_on_tissue(tissue, spacing, round(spacing))
         pooled = pool_image(_network(opened.embedding_set), pixels, tissue, points, alone=True)
         # A frozen set has kept no lengths, and the query must compare with it.
         frozen, projection = opened.embedding_set.frozen, opened.projection

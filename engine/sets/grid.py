@@ -1,4 +1,4 @@
-"""Where a slide's anchors lie: on a square grid, wherever there is tissue."""
+"""Where anchors lie: on a square grid, wherever there is tissue."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from engine.sets.pooling import anchor_axis
 from engine.slides.slide import Slide
 from engine.slides.tissue import Tissue
 
-_LEAST_TISSUE = 0.25
+_LEAST_TISSUE, _LEAST_TISSUE_IN_QUERY = 0.25, 0.4
 _JUDGED_SIDE = 60
 
 
@@ -21,6 +21,14 @@ def plan_anchors(
     share = tissue_share(tissue, xs * downsample, ys * downsample, judged)
     # Even a speck of tissue gets one anchor.
     return xs, ys, share >= min(_LEAST_TISSUE, share.max())
+
+
+def points_on_tissue(tissue: Array, spacing: float, side: int) -> Array:
+    """The points of a grid over a picture's `tissue` whose squares of `side` hold enough of it."""
+    xs, ys = np.meshgrid(*(anchor_axis(length, spacing) for length in tissue.shape[::-1]))
+    share = cv2.blur(tissue, (side, side))[ys.astype(int), xs.astype(int)]
+    kept = share >= min(_LEAST_TISSUE_IN_QUERY, share.max())
+    return np.column_stack([xs[kept], ys[kept]])
 
 
 def tissue_share(tissue: Tissue, xs: Array, ys: Array, side: float) -> Array:

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-import cv2
 import numpy as np
 
 from engine.encoders.digests import check_weights
@@ -14,9 +13,9 @@ from engine.encoders.loading import load_window_encoder
 from engine.encoders.table import ENCODERS
 from engine.errors import SlideScoutError
 from engine.pictures import is_in_place, open_indexed
+from engine.sets.grid import points_on_tissue
 from engine.sets.kind import EmbeddedQuery, NoEncoderError
 from engine.sets.patches import read_patches
-from engine.sets.pooling import anchor_axis
 from engine.slides.query import Query, resized, shrunk_size
 
 if TYPE_CHECKING:
@@ -35,18 +34,16 @@ def embed_picture(opened: "OpenSet", query: Query, shrink: float) -> EmbeddedQue
     assert opened.projection is not None
     network = _network(opened)
     first = opened.store.vectors.read(opened.shards[0].key, "bag_boxes", np.array([0]))
-    coarseness = max(1.0, first[0, 2] / opened.vectors(0).levels[0] * shrink / _SIDE)
-    side = max(1, round(first[0, 2] / opened.vectors(0).levels[0] * shrink / coarseness))
+    patch = first[0, 2] / opened.vectors(0).levels[0] * shrink
+    coarseness = max(1.0, patch / _SIDE)
+    side = max(1, round(patch / coarseness))
     size = shrunk_size(query.size, coarseness)
     pixels = np.where(resized(query.usable, size)[..., None], resized(query.pixels, size), 240)
     tissue = resized(query.tissue.astype(np.uint8) * 255, size).astype(np.float32) / 255
 
     # A little closer than patches lie, so that the edges of the picture count too.
     spacing = max(0.7 * side, math.sqrt(tissue.sum() / _MOST_PATCHES))
-    xs, ys = np.meshgrid(*(anchor_axis(length, spacing) for length in size))
-    share = cv2.blur(tissue, (side, side))[ys.astype(int), xs.astype(int)]
-    kept = share >= min(0.4, share.max())
-    points = np.column_stack([xs[kept], ys[kept]])
+    points = points_on_tissue(tissue, spacing, side)
     padded = np.pad(pixels.astype(np.uint8), ((side, side), (side, side), (0, 0)), "symmetric")
     corners = np.rint(points + side / 2).astype(int)
     features = network.embed(np.stack([padded[y : y + side, x : x + side] for x, y in corners]))

@@ -1,13 +1,14 @@
 """The one chooser: which set locates, and which find similar tissue and similar slides."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from engine.errors import SlideScoutError
 from engine.notes import Remedy
 from engine.records.sets import ROLES, EmbeddingSet, Role
 from engine.sets.kinds import KINDS, kind_of
 from engine.store.bank import model_version
-from engine.store.snapshot import Snapshot
+from engine.store.snapshot import Snapshot, role_setting
 
 NO_KEYPOINTS = "The archive has no keypoints to find the same tissue by."
 _IMPORT_PLACES = "Import the files that have the patches' coordinates, or index the slide files."
@@ -62,6 +63,21 @@ def sets_for(
             not (beside and s.encoder == beside.encoder),
         ),
     )
+
+
+def choices_for(snapshot: Snapshot, role: Role, name: str) -> dict[Role, str | None]:
+    """The choices to record so that a set serves a role.
+
+    What locates follows the set for similar tissue, until it is chosen anew. Slide search stays
+    with its set, which is then a choice too: nothing else tells which of two equals had the role.
+    """
+    if role != "similar":
+        return {role: name}
+    choices: dict[Role, str | None] = {role: name, "locate": None}
+    switched = replace(snapshot, settings={**snapshot.settings, role_setting(role): name})
+    if (serving := sets_for(snapshot, "slide")[:1]) != sets_for(switched, "slide")[:1]:
+        choices["slide"] = serving[0].name
+    return choices
 
 
 def set_for(

@@ -13,6 +13,8 @@ _FINER_PIXELS = 2_000**2
 _FINER_PIXELS_UNKNOWN_SCALE = 5_000**2
 _COARSEST_SIDE = 224
 _LEAST_DOWNSAMPLE = math.sqrt(0.5)
+_RESCALE_OCTAVES = 0.2
+"""A corrected scale that differs by more than this makes a slide's vectors stale."""
 
 
 def working_mpp(slide: SlideRecord) -> float:
@@ -43,10 +45,6 @@ def levels_of(slide: SlideRecord, finest_mpp: float) -> tuple[float, ...]:
     while max(width, height) / (levels[-1] * 2) >= _COARSEST_SIDE:
         levels.append(levels[-1] * 2)
     return tuple(levels)
-
-
-_RESCALE_OCTAVES = 0.2
-"""A corrected scale that differs by more than this makes a slide's vectors stale."""
 
 
 def is_stale(slide: SlideRecord, member: Member) -> bool:

@@ -48,7 +48,7 @@ class UricaSettings:
 
 @dataclass(frozen=True)
 class Tessellation:
-    """Window centres in an image of `size`, and their unit embeddings."""
+    """Window centres in an image of `size`, and their unit vectors."""
 
     size: tuple[int, int]
     points: Array
@@ -156,7 +156,7 @@ def rerank(
     position: int,
     regions: Sequence[Region],
 ) -> list[Hit]:
-    """Regions of one slide, by the cosine of their embedding with the query's."""
+    """Regions of one slide, by the cosine of their vectors with the query's."""
     record = searched.slides[position]
     with open_indexed(searched.store, record) as slide:
         crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in regions]

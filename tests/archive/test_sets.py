@@ -1,6 +1,7 @@
 """Sets have kinds and serve roles, and only engine.sets knows one kind from another."""
 
 import ast
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from engine import Archive, Region, SlideLabels, SlideRegion, SlideScoutError
 from engine.notes import Remedy
 from engine.sets import keypoints
 from engine.sets.kinds import KINDS
+from engine.sets.roles import choices_for
 from tests.support.archives import assert_found, run_json, write_slide
 
 REGION = Region(250, 250, 280, 240, 50)
@@ -66,6 +68,20 @@ def test_another_set_shares_the_keypoints_and_each_role_can_move(
     assert "keypoints" in serving(archive).values()
     archive.sets.remove(first)
     assert (archive.sets.all(), list((archive.path / "vectors").iterdir())) == ([], [])
+
+
+@pytest.mark.parametrize(("encoder", "kept"), [("dinov2-small", True), ("resnet18", False)])
+def test_slide_search_becomes_a_choice_only_if_a_switch_would_take_it_along(archive, encoder, kept):
+    snapshot, first = archive._store.catalog.snapshot(), "dense-resnet18"
+    twin = replace(snapshot.sets[first], name=f"dense-{encoder}-stride90", encoder=encoder)
+    snapshot = replace(
+        snapshot,
+        sets={**snapshot.sets, twin.name: twin},
+        members={**snapshot.members, twin.name: snapshot.members[first]},
+    )
+    expected = {"similar": twin.name, "locate": None} | ({"slide": first} if kept else {})
+    assert choices_for(snapshot, "similar", twin.name) == expected
+    assert choices_for(snapshot, "slide", twin.name) == {"slide": twin.name}
 
 
 def test_keypoints_are_found_again_without_the_encoder(archive, tmp_path):
