@@ -131,12 +131,15 @@ def _run_fold(
             like, unlike = ([p for _, p, liked in own if liked == side] for side in (True, False))
             concepts.teach(name, like, unlike)
     rows = [learner.ready(name) for name in marks]
-    for method, lens in (("measure", learner.finest_lens()), ("estimate", learner.stored_lens())):
+    for method, features in (
+        ("measure", learner.finest_features()),
+        ("estimate", learner.stored_features()),
+    ):
         if method not in tallies:
             continue
-        measurer = Measurer(learner, lens, rows, ignore_progress)
+        measurer = Measurer(learner, features, rows, ignore_progress)
         for image in asked:
-            reading = measurer.read(lens.searched.position(image.slide_id), ignore_progress)
+            reading = measurer.read(features.searched.position(image.slide_id), ignore_progress)
             for at, row in enumerate(rows):
                 found = _mask(concept_map(reading, at, row).outline, image.pixels)
                 tallies[method].add(image, row.name, found, reading.measurements[at].share)

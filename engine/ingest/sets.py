@@ -11,7 +11,7 @@ from engine.records.sets import ROLES, EmbeddingSet, EncoderOffer, Role, SetInfo
 from engine.records.slides import FileResult, IndexReport, SlideRecord
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSets
-from engine.sets.roles import roles_of, set_for, sets_for
+from engine.sets.roles import choices_for, roles_of, set_for, sets_for
 from engine.sets.scales import is_stale
 from engine.store.folder import Store
 from engine.store.sweep import delete_path, sweep
@@ -118,11 +118,7 @@ class Sets:
                 f"{chosen.name} would lose {len(errors):,} of the slides, so it is not used. "
                 f"{errors[0]}"
             )
-        before = sets_for(store.catalog.snapshot(), "slide")[:1]
-        # What locates follows the set for similar tissue, until it is chosen anew.
-        store.catalog.choose({role: chosen.name} | ({"locate": None} if role == "similar" else {}))
-        if role != "slide" and sets_for(store.catalog.snapshot(), "slide")[:1] != before:
-            store.catalog.choose({"slide": before[0].name})  # It would have gone along unasked.
+        store.catalog.choose(choices_for(store.catalog.snapshot(), role, chosen.name))
         return IndexReport(report.files, self.lacking_notes(role, [s.slide_id for s in found]))
 
     def idle_notes(self, name: str) -> tuple[Note, ...]:
