@@ -1,5 +1,6 @@
 """Looking slides up by the names that tables give them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from engine.exchange import tcga
 from engine.exchange.names import FileName, parse_name
 from engine.naming import folded
 from engine.records.slides import SlideRecord
+from engine.slides.dicom import is_dicom
 
 Run = Mapping[str, Sequence[Path]]
 """The files that a table came with, by the id of their slide."""
@@ -26,6 +28,8 @@ class Alias:
     kind: Literal["file", "copy", "id", "former"]
     name: FileName
     path: Path | None
+    is_series: bool = False
+    """Whether it is the name of a DICOM series' folder, which then stands for the file."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,11 @@ class Fit:
     def elsewhere(self) -> bool:
         """Whether the name gives a folder, and it is none of these slides'."""
         return self.depth == 1 < len(self.name.route)
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """Those of the name's folders that agree."""
+        return self.name.route[-self.depth : -1]
 
 
 class Directory:
@@ -90,10 +99,18 @@ def _aliases(slide: SlideRecord, root: Path, given: Sequence[Path]) -> list[Alia
         **dict.fromkeys(copies, "copy"),
     }
     aliases = [Alias(slide, kind, parse_name(str(path)), path) for path, kind in kinds.items()]
+    if is_dicom(path := root / slide.path) and _is_named_after_folder(slide, path):
+        aliases.append(Alias(slide, "file", parse_name(str(path.parent)), path, is_series=True))
     own = parse_name(slide.slide_id)
     if all(alias.name.route[-1:] != own.route for alias in aliases):
         aliases.append(Alias(slide, "id", own, None))
     return aliases
+
+
+def _is_named_after_folder(slide: SlideRecord, path: Path) -> bool:
+    """Its id is numbered if another slide had that name first."""
+    ids = slide.file_slide_id, re.sub(r"-\d+$", "", slide.file_slide_id)
+    return path.parent.name in ids and path.stem not in ids
 
 
 def _narrowed(name: FileName, aliases: list[Alias]) -> list[Alias]:

@@ -25,13 +25,13 @@ CONTENT_COLUMN = "content_id"
 """SlideScout's own tables have it, so that they mean the same slides whatever is renamed."""
 
 _SKIPPED = "Rows skipped as they could mean another slide"
-_DOUBTFUL = f"{_SKIPPED}; give each one file's whole path"
+_DOUBTFUL = f"{_SKIPPED}; give whole paths, or add their folder with the table"
 _NOT_ADDED = f"{_SKIPPED}, whose file is new or has changed; add that file with the table"
 _REPLACED = f"{_SKIPPED}, which had that path before; edit the slide, or an exported table"
 _OTHER_PATIENT = f"{_SKIPPED}, of another patient; to correct a patient, give the file's whole path"
 _OTHER_BATCH = (
     f"{_SKIPPED}, as another folder has files of these names; give each file's path, or add the "
-    "slides' folder again with the table"
+    "slides' own folder again with the table"
 )
 _JOINED = (
     f"{_SKIPPED}, as pixels and features were joined by name; to correct the patient, edit the "
@@ -158,7 +158,7 @@ class _Matcher:
         self._vouched = {
             o.path.parent for row, o in named if o.path and _same_patient(row, o.slide)
         }
-        self._batches = Batches(table.path.parent, root, every_fit)
+        self._batches = Batches(table.path.parent, root, every_fit, run or ())
         undecided = [pair for pair in zip(table.rows, fits, strict=True) if not self._place(*pair)]
         for row, own in undecided:
             self._place_by_elimination(row, own[0])
@@ -243,7 +243,7 @@ class _Matcher:
 
     def _distance(self, alias: Alias) -> float:
         """0 for a file beside the table, 1 for one in a folder beside it, and else infinity."""
-        above = alias.path.parents[:2] if alias.path else ()
+        above = alias.path.parents[alias.is_series :][:2] if alias.path else ()
         folder = self._table.path.parent
         return above.index(folder) if folder in above else math.inf
 
@@ -259,7 +259,8 @@ class _Matcher:
         ):
             return _DOUBTFUL
         if alias.path is None:
-            return None
+            # The id `1-2` was made up for a second `1`, and may be the name of a new file.
+            return _NOT_ADDED if self._batches.names_another_file(alias) else None
         given = (self._run or {}).get(slide.slide_id, ())
         disowns = bool(row.labels.patient and slide.patient) and not is_given_for(row, slide)
         joined = slide.has_pixels and any(map(_is_features, slide.provenance.former_paths))
@@ -274,24 +275,25 @@ class _Matcher:
                 return _NOT_ADDED
         elif disowns and slide.has_pixels and not given:
             return _OTHER_PATIENT
-        if (
-            given
-            or fit.depth > 1
-            or self._distance(alias) == 0
-            or alias.path.parent in self._vouched
-        ):
+        if self._distance(alias) == 0 or alias.path.parent in self._vouched:
             return None
-        if folder not in alias.path.parents:
+        if not given and fit.depth == 1 and (doubt := self._doubt(fit, alias.path, disowns)):
+            return doubt
+        return _OTHER_BATCH if self._batches.may_be_anothers(fit, alias.path, slide) else None
+
+    def _doubt(self, fit: Fit, path: Path, disowns: bool) -> str | None:
+        """The objection to a bare name, in a table that does not lie beside its file."""
+        folder = self._table.path.parent
+        if folder not in path.parents:
             if disowns:
                 return _OTHER_PATIENT
-            if self._names_recur and self._lies_with_slides:
-                return _DOUBTFUL
-        elif disowns:
-            # A table above the slide speaks for it, unless it may be another batch's.
-            files = self._batches.files_below(alias.path.parents.index(folder))
-            if self._names_recur or len(files.get(alias.name.route[-1], ())) > 1:
+            return _DOUBTFUL if self._names_recur and self._lies_with_slides else None
+        # A table above the slide may correct its patient, unless it could be another batch's.
+        if disowns:
+            files = self._batches.files_named(fit.name.route[-1], [path.parents.index(folder)])
+            if self._names_recur or len(files) > 1:
                 return _OTHER_PATIENT
-        return _OTHER_BATCH if self._batches.may_be_anothers(alias) else None
+        return None
 
     def _place_by_elimination(self, row: LabelRow, fit: Fit) -> None:
         """The id `x` means one slide once its namesakes, such as `x-2`, have rows of their own."""

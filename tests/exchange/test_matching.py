@@ -116,7 +116,7 @@ def test_large_cohorts_match_and_get_short_notes(match):
     paths = [f"/s/case{2 * n}/slide.svs" for n in range(count)]
     result = match(f"path,label\n{rows}", *(named(f"s{n}", p, key=p) for n, p in enumerate(paths)))
     assert labels_of(result) == {f"/s/case{n}/slide.svs": str(n) for n in range(0, count, 2)}
-    assert [("(12,500)" in note, len(note) < 200) for note in result.notes] == [(True, True)] * 2
+    assert [("(12,500)" in note, len(note) < 220) for note in result.notes] == [(True, True)] * 2
 
 
 def test_a_barcode_gives_patient_hospital_and_tissue():
