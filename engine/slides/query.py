@@ -20,9 +20,9 @@ _REGION_SIDE = 1024
 
 @dataclass(frozen=True)
 class Query:
-    """`pixels` may be smaller than the `size` (width, height) given; `mpp` refers to `pixels`.
+    """`pixels` may be smaller than the `given_size` (width, height); `mpp` refers to `pixels`.
 
-    `usable` leaves out frames and drawings, and `tissue` leaves out glass as well.
+    `usable` leaves out borders and drawings, and `tissue` leaves out glass as well.
     """
 
     pixels: Pixels
@@ -94,7 +94,7 @@ def region_image(slide: Slide, region: Region) -> Pixels:
 
 
 def region_size(region: Region) -> tuple[int, int]:
-    """That size."""
+    """The width and height at which a region is read as a query."""
     sides = (region.width, region.height)
     if not has_area(region):
         raise SlideScoutError(f"{region} is no rectangle. Give it a width and height above zero.")

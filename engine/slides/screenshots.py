@@ -6,7 +6,7 @@ import numpy as np
 from engine.arrays import Array, Pixels
 from engine.slides import masks
 from engine.slides.appearance import is_dark_field, measure
-from engine.slides.frames import lit_field, viewport
+from engine.slides.borders import lit_field, viewport
 from engine.slides.overlays import overlay_mask
 
 _OVERLAY_SIDE = 1024
@@ -18,7 +18,7 @@ _LARGEST_FILLED_HOLE = 2000
 
 
 def usable_pixels(pixels: Pixels) -> Array:
-    """False on frames, toolbars, scale bars, arrows and outside an eyepiece's field; else True."""
+    """False on borders, toolbars, scale bars, arrows and outside an eyepiece's field; else True."""
     small, factor = masks.reduced(pixels, _OVERLAY_SIDE)
     darkest, brightest = masks.channel_range(small)
     inside = viewport(darkest, brightest)

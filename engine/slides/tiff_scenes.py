@@ -29,7 +29,7 @@ _CALLED_A_SCENE = re.compile(r"(?i)scene|region|\broi|section|core")
 _CALLED_BY_POWER = re.compile(r"(?i)\d ?x\b")
 _LARGER_THAN_ANY_LABEL = 4096**2
 _ONE_SCAN_KINDS = ("ndpi", "qpi", "avs")
-_PATCH, _CELLS, _PLACES = 96, 16, 4
+_PATCH, _COARSE, _PLACES = 96, 16, 4
 _FLAT, _AGREEING = 1.5, 0.5
 """The spread of grey values on glass, and the correlation that other tissue never reaches."""
 
@@ -171,8 +171,8 @@ def _textures(source: TiffSource, places: Array, size: tuple[int, int]) -> Array
     zoom = np.divide((base.width, base.height), size)
     patches = []
     for corner in np.clip(places * size - side / 2, 0, size - side).round():
-        matrix = np.diag([*(zoom * side / _CELLS), 1])
+        matrix = np.diag([*(zoom * side / _COARSE), 1])
         matrix[:2, 2] = corner * zoom
-        grey = cv2.cvtColor(render(source, 0, matrix, (_CELLS, _CELLS)), cv2.COLOR_RGB2GRAY)
+        grey = cv2.cvtColor(render(source, 0, matrix, (_COARSE, _COARSE)), cv2.COLOR_RGB2GRAY)
         patches.append(grey.ravel() - grey.mean())
     return np.array(patches)
