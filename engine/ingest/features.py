@@ -83,16 +83,14 @@ def import_feature_files(
         False, feature_stem, run.is_resaved, run.may_join if by_name else lambda *_: False
     )
     with taking_in(store):
-        back = run.of_attached_slides(files.files)
-        others = [path for path in files.files if path not in back]
-        found = identify(store, others, kind, table, asked_at, portion(on_progress, 0, 0.2))
+        joined, checking = run.of_attached_slides(files.files), portion(on_progress, 0, 0.2)
+        others = [path for path in files.files if path not in joined]
+        found = identify(store, others, kind, table, asked_at, checking, joined)
         run.results += found.failures
-        now = store.catalog.snapshot().slides
-        arrivals = found.arrivals + [Arrival(p, now[one]) for p, one in back.items() if one in now]
-        run.add(arrivals, portion(on_progress, 0.2, 1))
+        run.add(found.arrivals, portion(on_progress, 0.2, 1))
     unmatched = slide_files.unmatched if slide_files else []
     notes = [*found.notes, *tally(unmatched, "No slide file has the name of these features")]
-    return report_of(store, run.results, notes, arrivals)
+    return report_of(store, run.results, notes, found.arrivals)
 
 
 def _commonest_width(files: Sequence[Path]) -> int | None:

@@ -78,8 +78,12 @@ def identify(
     table: LabelTable | None,
     asked_at: float,
     on_progress: OnProgress,
+    joined: Mapping[Path, str] | None = None,
 ) -> Identified:
-    """Find each file's slide, and bring the catalog's paths and labels up to date on the way."""
+    """Find each file's slide, and bring the catalog's paths and labels up to date on the way.
+
+    The table also came with the files `joined`, whose slides' ids are known already.
+    """
     found = Identified()
     files = _fingerprints(store, paths, kind, found, on_progress)
     found.notes += reread(store, ((path, file) for (path, _), file in files.items()), on_progress)
@@ -91,9 +95,11 @@ def identify(
         found.notes.append(f"Slides left out, as they have been removed since: {len(gone):,}.")
     resaved = _follow_files(store, files, kind, found.notes)
 
-    archived = list(store.catalog.snapshot().slides.values())
+    now = store.catalog.snapshot().slides
+    archived = list(now.values())
     namer = _Namer(store, archived, kind, table, resaved)
     found.arrivals = namer.arrivals(files)
+    found.arrivals += [Arrival(at, now[one]) for at, one in (joined or {}).items() if one in now]
     found.notes += [note for why, names in namer.joins.items() for note in tally(names, why)]
     if table is not None:
         match = _match(store, table, archived, found.arrivals)

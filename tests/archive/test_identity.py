@@ -296,6 +296,14 @@ def test_pixels_and_features_join_on_more_than_a_running_number(tmp_path, kinds,
     assert owners(second.archive) == {name: ("PA", "benign"), **apart}
 
 
+def test_a_table_labels_features_that_have_gained_their_pixels(tmp_path):
+    scans, features = Scans(tmp_path), Features(tmp_path)
+    scans.write("slides/a", 0), features.write("bags/a", 1)
+    features.add("bags", slides=tmp_path / "slides")
+    features.add("bags", write_table(tmp_path / "t.csv", ("a", "P1", "benign")))
+    assert owners(features.archive) == {"a": ("P1", "benign")}
+
+
 @pytest.mark.parametrize("kinds", [(Scans, Features), (Features, Scans)])
 def test_features_join_no_slide_that_is_too_small_for_their_patches(tmp_path, kinds):
     Scans(tmp_path).write("in/a", 0)
