@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from engine.archive import Archive
 from engine.dashboard.archives import token_of
 from engine.geometry import Region
+from engine.naming import short_digest
 from engine.records.concepts import Concept
 from engine.records.slides import SlideInfo
 
@@ -49,8 +50,9 @@ def query_image(archive: Archive, search_id: str) -> str:
 
 
 def _slide_url(archive: Archive, slide: SlideInfo, kind: str, **fields: object) -> str:
-    # `content` is there for the browser's cache: an id may pass to another slide.
-    query = urlencode({"slide": slide.slide_id, "content": slide.content_id[:12], **fields})
+    # For the browser's cache: an id may pass to another slide or scene, or a file be read anew.
+    content = short_digest(f"{slide.content_id} {slide.width} {slide.height}".encode())
+    query = urlencode({"slide": slide.slide_id, "content": content, **fields})
     return f"/pictures/{token_of(archive.path)}/{kind}?{query}"
 
 
