@@ -66,13 +66,16 @@ def hit_rows(snapshot: Snapshot, lists: Sequence[HitList]) -> list[dict[str, Any
             row = {column: known[column] for column in COLUMNS}
             if found.kind == "collection":
                 row["note"] = found.remark(rank)
-            # A lab's own `score` or `note` must not pass for the hit's.
-            taken = {*COLUMNS, "note"}
-            rows.append(
-                row
-                | {
-                    f"slide_{column}" if column in taken else column: value
-                    for column, value in slide.columns.items()
-                }
-            )
+            rows.append(row | _lab_columns(slide))
     return rows
+
+
+def _lab_columns(slide: SlideRecord) -> dict[str, str]:
+    """A lab's own `score`, `note` or `id` must not pass for the hit's."""
+    taken, columns = {*COLUMNS, "note"}, {}
+    for column, value in slide.columns.items():
+        name = column
+        while name in taken or (name != column and name in slide.columns):
+            name = f"slide_{name}"
+        columns[name] = value
+    return columns

@@ -177,6 +177,7 @@ class Exports:
             search.options,
             result.embedding_set,
             query,
+            pictured=tuple(picture.liked for picture in search.pictures),
         )
 
     def _lists(self, found: Found) -> list[HitList]:

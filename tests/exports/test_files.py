@@ -218,3 +218,19 @@ def test_names_are_withheld_and_diagnoses_are_not(typed, shown):
         ),
     ]
     assert withheld(typed, identifying_names(slides)) == shown
+
+
+def test_a_labs_own_columns_never_replace_the_hits(copy, result):
+    own = {"id": "LAB-7", "slide_score": "high"}
+    copy.edit("S21-0417", SlideLabels(columns=own))
+    row = read_rows(copy.exports.file(result, "csv"))[0]
+    assert (row["slide_id"], row["id"]) == ("S21-0417", result.hits[0].id)
+    assert (row["slide_slide_id"], row["slide_score"]) == ("LAB-7", "high")
+    assert row["slide_slide_score"] == "3+4"
+
+
+def test_a_kept_searchs_handout_counts_the_examples_that_were_images(copy):
+    search_id = copy.history.search("Query", slide_pixels("S21-0417"), RegionOptions(2))
+    copy.history.add_picture(search_id, "Other", slide_pixels("S22-1190"), False)
+    page = copy.exports.file(copy.exports.of_search(copy.history.get(search_id)), "html")
+    assert "<dt>Crossed examples</dt> <dd>1</dd>" in page.decode()
