@@ -1,6 +1,7 @@
 """The one rule for comparing ids, patients and labels, and for knowing a missing one."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import TypeVar, cast
@@ -20,6 +21,11 @@ _NEVER_NEGATIVE = ("slide", "patient", "site", "hospital", "mpp", "split")
 def folded(text: str | None) -> str:
     """Text without its case and spare spaces, and with full-width letters and digits made plain."""
     return " ".join(unicodedata.normalize("NFKC", text or "").split()).casefold()
+
+
+def holds_word(text: str, name: str) -> bool:
+    """Whether folded text holds a folded name, other than within a longer word or number."""
+    return name in text and bool(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text))
 
 
 def several(given: Sequence[T]) -> Sequence[T]:

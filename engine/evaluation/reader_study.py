@@ -1,6 +1,5 @@
 """URICA's appendix F.5: people score and rank a search's hits without knowing its order."""
 
-import re
 import time
 import uuid
 from collections import defaultdict
@@ -16,7 +15,7 @@ from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import draw_queries, resolved
 from engine.evaluation.region_judge import other_patients, places_of
 from engine.evaluation.trials import patients_numbered, site_of
-from engine.naming import folded
+from engine.naming import folded, holds_word
 from engine.progress import OnProgress, Progress, ignore_progress
 from engine.records.experiments import RegionSettings, StudySettings
 from engine.records.regions import RegionOptions, SlideFilter
@@ -150,12 +149,7 @@ def _check_title(title: str, slides: Iterable[SlideRecord]) -> None:
         return
     words = folded(title)
     for name in (name for slide in slides for name in (slide.slide_id, slide.patient) if name):
-        key = folded(name)
-        if (
-            len(key) >= _SHORTEST_NAME
-            and key in words
-            and re.search(rf"(?<!\w){re.escape(key)}(?!\w)", words)
-        ):
+        if len(key := folded(name)) >= _SHORTEST_NAME and holds_word(words, key):
             raise SlideScoutError(
                 f"The study's title holds {name!r}, which is a slide or a patient of this archive. "
                 "Raters see the title, so leave that out."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
-from engine.naming import digest, folded
+from engine.naming import digest, folded, holds_word
 from engine.notes import Noted
 from engine.records.tables import TableStep
 
@@ -148,8 +148,7 @@ def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:
         files = (PureWindowsPath(path).name for path in (slide.path, *slide.provenance.other_paths))
         for name in filter(None, map(folded, (slide.slide_id, slide.patient, *files))):
             # Long names are shortened in notes.
-            whole = rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
-            if name[:40] in text and (len(name) > 40 or re.search(whole, text)):
+            if name[:40] in text if len(name) > 40 else holds_word(text, name):
                 return True
     return False
 

@@ -86,8 +86,9 @@ def test_a_slide_that_goes_as_a_study_is_saved_is_not_written_back(archive, monk
 
 def test_a_studys_title_names_no_patient(archive):
     archive.edit("s0", SlideLabels(patient="P-17"))
-    with pytest.raises(SlideScoutError, match="title holds 'P-17'"):
-        archive.experiments.studies.create(StudySettings("Second look at p-17"))
+    for title in ("Second look at p-17", "review_P-17"):
+        with pytest.raises(SlideScoutError, match="title holds 'P-17'"):
+            archive.experiments.studies.create(StudySettings(title))
 
 
 def test_a_calibration_follows_its_samples_until_none_is_left(archive):
