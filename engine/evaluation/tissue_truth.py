@@ -1,30 +1,35 @@
 """What class a place truly has: its slide's label, or what was drawn on it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import shapely
 
-from engine.arrays import Array
 from engine.errors import SlideScoutError
-from engine.exchange.annotation_files import annotation_bytes, outline_file_name
+from engine.exchange.annotation_files import annotation_bytes
+from engine.exchange.annotation_folders import (
+    NOT_TISSUE,
+    annotation_files,
+    class_areas,
+    class_key,
+    is_left_out,
+    slide_of,
+    slides_by_name,
+)
 from engine.exchange.annotation_formats import read_shapes
-from engine.folders import is_hidden
 from engine.geometry import Region
 from engine.naming import folded, is_missing
 from engine.notes import Remedy
 from engine.outlines import area_of
 from engine.records.regions import EVERY_SLIDE, SlideFilter, SlideRegion
-from engine.records.slides import SlideRecord, spellings
+from engine.records.slides import Failure, SlideRecord, spellings
 from engine.sets.scales import working_mpp
 
 _PURE = 0.7
 _TRIES = 200
-_SUFFIXES = (".geojson", ".json", ".xml", ".ndpa")
-_NOT_TISSUE = "ignore*"
 
 
 class Truth(Protocol):
@@ -66,18 +71,15 @@ class DrawnTruth:
     """
 
     def __init__(self, slides: Sequence[SlideRecord], folder: Path, root: Path = Path()) -> None:
-        files = _annotation_files(folder)
+        files, self.strays = _files_by_slide(folder, slides)
         self._areas: dict[str, dict[str, shapely.Geometry]] = {}
         self._ignored: dict[str, shapely.Geometry] = {}
-        self.slides, spelt, matched = [], dict[str, str](), 0
+        self.slides, spelt = [], dict[str, str]()
         for slide in slides:
-            escaped = outline_file_name(slide.slide_id).removesuffix(".geojson")
-            if not (path := files.get(slide.slide_id) or files.get(escaped)):
-                continue
-            matched += 1
-            areas = _class_areas(path, slide, root / slide.path, spelt)
-            ignored = areas.pop(spelt.get(_NOT_TISSUE, ""), shapely.Polygon())
-            if areas := {name: area for name, area in areas.items() if area.area}:
+            own = files.get(slide.slide_id, ())
+            areas = class_areas([s for path in own for s in _shapes(path, slide, root, spelt)])
+            ignored = areas.pop(NOT_TISSUE, shapely.Polygon())
+            if areas := {spelt[key]: area for key, area in areas.items() if area.area}:
                 self._areas[slide.slide_id], self._ignored[slide.slide_id] = areas, ignored
                 self.slides.append(slide)
         if not self.slides:
@@ -85,7 +87,6 @@ class DrawnTruth:
                 f"{folder}: no file is named after a slide and holds areas that have a class. "
                 "Give each annotation a class, and export them as SLIDE_ID.geojson."
             )
-        self.strays = len(files) - matched
         annotated = {slide.patient_key for slide in self.slides}
         others = {slide.patient_or_id for slide in slides if slide.patient_key not in annotated}
         self.only = SlideFilter(exclude_patient=tuple(sorted(others)))
@@ -119,28 +120,36 @@ class DrawnTruth:
                 yield square
 
 
-def _annotation_files(folder: Path) -> Mapping[str, Path]:
-    try:
-        listed = sorted(folder.iterdir())
-    except OSError as error:
+def _files_by_slide(
+    folder: Path, slides: Sequence[SlideRecord]
+) -> tuple[dict[str, list[Path]], int]:
+    """Each slide's files, by its id, and the number of files that are of no one slide."""
+    if not folder.is_dir():
         raise SlideScoutError(
-            f"{folder}: {error.strerror}. Give a folder with an annotation file for each slide."
-        ) from error
-    files = (p for p in listed if p.suffix.lower() in _SUFFIXES and not is_hidden(p))
-    return {path.stem.removesuffix(".ndpi"): path for path in files}
+            f"{folder}: is not a folder. Give one with an annotation file for each slide."
+        )
+    files, failures, strays = defaultdict(list), list[Failure](), 0
+    named = slides_by_name(slides)
+    for path in annotation_files(folder, failures):
+        try:
+            files[slide_of(path, named).slide_id].append(path)
+        except SlideScoutError:
+            strays += 1
+    if failures:
+        raise SlideScoutError(failures[0].error)
+    return files, strays
 
 
-def _class_areas(
-    path: Path, slide: SlideRecord, slide_file: Path, spelt: dict[str, str]
-) -> dict[str, shapely.Geometry]:
-    """What each class covers. `spelt` keeps the first spelling of each, across files."""
-    polygons = defaultdict[str, list[Sequence[Array]]](list)
-    for shape in read_shapes(path, annotation_bytes(path, None), slide.origin, slide_file):
+def _shapes(
+    path: Path, slide: SlideRecord, root: Path, spelt: dict[str, str]
+) -> Iterator[tuple[str, shapely.Geometry]]:
+    """Each shape's class and area. `spelt` keeps the first spelling of each class, across files."""
+    for shape in read_shapes(path, annotation_bytes(path, None), slide.origin, root / slide.path):
         if not all((np.abs(ring) < 2**31).all() for rings in shape.polygons for ring in rings):
             raise SlideScoutError(f"{path}: has coordinates that are not pixels. Export it again.")
-        if name := shape.class_name:
-            polygons[spelt.setdefault(folded(name), name)] += shape.polygons
-    return {name: area_of(own) for name, own in polygons.items()}
+        if (key := class_key(shape.class_name)) and not is_left_out(key):
+            spelt.setdefault(key, str(shape.class_name))
+            yield key, area_of(shape.polygons)
 
 
 def _squares_in(

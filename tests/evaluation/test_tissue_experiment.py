@@ -119,6 +119,22 @@ def test_a_hit_has_the_class_that_was_drawn_and_not_that_of_a_bounding_box(tmp_p
         assert (outline & areas[truth.class_of(square)]).area >= 0.69 * 150**2
 
 
+def test_annotations_mean_what_they_do_to_a_concept(tmp_path):
+    areas = {
+        "Region*": shapely.box(0, 0, 900, 900),
+        "Stroma": shapely.box(0, 0, 400, 400),
+        "Tumor": shapely.box(100, 100, 300, 300),
+        "Ignore": shapely.box(0, 400, 400, 800),
+    }
+    draw(tmp_path / "a.geojson", **areas)
+    draw(tmp_path / "batch" / "B.svs.geojson", Tumor=areas["Tumor"])
+    slides = [SlideRecord(name, f"{name}.svs", name) for name in "ab"]
+    truth = DrawnTruth(slides, tmp_path)
+    places = [SlideRegion("a", Region(x, y, 80, 80)) for x, y in ((50, 50), (200, 200), (200, 600))]
+    assert list(map(truth.class_of, places)) == ["Stroma", "Tumor", None]
+    assert list(map(truth.classes_on, truth.slides)) == [["Stroma", "Tumor"], ["Tumor"]]
+
+
 def test_the_command_takes_classes_from_annotations(archive, tmp_path, capsys):
     for number in range(5):
         kind = ("glands", "sheets")[number % 2]
