@@ -9,11 +9,10 @@ from engine.records.audits import AuditFinding, FindingState, Outlier, Twins
 from engine.records.sets import Member
 from engine.records.slides import SlideRecord
 from engine.store.database import Database
-from engine.store.measured import still_here
-from engine.store.rows import Connection, insert_rows, read_settings, set_setting
+from engine.store.rows import AMONG, held_keys, insert_rows, read_settings, set_setting
+from engine.store.slide_rows import still_here
 
 _FINISHED, _UNJUDGED = "audit_finished_at", "audit_unjudged"
-_AMONG = "IN (SELECT unnest(?::VARCHAR[]))"
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class AuditTables:
     def load(self) -> StoredAudit:
         """What has been found so far."""
         with self._database.read() as connection:
-            held = _held_keys(connection)
+            held = held_keys(connection)
             twins = connection.execute("FROM audit_twins ORDER BY len(regions)").fetchall()
             outliers = connection.execute("FROM audit_outliers").fetchall()
             decisions = connection.execute("SELECT finding_id, state FROM audit_decisions")
@@ -70,8 +69,8 @@ class AuditTables:
     ) -> None:
         """Note members that are to be checked, for the first time or again."""
         with self._database.write(revises=False, passing=True) as connection:
-            held, keys = _held_keys(connection), [member.key for member in members]
-            connection.execute(f"DELETE FROM audit_slides WHERE key {_AMONG}", [keys])
+            held, keys = held_keys(connection), [member.key for member in members]
+            connection.execute(f"DELETE FROM audit_slides WHERE key {AMONG}", [keys])
             rows = [
                 {"slide_id": member.slide_id, "key": member.key, "checked": False}
                 | ({"sketch": sketches[member.key]} if sketches else {})
@@ -95,10 +94,10 @@ class AuditTables:
             for twins in found
         ]
         with self._database.write(revises=False, passing=True) as connection:
-            held = _held_keys(connection)
+            held = held_keys(connection)
             kept = [row for row in rows if held.issuperset(row["keys"])]  # type: ignore[arg-type]
             insert_rows(connection, "audit_twins", kept)
-            query = f"UPDATE audit_slides SET checked = true WHERE key {_AMONG}"
+            query = f"UPDATE audit_slides SET checked = true WHERE key {AMONG}"
             connection.execute(query, [list(checked)])
 
     def finish(
@@ -130,17 +129,13 @@ class AuditTables:
         """Give findings on those `slides` a state."""
         with self._database.write(revises=False) as connection:
             here, ids = still_here(connection, slides), [finding.id for finding in findings]
-            connection.execute(f"DELETE FROM audit_decisions WHERE finding_id {_AMONG}", [ids])
+            connection.execute(f"DELETE FROM audit_decisions WHERE finding_id {AMONG}", [ids])
             rows = [
                 {"finding_id": finding.id, "slide_ids": finding.slides, "state": state}
                 for finding in findings
                 if state != "open" and here.issuperset(finding.slides)
             ]
             insert_rows(connection, "audit_decisions", rows)
-
-
-def _held_keys(connection: Connection) -> set[str]:
-    return {key for (key,) in connection.execute("SELECT key FROM members").fetchall()}
 
 
 def _numbers(regions: Sequence[Region]) -> list[list[float]]:

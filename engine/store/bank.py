@@ -12,7 +12,7 @@ from engine.records.sets import Member
 from engine.records.training import TrainingReport
 from engine.store.catalog import model_setting, outdated_setting
 from engine.store.database import Database
-from engine.store.rows import Connection, insert_rows, read_settings, set_setting
+from engine.store.rows import AMONG, Connection, held_keys, insert_rows, read_settings, set_setting
 from engine.store.snapshot import Snapshot, role_setting
 
 _FLOAT = np.dtype("<f4")
@@ -134,7 +134,7 @@ class BankTables:
             for slide_id, part in model.parts.items()
         ]
         with self._database.write() as connection:
-            held = {key for (key,) in connection.execute("SELECT key FROM members").fetchall()}
+            held = held_keys(connection)
             if any(m.key not in held and m.slide_id in model.parts for m in members):
                 return False
             connection.execute("DELETE FROM settings WHERE name = ?", [outdated_setting(set_name)])
@@ -183,7 +183,7 @@ class BankTables:
 
     def teachers(self, learners: Sequence[str]) -> set[str]:
         """Ids of the slides that those selectors or fine-tuned weights files learnt from."""
-        query = "SELECT slide_id FROM model_slides WHERE set_name IN (SELECT unnest(?::VARCHAR[]))"
+        query = f"SELECT slide_id FROM model_slides WHERE set_name {AMONG}"
         with self._database.read() as connection:
             return {name for (name,) in connection.execute(query, [learners]).fetchall()}
 
@@ -194,7 +194,7 @@ class BankTables:
             connection.execute("DELETE FROM settings WHERE name = ?", [outdated_setting(learner)])
             ((written,),) = connection.execute(
                 "INSERT INTO model_slides (set_name, slide_id, part) SELECT ?, slide_id, 'train' "
-                "FROM slides WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
+                f"FROM slides WHERE slide_id {AMONG}",
                 [learner, list(slide_ids)],
             ).fetchall()
             if written < len(slide_ids):
@@ -225,7 +225,7 @@ def _write_rows(
     connection: Connection, set_name: str, members: Sequence[Member], rows: BankRows
 ) -> None:
     """Write the rows of those members that were not removed or encoded again meanwhile."""
-    keys = {key for (key,) in connection.execute("SELECT key FROM members").fetchall()}
+    keys = held_keys(connection)
     vectors = [
         {
             "set_name": set_name,
@@ -239,7 +239,7 @@ def _write_rows(
         if member.key in keys
     ]
     connection.execute(
-        "DELETE FROM bank_vectors WHERE set_name = ? AND slide_id IN (SELECT unnest(?::VARCHAR[]))",
+        f"DELETE FROM bank_vectors WHERE set_name = ? AND slide_id {AMONG}",
         [set_name, [vector["slide_id"] for vector in vectors]],
     )
     insert_rows(connection, "bank_vectors", vectors)

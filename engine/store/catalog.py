@@ -12,7 +12,7 @@ from engine.records.sets import EmbeddingSet, Member, Role
 from engine.records.slides import NAMED_COLUMNS, Failure, SlideRecord
 from engine.store import removals
 from engine.store.database import Database
-from engine.store.rows import Connection, insert_rows, set_setting, write_changed
+from engine.store.rows import AMONG, Connection, insert_rows, set_setting, write_changed
 from engine.store.slide_rows import claim_id, slides_among, write_slides
 from engine.store.snapshot import Snapshot, read_snapshot, role_setting
 
@@ -70,7 +70,7 @@ class Catalog:
             }
             write_changed(connection, "members", list(members.values()))
             connection.execute(
-                "DELETE FROM failures WHERE path IN (SELECT unnest(?::VARCHAR[]))",
+                f"DELETE FROM failures WHERE path {AMONG}",
                 [[entry.slide.path for entry in entries if not entry.slide.scene]],
             )
         return ids
@@ -99,8 +99,7 @@ class Catalog:
                     for table in ("collected", "concept_examples", "concept_measurements"):
                         connection.execute(f"DELETE FROM {table} WHERE slide_id = ?", [slide_id])
             connection.execute(
-                "DELETE FROM members "
-                "WHERE slide_id = ? AND set_name IN (SELECT unnest(?::VARCHAR[]))",
+                f"DELETE FROM members WHERE slide_id = ? AND set_name {AMONG}",
                 [slide_id, [*set_names]],
             )
 
@@ -108,7 +107,7 @@ class Catalog:
         """Delete slides and all that names them, and return their vectors' keys."""
         with self._database.write(deletes=True) as connection:
             keys = connection.execute(
-                "SELECT key FROM members WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
+                f"SELECT key FROM members WHERE slide_id {AMONG}",
                 [[*slide_ids]],
             ).fetchall()
             _outdate_models(connection, slide_ids)
@@ -136,7 +135,7 @@ class Catalog:
         """Take slides out of one set. They stay in the archive, with their labels."""
         with self._database.write(deletes=True) as connection:
             connection.execute(
-                "DELETE FROM members WHERE set_name = ? AND slide_id IN (SELECT unnest(?))",
+                f"DELETE FROM members WHERE set_name = ? AND slide_id {AMONG}",
                 [set_name, list(slide_ids)],
             )
 
@@ -181,9 +180,7 @@ class Catalog:
         """Forget earlier failures of the `mended` paths, and note these."""
         rows = {(failure.path, failure.error) for failure in failures}
         with self._database.write(revises=False) as connection:
-            connection.execute(
-                "DELETE FROM failures WHERE path IN (SELECT unnest(?::VARCHAR[]))", [list(mended)]
-            )
+            connection.execute(f"DELETE FROM failures WHERE path {AMONG}", [list(mended)])
             rows -= set(connection.execute("SELECT path, error FROM failures").fetchall())
             insert_rows(connection, "failures", [{"path": p, "error": e} for p, e in rows])
 
@@ -199,7 +196,7 @@ def outdated_setting(set_name: str) -> str:
 
 
 def _outdate_models(connection: Connection, slide_ids: Collection[str]) -> None:
-    query = "SELECT DISTINCT set_name FROM model_slides WHERE slide_id IN (SELECT unnest(?))"
+    query = f"SELECT DISTINCT set_name FROM model_slides WHERE slide_id {AMONG}"
     for (name,) in connection.execute(query, [[*slide_ids]]).fetchall():
         set_setting(connection, outdated_setting(name), "true")
 

@@ -14,9 +14,8 @@ from engine.records.regions import Hit
 from engine.records.slides import SlideRecord
 from engine.records.withholding import identifying_names, withheld
 from engine.store.database import Database
-from engine.store.measured import still_here
 from engine.store.rows import Connection, insert_rows
-from engine.store.slide_rows import read_slides
+from engine.store.slide_rows import read_slides, still_here
 
 
 @dataclass

@@ -12,16 +12,13 @@ from engine.errors import SlideScoutError
 from engine.naming import folded
 from engine.records.concepts import EVEN_ODDS, Example
 from engine.records.slides import SlideRecord
+from engine.store.database import era_of
 from engine.store.folder import Store
-from engine.store.measured import still_here
-from engine.store.rows import Connection, insert_rows, set_setting
+from engine.store.rows import AMONG, Connection, insert_rows, set_setting
+from engine.store.slide_rows import still_here
 
 _STAMP = "concepts"
 _EXAMPLE = msgspec.json.Decoder(Example)
-_LAST_CHANGE = (
-    "SELECT coalesce(max(greatest(added_in, dropped_in)), 0) FROM concept_examples "
-    "WHERE concept_id = ?"
-)
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class ConceptTables:
     def all(self) -> tuple[ConceptRow, ...]:
         """Every concept, by name."""
         snapshot = self._catalog.snapshot()
-        return self._read(snapshot.revision.partition("/")[0], snapshot.settings.get(_STAMP))
+        return self._read(era_of(snapshot.revision), snapshot.settings.get(_STAMP))
 
     def named(self, name: str) -> ConceptRow:
         """The concept of that name, in any case, or an error for the user."""
@@ -72,10 +69,10 @@ class ConceptTables:
             here = still_here(connection, slides)
             for change in changes:
                 concept_id = _found_or_made(connection, change.name)
-                number = connection.execute(_LAST_CHANGE, [concept_id]).fetchall()[0][0] + 1
+                number = _last_change(connection, concept_id) + 1
                 connection.execute(
                     "UPDATE concept_examples SET dropped_in = ? WHERE concept_id = ? AND "
-                    "dropped_in IS NULL AND example_id IN (SELECT unnest(?::VARCHAR[]))",
+                    f"dropped_in IS NULL AND example_id {AMONG}",
                     [number, concept_id, [*change.dropped]],
                 )
                 _insert(connection, concept_id, change, number, here)
@@ -92,10 +89,10 @@ class ConceptTables:
             texts = [text for (text,) in connection.execute(query, [row.concept_id]).fetchall()]
             before = {e: text for text in texts if (e := _EXAMPLE.decode(text)).source == "archive"}
             gone = [before[one] for one in before.keys() - drawn]
-            last = connection.execute(_LAST_CHANGE, [row.concept_id]).fetchall()[0][0]
+            last = _last_change(connection, row.concept_id)
             connection.execute(
                 "UPDATE concept_examples SET dropped_in = ? WHERE concept_id = ? AND "
-                "dropped_in IS NULL AND content IN (SELECT unnest(?::VARCHAR[]))",
+                f"dropped_in IS NULL AND content {AMONG}",
                 [last, row.concept_id, gone],
             )
             change = Change(row.name, [one for one in drawn if one not in before])
@@ -104,7 +101,7 @@ class ConceptTables:
     def undo(self, row: ConceptRow) -> None:
         """Take back the concept's last change."""
         with self._changing() as connection:
-            last = connection.execute(_LAST_CHANGE, [row.concept_id]).fetchall()[0][0]
+            last = _last_change(connection, row.concept_id)
             for query in (
                 "DELETE FROM concept_examples WHERE concept_id = ? AND added_in = ?",
                 "UPDATE concept_examples SET dropped_in = NULL "
@@ -180,6 +177,14 @@ class ConceptTables:
             ConceptRow(key, name, colour, threshold, tuple(map(_EXAMPLE.decode, texts or ())), last)
             for key, name, colour, threshold, texts, last in rows
         )
+
+
+def _last_change(connection: Connection, concept_id: str) -> int:
+    query = (
+        "SELECT coalesce(max(greatest(added_in, dropped_in)), 0) FROM concept_examples "
+        "WHERE concept_id = ?"
+    )
+    return int(connection.execute(query, [concept_id]).fetchall()[0][0])
 
 
 def _found_or_made(connection: Connection, name: str) -> str:

@@ -76,10 +76,7 @@ class Database:
                 self.keep_copy()
 
     def revision(self) -> str:
-        """Text that changes with the archive's content, read without opening the database.
-
-        Its part before a slash stays the same for as long as rows are only added or changed.
-        """
+        """Text that changes with the archive's content, read without opening the database."""
         try:
             return self._revision_path.read_text()
         except FileNotFoundError:
@@ -133,7 +130,7 @@ class Database:
             self.keep_copy()
 
     def _revise(self, *, anew: bool) -> None:
-        era = "" if anew else self.revision().partition("/")[0]
+        era = "" if anew else era_of(self.revision())
         self._revision_path.write_text(f"{era or uuid.uuid4().hex}/{uuid.uuid4().hex}")
 
     def _mark(self, commits: int) -> None:
@@ -250,6 +247,11 @@ class ReadOnlyDatabase(Database):
             _copy_into(memory, self.path)
         migrate(memory, self._version(memory))
         self._loaded, self._memory = revision, memory
+
+
+def era_of(revision: str) -> str:
+    """The part of a revision that stays the same for as long as rows are only added or changed."""
+    return revision.partition("/")[0]
 
 
 def lost_catalog(folder: Path) -> SlideScoutError:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from engine.errors import SlideScoutError
 from engine.records.searches import SearchSummary
 from engine.store.database import Database
-from engine.store.rows import insert_rows
+from engine.store.rows import AMONG, insert_rows
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,7 @@ class SearchTable:
         """Record a search, provided that each of its slides still has that content."""
         with self._database.write(revises=False, passing=True) as connection:
             held = connection.execute(
-                "SELECT slide_id, content_id FROM slides "
-                "WHERE slide_id IN (SELECT unnest(?::VARCHAR[]))",
+                f"SELECT slide_id, content_id FROM slides WHERE slide_id {AMONG}",
                 [row.slide_ids],
             ).fetchall()
             if dict(held) != {slide_id: content_ids.get(slide_id) for slide_id in row.slide_ids}:

@@ -9,8 +9,8 @@ import msgspec
 from engine.records.concepts import Measurement
 from engine.records.slides import SlideRecord
 from engine.store.database import Database
-from engine.store.measured import still_here
 from engine.store.rows import insert_rows
+from engine.store.slide_rows import still_here
 
 _MEASUREMENT = msgspec.json.Decoder(Measurement)
 

@@ -12,7 +12,7 @@ from engine.naming import short_digest
 from engine.records.slides import SlideRecord, mentions
 from engine.store.collections import scrub_collections
 from engine.store.mentions import mentioned_slides
-from engine.store.rows import Connection, insert_rows, set_setting
+from engine.store.rows import AMONG, Connection, insert_rows, set_setting
 
 ERASURE_DUE = "erasure_due"
 """The setting that stands from a removal's commit until no file holds anything of its slides."""
@@ -21,7 +21,7 @@ ERASURE_DUE = "erasure_due"
 def delete_slides(connection: Connection, slides: Sequence[SlideRecord], root: Path) -> None:
     """Delete every row, of any table, that names one of the slides."""
     conditions = {
-        "slide_id": "slide_id IN (SELECT unnest(?::VARCHAR[]))",
+        "slide_id": f"slide_id {AMONG}",
         "slide_ids": "list_has_any(slide_ids, ?::VARCHAR[])",
     }
     naming = connection.execute(
@@ -33,9 +33,9 @@ def delete_slides(connection: Connection, slides: Sequence[SlideRecord], root: P
         connection.execute(f"DELETE FROM {table} WHERE {conditions[column]}", [ids])
     paths = [path for slide in slides for path in (slide.path, *slide.provenance.other_paths)]
     absolute = [str(root / path) for path in paths]
-    twins = {Path(path).with_suffix("") for path in absolute}
+    stems = {Path(path).with_suffix("") for path in absolute}
     for path, error in connection.execute("SELECT path, error FROM failures").fetchall():
-        if Path(path).with_suffix("") in twins or mentions(f"{path} {error}", slides):
+        if Path(path).with_suffix("") in stems or mentions(f"{path} {error}", slides):
             connection.execute("DELETE FROM failures WHERE path = ?", [path])
     _scrub_jobs(connection, slides, absolute)
     scrub_collections(connection, slides)
@@ -68,9 +68,7 @@ def forget_removals(connection: Connection) -> None:
 
 def _scrub_jobs(connection: Connection, slides: Sequence[SlideRecord], paths: list[str]) -> None:
     """Jobs name slides in free text, in their arguments and in their reports."""
-    exact = {*paths, *(slide.slide_id for slide in slides), *(s.patient or "" for s in slides)} - {
-        ""
-    }
+    exact = {*paths, *(name for s in slides for name in (s.slide_id, s.patient) if name)}
     jobs = connection.execute(
         "SELECT job_id, state, arguments, message, notes FROM jobs"
     ).fetchall()

@@ -8,6 +8,9 @@ import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
 
+AMONG = "IN (SELECT unnest(?::VARCHAR[]))"
+"""SQL for being in a list of text, which is given as one parameter."""
+
 
 def read_settings(connection: Connection) -> dict[str, str]:
     """The archive's named settings."""
@@ -28,6 +31,11 @@ def insert_rows(
         verb = "INSERT OR REPLACE" if replace else "INSERT"
         connection.execute(f"{verb} INTO {table} BY NAME SELECT * FROM incoming")
         connection.unregister("incoming")
+
+
+def held_keys(connection: Connection) -> set[str]:
+    """The keys of all the vector folders that sets hold."""
+    return {key for (key,) in connection.execute("SELECT key FROM members").fetchall()}
 
 
 def last_change(connection: Connection, table: str) -> int:

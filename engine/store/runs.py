@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from engine.records.runs import Figure, Run
 from engine.records.slides import SlideRecord
 from engine.store.database import Database
-from engine.store.measured import still_here
 from engine.store.rows import insert_rows
+from engine.store.slide_rows import still_here
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import msgspec
 
 from engine.naming import folded
 from engine.records.slides import NAMED_COLUMNS, Provenance, SlideRecord
-from engine.store.rows import Connection, write_changed
+from engine.store.rows import AMONG, Connection, write_changed
 
 _FIELDS = [field.name for field in fields(SlideRecord)]
 _COLUMNS = msgspec.json.Decoder(dict[str, str])
@@ -32,7 +32,13 @@ def read_slides(connection: Connection, where: str = "true", *values: object) ->
 
 def slides_among(connection: Connection, column: str, values: Collection[str]) -> list[SlideRecord]:
     """The slides that have one of those values in a column of the table."""
-    return read_slides(connection, f"{column} IN (SELECT unnest(?::VARCHAR[]))", [*values])
+    return read_slides(connection, f"{column} {AMONG}", [*values])
+
+
+def still_here(connection: Connection, slides: Mapping[str, SlideRecord]) -> set[str]:
+    """The ids that name the same content now. Ask in the transaction that writes them."""
+    now = dict(connection.execute("SELECT slide_id, content_id FROM slides").fetchall())
+    return {slide_id for slide_id, slide in slides.items() if now.get(slide_id) == slide.content_id}
 
 
 def write_slides(connection: Connection, slides: Sequence[SlideRecord]) -> None:
@@ -53,11 +59,11 @@ def write_slides(connection: Connection, slides: Sequence[SlideRecord]) -> None:
 
 def _spellings(
     connection: Connection, column: str, values: Sequence[str], ids: Sequence[str]
-) -> Mapping[str, Any]:
+) -> Mapping[str, str]:
     # DuckDB cannot fold as `folded` does, but it can rule out plain text that differs.
     others = connection.execute(
-        f"SELECT DISTINCT {column} FROM slides WHERE slide_id NOT IN (SELECT unnest(?::VARCHAR[])) "
-        f"AND (lower({column}) IN (SELECT unnest(?::VARCHAR[])) "
+        f"SELECT DISTINCT {column} FROM slides WHERE slide_id NOT {AMONG} "
+        f"AND (lower({column}) {AMONG} "
         f"OR regexp_matches({column}, '[^ -~]|  |^ | $'))",
         [ids, list({folded(value) for value in values})],
     ).fetchall()

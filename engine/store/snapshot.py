@@ -9,6 +9,7 @@ from engine.errors import SlideScoutError
 from engine.notes import Remedy
 from engine.records.sets import EmbeddingSet, Member, Role
 from engine.records.slides import SlideRecord
+from engine.store.database import era_of
 from engine.store.rows import Connection, last_change, read_settings
 from engine.store.slide_rows import read_slides
 
@@ -62,7 +63,7 @@ def read_snapshot(
     connection: Connection, folder: Path, revision: str, before: Snapshot | None
 ) -> Snapshot:
     """The catalog as it stands, from the snapshot `before` and the rows that changed since."""
-    if before is None or before.revision.partition("/")[0] != revision.partition("/")[0]:
+    if before is None or era_of(before.revision) != era_of(revision):
         before = Snapshot({}, {}, {}, {}, "", (-1, -1))
     sets = connection.execute("SELECT * FROM embedding_sets ORDER BY name").fetchall()
     joined: dict[str, list[Member]] = {row[0]: [] for row in sets}

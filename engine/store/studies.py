@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from engine.records.slides import SlideRecord
 from engine.records.studies import Rating, Study
 from engine.store.database import Database
-from engine.store.measured import still_here
 from engine.store.rows import insert_rows
+from engine.store.slide_rows import still_here
 
 
 @dataclass(frozen=True)
