@@ -106,7 +106,7 @@ class History:
         search_id: str | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> str:
-        """The same for a slide's id or file, which is answered with and without the filter."""
+        """As `search`, for a slide's id or file. It is answered with and without the filter."""
         before = self._catalog.snapshot()
         # A file that stays out of the archive is encoded for each of the two answers.
         share = 1.0 if options.remember else 0.5
@@ -174,7 +174,7 @@ class History:
         preview = _jpeg(self._pictures.cut(best.place), _PREVIEW_SIDE) if best else None
         search = RegionSearch(name, options, result, (0, 0), concept=name)
         if search_id:
-            self._row(search_id)  # The same for a concept's.
+            self._row(search_id)  # One that was forgotten meanwhile stays forgotten.
         return self._keep(search, (preview, None), before, search_id)
 
     def _region_search(self, search_id: str) -> RegionSearch:

@@ -18,7 +18,8 @@ from engine.slides.query import region_image
 from engine.slides.slide import Slide
 from engine.store.folder import Store
 
-_GLASS = 240
+GLASS = 240
+"""The grey that stands for what is blanked out of a picture."""
 
 
 class Pictures:
@@ -50,7 +51,7 @@ class Pictures:
         if place.outline is None:
             return image
         drawn = outline_mask(place.outline, place.region, (image.shape[1], image.shape[0]))
-        return np.where(drawn[..., None], image, np.uint8(_GLASS))
+        return np.where(drawn[..., None], image, np.uint8(GLASS))
 
     def why_unreadable(self, slide_id: str) -> str | None:
         """Why the slide's pixels cannot be read just now, with the remedy. None if they can."""

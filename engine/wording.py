@@ -1,4 +1,4 @@
-"""Listing names and cells in messages."""
+"""Sentences that several layers say, and lists of names in messages."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -25,6 +25,11 @@ def some_cells(items: Collection[str]) -> str:
 def tally(items: Collection[str], heading: str) -> list[str]:
     """One note that counts `items` under `heading`, or no note if there are none."""
     return [f"{heading} ({len(items):,}): {some_cells(items)}."] if items else []
+
+
+def first_sentence(message: object) -> str:
+    """The start of a library's long message, to go within one of ours."""
+    return str(message).partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
 def _shortened(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from engine.arrays import Array
 from engine.cases.banks import OpenBank
@@ -43,7 +44,7 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
         unusual=bool(unusual),
         joined=subject.joined,
         trained_on=bool(opened.summary and slide.slide_id in opened.summary.trained_on),
-        hits=tuple(map(_hit, [opened] * len(rows), rows, ranking.scores, bank.predictions(rows))),
+        hits=tuple(map(partial(_hit, opened), rows, ranking.scores, bank.predictions(rows))),
         notes=(
             *subject.notes,
             *_scale_notes(opened, [slide, *(bank.slides[row] for row in rows)]),

@@ -115,7 +115,7 @@ class BankEntries:
     def entries(
         self, embedding_set: str | None = None, *, unconfirmed: bool = False
     ) -> list[BankEntry]:
-        """The same, or only those with no confirmed label, with the marks of each prediction."""
+        """Every slide, or only the `unconfirmed`, with the doubts on its prediction."""
         opened = self._opened(embedding_set)
         if opened is None:
             return []

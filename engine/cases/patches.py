@@ -69,10 +69,8 @@ class SlidePatches:
         else:
             snapshot = self._store.catalog.snapshot()
             chosen = set_for(snapshot, "slide", embedding_set, lambda s: kind_of(s).from_pixels)
-            opened, vector = (
-                self._banks.get(chosen.name),
-                kind_of(chosen).embed_patch(chosen, load_image(patch)),
-            )
+            opened = self._banks.get(chosen.name)
+            vector = kind_of(chosen).embed_patch(chosen, load_image(patch))
             allowed = np.ones(len(opened.members), bool)
         if site:
             allowed &= opened.bank.sharing("site", site)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine.hardware import DEVICE_VARIABLE, accelerators_allowed, usable_cores
 from engine.pytorch import torch_is_pending
+from engine.wording import first_sentence
 
 _REMEDY = (
     "Run `python run.py install cuda` for the PyTorch that suits the card and its driver, "
@@ -98,19 +99,15 @@ def _fault_in_torch() -> str | None:
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         if not torch.cuda.is_available():
-            reason = f" ({_first_sentence(warned[0].message)})" if warned else ""
+            reason = f" ({first_sentence(warned[0].message)})" if warned else ""
             return f"PyTorch finds no card{reason}"
         try:
             # A card that is too old for this build is "available" all the same.
             ones = torch.ones(1, 8, 8, 8, dtype=torch.float16, device="cuda")
             torch.nn.functional.conv2d(ones, ones).item()
         except RuntimeError as error:
-            return f"PyTorch {torch.__version__} cannot run on it ({_first_sentence(error)})"
+            return f"PyTorch {torch.__version__} cannot run on it ({first_sentence(error)})"
     return None
-
-
-def _first_sentence(message: object) -> str:
-    return str(message).partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
 def _has_mps() -> bool:

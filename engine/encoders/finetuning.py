@@ -46,8 +46,6 @@ class FineTuningReport:
     `accuracy_before` is that of a linear classifier on the encoder as it was.
     """
 
-    epochs: int
-    best_epoch: int
     accuracy_before: float
     accuracy: float
 
@@ -180,7 +178,7 @@ def _train(
     network.load_state_dict(best_state[0])
     head.load_state_dict(best_state[1])
     accuracy = data.accuracy(logits_of(data.scored, steps[-1]), data.scored)
-    return FineTuningReport(epoch, best_epoch, before, accuracy)
+    return FineTuningReport(before, accuracy)
 
 
 @torch.no_grad()

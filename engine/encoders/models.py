@@ -14,6 +14,7 @@ from engine.encoders.downloads import fetch_weights, unreachable
 from engine.encoders.table import ENCODERS, EncoderSpec, HubFile
 from engine.errors import SlideScoutError
 from engine.notes import Remedy
+from engine.wording import first_sentence
 
 Model = Any
 """A timm model: torch types a module's attributes too loosely to be of use."""
@@ -54,9 +55,8 @@ def build_model(spec: EncoderSpec, *, pretrained: bool = False) -> Model:
     except SlideScoutError:
         raise
     except RuntimeError as error:
-        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise SlideScoutError(
-            f"{spec.name}: timm cannot load it ({cause}). Check the name, or get a copy.",
+            f"{spec.name}: timm cannot load it ({first_sentence(error)}). Check the name, or get a copy.",
             Remedy.GIVE_WEIGHTS,
         ) from error
     except Exception as error:  # As for the table's downloads, the kinds are not listed anywhere.

@@ -8,13 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from engine.arrays import Array
-from engine.records.runs import (
-    OVERALL,
-    ROUNDS,
-    SPLITS,
-    Figure,
-    Trial,
-)
+from engine.records.runs import OVERALL, ROUNDS, SPLITS, Figure, Trial
 
 
 def summarise(trials: Sequence[Trial], seed: int, splits: Sequence[str] = SPLITS) -> list[Figure]:

@@ -95,7 +95,7 @@ def adjacent(
 
 
 def _tile_vectors(searched: OpenSet, image: Pixels, mpp: float | None) -> Array:
-    """The query's tiles, in the features of whichever set the set holds."""
+    """The query's tiles, in the set's own features."""
     shrink = searched.embedding_set.mpp / mpp if mpp else 1.0
     query = prepare_query(image, "The query", mpp)
     embedded = searched.embed(query, shrink / query.shrink)

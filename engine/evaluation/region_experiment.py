@@ -97,10 +97,8 @@ def measure_regions(
         notes.append(Note("There is no urica set to compare with.", Remedy.INDEX_URICA))
     title, caveats = searched.embedding_set.name, [_MERGING_NOTE]
     if compares_indexes(names):
-        title, caveats = (
-            f"{len(names)} indexes compared",
-            keypoint_notes(map(open_sets.similar, names)),
-        )
+        title = f"{len(names)} sets compared"
+        caveats = keypoint_notes(map(open_sets.similar, names))
     return Measurement(
         f"{asked:,} {settings.queries} queries, {title}",
         asdict(settings) | {"embedding_set": searched.embedding_set.name},

@@ -36,9 +36,8 @@ _CAVEATS = {
     "not the published system.",
     ("sish", "retccl", "auto"): "the ranking reads the bank's labels, which the others' does not.",
     tuple(TRAINED): "the slide model was trained for this run, without the query's patient.",
-    (
-        ORACLE,
-    ): "it is told the query's true label, which no real search is. It is for reference only.",
+    (ORACLE,): "it is told the query's true label, which no real search is. "
+    "It is for reference only.",
 }
 
 

@@ -21,7 +21,8 @@ from engine.exchange.annotation_folders import (
 )
 from engine.exchange.annotation_formats import read_shapes
 from engine.geometry import Region
-from engine.naming import folded, is_missing
+from engine.learning.labels import stated
+from engine.naming import folded
 from engine.notes import Remedy
 from engine.outlines import area_of
 from engine.records.regions import EVERY_SLIDE, SlideFilter, SlideRegion
@@ -49,7 +50,7 @@ class SlideLabelTruth:
     """All of a slide has its value in a label column."""
 
     def __init__(self, slides: Sequence[SlideRecord], column: str) -> None:
-        self.slides = [slide for slide in slides if not is_missing(slide.value(column), column)]
+        self.slides = [slide for slide in slides if stated(slide, column)]
         if not self.slides:
             raise SlideScoutError(f"No slide has a value for {column!r}.", Remedy.ADD_LABELS)
         spelt = spellings(slide.value(column) for slide in self.slides)

@@ -14,6 +14,7 @@ from engine.exports.settings import settings_of
 from engine.figures.captions import scale_bar
 from engine.figures.drawing import data_url, encoded
 from engine.records.lists import HitList
+from engine.records.regions import all_weak
 from engine.store.folder import Store
 
 _PRINTED_SIDE = 720
@@ -37,7 +38,6 @@ def handout(
     sections = []
     for number, found in enumerate(lists, 1):
         query = plates.of_query(found)
-        others = [hit.weak for hit in found.hits if not hit.own_patient]
         settings = settings_of(found, plates)
         if found.kind != "search":
             name = plates.told(found.name)
@@ -46,7 +46,7 @@ def handout(
         else:
             heading = found.name if identify and not quiz else f"Query {number}"
         shown = [*([query] if query else []), *plates.of_hits(found)]
-        weak = found.kind == "search" and bool(others) and all(others)
+        weak = found.kind == "search" and all_weak(found.hits)
         sections.append(_Section(heading, shown, settings, weak))
     if not title:
         named = len(lists) == 1 and lists[0].kind != "search"

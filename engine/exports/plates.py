@@ -15,7 +15,7 @@ from engine.figures import captions
 from engine.figures.drawing import fitted, outline_colour, outlined
 from engine.figures.panels import Panel
 from engine.geometry import Region
-from engine.pictures import Pictures
+from engine.pictures import GLASS, Pictures
 from engine.records.lists import HitList, ShownQuery
 from engine.records.regions import Hit, hit_class
 from engine.records.slides import SlideRecord
@@ -24,7 +24,6 @@ from engine.slides.screenshots import usable_pixels
 from engine.store.folder import Store
 
 _PLACE_SIDE = 180
-_GLASS = 240
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Plates:
         """A screenshot shows the file's name in a title bar, a panel or over the tissue."""
         pixels = np.asarray(picture)
         usable = usable_pixels(pixels)
-        pixels, facts = np.where(usable[..., None], pixels, np.uint8(_GLASS)), ""
+        pixels, facts = np.where(usable[..., None], pixels, np.uint8(GLASS)), ""
         if same := next((hit for hit in hits if hit.same_tissue and not hit.part), None):
             with suppress(SlideScoutError), self._pictures.open(same.slide_id) as slide:
                 pixels, facts = (

@@ -25,7 +25,6 @@ class Panel:
     """A picture over lines of text, with an `inset` in its corner. It is `microns` wide."""
 
     SIDE: ClassVar[int] = 512
-    INSET_SIDE: ClassVar[int] = 180
 
     lines: Sequence[str]
     picture: Image.Image | None = None

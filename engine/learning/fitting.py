@@ -91,12 +91,8 @@ class _Learner:
     def __init__(
         self, network: AttentionMIL, examples: Examples, lesson: Lesson, random: np.random.Generator
     ) -> None:
-        self._network, self._examples, self._lesson, self._random = (
-            network,
-            examples,
-            lesson,
-            random,
-        )
+        self._network, self._examples = network, examples
+        self._lesson, self._random = lesson, random
         self._drawn = int(min(np.median(examples.sizes), _MOST_PATCHES_DRAWN))
         self._batch = int(np.clip(_PATCHES_A_STEP // self._drawn, *_BAGS_A_STEP))
         self._steps = int(np.clip(len(lesson.train) // self._batch, *_STEPS_AN_EPOCH))

@@ -77,6 +77,5 @@ class LabelSpace:
 def label_space(slides: Sequence[SlideRecord], target: str) -> LabelSpace:
     """What these labelled slides teach. A label never seen with a site is possible at any."""
     classes = sorted(spellings(stated(slide, target) for slide in slides).values())
-    return LabelSpace(target, tuple(classes), (), np.empty((0, len(classes)), bool)).taught_by(
-        slides
-    )
+    untaught = LabelSpace(target, tuple(classes), (), np.empty((0, len(classes)), bool))
+    return untaught.taught_by(slides)

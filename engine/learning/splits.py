@@ -98,7 +98,7 @@ def scoring_unseen(split: Split, slides: Sequence[SlideRecord], seen: Collection
 
 def inner_fold(slides: Sequence[SlideRecord], train: Array, target: str, seed: int) -> Fold:
     """Teachers who stop their own training. Where none can be spared for it, all do both."""
-    tuning = tuning_slides(slides, train, target, seed)
+    tuning = _tuning_slides(slides, train, target, seed)
     return Fold(np.setdiff1d(train, tuning), tuning if len(tuning) else train)
 
 
@@ -120,7 +120,9 @@ def patient_folds(
     return tuple(Fold(np.setdiff1d(positions, fold), np.sort(fold)) for fold in held if fold)
 
 
-def tuning_slides(slides: Sequence[SlideRecord], positions: Array, target: str, seed: int) -> Array:
+def _tuning_slides(
+    slides: Sequence[SlideRecord], positions: Array, target: str, seed: int
+) -> Array:
     """A few patients of those slides to set aside, such that the rest still teach every label."""
 
     def labels(chosen: Array) -> set[str]:

@@ -4,25 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 QUERY_KINDS = ("rotated", "altered", "small", "high-power", "photo")
-
-
 REGION_METHODS_COMPARED = ("dense", "urica", "sift", "adjacent", "sample", "slide")
-
-
 WHOLE = "whole"
-
-
 QUERY_CHOICES = (*QUERY_KINDS, WHOLE)
 
-
 MOST_QUERIES = 100_000
-
-
 MOST_SAMPLES = 100_000
-
-
 MOST_SLIDES = 1000
-
 
 PAPER_SPLIT, LEAVE_ONE_OUT = PROTOCOLS = ("split", "leave-one-out")
 SLIDE_METHODS = (

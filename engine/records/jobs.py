@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
-
-
 _FRACTION_TO_ESTIMATE = 0.03
 
 

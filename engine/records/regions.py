@@ -141,6 +141,12 @@ class Hit(_Linked):
         return self._link()[0].image(self.place, size, mpp)
 
 
+def all_weak(hits: Sequence[Hit]) -> bool:
+    """See `SearchResult.nothing_alike`."""
+    others = [hit for hit in hits if not hit.own_patient]
+    return bool(others) and all(hit.weak for hit in others)
+
+
 def hit_class(hit: Hit) -> str:
     """What a hit is called in figures and in QuPath."""
     if hit.unchecked:
@@ -173,8 +179,7 @@ class SearchResult(Noted, _Linked):
     @property
     def nothing_alike(self) -> bool:
         """Whether there are hits in other patients, and all of them are weak."""
-        others = [hit for hit in self.hits if not hit.own_patient]
-        return bool(others) and all(hit.weak for hit in others)
+        return all_weak(self.hits)
 
     def listed(self) -> "HitList":
         """The hits with what led to them, as far as that is known."""

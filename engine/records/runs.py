@@ -11,42 +11,21 @@ import msgspec
 from engine.geometry import Region
 
 CUTOFFS = (1, 3, 5)
-
-
 HITS = max(CUTOFFS)
-
-
 TISSUE_CUTOFFS = (1, 5, 10)
-
-
 TISSUE_HITS = max(TISSUE_CUTOFFS)
-
-
 WEAK_RIGHT = "weak_right"
 """The share of a query's right hits that are marked weak."""
-
-
 TOP_SCORE = 10
 """A rater scores similarity from 0 to this."""
-
-
 ROUNDS = 1000
-
+"""Of a bootstrap."""
 
 OVERALL = "overall"
-
-
 SPLITS = (OVERALL, "site", "subtype")
-
-
 EMPTIED = "Every query of this run named a slide that has since been removed. Start a new run."
-
-
 NO_SITE = "No site"
-
-
 NO_LABEL = "No label"
-
 
 RunKind = Literal["regions", "tissue", "slides", "calibration", "sweep"]
 

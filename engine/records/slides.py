@@ -131,14 +131,18 @@ class SlideRecord(Labelled):
         return digest(value) in self.provenance.earlier.get(column, ())
 
     @property
-    def cautions(self) -> tuple[str, ...]:
-        """What the user should look into: faults of the file, and labels in dispute."""
-        disputes = (
+    def disputes(self) -> tuple[str, ...]:
+        """A note on each label on which tables disagree."""
+        return tuple(
             f"Tables give this slide's {column} as {' and as '.join(map(repr, values))}. "
             "Enter the right one."
             for column, values in self.provenance.conflicts.items()
         )
-        return (*self.warnings, *disputes)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What the user should look into: faults of the file, and labels in dispute."""
+        return (*self.warnings, *self.disputes)
 
 
 def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:

@@ -7,8 +7,6 @@ from engine.limits import check_range
 PAPER_ALPHA, PAPER_STRIDE = 3.0, 60
 STRIDES = range(16, 113)
 """From the least that can be indexed to half a window, the most for which appendix E holds."""
-
-
 _SWEEP_ENDS = (40, 160)
 
 

@@ -63,8 +63,8 @@ class Doctor:
             return
         yield from self._slide_files()
         for slide in snapshot.slides.values():
-            if slide.provenance.conflicts:
-                yield Finding(slide.slide_id, "problem", slide.cautions[-1])
+            for dispute in slide.disputes:
+                yield Finding(slide.slide_id, "problem", dispute)
         for name, one in snapshot.sets.items():
             if reason := why_make_again(snapshot, one):
                 yield Finding(name, "problem", reason)

@@ -31,7 +31,6 @@ def test_a_fine_tuned_file_is_an_encoder_under_any_name(base, tmp_path):
 
     report = finetune("test_vit", base, PATCHES, LABELS, PARTS, tuned, 0, note, epochs=3)
     assert report.accuracy == pytest.approx(1)
-    assert 1 <= report.best_epoch <= report.epochs <= 3
     assert fractions == sorted(fractions)
     before = load_window_encoder("test_vit", base).embed(PATCHES)
     after = load_window_encoder("colon", tuned).embed(PATCHES)
