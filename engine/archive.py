@@ -98,7 +98,7 @@ class Archive:
         """Add slide files and folders. A file that fails is reported, and the rest go on.
 
         `labels` is a label table, and `mpp` serves for slides that state no scale. The encoder,
-        method, finest scale and stride choose the embedding set, and default to those of the
+        method, finest scale and stride choose the set, and default to those of the
         set for similar tissue. Slides are encoded in this process, on so many local `workers`, or
         through a Dask `scheduler`. `columns` gives the header that plays a role in the table;
         `folders_as` takes a column, such as `label`, from the name of each slide's folder.
@@ -248,7 +248,7 @@ class Archive:
         return self._describe(self._store.catalog.snapshot().slide(slide_id))
 
     def embedding_sets(self) -> list[str]:
-        """The names of the sets of embeddings. `sets.all()` tells more, and has the keypoints."""
+        """The names of the sets, but for the keypoints. `sets.all()` has those, and tells more."""
         return [one.name for one in self.sets.all() if one.roles != ("locate",)]
 
     def failures(self) -> list[Failure]:

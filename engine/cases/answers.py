@@ -9,7 +9,7 @@ from engine.cases.banks import OpenBank
 from engine.cases.queries import Subject, as_asked
 from engine.cases.ranking import Query
 from engine.learning.labels import stated
-from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, mark_fields
+from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, doubt_fields
 from engine.records.slides import SlideRecord, spellings
 from engine.sets.kinds import kind_of
 from engine.sets.scales import guessed_scale_notes
@@ -25,7 +25,7 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
     query = Query(slide, subject.query.description)
     ranking = bank.rank(query, options.k, options.filter, _allowed(subject, slide, options))
     probabilities = bank.probabilities_of(query)
-    # A slide of the bank is judged as its own patient's, so that it has one mark everywhere.
+    # A slide of the bank is judged as its own patient's, so that it is judged alike everywhere.
     unusual = bank.is_unusual(query if subject.row is None else subject.query)
     prediction = None
     if bank.labels:
@@ -80,7 +80,7 @@ def _hit(opened: OpenBank, row: int, score: float, prediction: Prediction | None
         patient=slide.patient,
         site=slide.site,
         hospital=slide.hospital,
-        **mark_fields(prediction),
+        **doubt_fields(prediction),
     )
 
 

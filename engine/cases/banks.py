@@ -1,4 +1,4 @@
-"""Each embedding set's memory bank, kept in memory and level with the catalog."""
+"""Each set's memory bank, kept in memory and level with the catalog."""
 
 import threading
 from collections.abc import Mapping, Sequence

@@ -22,7 +22,7 @@ from engine.records.cases import (
     ReviewItem,
     Settled,
     SiteScore,
-    mark_fields,
+    doubt_fields,
 )
 from engine.records.slides import SlideRecord, labels_in, spellings
 from engine.sets.roles import sets_for
@@ -122,7 +122,7 @@ class BankEntries:
         slides = [one for one in self._slides(opened) if not (unconfirmed and one.label)]
         predictions = opened.bank.predictions([opened.bank.rows[one.slide_id] for one in slides])
         return [
-            BankEntry(**vars(slide), **mark_fields(prediction))
+            BankEntry(**vars(slide), **doubt_fields(prediction))
             for slide, prediction in zip(slides, predictions, strict=True)
         ]
 
@@ -134,9 +134,9 @@ class BankEntries:
         unconfirmed = [row for row, label in enumerate(labels) if label is None]
         predictions = dict(zip(unconfirmed, bank.predictions(unconfirmed), strict=True))
         for row, (x, y) in enumerate(bank.layout.tolist()):
-            slide, marks = bank.slides[row], mark_fields(predictions.get(row))
+            slide, doubts = bank.slides[row], doubt_fields(predictions.get(row))
             said = labels[row], bank.predicted(row)[0]
-            points.append(MapPoint(slide.slide_id, x, y, *said, slide.site, **marks))
+            points.append(MapPoint(slide.slide_id, x, y, *said, slide.site, **doubts))
         return points
 
     def confirm(
@@ -240,7 +240,7 @@ def _export_rows(opened: OpenBank, vectors: bool) -> Iterator[dict[str, Any]]:
             "label": stated(slide, opened.target),
             "predicted_label": predicted_label,
             "confidence": confidence,
-            **mark_fields(predictions[row]),
+            **doubt_fields(predictions[row]),
             "trained_on": bool(opened.summary and slide.slide_id in opened.summary.trained_on),
             "held_out_label": held_out[row][0],
             "held_out_confidence": held_out[row][1],

@@ -85,12 +85,12 @@ def finetune_encoder(
     report = finetune(
         encoder, weights, patches, labels, rows, path, seed, portion(on_progress, 0.1, 1)
     )
-    teachers = {slides[at].slide_id for at in np.setdiff1d(positions[owners], scored)}
-    BankTables(store.database).save_teachers(path.name, teachers | inherited)
+    learnt_from = {slides[at].slide_id for at in np.setdiff1d(positions[owners], scored)}
+    BankTables(store.database).save_learnt_from(path.name, learnt_from | inherited)
     # An empty set is how the archive remembers which weights go by this name.
     store.catalog.save_set(patch_set(snapshot, name, path))
     accuracies = report.accuracy_before, report.accuracy
-    counts = len(teachers), len(patches) - len(rows.scored)
+    counts = len(learnt_from), len(patches) - len(rows.scored)
     return FineTuned(name, str(path), *counts, *accuracies, (*notes, *unscored))
 
 

@@ -104,9 +104,9 @@ def _train_selector(
     )
     weights = pack(Selector(source.name, clam))
     name = f"clam-{hashlib.sha256(weights).hexdigest()[:8]}"
-    teachers = {encoded[at].slide_id for at in np.union1d(fold.train, fold.validation)}
+    learnt_from = {encoded[at].slide_id for at in np.union1d(fold.train, fold.validation)}
     tables = BankTables(store.database)
-    tables.save_teachers(name, teachers | inherited)
+    tables.save_learnt_from(name, learnt_from | inherited)
     tables.save_selector(name, weights)
     return name
 

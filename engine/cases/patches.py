@@ -14,7 +14,7 @@ from engine.index.exact import nearest
 from engine.learning.labels import stated
 from engine.limits import check_hit_count
 from engine.progress import OnProgress, Progress, ignore_progress
-from engine.records.cases import AttentionMap, Patch, PatchHit, PatchPair, mark_fields
+from engine.records.cases import AttentionMap, Patch, PatchHit, PatchPair, doubt_fields
 from engine.sets.kinds import kind_of
 from engine.sets.roles import set_for
 from engine.slides.images import load_image
@@ -91,8 +91,8 @@ class SlidePatches:
     def _hit(self, opened: OpenBank, score: float, row: int, index: int) -> PatchHit:
         slide = opened.bank.slides[row]
         labels = stated(slide, opened.target), opened.bank.predicted(row)[0]
-        marks = mark_fields(opened.bank.predictions([row])[0])
-        return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels, **marks)
+        doubts = doubt_fields(opened.bank.predictions([row])[0])
+        return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels, **doubts)
 
     def _patch(self, opened: OpenBank, slide_id: str, index: int) -> Patch:
         boxes = self._store.vectors.boxes(_key(opened, slide_id))

@@ -27,7 +27,7 @@ _FEWEST_TO_CENTRE = 8
 _LASTING = ("rows", "_unit_pooled", "_shuffled", "layout")
 _FEWEST_CONFIRMED_PATIENTS = 12
 _MOST_VOUCHING = 4096
-"""So that marking every slide of a bank costs no more for each as the bank grows."""
+"""So that judging every slide of a bank costs no more for each as the bank grows."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Bank:
         return self.labels.likeliest(self.probabilities[row]) if self.labels else (None, None)
 
     def predictions(self, rows: Sequence[int]) -> list[Prediction | None]:
-        """What the model says of those slides, with its marks. Ask only for rows to be shown."""
+        """What the model says of those slides, with its doubts. Ask only for rows to be shown."""
         if self.labels is None:
             return [None] * len(rows)
         if new := [row for row in rows if row not in self._unusual]:
@@ -254,8 +254,8 @@ def _search(vectors: Array, wanted: Array, k: int, allowed: Array) -> Ranking:
     return Ranking(rows[rows >= 0], np.clip(scores[rows >= 0], -1, 1))
 
 
-def _blend(looks: Array, beliefs: Array) -> Array:
+def _blend(appearance: Array, beliefs: Array) -> Array:
     """Vectors whose inner product mixes the cosine with the chance of sharing a label."""
     if not beliefs.shape[1]:
-        return looks
-    return np.hstack([(1 - _LABEL_SHARE) ** 0.5 * looks, _LABEL_SHARE**0.5 * beliefs])
+        return appearance
+    return np.hstack([(1 - _LABEL_SHARE) ** 0.5 * appearance, _LABEL_SHARE**0.5 * beliefs])

@@ -104,7 +104,7 @@ class Cases:
     ) -> dict[str, Prediction]:
         """Predictions by slide id: of the named set, or else the first trained one with the slide.
 
-        Working out the marks takes a moment for each slide, so name the slides that are wanted.
+        Working out the doubts takes a moment for each slide, so name the slides that are wanted.
         A `quick` answer does not ask whether a slide with a confirmed label is unusual.
         """
         snapshot = self._store.catalog.snapshot()

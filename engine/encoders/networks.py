@@ -158,7 +158,7 @@ def build_network(spec: EncoderSpec, model: Model, output: Output) -> Network:
         return StageMap(spec, model)
     except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise SlideScoutError(
-            f"{spec.name}: this model gives no feature map for tiles of any size. Choose a "
+            f"{spec.name}: this model gives no feature map for images of any size. Choose a "
             "convolutional network or a plain vision transformer, or another method.",
             Remedy.INDEX_URICA,
         ) from error

@@ -14,7 +14,7 @@ from engine.errors import SlideScoutError
 from engine.evaluation.bounds import overlap
 from engine.evaluation.figures import subsets, times_drawn
 from engine.evaluation.readable import readable_slides
-from engine.evaluation.trials import Measurement, site_of
+from engine.evaluation.trials import UnsavedRun, site_of
 from engine.geometry import Region
 from engine.limits import check_mpp, check_range, check_seed
 from engine.pictures import open_indexed
@@ -45,7 +45,7 @@ def alpha_of(first: float, second: float, delta: float) -> float:
 
 def measure_alpha(
     searched: OpenSet, settings: AlphaSettings, on_progress: OnProgress
-) -> Measurement:
+) -> UnsavedRun:
     """Sample quadruples of windows from the set's slides, and estimate α from each."""
     check_range("number of samples", settings.samples, 1, MOST_SAMPLES)
     check_seed(settings.seed)
@@ -77,7 +77,7 @@ def measure_alpha(
         notes.append(f"α is {name}'s, but costs and strides are of {searched.embedding_set.name}.")
     if any(searched.slides[position].mpp is None for position in turns):
         notes.append(f"Slides that state no scale are taken to be at {ASSUMED_MPP} µm/px.")
-    return Measurement(
+    return UnsavedRun(
         f"{len(trials):,} quadruples, {name}",
         asdict(settings) | {"embedding_set": searched.embedding_set.name},
         trials,

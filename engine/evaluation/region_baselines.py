@@ -35,7 +35,7 @@ class StoredRegions:
         self._regions: list[tuple[str, Region]] = []
         vectors = []
         for position, record in enumerate(searched.slides):
-            on_progress(Progress(position / len(searched.slides), f"Embedding {record.slide_id}"))
+            on_progress(Progress(position / len(searched.slides), f"Encoding {record.slide_id}"))
             if not is_in_place(searched.store, record):
                 continue
             anchors = searched.vectors(position)

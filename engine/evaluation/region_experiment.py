@@ -15,7 +15,7 @@ from engine.evaluation.region_queries import (
     region_queries,
     whole_images,
 )
-from engine.evaluation.trials import Measurement, patient_notes
+from engine.evaluation.trials import UnsavedRun, patient_notes
 from engine.limits import check_range, check_seed
 from engine.notes import Note, Remedy
 from engine.progress import OnProgress, Progress, portion, step_of
@@ -26,7 +26,7 @@ from engine.records.experiments import (
     REGION_METHODS_COMPARED,
     WHOLE,
     RegionSettings,
-    compares_indexes,
+    compares_sets,
 )
 from engine.records.regions import EVERY_SLIDE
 from engine.records.runs import HITS, Trial
@@ -75,7 +75,7 @@ def keypoint_notes(compared: Iterable[OpenSet]) -> list[str]:
 
 def measure_regions(
     open_sets: OpenSets, settings: RegionSettings, on_progress: OnProgress
-) -> Measurement:
+) -> UnsavedRun:
     """Put the same queries to every method."""
     searched = open_sets.similar()
     usable = available_region_methods(searched.snapshot)
@@ -96,10 +96,10 @@ def measure_regions(
     if "urica" not in usable:
         notes.append(Note("There is no urica set to compare with.", Remedy.INDEX_URICA))
     title, caveats = searched.embedding_set.name, [_MERGING_NOTE]
-    if compares_indexes(names):
+    if compares_sets(names):
         title = f"{len(names)} sets compared"
         caveats = keypoint_notes(map(open_sets.similar, names))
-    return Measurement(
+    return UnsavedRun(
         f"{asked:,} {settings.queries} queries, {title}",
         asdict(settings) | {"embedding_set": searched.embedding_set.name},
         trials,

@@ -9,7 +9,7 @@ from functools import lru_cache
 from engine.errors import SlideScoutError
 from engine.evaluation.alpha import alpha_figures
 from engine.evaluation.figures import paired_difference, summarise
-from engine.evaluation.trials import Measurement, answered_by_all, patients_numbered
+from engine.evaluation.trials import UnsavedRun, answered_by_all, patients_numbered
 from engine.notes import Remedy
 from engine.records.runs import EMPTIED, OVERALL, SPLITS, Figure, Run, RunKind, Trial
 from engine.store.folder import Store
@@ -28,7 +28,7 @@ class Runs:
         self._figures_at = lru_cache(_RUNS_KEPT)(self._compute_figures)
         self._queries_left = lru_cache(None)(self._count_queries)
 
-    def save(self, kind: RunKind, measured: Measurement) -> Run:
+    def save(self, kind: RunKind, measured: UnsavedRun) -> Run:
         """Record an experiment's outcome."""
         trials, slides = patients_numbered(measured.trials), measured.slides
         run = Run(

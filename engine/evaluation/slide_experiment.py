@@ -20,7 +20,7 @@ from engine.evaluation.slide_methods import (
     trained_makers,
 )
 from engine.evaluation.slide_protocols import Design, design, usual_protocol
-from engine.evaluation.trials import Measurement, patient_notes, site_of
+from engine.evaluation.trials import UnsavedRun, patient_notes, site_of
 from engine.learning.bags import LazyBags
 from engine.learning.labels import label_key, stated
 from engine.learning.model import SlideModel
@@ -36,13 +36,13 @@ from engine.records.slides import spellings
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.roles import sets_for
-from engine.sets.teachers import seen_slides
+from engine.sets.training import seen_slides
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 
 _MOST_QUICK_QUERIES = 500
 _QUICK_NOTE = "This was a quick run: auto had one attention network, not its usual ensemble."
-_TOO_FEW_TEACHERS = (
+_TOO_FEW_TO_TRAIN = (
     "With the queries' patients held out, training needs 2 or more labels with 2 or more patients "
     "each. Label more patients' slides."
 )
@@ -54,7 +54,7 @@ def measure_slides(
     features: EmbeddingSet,
     settings: SlideSettings,
     on_progress: OnProgress,
-) -> Measurement:
+) -> UnsavedRun:
     """Put the same queries to every method, over the bags of the set `features`."""
     check_seed(settings.seed)
     snapshot = store.catalog.snapshot()
@@ -91,7 +91,7 @@ def measure_slides(
     trials.sort(key=lambda trial: (names.index(trial.method), trial.query.slide_id))
     asked = len(trials) // len(names)
     hospitals = ", other hospitals" if settings.other_hospitals else ""
-    return Measurement(
+    return UnsavedRun(
         f"{asked:,} queries, {protocol}{hospitals}, {features.name}",
         asdict(settings),
         trials,
@@ -137,10 +137,10 @@ def _usable_methods(
         obstacles[VOTES] = "Voting needs every slide's anchors. Index the slide files to get them."
     try:
         for one in plan.rounds:
-            _training_split(cases, plan, one.teachers, settings)
+            _training_split(cases, plan, one.training, settings)
     except SlideScoutError:
         # Not the error's own words, which list labels: a note outlasts the slides that had them.
-        obstacles |= dict.fromkeys(TRAINED, _TOO_FEW_TEACHERS)
+        obstacles |= dict.fromkeys(TRAINED, _TOO_FEW_TO_TRAIN)
     for name in settings.methods:
         if name not in SLIDE_METHODS:
             raise SlideScoutError(
@@ -174,9 +174,9 @@ def _voting_set(open_sets: OpenSets, snapshot: Snapshot, cases: Sequence[Case]) 
 
 
 def _training_split(
-    cases: Sequence[Case], plan: Design, teachers: Array, settings: SlideSettings
+    cases: Sequence[Case], plan: Design, training: Array, settings: SlideSettings
 ) -> Split:
-    slides = [plan.as_teacher(cases[position].slide) for position in teachers]
+    slides = [plan.for_training(cases[position].slide) for position in training]
     split = split_slides(slides, settings.target, settings.seed)
     return replace(split, folds=split.folds[:1]) if settings.quick else split
 
@@ -186,20 +186,20 @@ def _trained_trials(
 ) -> Iterator[Trial]:
     for number, one in enumerate(plan.rounds):
         stage = step_of(report, number, len(plan.rounds))
-        split = _training_split(cases, plan, one.teachers, settings)
-        teachers = [cases[position] for position in one.teachers]
-        model = _train(teachers, split, settings.seed, portion(stage, 0, 0.8))
+        split = _training_split(cases, plan, one.training, settings)
+        training = [cases[position] for position in one.training]
+        model = _train(training, split, settings.seed, portion(stage, 0, 0.8))
         queries = [cases[position] for position in one.queries]
         yield from bench.ask(
             queries, trained_makers(model, settings.methods), portion(stage, 0.8, 1)
         )
 
 
-def _train(teachers: Sequence[Case], split: Split, seed: int, report: OnProgress) -> SlideModel:
+def _train(training: Sequence[Case], split: Split, seed: int, report: OnProgress) -> SlideModel:
     fetch_torch()
     from engine.learning.training import train_model
 
-    by_id = {case.slide.slide_id: case for case in teachers}
+    by_id = {case.slide.slide_id: case for case in training}
     bags = LazyBags(lambda slide_id: by_id[slide_id].read()[0], list(by_id))
-    slides = [case.slide for case in teachers]
+    slides = [case.slide for case in training]
     return train_model(slides, bags, split, seed=seed, on_progress=report)[0]

@@ -14,10 +14,10 @@ from engine.records.slides import SlideRecord
 
 @dataclass(frozen=True)
 class Round:
-    """Positions of some `queries`, and of the `teachers` that their model is made from."""
+    """Positions of some `queries`, and of the `training` slides that their model is made from."""
 
     queries: Array
-    teachers: Array
+    training: Array
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Design:
     note: str
     stated_split: bool = False
 
-    def as_teacher(self, slide: SlideRecord) -> SlideRecord:
+    def for_training(self, slide: SlideRecord) -> SlideRecord:
         """The slide as training should see it."""
         return (
             slide if self.stated_split else replace(slide, columns={**slide.columns, "split": ""})
@@ -90,9 +90,9 @@ def _paper_split(slides: Sequence[SlideRecord], target: str, seed: int) -> Desig
         return Design(split.validation, (Round(split.test, rest),), note, stated_split=True)
     fifths = [fold.validation for fold in patient_folds(slides, rest, target, seed)]
     queries = split.test if len(split.test) else fifths.pop()
-    bank, teachers = fifths.pop(), np.sort(np.concatenate(fifths))
+    bank, training = fifths.pop(), np.sort(np.concatenate(fifths))
     note = (
-        f"The archive states no full split, so patients were dealt by the seed: {len(teachers):,} "
+        f"The archive states no full split, so patients were dealt by the seed: {len(training):,} "
         f"slides teach, {len(bank):,} are the bank and {len(queries):,} are queries."
     )
-    return Design(bank, (Round(queries, teachers),), note)
+    return Design(bank, (Round(queries, training),), note)

@@ -15,7 +15,7 @@ from engine.evaluation.readable import readable_slides
 from engine.evaluation.region_experiment import keypoint_notes, resolved, run_queries
 from engine.evaluation.region_methods import region_method
 from engine.evaluation.stride_cost import stored_bytes
-from engine.evaluation.trials import Measurement
+from engine.evaluation.trials import UnsavedRun
 from engine.ingest.encoding import load_networks, run_task, task_for
 from engine.limits import check_range
 from engine.progress import OnProgress, ignore_progress, portion, step_of
@@ -31,7 +31,7 @@ from engine.store.folder import Store
 
 def measure_strides(
     searched: OpenSet, settings: SweepSettings, on_progress: OnProgress
-) -> Measurement:
+) -> UnsavedRun:
     """Try the set's own method and encoder at each stride."""
     check_range("number of slides", settings.slides, 1, MOST_SLIDES)
     if not settings.strides:
@@ -64,7 +64,7 @@ def measure_strides(
         trials, query_notes = run_queries(
             open_sets.similar(), slides, methods, asking, portion(on_progress, 0.6, 1)
         )
-    return Measurement(
+    return UnsavedRun(
         f"Strides {', '.join(map(str, strides))} on {len(slides)} slides",
         asdict(replace(settings, strides=strides, slides=len(slides)))
         | {"queries": asking.queries, "embedding_set": searched.embedding_set.name},

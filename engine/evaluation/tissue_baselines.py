@@ -63,7 +63,7 @@ class PlainEmbedding:
             regions = [field.region for field in own]
             with open_indexed(searched.store, searched.snapshot.slide(slide_id)) as slide:
                 for start in range(0, len(regions), _BATCH):
-                    on_progress(Progress(len(vectors) / len(fields), f"Embedding {slide_id}"))
+                    on_progress(Progress(len(vectors) / len(fields), f"Encoding {slide_id}"))
                     batch = regions[start : start + _BATCH]
                     crops = [slide.read_region(region, (WINDOW, WINDOW)) for region in batch]
                     vectors.extend(unit_rows(self._encoder.embed(np.stack(crops))))

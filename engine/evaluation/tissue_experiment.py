@@ -16,7 +16,7 @@ from engine.evaluation.tissue_baselines import PlainEmbedding, tissue_fields
 from engine.evaluation.tissue_scores import chance_scores, list_scores
 from engine.evaluation.tissue_search import Asking, can_be_steered
 from engine.evaluation.tissue_truth import DrawnTruth, SlideLabelTruth, Truth
-from engine.evaluation.trials import Measurement, patient_notes, site_of
+from engine.evaluation.trials import UnsavedRun, patient_notes, site_of
 from engine.exchange.headers import column_name
 from engine.limits import check_range
 from engine.naming import folded
@@ -50,7 +50,7 @@ _MOST_EMBEDDED = 3000
 
 def measure_tissue(
     open_sets: OpenSets, settings: TissueSettings, on_progress: OnProgress
-) -> Measurement:
+) -> UnsavedRun:
     """Put the same queries to every method, or to every set."""
     opened = [open_sets.similar(name) for name in settings.embedding_sets] or [open_sets.similar()]
     sets = {one.embedding_set.name: one for one in opened}
@@ -96,12 +96,12 @@ def measure_tissue(
         notes.append("The sets hold different slides. Queries come from those that all have.")
     kind = f"regions of {settings.side:g} µm" if settings.side else "whole images"
     about = "annotations" if settings.annotations else settings.target
-    compared = f"{len(sets)} indexes compared" if len(sets) > 1 else searched.embedding_set.name
+    compared = f"{len(sets)} sets compared" if len(sets) > 1 else searched.embedding_set.name
     # Only trials may name a patient.
     stored = asdict(settings) | {"patients": len(settings.patients) or None}
     if settings.annotations:
         stored["target"] = None
-    return Measurement(
+    return UnsavedRun(
         f"{asked:,} {kind} by {about}, {compared}",
         stored,
         trials,
@@ -161,10 +161,10 @@ class _Bench:
                     yield place
 
     def embed_fields(self, on_progress: OnProgress) -> list[str]:
-        """Make the plain embedding ready, with a note if it sees only some of the tissue."""
+        """Make the plain baseline ready, with a note if it sees only some of the tissue."""
         self._plain = PlainEmbedding(self._searched, self._fields, on_progress)
         some, every = len(self._fields), len(self._every_field)
-        note = f"{PLAIN} searches a random {some:,} of {every:,} fields, and the product all."
+        note = f"{PLAIN} searches a random {some:,} of {every:,} regions; the others, all."
         return [note] if some < every else []
 
     def trials(self, place: SlideRegion) -> list[Trial]:

@@ -12,7 +12,7 @@ from engine.wording import UNKNOWN_PATIENTS
 
 
 @dataclass(frozen=True)
-class Measurement:
+class UnsavedRun:
     """An experiment's outcome. `settings` holds what was asked for, with defaults resolved.
 
     Only the trials may name a slide, a patient or a label: they alone go when a slide is removed.

@@ -1,4 +1,4 @@
-"""Plates as HTML that needs no other file: a hand-out to print, and a notebook's gallery."""
+"""Hits as HTML that needs no other file: a hand-out to print, and a notebook's gallery."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from engine import __version__
-from engine.exports.plates import Plate, Plates
+from engine.exports.captioning import Captioned, Captioner
 from engine.exports.settings import settings_of
 from engine.figures.captions import scale_bar
 from engine.figures.drawing import data_url, encoded
@@ -25,7 +25,7 @@ _GALLERY_HITS = 24
 @dataclass(frozen=True)
 class _Section:
     heading: str
-    plates: Sequence[Plate]
+    shown: Sequence[Captioned]
     settings: Sequence[tuple[str, str]]
     nothing_alike: bool
 
@@ -34,18 +34,18 @@ def handout(
     store: Store, lists: Sequence[HitList], *, title: str | None, quiz: bool, identify: bool
 ) -> str:
     """A whole page. A `quiz` hides each answer until it is clicked, and prints them last."""
-    plates = Plates(store, _PRINTED_SIDE, identify)
+    captioner = Captioner(store, _PRINTED_SIDE, identify)
     sections = []
     for number, found in enumerate(lists, 1):
-        query = plates.of_query(found)
-        settings = settings_of(found, plates)
+        query = captioner.of_query(found)
+        settings = settings_of(found, captioner)
         if found.kind != "search":
-            name = plates.told(found.name)
+            name = captioner.showable(found.name)
             settings.insert(0, (found.kind.capitalize(), name))
             heading = f"Part {number}" if quiz else name
         else:
             heading = found.name if identify and not quiz else f"Query {number}"
-        shown = [*([query] if query else []), *plates.of_hits(found)]
+        shown = [*([query] if query else []), *captioner.of_hits(found)]
         weak = found.kind == "search" and all_weak(found.hits)
         sections.append(_Section(heading, shown, settings, weak))
     if not title:
@@ -56,7 +56,7 @@ def handout(
         _templates()
         .get_template("handout.html")
         .render(
-            title=plates.told(title),
+            title=captioner.showable(title),
             sections=sections,
             quiz=quiz,
             identify=identify,
@@ -67,13 +67,13 @@ def handout(
 
 def gallery(store: Store, found: HitList) -> str:
     """The first hits, as part of a page."""
-    plates = Plates(store, _GALLERY_SIDE, identify=True)
-    query = plates.of_query(found)
-    shown = plates.of_hits(replace(found, hits=found.hits[:_GALLERY_HITS]))
+    captioner = Captioner(store, _GALLERY_SIDE, identify=True)
+    query = captioner.of_query(found)
+    shown = captioner.of_hits(replace(found, hits=found.hits[:_GALLERY_HITS]))
     return (
         _templates()
         .get_template("gallery.html")
-        .render(plates=[query, *shown] if query else shown, more=len(found.hits) - len(shown))
+        .render(shown=[query, *shown] if query else shown, more=len(found.hits) - len(shown))
     )
 
 

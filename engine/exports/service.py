@@ -12,9 +12,9 @@ from engine.arrays import Pixels
 from engine.errors import SlideScoutError
 from engine.exchange.annotations import Annotation, SlideOutlines, outlines_zip
 from engine.exchange.table_export import to_csv, writing
+from engine.exports.captioning import Captioner
 from engine.exports.handout import handout
 from engine.exports.links import ArchiveLink, query_jpeg
-from engine.exports.plates import Plates
 from engine.exports.rows import COLUMNS, hit_fields, hit_rows, result_fields, slide_columns
 from engine.exports.tiles import TileWriter
 from engine.figures.panels import Panel, figure_png
@@ -208,9 +208,11 @@ class Exports:
                 f"A figure holds 1 to {MOST_PANELS} pictures, and these are {count:,}. "
                 "Export a hand-out instead."
             )
-        plates = Plates(self._store, Panel.SIDE, identify)
-        made = [one for found in lists for one in (plates.of_query(found), *plates.of_hits(found))]
-        return figure_png([plate.panel() for plate in made if plate])
+        captioner = Captioner(self._store, Panel.SIDE, identify)
+        made = [
+            one for found in lists for one in (captioner.of_query(found), *captioner.of_hits(found))
+        ]
+        return figure_png([captioned.panel() for captioned in made if captioned])
 
 
 def _known_kind(kind: str, where: str = "") -> str:

@@ -6,20 +6,20 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.learning.examples import Examples
-from engine.learning.fitting import Jury, Lesson
+from engine.learning.fitting import Lesson, StopGroup
 from engine.learning.splits import inner_fold, patient_folds
 
 
 @dataclass(frozen=True)
 class Examination:
-    """Networks that learn from `train`, are stopped and calibrated by `jury`, and then scored.
+    """Networks that learn from `train`, are stopped and calibrated by `group`, and then scored.
 
     `known` are the slides whose labels the ridge and the table of sites are made from.
     """
 
     train: Array
     known: Array
-    jury: Jury
+    group: StopGroup
     scored: Array
 
 
@@ -37,8 +37,8 @@ def plan_examinations(examples: Examples, seed: int) -> tuple[list[Lesson], list
         lessons = [Lesson(first.train, tried)] * len(examples.folds)
         for part in parts:
             tuning = part.train if len(part.train) else first.train
-            jury = dict.fromkeys(range(len(lessons)), tuning)
-            examinations.append(Examination(first.train, first.train, jury, part.validation))
+            group = dict.fromkeys(range(len(lessons)), tuning)
+            examinations.append(Examination(first.train, first.train, group, part.validation))
         return lessons, examinations
     for number, fold in enumerate(examples.folds):
         inner = inner_fold(slides, fold.train, target, seed)

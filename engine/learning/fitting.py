@@ -35,13 +35,13 @@ class Lesson:
     tried: Array
 
 
-Jury = Mapping[int, Array]
+StopGroup = Mapping[int, Array]
 """Some networks, by number, each with the slides whose loss says when they stop together."""
 
 
 @dataclass
 class Fitted:
-    """A jury's networks as they were after `best_epoch`, and the curves that it saw."""
+    """A group's networks as they were after `best_epoch`, and the curves that it saw."""
 
     networks: dict[int, AttentionNetwork] = field(default_factory=dict)
     curves: list[Epoch] = field(default_factory=list)
@@ -58,31 +58,31 @@ def fit_networks(
     build: Callable[[int, int], AttentionMIL],
     examples: Examples,
     lessons: Sequence[Lesson],
-    juries: Sequence[Jury],
+    groups: Sequence[StopGroup],
     seed: int,
     on_progress: OnProgress,
 ) -> list[Fitted]:
-    """Train one network for each lesson, once. Each jury keeps the epoch that suits its slides."""
+    """Train one network for each lesson, once. Each group keeps the epoch that suits its slides."""
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(seed)
         random = np.random.default_rng(seed)
         shape = examples.patches.shape[1], len(examples.labels.classes)
         learners = [_Learner(build(*shape), examples, lesson, random) for lesson in lessons]
-        verdicts = [Fitted() for _ in juries]
+        results = [Fitted() for _ in groups]
         for epoch in range(1, _MOST_EPOCHS + 1):
-            sitting = [pair for pair in zip(juries, verdicts, strict=True) if not pair[1].finished]
-            if not sitting:
+            running = [pair for pair in zip(groups, results, strict=True) if not pair[1].finished]
+            if not running:
                 break
             on_progress(Progress((epoch - 1) / _MOST_EPOCHS, f"Training, epoch {epoch}"))
-            for number in sorted({number for jury, _ in sitting for number in jury}):
+            for number in sorted({number for group, _ in running for number in group}):
                 learners[number].train_epoch()
-            for jury, fitted in sitting:
-                measured = [learners[number].measure(slides) for number, slides in jury.items()]
+            for group, fitted in running:
+                measured = [learners[number].measure(slides) for number, slides in group.items()]
                 fitted.curves.append(Epoch(*np.mean(measured, axis=0).tolist()))
                 if (loss := fitted.curves[-1].validation_loss) < fitted.best_loss - _SMALLEST_GAIN:
-                    fitted.networks = {number: learners[number].export() for number in jury}
+                    fitted.networks = {number: learners[number].export() for number in group}
                     fitted.best_epoch, fitted.best_loss = epoch, loss
-    return verdicts
+    return results
 
 
 class _Learner:

@@ -97,7 +97,7 @@ def scoring_unseen(split: Split, slides: Sequence[SlideRecord], seen: Collection
 
 
 def inner_fold(slides: Sequence[SlideRecord], train: Array, target: str, seed: int) -> Fold:
-    """Teachers who stop their own training. Where none can be spared for it, all do both."""
+    """A few of those patients are set aside to stop training. If none can be spared, all do both."""
     tuning = _tuning_slides(slides, train, target, seed)
     return Fold(np.setdiff1d(train, tuning), tuning if len(tuning) else train)
 

@@ -10,7 +10,7 @@ from engine.learning.bags import Bags
 from engine.learning.discriminant import fit_discriminant
 from engine.learning.examinations import Examination, plan_examinations
 from engine.learning.examples import Examples, gather_examples
-from engine.learning.fitting import Jury, Lesson, fit_networks
+from engine.learning.fitting import Lesson, StopGroup, fit_networks
 from engine.learning.model import SlideModel, describe_bags
 from engine.learning.networks import AttentionMIL, Clam
 from engine.learning.ridge import Ridge, fit_ridge
@@ -45,14 +45,14 @@ def train_model(
     examinations: list[Examination] = []
     if not len(split.test):
         lessons, examinations = plan_examinations(examples, seed)
-    jury = {number: fold.validation for number, fold in enumerate(examples.folds)}
-    juries = [jury, *(examination.jury for examination in examinations)]
+    group = {number: fold.validation for number, fold in enumerate(examples.folds)}
+    groups = [group, *(examination.group for examination in examinations)]
     fitted, *examined = fit_networks(
-        AttentionMIL, examples, lessons, juries, seed, portion(on_progress, 0.15, 1)
+        AttentionMIL, examples, lessons, groups, seed, portion(on_progress, 0.15, 1)
     )
     labels, networks = examples.labels, tuple(fitted.networks.values())
     ridges = [_ridge(examples, fold.train) for fold in examples.folds]
-    validated, heads = _head_logits(examples, jury, fitted.networks, ridges)
+    validated, heads = _head_logits(examples, group, fitted.networks, ridges)
     allowed = labels.allowed(examples.slides)
     weights = fit_head_weights(heads, examples.codes[validated], allowed[validated])
     trained = np.unique(np.concatenate([fold.train for fold in examples.folds]))
@@ -67,8 +67,8 @@ def train_model(
         scored = [examples.slides[at] for one in examinations for at in one.scored]
         probabilities = np.concatenate(
             [
-                _examine(examples, one, verdict.networks, ridges)
-                for one, verdict in zip(examinations, examined, strict=True)
+                _examine(examples, one, result.networks, ridges)
+                for one, result in zip(examinations, examined, strict=True)
             ]
         )
         probabilities = probabilities[[slide.slide_id not in split.unscored for slide in scored]]
@@ -104,8 +104,8 @@ def train_selector(
     """Train CLAM on bags of the selector's own features."""
     examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.3))
     fold = examples.folds[0]
-    lessons, juries = [Lesson(fold.train, fold.validation)], [{0: fold.validation}]
-    (fitted,) = fit_networks(Clam, examples, lessons, juries, seed, portion(on_progress, 0.3, 1))
+    lessons, groups = [Lesson(fold.train, fold.validation)], [{0: fold.validation}]
+    (fitted,) = fit_networks(Clam, examples, lessons, groups, seed, portion(on_progress, 0.3, 1))
     return PatchSelector(examples.standardiser, fitted.networks[0])
 
 
@@ -123,7 +123,7 @@ def _examine(
     """The scored slides' probabilities. Even the labels that a site allows come from others."""
     taught = examples.labels.taught_by([examples.slides[at] for at in examination.known])
     apart = [_ridge(examples, examination.train)] * len(ridges)
-    tuning, heads = _head_logits(examples, examination.jury, networks, apart)
+    tuning, heads = _head_logits(examples, examination.group, networks, apart)
     weights = fit_head_weights(
         heads, examples.codes[tuning], taught.allowed(examples.slides)[tuning]
     )
@@ -134,14 +134,14 @@ def _examine(
 
 def _head_logits(
     examples: Examples,
-    jury: Jury,
+    group: StopGroup,
     networks: Mapping[int, AttentionNetwork],
     ridges: Sequence[Ridge],
 ) -> tuple[Array, Array]:
-    """The jury's slides in order, and each head's mean logits for them."""
+    """The group's slides in order, and each head's mean logits for them."""
     totals = np.zeros((len(examples.slides), len(examples.labels.classes), 2), np.float32)
     votes = np.zeros(len(examples.slides))
-    for number, held in jury.items():
+    for number, held in group.items():
         network = networks[number]
         totals[held, :, 0] += [network.attend(examples.bag(position)).logits for position in held]
         totals[held, :, 1] += ridges[number].logits(examples.summaries[held])

@@ -39,28 +39,28 @@ class Prediction:
         return self.confidence < UNSURE_BELOW
 
     @property
-    def marks(self) -> str | None:
+    def doubts(self) -> str | None:
         """The words to show beside the label, if it is doubtful."""
-        return marks_text(self.unusual, self.unsure)
+        return doubts_text(self.unusual, self.unsure)
 
 
-class MarkFields(TypedDict):
-    """A prediction's marks, as the fields of a record or the columns of a table."""
+class DoubtFields(TypedDict):
+    """A prediction's doubts, as the fields of a record or the columns of a table."""
 
     unusual: bool
     unsure: bool
 
 
-def mark_fields(prediction: Prediction | None) -> MarkFields:
-    """Where nothing is predicted, nothing is marked."""
+def doubt_fields(prediction: Prediction | None) -> DoubtFields:
+    """Where nothing is predicted, nothing is in doubt."""
     return {
         "unusual": bool(prediction and prediction.unusual),
         "unsure": bool(prediction and prediction.unsure),
     }
 
 
-def marks_text(unusual: bool, unsure: bool) -> str | None:
-    """The marks that apply, or None."""
+def doubts_text(unusual: bool, unsure: bool) -> str | None:
+    """The doubts that apply, or None."""
     return ", ".join(("unusual",) * unusual + ("unsure",) * unsure) or None
 
 
@@ -99,7 +99,7 @@ class CaseOptions:
 class CaseHit:
     """A similar slide. `label` is its confirmed one; `confidence` is of `predicted_label`.
 
-    So are the marks `unusual` and `unsure`.
+    So are the doubts `unusual` and `unsure`.
     """
 
     slide_id: str
@@ -213,7 +213,7 @@ class BankSlide:
 
 @dataclass(frozen=True)
 class BankEntry(BankSlide):
-    """The same, with the marks of its prediction."""
+    """The same, with the doubts of its prediction."""
 
     unusual: bool
     unsure: bool
@@ -277,7 +277,7 @@ class SiteScore:
 
 @dataclass(frozen=True)
 class MapPoint:
-    """A slide on the bank's flat map. The axes have no unit. Only unconfirmed slides are marked."""
+    """A slide on the bank's flat map. The axes have no unit. Only the unconfirmed have doubts."""
 
     slide_id: str
     x: float

@@ -34,7 +34,7 @@ class RegionSettings:
     quick: bool = False
 
 
-def compares_indexes(methods: Sequence[str]) -> bool:
+def compares_sets(methods: Sequence[str]) -> bool:
     """Whether the methods are several sets, and nothing else."""
     return len(methods) > 1 and not set(methods) & set(REGION_METHODS_COMPARED)
 

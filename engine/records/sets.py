@@ -43,7 +43,7 @@ class EmbeddingSet:
 
 @dataclass(frozen=True)
 class Member:
-    """A slide's place in an embedding set: `key` names its files.
+    """A slide's place in a set: `key` names its files.
 
     `mpp` is the slide's scale when it was encoded, or None if that was unknown. For imported
     features it is the scale, known or assumed, at which they were placed; None if they are not.

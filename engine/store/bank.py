@@ -181,13 +181,13 @@ class BankTables:
             row = {"name": name, "weights": weights}
             insert_rows(connection, "patch_selectors", [row], replace=True)
 
-    def teachers(self, learners: Sequence[str]) -> set[str]:
+    def learnt_from(self, learners: Sequence[str]) -> set[str]:
         """Ids of the slides that those selectors or fine-tuned weights files learnt from."""
         query = f"SELECT slide_id FROM model_slides WHERE set_name {AMONG}"
         with self._database.read() as connection:
             return {name for (name,) in connection.execute(query, [learners]).fetchall()}
 
-    def save_teachers(self, learner: str, slide_ids: Collection[str]) -> None:
+    def save_learnt_from(self, learner: str, slide_ids: Collection[str]) -> None:
         """Record them. If one was removed meanwhile, the learner is outdated from the start."""
         with self._database.write() as connection:
             connection.execute("DELETE FROM model_slides WHERE set_name = ?", [learner])

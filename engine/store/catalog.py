@@ -1,4 +1,4 @@
-"""Slides, embedding sets and which slides each set holds."""
+"""Slides, sets and which slides each set holds."""
 
 import hashlib
 import math

@@ -50,7 +50,7 @@ class Snapshot:
         """The set of that name, or an error for the user."""
         if name not in self.sets:
             known = ", ".join(self.sets) or "none"
-            raise SlideScoutError(f"The archive has no embedding set {name!r}. It has: {known}.")
+            raise SlideScoutError(f"The archive has no set {name!r}. It has: {known}.")
         return self.sets[name]
 
 

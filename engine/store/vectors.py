@@ -1,4 +1,4 @@
-"""Immutable vector files: one folder of named arrays for each slide in each embedding set."""
+"""Immutable vector files: one folder of named arrays for each slide in each set."""
 
 import os
 import shutil

@@ -34,7 +34,7 @@ def test_each_slide_is_scored_once_and_its_patient_shapes_nothing(splits, count)
     assert scored == list(range(len(slides) - count, len(slides)))
     for one in examinations:
         shaping = [*one.train, *one.known]
-        for number, tuning in one.jury.items():
+        for number, tuning in one.group.items():
             assert len(tuning) and set(tuning) <= set(lessons[number].tried)
             shaping += [*tuning, *lessons[number].train]
         assert not {slides[at].patient for at in shaping} & {

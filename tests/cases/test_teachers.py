@@ -19,7 +19,7 @@ def teach(archive, slide_ids):
     (features,) = archive._store.catalog.snapshot().sets.values()
     features = replace(features, selector=CLAM)
     archive._store.catalog.save_set(features)
-    BankTables(archive._store.database).save_teachers(CLAM, slide_ids)
+    BankTables(archive._store.database).save_learnt_from(CLAM, slide_ids)
     return features
 
 
@@ -44,7 +44,7 @@ def test_with_no_unseen_patient_there_is_no_figure(archive):
 def test_a_teacher_removed_during_training_is_not_written_back(archive):
     archive.remove("glioma10")
     features = teach(archive, {"glioma0", "glioma10"})
-    assert BankTables(archive._store.database).teachers([CLAM]) == {"glioma0"}
+    assert BankTables(archive._store.database).learnt_from([CLAM]) == {"glioma0"}
     assert "since been removed" in why_make_again(archive._store.catalog.snapshot(), features)
     with pytest.raises(SlideScoutError, match="Embed the patches again"):
         archive.train()

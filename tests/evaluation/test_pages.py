@@ -8,7 +8,7 @@ import pytest
 
 from engine.archive import Archive
 from engine.dashboard.evaluation import starting
-from engine.evaluation.trials import Measurement
+from engine.evaluation.trials import UnsavedRun
 from engine.exchange.tcga import site_of_project
 from engine.records.experiments import AlphaSettings, RegionSettings, SlideSettings, StudySettings
 from engine.records.jobs import Job
@@ -175,7 +175,7 @@ def test_metrics_names_the_weakest_site_of_the_products_own_method(cohort):
         for t in runs.trials(run)
     ]
     slides = cohort._store.catalog.snapshot().slides
-    runs.save("slides", Measurement("Renamed", run.settings, trials, [], slides))
+    runs.save("slides", UnsavedRun("Renamed", run.settings, trials, [], slides))
     assert "the Search page uses, is Brain: 0.600" in words(visit(cohort, "metrics"))
 
 

@@ -233,4 +233,4 @@ def test_a_kept_searchs_handout_counts_the_examples_that_were_images(copy):
     search_id = copy.history.search("Query", slide_pixels("S21-0417"), RegionOptions(2))
     copy.history.add_picture(search_id, "Other", slide_pixels("S22-1190"), False)
     page = copy.exports.file(copy.exports.of_search(copy.history.get(search_id)), "html")
-    assert "<dt>Crossed examples</dt> <dd>1</dd>" in page.decode()
+    assert "<dt>Counter-examples</dt> <dd>1</dd>" in page.decode()

@@ -1,4 +1,4 @@
-"""Hits as captioned pictures. Unless asked to, a plate names no patient, slide or file."""
+"""Hits as captioned pictures. Unless asked to, a caption names no patient, slide or file."""
 
 import io
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _PLACE_SIDE = 180
 
 
 @dataclass(frozen=True)
-class Plate:
+class Captioned:
     """A `picture`, `microns` wide, and its `place` on the slide.
 
     `facts` say how it was found, `view` at what power and angle, and `case` whose it is.
@@ -54,25 +54,25 @@ class Plate:
         return Panel(lines, self.picture, self.place, self.microns)
 
 
-class Plates:
-    """Makes the plates of one document, in which each patient keeps one letter."""
+class Captioner:
+    """Captions the pictures of one document, in which each patient keeps one letter."""
 
     def __init__(self, store: Store, side: int, identify: bool) -> None:
         self.snapshot, self.identify = store.catalog.snapshot(), identify
         self._pictures, self._side = Pictures(store), side
         self._letters: dict[str, str] = {}
         self._overviews: dict[str, Image.Image | None] = {}
-        self._told: dict[str, str] = {}
+        self._showable: dict[str, str] = {}
 
-    def told(self, text: str | None) -> str:
+    def showable(self, text: str | None) -> str:
         """A user's text, as far as it may be shown."""
         if self.identify or not text:
             return text or ""
-        if text not in self._told:
-            self._told[text] = withheld(text, self._names)
-        return self._told[text]
+        if text not in self._showable:
+            self._showable[text] = withheld(text, self._names)
+        return self._showable[text]
 
-    def of_query(self, found: HitList) -> Plate | None:
+    def of_query(self, found: HitList) -> Captioned | None:
         """The query, if the list has one."""
         if (query := found.query) is None:
             return None
@@ -80,23 +80,23 @@ class Plates:
         mpp = query.mpp and query.mpp * query.size[0] / picture.width
         if query.source:
             slide, region = self.snapshot.slide(query.source.slide_id), query.source.region
-            plate = self._on_slide("Query", slide)
+            captioned = self._on_slide("Query", slide)
             if not slide.has_pixels:
                 place = self._place(slide.slide_id, region, side=Panel.SIDE)
-                return replace(plate, picture=place, cautions=(captions.NO_PIXELS,))
-            plate = replace(plate, place=self._place(slide.slide_id, region))
+                return replace(captioned, picture=place, cautions=(captions.NO_PIXELS,))
+            captioned = replace(captioned, place=self._place(slide.slide_id, region))
         elif self.identify:
-            plate = Plate("Query", case=found.name)
+            captioned = Captioned("Query", case=found.name)
         else:
             picture, facts = self._tissue_alone(picture, found.hits)
-            plate = Plate("Query", facts=facts)
+            captioned = Captioned("Query", facts=facts)
         microns = mpp and mpp * picture.width
         picture.thumbnail((self._side, self._side))
         view = captions.magnification(query.mpp) if query.mpp else ""
-        return replace(plate, picture=picture, microns=microns, view=view)
+        return replace(captioned, picture=picture, microns=microns, view=view)
 
-    def of_hits(self, found: HitList) -> list[Plate]:
-        """A plate for each hit."""
+    def of_hits(self, found: HitList) -> list[Captioned]:
+        """One for each hit."""
         return [self._of_hit(found, rank, hit) for rank, hit in enumerate(found.hits, 1)]
 
     @cached_property
@@ -116,13 +116,13 @@ class Plates:
                 )
         return Image.fromarray(pixels).crop(Image.fromarray(usable).getbbox()), facts
 
-    def _of_hit(self, found: HitList, rank: int, hit: Hit) -> Plate:
+    def _of_hit(self, found: HitList, rank: int, hit: Hit) -> Captioned:
         slide, region = self.snapshot.slide(hit.slide_id), hit.region
-        plate = replace(
+        captioned = replace(
             self._on_slide(str(rank), slide),
             facts=_facts(found, hit),
             view=_view(found.query, hit, slide),
-            remark=self.told(found.remark(rank)),
+            remark=self.showable(found.remark(rank)),
             cautions=(captions.BY_LABEL,) if hit.by_label and found.kind != "collection" else (),
         )
         try:
@@ -131,23 +131,23 @@ class Plates:
         except SlideScoutError:
             place = self._place(slide.slide_id, region, hit.same_tissue, Panel.SIDE)
             why = captions.UNREADABLE if slide.has_pixels else captions.NO_PIXELS
-            return replace(plate, picture=place, cautions=(*plate.cautions, why))
+            return replace(captioned, picture=place, cautions=(*captioned.cautions, why))
         return replace(
-            plate,
+            captioned,
             picture=Image.fromarray(pixels),
             place=self._place(slide.slide_id, region, hit.same_tissue),
             microns=slide.mpp and slide.mpp * region.width,
         )
 
-    def _on_slide(self, number: str, slide: SlideRecord) -> Plate:
+    def _on_slide(self, number: str, slide: SlideRecord) -> Captioned:
         if self.identify:
             case = captions.joined(slide.slide_id, slide.patient and f"patient {slide.patient}")
         else:
             letter = self._letters.setdefault(slide.patient_key, _letter(len(self._letters)))
             case = f"{'Case' if slide.patient else 'Slide'} {letter}"
         case = captions.joined(case, "generated" if slide.generated else None)
-        diagnosis = self.told(slide.label) or captions.NO_LABEL
-        return Plate(number, diagnosis, case, site=self.told(slide.site))
+        diagnosis = self.showable(slide.label) or captions.NO_LABEL
+        return Captioned(number, diagnosis, case, site=self.showable(slide.site))
 
     def _place(
         self, slide_id: str, region: Region, same_tissue: bool = False, side: int = _PLACE_SIDE

@@ -76,7 +76,7 @@ def test_unlabelled_slides_are_marked_wherever_they_are_predicted(archive, stran
         "odd3": True,
         "glioma11": False,
     }
-    assert predictions["odd3"].marks.startswith("unusual")
+    assert predictions["odd3"].doubts.startswith("unusual")
     assert archive.cases.predictions(slide_ids=list(predictions), quick=True) == predictions
 
 
