@@ -56,7 +56,8 @@ def build_model(spec: EncoderSpec, *, pretrained: bool = False) -> Model:
         raise
     except RuntimeError as error:
         raise SlideScoutError(
-            f"{spec.name}: timm cannot load it ({first_sentence(error)}). Check the name, or get a copy.",
+            f"{spec.name}: timm cannot load it ({first_sentence(error)}). "
+            "Check the name, or get a copy.",
             Remedy.GIVE_WEIGHTS,
         ) from error
     except Exception as error:  # As for the table's downloads, the kinds are not listed anywhere.

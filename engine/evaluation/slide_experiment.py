@@ -36,7 +36,7 @@ from engine.records.slides import spellings
 from engine.sets.kinds import kind_of
 from engine.sets.opened import OpenSet, OpenSets
 from engine.sets.roles import sets_for
-from engine.sets.training import seen_slides
+from engine.sets.teachers import seen_slides
 from engine.store.folder import Store
 from engine.store.snapshot import Snapshot
 

@@ -164,7 +164,7 @@ class _Bench:
         """Make the plain baseline ready, with a note if it sees only some of the tissue."""
         self._plain = PlainEmbedding(self._searched, self._fields, on_progress)
         some, every = len(self._fields), len(self._every_field)
-        note = f"{PLAIN} searches a random {some:,} of {every:,} regions; the others, all."
+        note = f"{PLAIN} searches only a random {some:,} of the {every:,} regions."
         return [note] if some < every else []
 
     def trials(self, place: SlideRegion) -> list[Trial]:

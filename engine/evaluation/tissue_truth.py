@@ -127,7 +127,7 @@ def _files_by_slide(
     """Each slide's files, by its id, and the number of files that are of no one slide."""
     if not folder.is_dir():
         raise SlideScoutError(
-            f"{folder}: is not a folder. Give one with an annotation file for each slide."
+            f"{folder}: is no folder. Give a folder with an annotation file for each slide."
         )
     files, failures, strays = defaultdict(list), list[Failure](), 0
     named = slides_by_name(slides)

@@ -97,7 +97,7 @@ def scoring_unseen(split: Split, slides: Sequence[SlideRecord], seen: Collection
 
 
 def inner_fold(slides: Sequence[SlideRecord], train: Array, target: str, seed: int) -> Fold:
-    """A few of those patients are set aside to stop training. If none can be spared, all do both."""
+    """Some of those patients only stop the training. If none can be spared, all do both."""
     tuning = _tuning_slides(slides, train, target, seed)
     return Fold(np.setdiff1d(train, tuning), tuning if len(tuning) else train)
 

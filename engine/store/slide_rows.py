@@ -59,7 +59,7 @@ def write_slides(connection: Connection, slides: Sequence[SlideRecord]) -> None:
 
 def _spellings(
     connection: Connection, column: str, values: Sequence[str], ids: Sequence[str]
-) -> Mapping[str, str]:
+) -> Mapping[str, Any]:
     # DuckDB cannot fold as `folded` does, but it can rule out plain text that differs.
     others = connection.execute(
         f"SELECT DISTINCT {column} FROM slides WHERE slide_id NOT {AMONG} "
