@@ -78,7 +78,7 @@ def test_hits_stay_within_the_site_unless_told_otherwise(cohort):
 def test_a_split_is_dealt_by_patient_and_by_seed_where_none_is_stated(cohort):
     slides = [replace(slide, columns={}) for slide in cohort.slides()]
     plans = [design("split", slides, "label", seed) for seed in (0, 0, 1)]
-    parts = plans[0].bank, plans[0].rounds[0].queries, plans[0].rounds[0].teachers
+    parts = plans[0].bank, plans[0].rounds[0].queries, plans[0].rounds[0].training
     patients = [{slides[at].patient for at in part} for part in parts]
     assert sum(map(len, patients)) == len(set.union(*patients)) == 32
     assert plans[0].bank.tolist() == plans[1].bank.tolist() != plans[2].bank.tolist()
