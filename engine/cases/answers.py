@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from engine.arrays import Array
 from engine.cases.banks import OpenBank
 from engine.cases.queries import Subject, as_asked
 from engine.cases.ranking import Query
 from engine.learning.labels import stated
-from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, mark_fields
+from engine.records.cases import CaseHit, CaseOptions, CaseResult, Prediction, doubt_fields
 from engine.records.slides import SlideRecord, spellings
 from engine.sets.kinds import kind_of
 from engine.sets.scales import guessed_scale_notes
@@ -24,7 +25,7 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
     query = Query(slide, subject.query.description)
     ranking = bank.rank(query, options.k, options.filter, _allowed(subject, slide, options))
     probabilities = bank.probabilities_of(query)
-    # A slide of the bank is judged as its own patient's, so that it has one mark everywhere.
+    # A slide of the bank is judged as its own patient's, so that it is judged alike everywhere.
     unusual = bank.is_unusual(query if subject.row is None else subject.query)
     prediction = None
     if bank.labels:
@@ -43,7 +44,7 @@ def answer(name: str, subject: Subject, options: CaseOptions, started: float) ->
         unusual=bool(unusual),
         joined=subject.joined,
         trained_on=bool(opened.summary and slide.slide_id in opened.summary.trained_on),
-        hits=tuple(map(_hit, [opened] * len(rows), rows, ranking.scores, bank.predictions(rows))),
+        hits=tuple(map(partial(_hit, opened), rows, ranking.scores, bank.predictions(rows))),
         notes=(
             *subject.notes,
             *_scale_notes(opened, [slide, *(bank.slides[row] for row in rows)]),
@@ -79,7 +80,7 @@ def _hit(opened: OpenBank, row: int, score: float, prediction: Prediction | None
         patient=slide.patient,
         site=slide.site,
         hospital=slide.hospital,
-        **mark_fields(prediction),
+        **doubt_fields(prediction),
     )
 
 

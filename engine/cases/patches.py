@@ -14,7 +14,7 @@ from engine.index.exact import nearest
 from engine.learning.labels import stated
 from engine.limits import check_hit_count
 from engine.progress import OnProgress, Progress, ignore_progress
-from engine.records.cases import AttentionMap, Patch, PatchHit, PatchPair, mark_fields
+from engine.records.cases import AttentionMap, Patch, PatchHit, PatchPair, doubt_fields
 from engine.sets.kinds import kind_of
 from engine.sets.roles import set_for
 from engine.slides.images import load_image
@@ -69,10 +69,8 @@ class SlidePatches:
         else:
             snapshot = self._store.catalog.snapshot()
             chosen = set_for(snapshot, "slide", embedding_set, lambda s: kind_of(s).from_pixels)
-            opened, vector = (
-                self._banks.get(chosen.name),
-                kind_of(chosen).embed_patch(chosen, load_image(patch)),
-            )
+            opened = self._banks.get(chosen.name)
+            vector = kind_of(chosen).embed_patch(chosen, load_image(patch))
             allowed = np.ones(len(opened.members), bool)
         if site:
             allowed &= opened.bank.sharing("site", site)
@@ -93,8 +91,8 @@ class SlidePatches:
     def _hit(self, opened: OpenBank, score: float, row: int, index: int) -> PatchHit:
         slide = opened.bank.slides[row]
         labels = stated(slide, opened.target), opened.bank.predicted(row)[0]
-        marks = mark_fields(opened.bank.predictions([row])[0])
-        return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels, **marks)
+        doubts = doubt_fields(opened.bank.predictions([row])[0])
+        return PatchHit(self._patch(opened, slide.slide_id, index), score, *labels, **doubts)
 
     def _patch(self, opened: OpenBank, slide_id: str, index: int) -> Patch:
         boxes = self._store.vectors.boxes(_key(opened, slide_id))

@@ -4,25 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 QUERY_KINDS = ("rotated", "altered", "small", "high-power", "photo")
-
-
 REGION_METHODS_COMPARED = ("dense", "urica", "sift", "adjacent", "sample", "slide")
-
-
 WHOLE = "whole"
-
-
 QUERY_CHOICES = (*QUERY_KINDS, WHOLE)
 
-
 MOST_QUERIES = 100_000
-
-
 MOST_SAMPLES = 100_000
-
-
 MOST_SLIDES = 1000
-
 
 PAPER_SPLIT, LEAVE_ONE_OUT = PROTOCOLS = ("split", "leave-one-out")
 SLIDE_METHODS = (
@@ -46,7 +34,7 @@ class RegionSettings:
     quick: bool = False
 
 
-def compares_indexes(methods: Sequence[str]) -> bool:
+def compares_sets(methods: Sequence[str]) -> bool:
     """Whether the methods are several sets, and nothing else."""
     return len(methods) > 1 and not set(methods) & set(REGION_METHODS_COMPARED)
 

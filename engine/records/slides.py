@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
-from engine.naming import digest, folded
+from engine.naming import digest, folded, holds_word
 from engine.notes import Noted
 from engine.records.tables import TableStep
 
@@ -131,14 +131,18 @@ class SlideRecord(Labelled):
         return digest(value) in self.provenance.earlier.get(column, ())
 
     @property
-    def cautions(self) -> tuple[str, ...]:
-        """What the user should look into: faults of the file, and labels in dispute."""
-        disputes = (
+    def disputes(self) -> tuple[str, ...]:
+        """A note on each label on which tables disagree."""
+        return tuple(
             f"Tables give this slide's {column} as {' and as '.join(map(repr, values))}. "
             "Enter the right one."
             for column, values in self.provenance.conflicts.items()
         )
-        return (*self.warnings, *disputes)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What the user should look into: faults of the file, and labels in dispute."""
+        return (*self.warnings, *self.disputes)
 
 
 def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:
@@ -148,8 +152,7 @@ def mentions(text: str, slides: Iterable[SlideRecord]) -> bool:
         files = (PureWindowsPath(path).name for path in (slide.path, *slide.provenance.other_paths))
         for name in filter(None, map(folded, (slide.slide_id, slide.patient, *files))):
             # Long names are shortened in notes.
-            whole = rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
-            if name[:40] in text and (len(name) > 40 or re.search(whole, text)):
+            if name[:40] in text if len(name) > 40 else holds_word(text, name):
                 return True
     return False
 
