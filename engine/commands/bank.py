@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.commands.common import Commands, add_command, add_set_option, open_archive
 from engine.commands.output import SUCCESS, emit, emit_table, predicted_text
 from engine.errors import SlideScoutError
-from engine.records.cases import marks_text
+from engine.records.cases import doubts_text
 
 
 def register(commands: Commands) -> None:
@@ -39,7 +39,7 @@ def bank(args: argparse.Namespace) -> int:
             entry.slide_id,
             entry.label,
             predicted_text(entry.predicted_label, entry.confidence),
-            marks_text(entry.unusual, entry.unsure),
+            doubts_text(entry.unusual, entry.unsure),
             f"{entry.joined_at.astimezone():%Y-%m-%d %H:%M}"
             + (" (query)" if entry.by_query else ""),
         )

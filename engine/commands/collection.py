@@ -17,7 +17,7 @@ from engine.commands.output import (
 from engine.commands.tables import add_label_command, add_label_options, label_options
 from engine.limits import read_mpp
 from engine.notes import Remedy
-from engine.records.cases import mark_fields
+from engine.records.cases import doubt_fields
 from engine.records.sets import REGION_METHODS, ROLES
 from engine.records.slides import NAMED_COLUMNS
 
@@ -81,7 +81,7 @@ def slides(args: argparse.Namespace) -> int:
             **{name: vars(slide)[name] for name in _SLIDE_FIELDS},
             "path": str(slide.path),
             "predicted_label": (guess := predicted.get(slide.slide_id)) and guess.label,
-            **mark_fields(guess),
+            **doubt_fields(guess),
             "anchors": anchors.get(slide.slide_id, 0),
         }
         for slide in archive.slides()
@@ -90,8 +90,8 @@ def slides(args: argparse.Namespace) -> int:
         warn(f"{archive.path} has no slides yet. Add some with `slidescout index`.")
         return SUCCESS
     for row in () if args.json else rows:
-        if (guess := predicted.get(str(row["slide_id"]))) and guess.marks:
-            row["predicted_label"] = f"{guess.label} ({guess.marks})"
+        if (guess := predicted.get(str(row["slide_id"]))) and guess.doubts:
+            row["predicted_label"] = f"{guess.label} ({guess.doubts})"
     shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
     return emit_table(args, rows, shown, [[row[name] for name in shown] for row in rows])
 

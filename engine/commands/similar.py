@@ -9,7 +9,7 @@ from engine.commands.common import Commands, add_command, add_set_option, given_
 from engine.commands.output import Answer, answer_each, predicted_text, table_text, warn
 from engine.limits import read_mpp
 from engine.progress import OnProgress
-from engine.records.cases import CaseResult, marks_text
+from engine.records.cases import CaseResult, doubts_text
 
 _SEARCH_FLAGS = ("k", "site", "include_own_patient", "embedding_set")
 
@@ -91,7 +91,7 @@ def _result_text(result: CaseResult) -> str:
             f"{h.score:.3f}",
             h.label,
             predicted_text(h.predicted_label, h.confidence),
-            marks_text(h.unusual, h.unsure),
+            doubts_text(h.unusual, h.unsure),
         )
         for h in result.hits
     ]

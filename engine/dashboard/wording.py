@@ -32,7 +32,7 @@ def chance(share: float) -> str:
 
 def predicted(prediction: Prediction) -> str:
     """A predicted label with its chance and marks."""
-    doubts = f", {prediction.marks}" if prediction.marks else ""
+    doubts = f", {prediction.doubts}" if prediction.doubts else ""
     return f"{prediction.label} ({chance(prediction.confidence)}{doubts})"
 
 

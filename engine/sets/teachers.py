@@ -14,7 +14,7 @@ def seen_slides(store: Store, snapshot: Snapshot, features: EmbeddingSet) -> set
     """Ids of all slides of the patients who taught those features. No figure may count them."""
     if reason := why_make_again(snapshot, features):
         raise SlideScoutError(reason)
-    taught = BankTables(store.database).teachers(list(_learners(features)))
+    taught = BankTables(store.database).learnt_from(list(_learners(features)))
     patients = {slide.patient_key for name, slide in snapshot.slides.items() if name in taught}
     return {name for name, slide in snapshot.slides.items() if slide.patient_key in patients}
 

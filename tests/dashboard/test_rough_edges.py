@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 from engine import SlideLabels, SlideScoutError
 from engine.cases import ranking
 from engine.dashboard.navigation import page_path
-from engine.evaluation.trials import Measurement
+from engine.evaluation.trials import UnsavedRun
 from engine.records.experiments import AlphaSettings, SlideSettings
 from engine.records.jobs import Job
 from engine.records.slides import Failure
@@ -146,7 +146,7 @@ def test_two_runs_of_one_title_are_told_apart(feature_archive):
         {**first.settings, "seed": 7},
         feature_archive._store.catalog.snapshot().slides,
     )
-    runs.save("slides", Measurement(first.title, settings, runs.trials(first), [], slides))
+    runs.save("slides", UnsavedRun(first.title, settings, runs.trials(first), [], slides))
     app = visit(feature_archive, "metrics")
     assert [name[:7] for name in labelled(app.selectbox, "Run").options] == ["seed: 7", "seed: 0"]
     shown = words(rerun(labelled(app.selectbox, "Compare with").set_value(first.run_id)))

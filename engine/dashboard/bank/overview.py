@@ -14,7 +14,7 @@ from engine.dashboard.navigation import go
 from engine.dashboard.theme import MANY_COLOURS
 from engine.figures import captions
 from engine.naming import folded
-from engine.records.cases import BankCounts, BankSlide, MapPoint, marks_text
+from engine.records.cases import BankCounts, BankSlide, MapPoint, doubts_text
 from engine.records.slides import spellings
 
 _MOST_POINTS = 5000
@@ -77,7 +77,7 @@ def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) ->
             "y": point.y,
             "Diagnosis": names[folded(_diagnosis(point))],
             "Label is": "confirmed" if point.label else "not confirmed",
-            "Marks": marks_text(point.unusual, point.unsure) or "none",
+            "Marks": doubts_text(point.unusual, point.unsure) or "none",
             "Site": sites.get(folded(point.site), ""),
         }
         for point in points

@@ -21,7 +21,7 @@ from engine.dashboard.evaluation.comparing import (
 from engine.dashboard.evaluation.confusion import show_confusion
 from engine.dashboard.evaluation.run_bar import show_losses, show_notes
 from engine.dashboard.navigation import go
-from engine.records.experiments import compares_indexes
+from engine.records.experiments import compares_sets
 from engine.records.runs import EMPTIED, OVERALL, ROUNDS, SPLITS, Figure, Run, figures_of
 
 _HEADLINES = {"regions": "mIoU@1", "tissue": "precision@5", "slides": "mMV@5"}
@@ -38,7 +38,7 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
         return
     show_losses(run)
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
-    of_indexes = run.kind == "regions" and compares_indexes(run.settings["methods"])
+    of_indexes = run.kind == "regions" and compares_sets(run.settings["methods"])
     of_tissue = run.kind == "tissue"
     names = {"subtype": "class"} if of_tissue else {}
     headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]

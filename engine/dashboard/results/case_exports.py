@@ -10,7 +10,7 @@ from engine.dashboard.results import exports
 from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
 from engine.figures import captions
 from engine.figures.panels import Panel
-from engine.records.cases import marks_text
+from engine.records.cases import doubts_text
 from engine.records.searches import CaseSearch
 from engine.records.slides import SlideInfo
 
@@ -40,7 +40,7 @@ def case_downloads(archive: Archive, search: CaseSearch) -> list[Download]:
 def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
     result = search.filtered
     opinion = captions.joined(
-        marks_text(result.unusual, result.unsure),
+        doubts_text(result.unusual, result.unsure),
         result.predicted_label and f"predicted: {result.predicted_label}",
     )
     first = Panel(["Query", Path(result.query).name, opinion])

@@ -1,7 +1,7 @@
 """What is said of a similar case, on its card and in a figure."""
 
 from engine.figures import captions
-from engine.records.cases import CaseHit, marks_text
+from engine.records.cases import CaseHit, doubts_text
 
 
 def diagnosis(hit: CaseHit) -> str:
@@ -13,4 +13,4 @@ def diagnosis(hit: CaseHit) -> str:
 
 def diagnosis_marks(hit: CaseHit) -> str | None:
     """The reasons to doubt that diagnosis, if it is only predicted."""
-    return None if hit.label else marks_text(hit.unusual, hit.unsure)
+    return None if hit.label else doubts_text(hit.unusual, hit.unsure)

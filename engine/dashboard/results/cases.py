@@ -21,7 +21,7 @@ from engine.dashboard.slides.listing import slide_card
 from engine.figures import captions
 from engine.figures.drawing import SIMILAR_TISSUE
 from engine.naming import folded
-from engine.records.cases import CaseHit, CaseOptions, CaseResult, marks_text
+from engine.records.cases import CaseHit, CaseOptions, CaseResult, doubts_text
 from engine.records.searches import CaseSearch
 from engine.records.slides import SlideInfo
 
@@ -39,7 +39,7 @@ def show_case_search(archive: Archive, search_id: str, search: CaseSearch) -> No
     with cards:
         _show_prediction(result, query)
         with st.grid(3, min_column_width=165) as grid:
-            tag = captions.joined("Query", marks_text(result.unusual, result.unsure))
+            tag = captions.joined("Query", doubts_text(result.unusual, result.unsure))
             if query:
                 card = replace(slide_card(archive, query), tag=tag, tag_colour=theme.QUERY)
                 _open_on_click(card, query, opened, "the query", "query")

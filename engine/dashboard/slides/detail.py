@@ -41,7 +41,7 @@ def show_detail(archive: Archive, slide: SlideInfo) -> None:
     with form:
         for prediction in archive.cases.predictions(slide_ids=[slide.slide_id]).values():
             text = f"Predicted: {wording.predicted(prediction)}"
-            parts.notice(text, "warning" if prediction.marks else "plain")
+            parts.notice(text, "warning" if prediction.doubts else "plain")
         for warning in slide.warnings:
             parts.notice(warning, "warning")
         if slide.has_pixels and slide.mpp is None:
