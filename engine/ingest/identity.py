@@ -35,7 +35,7 @@ _APART = (
     "Not joined to the archive's slide of their name, as it may be another; "
     "to join them, remove the new slide and add it with a table that gives that patient"
 )
-_RUNNING_NUMBER = re.compile(r"[1-9]\d{0,3}")
+_RUNNING_NUMBER = re.compile(r"[A-Z]?\d{1,4}")
 
 
 @dataclass(frozen=True)
@@ -305,7 +305,7 @@ class _Namer:
             return None
         slide, rows = namesakes[0], self._rows.get(folded(file.slide_id), ())
         said = {is_given_for(row, slide) for row in rows}
-        # Every batch has a slide 1, so such a name alone must not pass labels on.
+        # Every batch has a slide 1 and a block A1, so such a name alone must not pass labels on.
         unproven = (
             _RUNNING_NUMBER.fullmatch(file.slide_id)
             and (slide.patient or slide.label)

@@ -282,17 +282,19 @@ def test_a_table_respells_nothing(batch):
     assert batch.owners() == {0: ("PB", "foo"), 1: ("PB", "foo")}
 
 
-@pytest.mark.parametrize(("name", "patient"), [("1", None), ("1", "PA"), ("S24-17", None)])
+@pytest.mark.parametrize(
+    ("name", "patient"), [("1", None), ("1", "PA"), ("A1", None), ("007", None), ("S24-17", None)]
+)
 @pytest.mark.parametrize("kinds", [(Scans, Features), (Features, Scans)])
 def test_pixels_and_features_join_on_more_than_a_running_number(tmp_path, kinds, name, patient):
     first, second = (kind(tmp_path) for kind in kinds)
     first.write(f"b1/{name}", 0), second.write(f"b2/{name}", 1)
     first.add("b1", write_table(tmp_path / "b1/t.csv", (name, "PA", "benign")))
     report = second.add("b2", patient and write_table(tmp_path / "b2/t.csv", (name, patient, "")))
-    joins = bool(patient) or name != "1"
+    joins = bool(patient) or name == "S24-17"
     assert report.notes[0].startswith("Joined" if joins else "Not joined")
     label(second, "b2/t.csv", (name, "PB", "malignant"))
-    apart = {} if joins else {"1-2": ("PB", "malignant")}
+    apart = {} if joins else {f"{name}-2": ("PB", "malignant")}
     assert owners(second.archive) == {name: ("PA", "benign"), **apart}
 
 
