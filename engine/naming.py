@@ -15,6 +15,8 @@ _MISSING = frozenset(
     | {"not available", "not reported", "not applicable"}
     | {"#n/a", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 )
+_IN_A_WORD = r"[^\W_\u0e00-\u0eff\u2e80-\U0010ffff]"
+"""A letter or digit, but not of Thai or East Asian writing, which puts no space round a name."""
 _NEVER_NEGATIVE = ("slide", "patient", "site", "hospital", "mpp", "split")
 
 
@@ -23,9 +25,14 @@ def folded(text: str | None) -> str:
     return " ".join(unicodedata.normalize("NFKC", text or "").split()).casefold()
 
 
+def as_word(name: str) -> str:
+    """A pattern for the name, other than within a longer word or number."""
+    return rf"(?<!{_IN_A_WORD}){re.escape(name)}(?!{_IN_A_WORD})"
+
+
 def holds_word(text: str, name: str) -> bool:
-    """Whether folded text holds a folded name, other than within a longer word or number."""
-    return name in text and bool(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text))
+    """Whether folded text holds a folded name as a word."""
+    return bool(name and name in text and re.search(as_word(name), text))
 
 
 def several(given: Sequence[T]) -> Sequence[T]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PureWindowsPath
 
-from engine.naming import folded
+from engine.naming import as_word, folded
 from engine.records.slides import SlideRecord
 
 WITHHELD = "[withheld]"
@@ -82,5 +82,5 @@ def _holds(text: str, name: str) -> bool:
 
 
 def _word(name: str) -> re.Pattern[str]:
-    before = _AFTER_A_NOUN if _SMALL_NUMBER.fullmatch(name) else r"(?<![^\W_])"
-    return re.compile(rf"{before}{re.escape(name)}(?![^\W_])", re.IGNORECASE)
+    before = _AFTER_A_NOUN if _SMALL_NUMBER.fullmatch(name) else ""
+    return re.compile(before + as_word(name), re.IGNORECASE)

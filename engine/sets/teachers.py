@@ -34,6 +34,6 @@ def _learners(features: EmbeddingSet) -> dict[str, tuple[str, str]]:
     """By the names under which their teachers are stored."""
     learners = {
         PureWindowsPath(features.weights or "").name: ("encoder", "Fine-tune a new one"),
-        features.selector: ("CLAM", "Embed the patches again"),
+        features.selector: ("CLAM", "Encode the patches again"),
     }
     return {name: words for name, words in learners.items() if name}

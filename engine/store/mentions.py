@@ -1,12 +1,11 @@
 """Which slides a stored search names, so that it is deleted with any of them."""
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from engine.naming import folded
+from engine.naming import folded, holds_word
 
 _NAMING_FIELDS = ("title", "exclude_patient", "in_slide", "patient")
 
@@ -27,13 +26,7 @@ def mentioned_slides(content: str, slides: Iterable[tuple[str, str | None]]) -> 
     # Notes name no patient but the filter's, and their counts would pass for patients' numbers.
     named, said = ("\n".join(map(folded, texts)) for texts in (names, names + notes))
     return {
-        slide_id for slide_id, patient in slides if _holds(said, slide_id) or _holds(named, patient)
+        slide_id
+        for slide_id, patient in slides
+        if holds_word(said, folded(slide_id)) or holds_word(named, folded(patient))
     }
-
-
-def _holds(text: str, name: str | None) -> bool:
-    """Whether the name is in the text, other than as part of a longer word or number."""
-    name = folded(name)
-    if not name or name not in text:
-        return False
-    return bool(re.search(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", text))

@@ -130,7 +130,7 @@ def test_without_a_test_split_clam_spares_patients_and_forgets_a_removed_one(arc
     scored = {slide.slide_id for slide in archive.cases.bank.slides() if slide.held_out_label}
     assert (len(seen), result.held_out_slides, len(scored - seen)) == (4, 2, 2)
     archive.remove(min(seen))
-    assert "Embed the patches again" in " ".join(archive.similar(max(seen)).notes)
+    assert "Encode the patches again" in " ".join(archive.similar(max(seen)).notes)
     assert embed() and "removed" not in " ".join(archive.similar(max(seen)).notes)
 
 

@@ -46,7 +46,7 @@ def test_a_teacher_removed_during_training_is_not_written_back(archive):
     features = teach(archive, {"glioma0", "glioma10"})
     assert BankTables(archive._store.database).learnt_from([CLAM]) == {"glioma0"}
     assert "since been removed" in why_make_again(archive._store.catalog.snapshot(), features)
-    with pytest.raises(SlideScoutError, match="Embed the patches again"):
+    with pytest.raises(SlideScoutError, match="Encode the patches again"):
         archive.train()
 
 

@@ -200,6 +200,7 @@ def test_a_slide_out_of_reach_shows_its_place_and_not_its_path(copy):
         ("Slide 100 of patient 2", "Slide [withheld] of patient [withheld]"),
         ("P1, S24-1187, Smith_John", "[withheld], [withheld], [withheld]"),
         ("Scanned in batch 2024-A", "Scanned in batch 2024-A"),
+        ("患者S24-1187の標本", "患者[withheld]の標本"),
     ],
 )
 def test_names_are_withheld_and_diagnoses_are_not(typed, shown):
