@@ -38,7 +38,8 @@ def train_model(
 ) -> tuple[SlideModel, TrainingReport, dict[str, tuple[str, float]]]:
     """Train and calibrate. Score on the test slides or, with none, out of fold.
 
-    Last comes each out-of-fold label with its confidence, by slide id.
+    Last comes each out-of-fold label with its confidence, by slide id. With no `val` it is from
+    one network of the five, so the score tends to be a little under the whole model's.
     """
     examples = gather_examples(slides, bags, split, seed, portion(on_progress, 0, 0.15))
     lessons = [Lesson(fold.train, fold.validation) for fold in examples.folds]

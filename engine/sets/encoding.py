@@ -63,7 +63,8 @@ class TilePixels:
     margin: int
     pixels: Pixels
     grown: Pixels
-    """For a GPU, `pixels` with the slide to their right and below, up to one of a few sizes."""
+    """For a GPU, `pixels` with the slide to their right and below, up to one of a few sizes.
+    That gives the edge more context, so the anchors are not quite the CPU's."""
 
 
 class Encoding:

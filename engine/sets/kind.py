@@ -63,7 +63,8 @@ class Kind:
     """A kind overrides what its roles need. The rest of the engine asks it, and never which it is.
 
     Every kind but an imported one needs `encoder`. The role `similar` needs `embed`, and `slide`
-    needs the array `bag` and `embed_patch`.
+    needs the array `bag` and `embed_patch`. Name any new array in `ArrayName`. For `index` to
+    offer a kind, add it to `REGION_METHODS`; any other needs a call that fills its set.
     """
 
     method: str

@@ -1,4 +1,7 @@
-"""Zeiss CZI: the scenes of a file, each laid together from overlapping camera fields."""
+"""Zeiss CZI: the scenes of a file, each laid together from overlapping camera fields.
+
+OpenSlide reads 12-bit CZI as black, and refuses stacks. czifile for Python 3.11 has no zstd.
+"""
 
 import math
 import threading

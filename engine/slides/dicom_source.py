@@ -1,4 +1,8 @@
-"""A DICOM whole-slide series: pydicom parses its files, and imagecodecs decodes their frames."""
+"""A DICOM whole-slide series: pydicom parses its files, and imagecodecs decodes their frames.
+
+OpenSlide reads YCbCr JPEG 2000 as red, misplaces padded levels and refuses `YBR_FULL`. wsidicom
+hides the stored frames, which the rules here need.
+"""
 
 import math
 import struct

@@ -13,7 +13,8 @@ class Format:
     """`reader` is the module of this package that has its `count_scenes` and `open_scene`.
 
     A file is known by any of the `signatures` at byte `offset`, and failing that by its suffix. A
-    format without a reader is refused by name.
+    format without a reader is refused by name. `open_scene` returns a `TiledSource`, and a slide
+    of several files is listed in `parts`. A library that is heavy or GPL is an extra.
     """
 
     title: str

@@ -1,4 +1,4 @@
-"""OME-Zarr folders, of any version, through zarr."""
+"""OME-Zarr folders, of any version, through zarr: the ome-zarr package hides stored chunks."""
 
 import math
 from collections.abc import Iterator
