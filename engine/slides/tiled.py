@@ -48,7 +48,7 @@ class TiledSource(Source):
     def decode(self, stored: int, tile: Window, shrink: int) -> Pixels | None:
         """A tile of a stored level, `shrink` times smaller, or None if it was never scanned.
 
-        The tile may reach past the level's edge, and the pixels need not. Threads call this at once.
+        The tile may reach past the level's edge, and the pixels need not. It must be thread-safe.
         """
 
     def read(self, level: int, window: Window) -> Pixels:
