@@ -12,8 +12,8 @@ from engine.commands import (
     audit,
     bank,
     collecting,
-    collection,
     concepts,
+    contents,
     doctor,
     evaluation,
     runs,
@@ -33,11 +33,13 @@ def build_parser() -> argparse.ArgumentParser:
         prog="slidescout",
         allow_abbrev=False,
         description="Image search for pathology archives. For research and teaching only.",
+        epilog="`slidescout COMMAND --help` lists a command's flags. With no command, the "
+        "dashboard opens.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    subjects = app, collection, search, concepts, training, similar, bank, evaluation, runs, doctor
-    for subject in (*subjects, collecting, audit):
+    first = app, contents, search, concepts, collecting, audit
+    for subject in (*first, training, similar, bank, evaluation, runs, doctor):
         subject.register(commands)
     return parser
 

@@ -12,20 +12,25 @@ from engine.records.regions import SlideRegion
 _DECISIONS = {
     "resolve": "record that these findings have been dealt with",
     "dismiss": "record that these findings are no fault",
-    "reopen": "take back either decision",
+    "reopen": "list these findings as open again",
 }
 
 
 def register(commands: Commands) -> None:
     """Add `audit`."""
     choice = add_command(commands, "audit", audit).add_mutually_exclusive_group()
-    choice.add_argument("--all", action="store_true", help="list decided findings too")
+    choice.add_argument(
+        "--all", action="store_true", help="list resolved and dismissed findings too"
+    )
     for name, effect in _DECISIONS.items():
         choice.add_argument(f"--{name}", nargs="+", action="extend", metavar="ID", help=effect)
 
 
 def audit(args: argparse.Namespace) -> int:
-    """Find repeated tissue, conflicting labels, leaks between splits, and outliers."""
+    """Find repeated tissue, conflicting labels, leaks between splits, and outliers.
+
+    It changes no slide and no label. Each finding is listed under its ID.
+    """
     auditor = open_archive(args).audit
     for decision in _DECISIONS:
         if ids := vars(args)[decision]:

@@ -2,34 +2,45 @@
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 
-from engine.commands.common import Commands, add_command, add_set_option, open_archive
+from engine.commands.common import (
+    Commands,
+    add_command,
+    add_new_file_options,
+    add_set_option,
+    new_file,
+    open_archive,
+)
 from engine.commands.output import SUCCESS, emit, emit_table, predicted_text
-from engine.errors import SlideScoutError
 from engine.records.cases import marks_text
 
 
 def register(commands: Commands) -> None:
     """Add the memory bank's commands."""
     parser = add_command(commands, "bank", bank)
-    parser.add_argument("--unconfirmed", action="store_true", help="only slides with no label")
+    parser.add_argument(
+        "--unconfirmed", action="store_true", help="only slides with no confirmed label"
+    )
     add_set_option(parser)
 
     parser = add_command(commands, "confirm", confirm)
     parser.add_argument("slide_id", metavar="SLIDE_ID", help="as `slides` lists it")
-    parser.add_argument("label", nargs="?", metavar="LABEL", help="by default, the predicted one")
+    parser.add_argument(
+        "label",
+        nargs="?",
+        metavar="LABEL",
+        help='its label, or "" for none (default: the predicted one)',
+    )
     add_set_option(parser)
 
     parser = add_command(commands, "export", export)
-    parser.add_argument("path", type=Path, metavar="FILE", help="a .csv or .parquet file")
+    add_new_file_options(parser, ".csv or .parquet")
     parser.add_argument("--no-vectors", action="store_true", help="labels and predictions only")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     add_set_option(parser)
 
 
 def bank(args: argparse.Namespace) -> int:
-    """List the memory bank, newest first."""
+    """List the memory bank's slides, newest first, with their predicted labels."""
     entries = open_archive(args).cases.bank.entries(
         args.embedding_set, unconfirmed=args.unconfirmed
     )
@@ -45,7 +56,7 @@ def bank(args: argparse.Namespace) -> int:
         )
         for entry in entries
     ]
-    return emit_table(args, lines, ("slide", "confirmed", "predicted", "marks", "joined"), rows)
+    return emit_table(args, lines, ("slide", "confirmed", "predicted", "doubts", "joined"), rows)
 
 
 def confirm(args: argparse.Namespace) -> int:
@@ -59,10 +70,9 @@ def confirm(args: argparse.Namespace) -> int:
 
 def export(args: argparse.Namespace) -> int:
     """Write every slide's labels, predictions and vector to CSV or Parquet."""
-    if args.path.exists() and not args.overwrite:
-        raise SlideScoutError(f"{args.path} exists. Choose another name, or add --overwrite.")
+    path = new_file(args)
     count = open_archive(args).cases.bank.export(
-        args.path, vectors=not args.no_vectors, embedding_set=args.embedding_set
+        path, vectors=not args.no_vectors, embedding_set=args.embedding_set
     )
-    emit(args, {"path": str(args.path), "slides": count}, f"Wrote {count:,} slides to {args.path}.")
+    emit(args, {"path": str(path), "slides": count}, f"Wrote {count:,} slides to {path}.")
     return SUCCESS

@@ -2,16 +2,18 @@
 
 import argparse
 
-from engine.commands.common import Commands, Handler, add_command, open_archive
+from engine.commands.common import REGION, Commands, Handler, add_command, open_archive
 from engine.commands.exporting import add_export_flags, check_exports, export
 from engine.commands.output import SUCCESS, emit, emit_table, table_text
 
-_REGION = "a hit's id, or SLIDE_ID[@X,Y,WIDTH,HEIGHT[,ANGLE]]"
+_HELD = "a hit's id, as `collection show` lists it"
 
 
 def register(commands: Commands) -> None:
     """Add `collection` and its own commands."""
-    actions = add_command(commands, "collection", collection).add_subparsers(metavar="ACTION")
+    actions = add_command(commands, "collection", collection).add_subparsers(
+        title="actions (default: list)", metavar="ACTION"
+    )
 
     def action(name: str, handler: Handler) -> argparse.ArgumentParser:
         parser = add_command(actions, name, handler, nested=True)
@@ -20,15 +22,15 @@ def register(commands: Commands) -> None:
 
     add_command(actions, "list", list_collections, nested=True)
     parser = action("add", add)
-    parser.add_argument("regions", nargs="+", metavar="REGION", help=_REGION)
+    parser.add_argument("regions", nargs="+", metavar="REGION", help=REGION)
     parser.add_argument("--note", metavar="TEXT", help="a note on each, in place of any it has")
     parser = add_command(actions, "show", show, nested=True)
-    parser.add_argument("names", nargs="+", metavar="NAME", help="collections")
+    parser.add_argument("names", nargs="+", metavar="NAME", help="the collections' names")
     add_export_flags(parser)
     parser = action("move", move)
-    parser.add_argument("region", metavar="REGION", help=_REGION)
+    parser.add_argument("region", metavar="REGION", help=_HELD)
     parser.add_argument("rank", type=int, metavar="N", help="its new place, counted from 1")
-    action("drop", drop).add_argument("regions", nargs="+", metavar="REGION", help=_REGION)
+    action("drop", drop).add_argument("regions", nargs="+", metavar="REGION", help=_HELD)
     action("rename", rename).add_argument("new_name", metavar="NEW", help="its new name")
     action("remove", remove)
 
@@ -76,7 +78,7 @@ def move(args: argparse.Namespace) -> int:
 
 
 def drop(args: argparse.Namespace) -> int:
-    """Take hits out of a collection."""
+    """Take hits out of a collection, which goes with its last hit."""
     collections = open_archive(args).collections
     name = collections.get(args.name).name
     collections.drop(name, args.regions)

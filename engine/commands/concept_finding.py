@@ -16,7 +16,7 @@ def register(actions: Commands) -> None:
 
 
 def find(args: argparse.Namespace) -> int:
-    """Find a concept's best regions."""
+    """Find a concept's best regions. Those under its threshold are weak."""
     filters, archive = filters_of(args), open_archive(args)
     name = archive.concepts.get(args.name).name
     return answer_and_export(

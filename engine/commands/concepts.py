@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.commands import concept_finding
-from engine.commands.common import Commands, add_command, open_archive
+from engine.commands.common import (
+    Commands,
+    Handler,
+    add_command,
+    add_new_file_options,
+    new_file,
+    open_archive,
+)
+from engine.commands.finding import add_example_flags
 from engine.commands.output import (
     SUCCESS,
     emit,
@@ -25,14 +33,14 @@ if TYPE_CHECKING:
     from engine.archive import Archive
     from engine.records.concepts import Accuracy, Concept, Measurement
 
-_EXAMPLE = "an image, SLIDE_ID[@X,Y,WIDTH,HEIGHT[,ANGLE]] or a hit's id; may be repeated"
-
 
 def register(commands: Commands) -> None:
     """Add `concept` and its own commands."""
-    actions = add_command(commands, "concept", concept).add_subparsers(metavar="ACTION")
+    actions = add_command(commands, "concept", concept).add_subparsers(
+        title="actions (default: list)", metavar="ACTION"
+    )
 
-    def action(name: str, handler: Any, named: bool = True) -> argparse.ArgumentParser:
+    def action(name: str, handler: Handler, named: bool = True) -> argparse.ArgumentParser:
         parser = add_command(actions, name, handler, nested=True)
         if named:
             parser.add_argument("name", metavar="NAME", help="the concept's name")
@@ -40,43 +48,62 @@ def register(commands: Commands) -> None:
 
     parser = action("teach", teach, named=False)
     parser.add_argument("name", nargs="?", metavar="NAME", help="a new concept, or one to add to")
-    for flag, meaning in (("--like", _EXAMPLE), ("--unlike", "the same, of what it is not")):
-        parser.add_argument(flag, action="append", default=[], metavar="EXAMPLE", help=meaning)
-    parser.add_argument("--mpp", default="", metavar="X", help="the images' µm/px, if known")
+    add_example_flags(parser)
     parser.add_argument(
         "--annotations",
         nargs="+",
         metavar="DIR",
-        help="QuPath, ASAP, ImageScope or NDPA files, named after their slides",
+        help="in place of NAME and examples: folders or files of QuPath, ASAP, ImageScope or "
+        "NDP.view annotations, each named after its slide. Each class becomes a concept",
     )
 
     concept_finding.register(actions)
 
     parser = action("measure", measure, named=False)
-    parser.add_argument("names", nargs="+", metavar="NAME", help="concepts, which compete")
-    parser.add_argument("--outlines", type=Path, metavar="DIR", help="write DIR/SLIDE_ID.geojson")
-    parser.add_argument("--export", type=Path, metavar="FILE", help="write a .csv or .parquet file")
-    parser.add_argument("--by-patient", action="store_true", help="a row a patient, not a slide")
-    parser.add_argument("--quick", action="store_true", help="only estimate, from stored vectors")
+    parser.add_argument(
+        "names",
+        nargs="+",
+        metavar="NAME",
+        help="concepts. Measured together, they compete, and no tissue counts twice",
+    )
+    parser.add_argument(
+        "--outlines", type=Path, metavar="DIR", help="write DIR/SLIDE_ID.geojson, for QuPath"
+    )
+    parser.add_argument(
+        "--export",
+        type=Path,
+        metavar="FILE",
+        help="write the figures and labels to a .csv or .parquet file, replacing any of that name",
+    )
+    parser.add_argument(
+        "--by-patient", action="store_true", help="a row for each patient, not for each slide"
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="only estimate, from stored vectors, and keep nothing"
+    )
 
     action("list", list_concepts, named=False)
     action("examples", examples)
     parser = action("forget", forget)
     parser.add_argument(
-        "example_ids", nargs="+", metavar="EXAMPLE_ID", help="as `examples` lists it"
+        "example_ids", nargs="+", metavar="EXAMPLE_ID", help="as `concept examples` lists them"
     )
     action("undo", undo)
     parser = action("set", amend)
     parser.add_argument("--name", dest="rename", metavar="NEW", help="a new name")
     parser.add_argument(
-        "--threshold", type=float, metavar="X", help="the least score that counts (0.5)"
+        "--threshold",
+        type=float,
+        metavar="X",
+        help="the score, 0.05 to 0.95, over which tissue counts (a new concept's: 0.5)",
     )
     parser = action("export", export)
-    parser.add_argument("path", type=Path, metavar="FILE", help="a .zip file")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    add_new_file_options(parser, ".zip")
     parser = action("import", receive, named=False)
     parser.add_argument("path", type=Path, metavar="FILE", help="what `concept export` wrote")
-    parser.add_argument("--name", metavar="NAME", help="by default, its own")
+    parser.add_argument(
+        "--name", metavar="NAME", help="what to call it here (default: its own name)"
+    )
     action("remove", remove)
 
 
@@ -109,7 +136,11 @@ def teach(args: argparse.Namespace) -> int:
 
 
 def measure(args: argparse.Namespace) -> int:
-    """Measure concepts on every slide that is new or out of date."""
+    """Measure each concept's share, area and foci on every slide.
+
+    Only slides that are new or out of date are read. An unfamiliar slide, unlike all that the
+    concept was taught on, gets a ? for its figures.
+    """
     if args.quick and args.outlines:
         raise SlideScoutError("An estimate has no outlines. Leave out --quick or --outlines.")
     if args.export and args.export.suffix.lower() not in (".csv", ".parquet"):
@@ -143,13 +174,13 @@ def list_concepts(args: argparse.Namespace) -> int:
         measured = archive.concepts.results.by_slide(one.name)
         stale = sum(measurement.out_of_date for measurement in measured)
         lines.append(_fields(one) | {"measured": len(measured) - stale, "out_of_date": stale})
-    header = ("concept", "like", "unlike", "version", "measured", "out_of_date")
-    rows = [[line[name] for name in header] for line in lines]
-    return emit_table(args, lines, [name.replace("_", " ") for name in header], rows)
+    shown = ("concept", "like", "unlike", "version", "measured", "out_of_date")
+    header = ("concept", "examples", "counter-examples", "version", "measured", "out of date")
+    return emit_table(args, lines, header, [[line[name] for name in shown] for line in lines])
 
 
 def examples(args: argparse.Namespace) -> int:
-    """List a concept's examples."""
+    """List a concept's examples and counter-examples."""
     lines = [
         {
             "example_id": one.example_id,
@@ -160,7 +191,7 @@ def examples(args: argparse.Namespace) -> int:
         for one in open_archive(args).concepts.get(args.name).examples
     ]
     rows = [[*line.values()] for line in lines]
-    return emit_table(args, lines, ("example", "verdict", "source", "region"), rows)
+    return emit_table(args, lines, ("example", "mark", "source", "region"), rows)
 
 
 def forget(args: argparse.Namespace) -> int:
@@ -183,13 +214,12 @@ def amend(args: argparse.Namespace) -> int:
 
 
 def export(args: argparse.Namespace) -> int:
-    """Write a concept's examples to a file, for another archive."""
-    if args.path.exists() and not args.overwrite:
-        raise SlideScoutError(f"{args.path} exists. Choose another name, or add --overwrite.")
+    """Write the pictures of a concept's examples to a file, for another archive."""
+    path = new_file(args)
     content = open_archive(args).concepts.export(args.name)
-    with replacing(args.path) as partial:
+    with replacing(path) as partial:
         partial.write_bytes(content)
-    emit(args, {"concept": args.name, "path": str(args.path)}, f"Wrote {args.path}.")
+    emit(args, {"concept": args.name, "path": str(path)}, f"Wrote {path}.")
     return SUCCESS
 
 
@@ -249,7 +279,14 @@ def _fields(one: "Concept") -> dict[str, Any]:
 
 def _slide_cells(one: "Measurement") -> tuple[object, ...]:
     if one.unfamiliar:
-        return one.slide_id, one.concept, "?", "?", "?", "unlike all that it was taught on"
+        return (
+            one.slide_id,
+            one.concept,
+            "?",
+            "?",
+            "?",
+            "unfamiliar: unlike all that it was taught on",
+        )
     remark = "out of date" if one.out_of_date else "estimate" * one.estimate
     return one.slide_id, one.concept, f"{one.share:.1%}", _area(one.area_mm2), one.foci, remark
 

@@ -12,12 +12,14 @@ from engine.records.findings import Finding
 def register(commands: Commands) -> None:
     """Add `doctor`."""
     add_command(commands, "doctor", doctor).add_argument(
-        "--restore", action="store_true", help="replace a lost catalog with the archive's own copy"
+        "--restore",
+        action="store_true",
+        help="replace a missing, damaged or outdated catalog with the archive's own copy",
     )
 
 
 def doctor(args: argparse.Namespace) -> int:
-    """Check the installation and the archive, and repair what can be derived."""
+    """Check the installation and the archive, and repair what can be made again."""
     status = SUCCESS
     for finding in _findings(args):
         emit(args, vars(finding), f"{finding.status:8}  {finding.check}: {finding.detail}")

@@ -4,7 +4,15 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from engine.commands.common import Commands, add_command, add_set_option, given_flags, open_archive
+from engine.commands.common import (
+    WEIGHTS,
+    Commands,
+    add_command,
+    add_seed_option,
+    add_set_option,
+    given_flags,
+    open_archive,
+)
 from engine.commands.output import (
     SUCCESS,
     print_notes,
@@ -13,6 +21,7 @@ from engine.commands.output import (
 )
 from engine.commands.runs import report_run
 from engine.records.experiments import (
+    SLIDE_METHODS,
     AlphaSettings,
     RegionSettings,
     SlideSettings,
@@ -21,84 +30,27 @@ from engine.records.experiments import (
 )
 from engine.records.strides import Advice, check_tolerance
 
+_TARGET = "the label column by which a hit is right (default: label)"
+
 
 def register(commands: Commands) -> None:
     """Add `evaluate` and `calibrate`."""
     experiments = add_command(commands, "evaluate", evaluate).add_subparsers(
         title="experiments", metavar="regions|tissue|slides", required=True
     )
-    parser = add_command(experiments, "regions", evaluate_regions, nested=True)
-    _add_run_flags(parser)
-    parser.add_argument(
-        "--methods",
-        nargs="+",
-        metavar="NAME",
-        help="of dense, urica, sift, adjacent, sample and slide, or sets' names",
-    )
-    parser.add_argument(
-        "--queries",
-        metavar="KIND",
-        help="rotated (the paper's), altered, small, high-power, photo or whole",
-    )
-    parser.add_argument("--count", type=int, metavar="N", help="how many queries; 60 by default")
-    parser.add_argument("--quick", action="store_true", help="leave out the slow baselines")
-    parser.add_argument("--anywhere", action="store_true", help="not only near the trisections")
-
+    _add_region_flags(add_command(experiments, "regions", evaluate_regions, nested=True))
     _add_tissue_flags(add_command(experiments, "tissue", evaluate_tissue, nested=True))
-
-    parser = add_command(experiments, "slides", evaluate_slides, nested=True)
-    _add_run_flags(parser)
-    parser.add_argument(
-        "--methods",
-        nargs="+",
-        metavar="NAME",
-        help="of mean, yottixel, sish, retccl, hshr, urica, clear, clear-sr, clear-ci-oracle, auto",
-    )
-    parser.add_argument(
-        "--protocol",
-        metavar="NAME",
-        help="split, the default if there are test slides, or leave-one-out",
-    )
-    parser.add_argument("--any-site", action="store_true", help="search beyond the query's site")
-    parser.add_argument("--other-hospitals", action="store_true", help="leave out its hospital")
-    parser.add_argument("--quick", action="store_true", help="fewer networks and queries")
-    parser.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
-    add_set_option(parser)
-
-    parser = add_command(commands, "calibrate", calibrate)
-    _add_run_flags(parser)
-    parser.add_argument("--encoder", metavar="NAME", help="the archive's by default")
-    parser.add_argument("--weights", metavar="FILE", help="the encoder's weights")
-    parser.add_argument("--scales", nargs="+", type=float, metavar="MPP", help="0.5 1 2 4")
-    parser.add_argument("--samples", type=int, metavar="N", help="at each scale; 100 by default")
-    parser.add_argument(
-        "--tolerance",
-        type=float,
-        default=1.0,
-        metavar="X",
-        help="1 gives the paper's stride at its α",
-    )
-    parser.add_argument(
-        "--sweep",
-        nargs="*",
-        type=int,
-        metavar="PX",
-        help="measure search at these strides, or at some about the recommended one",
-    )
-    parser.add_argument("--sweep-slides", type=int, metavar="N", help="8 by default")
-    parser.add_argument("--sweep-queries", type=int, metavar="N", help="16 by default")
-    parser.set_defaults(sweep_slides=SweepSettings.slides, sweep_queries=SweepSettings.count)
-    parser.add_argument("--apply", action="store_true", help="index at the recommended stride")
+    _add_slide_flags(add_command(experiments, "slides", evaluate_slides, nested=True))
+    _add_calibration_flags(add_command(commands, "calibrate", calibrate))
 
 
 def evaluate(args: argparse.Namespace) -> int:
-    """Measure region, tissue or slide search on this archive."""
+    """Measure how well search finds the same tissue, similar tissue or similar slides here."""
     return int(args.nested_handler(args))
 
 
 def evaluate_regions(args: argparse.Namespace) -> int:
-    """Compare region methods on queries cut from the archive's slides."""
-
+    """Compare methods of finding the same tissue, on queries cut from the archive's slides."""
     archive, given = open_archive(args), given_flags(args, "methods", "queries", "count", "seed")
     settings = RegionSettings(**given, trisections=not args.anywhere, quick=args.quick)
     run = with_progress(archive.experiments.regions, settings)
@@ -106,8 +58,7 @@ def evaluate_regions(args: argparse.Namespace) -> int:
 
 
 def evaluate_tissue(args: argparse.Namespace) -> int:
-    """Measure similar tissue in other patients, on the archive's labels or on annotations."""
-
+    """Measure how often similar tissue in other patients has the query's label or class."""
     archive = open_archive(args)
     given = given_flags(
         args, "target", "annotations", "embedding_sets", "methods", "count", "side", "seed"
@@ -117,8 +68,7 @@ def evaluate_tissue(args: argparse.Namespace) -> int:
 
 
 def evaluate_slides(args: argparse.Namespace) -> int:
-    """Compare slide methods on the archive's labels."""
-
+    """Compare methods of finding similar slides, on the archive's labels."""
     archive = open_archive(args)
     given = given_flags(
         args, "methods", "protocol", "other_hospitals", "target", "embedding_set", "seed"
@@ -129,8 +79,10 @@ def evaluate_slides(args: argparse.Namespace) -> int:
 
 
 def calibrate(args: argparse.Namespace) -> int:
-    """Estimate α on this archive, and recommend a stride."""
+    """Recommend a stride, the spacing of anchors, for this archive.
 
+    It follows from the URICA paper's α: how fast similarity changes as a window moves over tissue.
+    """
     archive = open_archive(args)
     strides = archive.experiments.strides
     check_tolerance(args.tolerance)
@@ -150,34 +102,137 @@ def calibrate(args: argparse.Namespace) -> int:
     return SUCCESS
 
 
+def _add_region_flags(parser: argparse.ArgumentParser) -> None:
+    _add_run_flags(parser)
+    add = parser.add_argument
+    add(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help="any of dense, urica, the baselines sift, adjacent, sample and slide, or sets' names "
+        "(default: every method that the archive allows)",
+    )
+    add(
+        "--queries",
+        metavar="KIND",
+        help="rotated (the paper's), altered (also zoom, mirror, colour, blur and JPEG), small, "
+        "high-power, photo (as through an eyepiece) or whole (each image, uncut) "
+        "(default: rotated, or whole if most slides are small)",
+    )
+    _add_count(parser, "--count", "how many queries", RegionSettings.count)
+    add(
+        "--quick",
+        action="store_true",
+        help="leave out the baselines that first read every slide, unless --methods names them",
+    )
+    add(
+        "--anywhere",
+        action="store_true",
+        help="cut queries anywhere, and not only, as the paper does, near a slide's trisections",
+    )
+
+
 def _add_tissue_flags(parser: argparse.ArgumentParser) -> None:
     _add_run_flags(parser)
     classes = parser.add_mutually_exclusive_group()
-    classes.add_argument("--target", metavar="COLUMN", help="the label column; label by default")
+    classes.add_argument("--target", metavar="COLUMN", help=_TARGET)
     classes.add_argument(
-        "--annotations", metavar="DIR", help="take classes from files named after their slides"
+        "--annotations",
+        metavar="DIR",
+        help="judge hits by the classes in these annotation files, each named after its slide",
     )
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "--set",
         dest="embedding_sets",
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="the embedding set, or several to compare",
+        help="a set, or several to compare (default: the one that finds similar tissue)",
     )
-    parser.add_argument(
+    add(
         "--methods",
         nargs="+",
         metavar="NAME",
-        help="of chance, whole-image, looks, by-label, next-unmarked and next-marked",
+        help="any of chance, whole-image (one vector an image), looks (the search as it starts), "
+        "by-label (as `search --by`), next-unmarked (the next ten hits) and next-marked (the same "
+        "after ten marks) (default: all that apply)",
     )
-    parser.add_argument("--count", type=int, metavar="N", help="how many queries; 100 by default")
-    parser.add_argument("--side", type=float, metavar="MICRONS", help="the size of a query")
+    _add_count(parser, "--count", "how many queries", TissueSettings.count)
+    add(
+        "--side",
+        type=float,
+        metavar="MICRONS",
+        help="the side of a square query (default: 448; less, or whole images, on small slides)",
+    )
+
+
+def _add_slide_flags(parser: argparse.ArgumentParser) -> None:
+    _add_run_flags(parser)
+    add = parser.add_argument
+    add(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help=f"any of {', '.join(SLIDE_METHODS)}; `similar` uses auto "
+        "(default: all that the archive allows)",
+    )
+    add(
+        "--protocol",
+        metavar="NAME",
+        help="split, in which test slides search among val slides, or leave-one-out, by patient "
+        "(default: split, if there are test slides)",
+    )
+    add("--any-site", action="store_true", help="search every site, and not only the query's")
+    add("--other-hospitals", action="store_true", help="leave out the query's hospital")
+    add("--quick", action="store_true", help="train one network, not five, and ask 500 at most")
+    add("--target", metavar="COLUMN", help=_TARGET)
+    add_set_option(parser)
+
+
+def _add_calibration_flags(parser: argparse.ArgumentParser) -> None:
+    _add_run_flags(parser)
+    add, scales = parser.add_argument, " ".join(f"{mpp:g}" for mpp in AlphaSettings.scales)
+    add(
+        "--encoder",
+        metavar="NAME",
+        help="the encoder to estimate α for (default: the one that finds similar tissue)",
+    )
+    add("--weights", metavar="FILE", help=WEIGHTS)
+    add("--scales", nargs="+", type=float, metavar="MPP", help=f"in µm/px (default: {scales})")
+    _add_count(parser, "--samples", "how many samples at each scale", AlphaSettings.samples)
+    add(
+        "--tolerance",
+        type=float,
+        default=1.0,
+        metavar="X",
+        help="larger allows a wider stride (default: 1, which gives the paper's stride at its α)",
+    )
+    add(
+        "--sweep",
+        nargs="*",
+        type=int,
+        metavar="PX",
+        help="also measure search at these strides or, given none, at some round the recommended",
+    )
+    _add_count(parser, "--sweep-slides", "how many slides a sweep indexes", SweepSettings.slides)
+    _add_count(parser, "--sweep-queries", "how many queries a sweep asks", SweepSettings.count)
+    add(
+        "--apply",
+        action="store_true",
+        help="index at the recommended stride, and search that set from now on",
+    )
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 by default")
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the result table")
+    add_seed_option(parser)
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the result table here")
+
+
+def _add_count(parser: argparse.ArgumentParser, flag: str, meaning: str, usual: int) -> None:
+    parser.add_argument(
+        flag, type=int, default=usual, metavar="N", help=f"{meaning} (default: {usual})"
+    )
 
 
 def _advice_text(advice: Advice) -> str:

@@ -29,15 +29,35 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="a .csv table, .html hand-out, .zip for QuPath or .png figure; may be repeated",
+        help="write a .csv table, an .html hand-out, a .zip of outlines for QuPath or a .png "
+        "figure, replacing any file of that name; may be repeated",
     )
     add("--title", metavar="TEXT", help="the hand-out's title")
     add("--quiz", action="store_true", help="the hand-out hides each diagnosis until clicked")
-    add("--identify", action="store_true", help="a hand-out or figure names patients and slides")
-    add("--tiles", type=Path, metavar="DIR", help="add each hit's pixels, and list them")
-    add("--tile-size", type=int, metavar="N", help="square tiles of N px (the whole hit)")
-    add("--tile-mpp", default="", metavar="X", help="tiles at this µm/px (the hit's own)")
-    add("--tile-class", metavar="COLUMN", help="name folders by this label, or by `collection`")
+    add(
+        "--identify",
+        action="store_true",
+        help="the hand-out or figure names patients and slides, which it otherwise withholds",
+    )
+    add(
+        "--tiles",
+        type=Path,
+        metavar="DIR",
+        help="add each hit as a PNG under DIR/CLASS/, and list it with its split in DIR/tiles.csv",
+    )
+    add(
+        "--tile-size",
+        type=int,
+        metavar="N",
+        help="squares of N px from each hit's centre (default: the whole hit, up to 1,024 px long)",
+    )
+    add("--tile-mpp", default="", metavar="X", help="the tiles' µm/px (default: to fit the hit)")
+    add(
+        "--tile-class",
+        metavar="COLUMN",
+        help="the label column that gives a tile's class, or `collection` for the collection's "
+        "name (default: the concept, or else the slide's label)",
+    )
 
 
 def check_exports(archive: "Archive", args: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from engine.commands.common import given_flags
+from engine.commands.common import REGION, given_flags
 from engine.commands.exporting import check_exports, export
 from engine.commands.output import Answer, answer_each, table_text, warn
 from engine.conditions import read_conditions
@@ -23,32 +23,58 @@ _TISSUE = {"same_tissue": "same", "unchecked": "likely", "weak": "weak"}
 _REMARKS = {"mirrored": "mirrored", "by_label": "ranked by its label"}
 
 
+def add_example_flags(parser: argparse.ArgumentParser) -> None:
+    """Add `--like`, `--unlike` and the scale of those that are images."""
+    for flag, meaning in (
+        ("--like", f"an example: an image file, {REGION}"),
+        ("--unlike", "a counter-example, in any of those forms"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], metavar="EXAMPLE", help=f"{meaning}; may be repeated"
+        )
+    parser.add_argument(
+        "--mpp",
+        default="",
+        metavar="X",
+        help="the images' µm/px, not their magnification (default: it is worked out)",
+    )
+
+
 def add_filter_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say how many hits are wanted, and from which slides."""
-    parser.add_argument("-k", type=int, default=10, metavar="N", help="hits a query (10)")
+    add = parser.add_argument_group("choosing the hits").add_argument
+    add("-k", type=int, default=10, metavar="N", help="how many hits (default: %(default)s)")
     for flag, metavar, meaning in (
-        ("--site", "S", "only slides of this site"),
-        ("--label", "L", "only slides with this label"),
+        ("--site", "S", "only slides of this site; repeat it for several"),
+        ("--label", "L", "only slides with this label; repeat it for several"),
+        (
+            "--where",
+            "COLUMN=VALUE",
+            "only slides with this value in a label column, or in quotes 'COLUMN>NUMBER' (also <, "
+            "<= and >=), such as 'mucin_share>10%%' once that concept is measured. Repeat it: any "
+            "of one column's values will do, and every column and comparison must hold",
+        ),
+        (
+            "--exclude-patient",
+            "P",
+            "leave out this patient, or this slide if it has no patient; may be repeated",
+        ),
     ):
-        parser.add_argument(
-            flag, action="append", metavar=metavar, help=f"{meaning}; may be repeated"
-        )
-    for flag, metavar, meaning in (
-        ("--where", "COLUMN=VALUE", "only slides with one of these values; or 'COLUMN>NUMBER'"),
-        ("--exclude-patient", "P", "no slide of this patient"),
-    ):
-        parser.add_argument(
-            flag, action="append", default=[], metavar=metavar, help=f"{meaning}; may be repeated"
-        )
-    parser.add_argument("--per-patient", type=int, metavar="N", help="most similar hits a patient")
-    parser.add_argument("--in", dest="in_slide", metavar="SLIDE_ID", help="only this slide")
+        add(flag, action="append", default=[], metavar=metavar, help=meaning)
+    add(
+        "--per-patient",
+        type=int,
+        metavar="N",
+        help="at most N hits of similar tissue from one patient (default: no limit)",
+    )
+    add("--in", dest="in_slide", metavar="SLIDE_ID", help="only this slide")
 
 
 def filters_of(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as the keywords of `Archive.search`."""
     where = read_conditions(args.where)
     given = given_flags(args, "k", "per_patient", "in_slide")
-    for column, values in (("site", args.site or []), ("label", args.label or [])):
+    for column, values in (("site", args.site), ("label", args.label)):
         if len(values) == 1 and column not in where:
             given[column] = values[0]
         elif values:

@@ -127,18 +127,15 @@ def answer_each(
     return exit_status(len(queries) - failed, failed)
 
 
-def report_files(args: argparse.Namespace, report: IndexReport) -> int:
-    """Print what became of each file, and return the exit status."""
+def report_files(args: argparse.Namespace, report: IndexReport, done: str = "indexed") -> int:
+    """Print what became of each file, with `done` for a success, and return the exit status."""
     for result in report.files:
         if result.status == "failed":
             shown = f" How it was read: {result.picture}" if result.picture else ""
             warn(f"error: {result.error}{shown}")
         if args.json or result.status != "failed":
-            emit(
-                args,
-                vars(result),
-                f"{result.status:9}  {result.slide_id}  ({result.anchors:,} vectors)",
-            )
+            status = done if result.status == "indexed" else result.status
+            emit(args, vars(result), f"{status:9}  {result.slide_id}  ({result.anchors:,} vectors)")
         for warning in result.warnings:
             warn(f"warning: {result.slide_id}: {warning}")
     print_notes(report.notes)

@@ -23,21 +23,24 @@ _NOT_PRINTED = ("Acc_MV", "NDCG@1", "mSim@3", "mIoU@3", "precision@3")
 def register(commands: Commands) -> None:
     """Add `runs` and `studies`."""
     parser = add_command(commands, "runs", runs)
-    parser.add_argument("run_id", nargs="?", metavar="RUN", help="show this run's results")
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write its result table")
+    parser.add_argument("run_id", nargs="?", metavar="RUN", help="a run's id, to show its results")
     parser.add_argument(
-        "--queries-csv", type=Path, metavar="FILE", help="write every query's scores"
+        "--csv", type=Path, metavar="FILE", help="write that run's result table here"
     )
-    parser.add_argument("--delete", action="store_true", help="forget it")
+    parser.add_argument(
+        "--queries-csv", type=Path, metavar="FILE", help="write its queries' scores here"
+    )
+    parser.add_argument("--delete", action="store_true", help="delete that run")
 
     parser = add_command(commands, "studies", studies)
-    parser.add_argument("study_id", nargs="?", metavar="STUDY", help="show this study's results")
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write its ratings")
+    parser.add_argument(
+        "study_id", nargs="?", metavar="STUDY", help="a study's id, to show its results"
+    )
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write that study's ratings here")
 
 
 def runs(args: argparse.Namespace) -> int:
-    """List stored experiments, or show, export or delete one."""
-
+    """List the runs of `evaluate` and `calibrate`, or show, export or delete one."""
     archive = open_archive(args)
     stored = archive.experiments.runs
     if args.run_id is None:
@@ -58,7 +61,6 @@ def runs(args: argparse.Namespace) -> int:
 
 def studies(args: argparse.Namespace) -> int:
     """List reader studies, or show or export one. They are made and rated in the dashboard."""
-
     archive = open_archive(args)
     stored = archive.experiments.studies
     known = {study.study_id: study for study in stored.latest()}
@@ -86,7 +88,6 @@ def report_run(
     extra: dict[str, Any] | None = None,
 ) -> int:
     """Print a run's result table, with `extra` in each JSON line, and its notes."""
-
     figures = archive.experiments.runs.figures(run)
     rows = [row | (extra or {}) for row in run_rows(run, figures)]
     _print_table(args, figures, rows)

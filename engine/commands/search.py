@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 from engine.commands.common import Commands, add_command, given_flags, open_archive
 from engine.commands.exporting import add_export_flags
-from engine.commands.finding import Ask, add_filter_flags, answer_and_export, filters_of
+from engine.commands.finding import (
+    Ask,
+    add_example_flags,
+    add_filter_flags,
+    answer_and_export,
+    filters_of,
+)
 from engine.errors import SlideScoutError
 from engine.limits import read_mpp
 from engine.progress import OnProgress
@@ -21,29 +27,37 @@ def register(commands: Commands) -> None:
     """Add `search`."""
     parser = add_command(commands, "search", search)
     parser.add_argument(
-        "queries", nargs="+", metavar="QUERY", help="an image, a region or, with --on, annotations"
+        "queries",
+        nargs="+",
+        metavar="QUERY",
+        help="an image file, or a region written as for --like. Each is searched for on its own",
     )
-    parser.add_argument("--mpp", default="", metavar="X", help="the images' µm/px, if known")
+    add_example_flags(parser)
+    parser.add_argument(
+        "--on",
+        metavar="SLIDE_ID",
+        help="each QUERY is an annotation file drawn on this slide: search for each shape in it",
+    )
+    parser.add_argument(
+        "--by",
+        metavar="COLUMN",
+        help="put first the slides whose value in this label column the query's looks suggest "
+        "(default: none, which ranks by looks alone)",
+    )
+    parser.add_argument(
+        "--set",
+        "--method",
+        dest="embedding_set",
+        metavar="NAME",
+        help="a set, as `sets` lists it, or the method dense or urica (default: the set that "
+        "finds similar tissue)",
+    )
     add_filter_flags(parser)
-    for flag, meaning in (
-        ("--like", "an image, SLIDE_ID[@X,Y,WIDTH,HEIGHT[,ANGLE]] or a hit's id"),
-        ("--unlike", "the same, of what is not wanted"),
-    ):
-        parser.add_argument(
-            flag, action="append", default=[], metavar="EXAMPLE", help=f"{meaning}; may be repeated"
-        )
-    parser.add_argument("--by", metavar="COLUMN", help="similar with respect to this label (none)")
-    parser.add_argument(
-        "--on", metavar="SLIDE_ID", help="the queries are annotation files drawn on this slide"
-    )
-    parser.add_argument(
-        "--set", "--method", dest="embedding_set", metavar="NAME", help="a set's name or a method"
-    )
     add_export_flags(parser)
 
 
 def search(args: argparse.Namespace) -> int:
-    """Find an image's tissue in the archive, and tissue like it."""
+    """Find the same tissue as an image or a region, and then similar tissue."""
     mpp = read_mpp(args.mpp, "--mpp", picture=True)
     given = filters_of(args) | given_flags(args, "like", "unlike", "by", "embedding_set")
     archive = open_archive(args)

@@ -17,22 +17,34 @@ _SEARCH_FLAGS = ("k", "site", "include_own_patient", "embedding_set")
 def register(commands: Commands) -> None:
     """Add `similar` and `similar-patches`."""
     parser = add_command(commands, "similar", similar)
-    parser.add_argument("slides", nargs="+", metavar="SLIDE", help="an id, slide or feature file")
+    add = parser.add_argument
+    add("slides", nargs="+", metavar="SLIDE", help="a slide's id, a slide file or a feature file")
     _add_search_options(parser)
-    parser.add_argument(
+    add(
         "--filter",
         choices=("auto", "none", "sr", "ci"),
         default="auto",
-        help="how labels narrow the hits; sr and ci need a model",
+        help="auto favours the likely labels; none ignores labels; sr keeps slides that are "
+        "predicted as the query is, and ci those predicted as its true label. sr and ci need "
+        "`train` (default: auto)",
     )
-    parser.add_argument("--same-site", action="store_true", help="search the query's site only")
-    parser.add_argument("--patient", metavar="P", help="the query's patient, to be left out")
-    parser.add_argument("--label", metavar="L", help="the query's true label, for --filter ci")
-    parser.add_argument("--mpp", default="", metavar="X", help="µm/px of a file that states none")
-    parser.add_argument("--no-remember", action="store_true", help="keep new files out of the bank")
+    add("--same-site", action="store_true", help="search only the site that the query has")
+    add("--patient", metavar="P", help="the query's patient, whose slides are left out")
+    add("--label", metavar="L", help="the query's true label, for --filter ci (default: its own)")
+    add("--mpp", default="", metavar="X", help="the µm/px of a file that states none")
+    add(
+        "--no-remember",
+        action="store_true",
+        help="keep a new file out of the archive and its memory bank, which it otherwise joins",
+    )
 
     parser = add_command(commands, "similar-patches", similar_patches)
-    parser.add_argument("patches", nargs="+", metavar="PATCH", help="an image, or SLIDE_ID:INDEX")
+    parser.add_argument(
+        "patches",
+        nargs="+",
+        metavar="PATCH",
+        help="an image at the set's scale, or SLIDE_ID:N for a slide's patch N, counted from 0",
+    )
     _add_search_options(parser)
 
 
@@ -76,15 +88,15 @@ def similar_patches(args: argparse.Namespace) -> int:
 
 
 def _result_text(result: CaseResult) -> str:
-    marks = {
+    remarks = {
         "unsure": result.unsure,
-        "unlike anything in the bank": result.unusual,
+        "unusual: unlike anything in the bank": result.unusual,
         "a training slide": result.trained_on,
         f"joined the bank as {result.slide_id}": result.joined,
     }
     predicted = predicted_text(result.predicted_label, result.confidence)
     verdict = f"predicted {predicted}" if predicted else "no model is trained"
-    heading = "; ".join([verdict, *(mark for mark in marks if marks[mark])])
+    heading = "; ".join([verdict, *(text for text, holds in remarks.items() if holds)])
     rows = [
         (
             h.slide_id,
@@ -95,12 +107,13 @@ def _result_text(result: CaseResult) -> str:
         )
         for h in result.hits
     ]
-    table = table_text(("slide", "score", "confirmed", "predicted", "marks"), rows)
+    table = table_text(("slide", "score", "confirmed", "predicted", "doubts"), rows)
     return f"{result.query}: {heading}\n{table}\n"
 
 
 def _add_search_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-k", type=int, default=5, metavar="N", help="hits for each query")
-    parser.add_argument("--site", metavar="S", help="the query's site, which limits the search")
-    parser.add_argument("--include-own-patient", action="store_true", help="do not leave them out")
+    add = parser.add_argument
+    add("-k", type=int, default=5, metavar="N", help="how many hits (default: %(default)s)")
+    add("--site", metavar="S", help="the query's site: only its slides are searched")
+    add("--include-own-patient", action="store_true", help="search the query's own patient too")
     add_set_option(parser)

@@ -11,24 +11,29 @@ from engine.errors import SlideScoutError
 from engine.notes import worded
 from engine.records.tables import COLUMN_ROLES, Columns
 
+_TABLE = "a CSV, TSV or Excel table, with a column of slide names and others such as patient, label"
+
 
 def add_label_command(commands: Commands) -> None:
     """Add `label`."""
     parser = add_command(commands, "label", label)
     action = parser.add_mutually_exclusive_group(required=True)
-    action.add_argument("table", nargs="?", type=Path, metavar="TABLE", help="CSV, TSV or Excel")
-    action.add_argument("--undo", action="store_true", help="take back the last table")
+    action.add_argument("table", nargs="?", type=Path, metavar="TABLE", help=_TABLE)
+    action.add_argument(
+        "--undo", action="store_true", help="take back the last table that was applied"
+    )
     _add_column_option(parser)
 
 
 def add_label_options(parser: argparse.ArgumentParser) -> None:
     """Let a command that adds files label them too."""
-    parser.add_argument("--labels", type=Path, metavar="TABLE", help="a CSV, TSV or Excel table")
+    parser.add_argument("--labels", type=Path, metavar="TABLE", help=_TABLE)
     _add_column_option(parser)
     parser.add_argument(
         "--folders-as",
         metavar="COLUMN",
-        help="what each file's folder is named after: label, or for two folders label/patient",
+        help="take labels from folders' names: a column for each folder down to the file's own, "
+        "such as label or split/label/patient, with - for a folder to pass over",
     )
 
 
@@ -56,7 +61,8 @@ def _add_column_option(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROLE=HEADER",
-        help=f"the table's column for a role, or none; repeats. Roles: {', '.join(COLUMN_ROLES)}",
+        help=f"which of the table's columns holds ROLE, one of {', '.join(COLUMN_ROLES)}. With "
+        "no HEADER, none does; may be repeated (default: they are known by their headers)",
     )
 
 

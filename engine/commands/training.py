@@ -4,7 +4,16 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from engine.commands.common import Commands, add_command, add_set_option, given_flags, open_archive
+from engine.commands.common import (
+    ENCODER,
+    WEIGHTS,
+    Commands,
+    add_command,
+    add_seed_option,
+    add_set_option,
+    given_flags,
+    open_archive,
+)
 from engine.commands.output import (
     SUCCESS,
     emit,
@@ -18,9 +27,25 @@ from engine.commands.tables import add_label_options, label_options
 def register(commands: Commands) -> None:
     """Add `import-features`, `embed-patches`, `finetune` and `train`."""
     parser = add_command(commands, "import-features", import_features)
-    parser.add_argument("paths", nargs="+", type=Path, metavar="DIR", help=".h5, .pt or .npy files")
-    parser.add_argument("--encoder", required=True, metavar="NAME", help="what made the features")
-    parser.add_argument("--slides", type=Path, metavar="FOLDER", help="attach these slides' pixels")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="folders of .h5, .pt or .npy files, each named after its slide, or the files",
+    )
+    parser.add_argument(
+        "--encoder",
+        required=True,
+        metavar="NAME",
+        help="any name for the encoder that made them. Only features of one name are compared",
+    )
+    parser.add_argument(
+        "--slides",
+        type=Path,
+        metavar="FOLDER",
+        help="attach the slides of the same names, to see the tissue. Nothing is encoded",
+    )
     add_label_options(parser)
 
     parser = add_command(commands, "embed-patches", embed_patches)
@@ -29,9 +54,14 @@ def register(commands: Commands) -> None:
         "--selection",
         choices=("auto", "on", "off", "retrain"),
         default="auto",
-        help="let CLAM choose the patches; auto does if the encoder costs more than CLAM's",
+        help="whether CLAM, a model trained on the labels, chooses the patches to encode. auto: if "
+        "that saves time and enough slides are labelled; retrain: with a new CLAM (default: auto)",
     )
-    parser.add_argument("--selector-encoder", metavar="NAME", help="the encoder that CLAM reads")
+    parser.add_argument(
+        "--selector-encoder",
+        metavar="NAME",
+        help="the encoder whose features CLAM reads (default: resnet50-truncated)",
+    )
 
     parser = add_command(commands, "finetune", finetune)
     _add_encoder_options(parser)
@@ -43,15 +73,15 @@ def register(commands: Commands) -> None:
 
 
 def import_features(args: argparse.Namespace) -> int:
-    """Add slides as ready-made feature files."""
+    """Add slides as feature files, such as those of TRIDENT, CLAM, STAMP or Slideflow."""
     archive = open_archive(args, create=True)
     given = given_flags(args, "encoder", "slides") | label_options(args)
     report = with_progress(archive.import_features, args.paths, **given)
-    return report_files(args, report)
+    return report_files(args, report, done="imported")
 
 
 def embed_patches(args: argparse.Namespace) -> int:
-    """Encode the slides' patches with an encoder of your choice, for slide search."""
+    """Encode the slides' patches with an encoder of your choice, to find similar slides."""
     given = given_flags(args, "weights", "selection", "selector_encoder", "target", "seed")
     report = with_progress(open_archive(args).cases.embed_patches, args.encoder, **given)
     return report_files(args, report)
@@ -72,7 +102,7 @@ def finetune(args: argparse.Namespace) -> int:
 
 
 def train(args: argparse.Namespace) -> int:
-    """Train the slide model on the labelled slides, and predict for all."""
+    """Train the slide model on the labelled slides, and predict every slide's label."""
     given = given_flags(args, "target", "seed", "embedding_set")
     model = with_progress(open_archive(args).train, **given)
     print_notes(model.notes)
@@ -87,11 +117,16 @@ def train(args: argparse.Namespace) -> int:
 
 
 def _add_training_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--target", default="label", metavar="COLUMN", help="the labels to learn")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 by default")
+    parser.add_argument(
+        "--target",
+        default="label",
+        metavar="COLUMN",
+        help="the label column to learn (default: %(default)s)",
+    )
+    add_seed_option(parser)
 
 
 def _add_encoder_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoder", required=True, metavar="NAME", help="a listed or timm model")
-    parser.add_argument("--weights", type=Path, metavar="FILE", help="the encoder's weights")
+    parser.add_argument("--encoder", required=True, metavar="NAME", help=ENCODER)
+    parser.add_argument("--weights", type=Path, metavar="FILE", help=WEIGHTS)
     _add_training_options(parser)

@@ -3,7 +3,14 @@
 import argparse
 from pathlib import Path
 
-from engine.commands.common import Commands, add_command, given_flags, open_archive
+from engine.commands.common import (
+    ENCODER,
+    WEIGHTS,
+    Commands,
+    add_command,
+    given_flags,
+    open_archive,
+)
 from engine.commands.output import (
     SUCCESS,
     emit,
@@ -18,8 +25,8 @@ from engine.commands.tables import add_label_command, add_label_options, label_o
 from engine.limits import read_mpp
 from engine.notes import Remedy
 from engine.records.cases import mark_fields
-from engine.records.sets import REGION_METHODS, ROLES
-from engine.records.slides import NAMED_COLUMNS
+from engine.records.sets import REGION_METHODS, ROLES, EmbeddingSet
+from engine.records.slides import ASSUMED_MPP, NAMED_COLUMNS
 
 _SLIDE_FIELDS = (
     "slide_id",
@@ -34,20 +41,7 @@ _SLIDE_FIELDS = (
 
 def register(commands: Commands) -> None:
     """Add `index`, `slides`, `label`, `remove` and `sets`."""
-    parser = add_command(commands, "index", index)
-    parser.add_argument(
-        "paths", nargs="+", type=Path, metavar="PATH", help="slides, or folders of them"
-    )
-    add_label_options(parser)
-    parser.add_argument("--mpp", default="", metavar="X", help="µm/px of slides that state none")
-    parser.add_argument("--encoder", metavar="NAME", help="resnet18 in a new archive")
-    parser.add_argument("--weights", type=Path, metavar="FILE", help="the encoder's weights")
-    parser.add_argument("--method", choices=REGION_METHODS, help="dense in a new archive")
-    parser.add_argument("--finest-mpp", default="", metavar="X", help="finest scale; 2 at first")
-    parser.add_argument("--stride", type=int, metavar="PX", help="between anchors; 60 at first")
-    parser.add_argument("--workers", type=int, metavar="N", help="local processes, one a GPU")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to encode through")
-
+    _add_index_flags(add_command(commands, "index", index))
     add_command(commands, "slides", slides)
     add_label_command(commands)
     add_command(commands, "remove", remove).add_argument(
@@ -57,11 +51,62 @@ def register(commands: Commands) -> None:
     for role, purpose in ROLES.items():
         flags = [f"--{role}", *(["--default"] if role == "similar" else [])]
         parser.add_argument(*flags, metavar="NAME", help=f"use this set to {purpose}")
-    parser.add_argument("--remove", metavar="NAME", help="delete this set; slides and labels stay")
+    parser.add_argument(
+        "--remove", metavar="NAME", help="delete this set and its model; slides and labels stay"
+    )
+
+
+def _add_index_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="slides, or folders of them"
+    )
+    parser.add_argument(
+        "--mpp",
+        default="",
+        metavar="X",
+        help=f"the µm/px of slides that state none (default: {ASSUMED_MPP:g} is assumed)",
+    )
+    add_label_options(parser)
+
+    add = parser.add_argument_group(
+        "choosing the set",
+        "Each of these defaults to that of the set that finds similar tissue. Other values fill "
+        "another set, which is searched once `sets --similar` names it.",
+    ).add_argument
+    add("--encoder", metavar="NAME", help=f"{ENCODER} (in a new archive: resnet18)")
+    add("--weights", type=Path, metavar="FILE", help=WEIGHTS)
+    add(
+        "--method",
+        choices=REGION_METHODS,
+        help="dense is SlideScout's own; urica is the paper's, and far slower "
+        f"(in a new archive: {REGION_METHODS[0]})",
+    )
+    add(
+        "--finest-mpp",
+        default="",
+        metavar="X",
+        help="the finest scale to index, in µm/px. Finer finds high-power fields better, and each "
+        f"halving takes four times as long (in a new archive: {EmbeddingSet.mpp:g})",
+    )
+    add(
+        "--stride",
+        type=int,
+        metavar="PX",
+        help=f"the spacing of anchors, 16 to 224 (in a new archive: {EmbeddingSet.stride})",
+    )
+
+    add = parser.add_argument_group(
+        "encoding in other processes", "Both need Dask. By default this process encodes."
+    ).add_argument
+    add("--workers", type=int, metavar="N", help="start N workers on this computer, one a GPU")
+    add("--scheduler", metavar="ADDRESS", help="use a running scheduler, such as tcp://HOST:8786")
 
 
 def index(args: argparse.Namespace) -> int:
-    """Add slides from files and folders."""
+    """Add slides from files and folders.
+
+    The slides stay where they are. Run it again to go on, or to take in new files.
+    """
     archive = open_archive(args, create=True)
     given = given_flags(args, "encoder", "weights", "method", "stride", "workers", "scheduler")
     given |= label_options(args)
@@ -71,7 +116,7 @@ def index(args: argparse.Namespace) -> int:
 
 
 def slides(args: argparse.Namespace) -> int:
-    """List the archive's slides."""
+    """List the archive's slides, with their labels."""
     archive = open_archive(args)
     default = archive.sets.serving("similar")
     anchors = archive.sets.vector_counts(default.name) if default else {}
@@ -93,11 +138,16 @@ def slides(args: argparse.Namespace) -> int:
         if (guess := predicted.get(str(row["slide_id"]))) and guess.marks:
             row["predicted_label"] = f"{guess.label} ({guess.marks})"
     shown = ("slide_id", "patient", "site", "label", "predicted_label", "mpp", "anchors")
-    return emit_table(args, rows, shown, [[row[name] for name in shown] for row in rows])
+    header = ("slide", "patient", "site", "label", "predicted", "µm/px", "vectors")
+    return emit_table(args, rows, header, [[row[name] for name in shown] for row in rows])
 
 
 def remove(args: argparse.Namespace) -> int:
-    """Remove slides from the archive. Their files stay, unless they were uploaded to it."""
+    """Remove slides from the archive.
+
+    Their labels go too, with the past searches and ratings that show them. Their files stay,
+    unless they were uploaded.
+    """
     archive = open_archive(args)
     known = {slide.slide_id for slide in archive.slides()}
     present = [slide_id for slide_id in args.ids if slide_id in known]
@@ -111,7 +161,11 @@ def remove(args: argparse.Namespace) -> int:
 
 
 def sets(args: argparse.Namespace) -> int:
-    """List the sets and their roles, give a role to another set, or remove one."""
+    """List the sets and their roles, give a role to another set, or remove one.
+
+    Slides that a set lacks are encoded before it takes a role. --similar also gives the role of
+    --locate to that set's keypoints.
+    """
     archive = open_archive(args)
     chosen = {role: name for role in ROLES if (name := getattr(args, role))}
     for role, name in chosen.items():
@@ -128,4 +182,4 @@ def sets(args: argparse.Namespace) -> int:
     rows = [
         (s.name, f"{s.slides:,}", ", ".join(s.serves) or None, ", ".join(s.roles)) for s in every
     ]
-    return emit_table(args, lines, ("set", "slides", "serves", "can serve"), rows)
+    return emit_table(args, lines, ("set", "slides", "roles now", "possible roles"), rows)
