@@ -33,9 +33,9 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False, key=
     parts.heading(archive.path.name, counts)
     if st.button("Add slides", icon=":material/add:", type="primary"):
         adding.add_slides(archive)
-    if st.button("Add feature files"):
+    if st.button("Add feature files", help="From TRIDENT, CLAM, STAMP or Slideflow"):
         adding.add_features(archive)
-    if st.button("Add a label table", disabled=not slides):
+    if st.button("Add a label table", help="Label the slides that are here", disabled=not slides):
         adding.add_labels(archive)
     if st.button("Switch archive", icon=":material/swap_horiz:"):
         switch_archive(archive)

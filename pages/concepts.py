@@ -1,4 +1,4 @@
-"""Concepts: teach a kind of tissue, then find and measure it across the archive."""
+"""Concepts: teach a tissue type, then find and measure it across the archive."""
 
 import streamlit as st
 

@@ -15,7 +15,7 @@ names = [known.name for known in archive.sets.able("slide")]
 if not names:
     parts.empty_state(
         "The memory bank is empty",
-        "Add slides with the dense method, or add feature files, on the Archive page.",
+        "On the Archive page, add feature files, or slides with the method dense under Options.",
     )
     st.stop()
 
@@ -24,7 +24,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False, key=
     set_name = names[0]
     if len(names) > 1:
         set_name = st.selectbox(
-            "Features",
+            "Set",
             names,
             label_visibility="collapsed",
             width=220,
@@ -40,7 +40,9 @@ entries = archive.cases.bank.slides(set_name)
 with st.container(horizontal=True, vertical_alignment="center"):
     view = parts.view_switch(["Overview", "Review", "Model"], "bank_view")
     st.space("stretch")
-    if archive.sets.serving("similar") and st.button("Another encoder"):
+    if archive.sets.serving("similar") and st.button(
+        "Another encoder", help="Encode every slide again, to find similar cases by other features"
+    ):
         encoding.encode_patches(archive)
     export_menu(exports.bank_downloads(archive, set_name))
 if view == "Review":

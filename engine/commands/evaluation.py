@@ -215,7 +215,7 @@ def _add_calibration_flags(parser: argparse.ArgumentParser) -> None:
         metavar="PX",
         help="also measure search at these strides or, given none, at some round the recommended",
     )
-    _add_count(parser, "--sweep-slides", "how many slides a sweep indexes", SweepSettings.slides)
+    _add_count(parser, "--sweep-slides", "how many slides a sweep uses", SweepSettings.slides)
     _add_count(parser, "--sweep-queries", "how many queries a sweep asks", SweepSettings.count)
     add(
         "--apply",

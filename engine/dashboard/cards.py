@@ -7,7 +7,7 @@ from html import escape
 import streamlit as st
 
 from engine.dashboard.layers import outline_picture
-from engine.dashboard.parts import generated_mark
+from engine.dashboard.parts import generated_tag
 from engine.figures.captions import scale_bar
 from engine.records.regions import SlideRegion
 
@@ -16,7 +16,7 @@ from engine.records.regions import SlideRegion
 class Card:
     """A picture over a few lines of text. `inset` is a second picture in its corner.
 
-    `microns` is the width of the picture's frame, for a scale bar: see `frame_width`.
+    `microns` is the width of the picture's frame, for a scale bar: see `frame_microns`.
     `shape` is the place that the picture shows, whose outline is drawn on it if it has one.
     """
 
@@ -31,9 +31,9 @@ class Card:
     shape: SlideRegion | None = None
 
 
-def frame_width(width: float, height: float) -> float:
-    """The width of a card's frame, in the units of the picture that is fitted into it."""
-    return max(width, height * 4 / 3)
+def frame_microns(width: float, height: float, mpp: float | None) -> float | None:
+    """The width of a card's frame, once a picture of that size and scale is fitted into it."""
+    return mpp and mpp * max(width, height * 4 / 3)
 
 
 def small_picture(url: str) -> None:
@@ -54,10 +54,10 @@ def card_button(card: Card, label: str, *, key: str, selected: bool = False) -> 
 
 
 def _card_html(card: Card, selected: bool) -> str:
-    marks = generated_mark(card.generated)
+    tags = generated_tag(card.generated)
     if card.tag:
         style = f"background: {escape(card.tag_colour)}"
-        marks = f'<span class="ss-tag" style="{style}">{escape(card.tag)}</span>{marks}'
+        tags = f'<span class="ss-tag" style="{style}">{escape(card.tag)}</span>{tags}'
     outline = card.shape and card.shape.outline and outline_picture(card.shape)
     layers = ("ss-picture", card.picture), ("ss-picture", outline), ("ss-inset", card.inset)
     pictures = "".join(
@@ -71,6 +71,6 @@ def _card_html(card: Card, selected: bool) -> str:
     lines = "".join(f"<p>{escape(line)}</p>" for line in card.lines if line)
     return (
         f'<div class="ss-card{" ss-selected" if selected else ""}">'
-        f'<div class="ss-frame">{pictures}<div class="ss-marks">{marks}</div></div>'
+        f'<div class="ss-frame">{pictures}<div class="ss-tags">{tags}</div></div>'
         f'<div class="ss-words"><strong>{escape(card.title)}</strong>{lines}</div></div>'
     )

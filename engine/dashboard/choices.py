@@ -19,6 +19,16 @@ def column_values(slides: Iterable[SlideInfo], column: str) -> list[str]:
     return distinct(slide.value(column) for slide in slides)
 
 
+def other_columns(slides: Iterable[SlideInfo]) -> list[str]:
+    """The label columns that these slides have beyond the usual ones, in order."""
+    return sorted({column for slide in slides for column in slide.columns})
+
+
+def learnable_columns(slides: Iterable[SlideInfo]) -> list[str]:
+    """Those of them that can be learnt or scored."""
+    return [column for column in other_columns(slides) if column != "split"]
+
+
 def distinct(names: Iterable[str | None]) -> list[str]:
     """Names in order, with one spelling of each."""
     return [name for _, name in sorted(spellings(names).items())]

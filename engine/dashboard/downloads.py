@@ -1,13 +1,18 @@
 """Offering files. Each is made only when its button is clicked."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import streamlit as st
 
 from engine.archive import Archive
 
 Row = Mapping[str, object]
+
+_TABLE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+FOR_QUPATH = "A zip with one file for each slide. Open the slide in QuPath, and drag its file in."
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,18 @@ def download_button(download: Download) -> None:
         on_click="ignore",
         width="stretch",
     )
+
+
+def written_table(label: str, name: str, write: Callable[[Path], object]) -> Download:
+    """A table that `write` makes, as CSV or Parquet according to its `name`."""
+
+    def content() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            write(path := Path(folder, f"table.{kind}"))
+            return path.read_bytes()
+
+    kind = name.rpartition(".")[2]
+    return Download(label, name, _TABLE_TYPES[kind], content)
 
 
 def csv_download(

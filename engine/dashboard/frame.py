@@ -61,12 +61,12 @@ def _status(archive: Archive) -> str:
         "For research and teaching, not for diagnosis",
         f"Archive: {archive.path.name}",
         f"Device: {archive.upkeep.device()}",
-        _index_status(archive),
+        _set_status(archive),
     )
 
 
-def _index_status(archive: Archive) -> str | None:
+def _set_status(archive: Archive) -> str | None:
     serving = archive.sets.serving("similar") or archive.sets.serving("slide")
     if serving is None:
         return None
-    return f"Index: {serving.name}, {archive.sets.describe_index(serving.name)}"
+    return f"Set: {serving.name} ({archive.sets.describe_index(serving.name)})"

@@ -100,7 +100,9 @@ def show_outcome(archive: Archive, job: Job, *, key: str) -> None:
     if job.notes:
         with st.popover(wording.count(len(job.notes), "note"), key=f"{key}-{job.job_id}"):
             parts.bullet_list(job.notes)
-    if job.repeatable and st.button("Run again", key=f"{key}-repeat-{job.job_id}"):
+    if job.repeatable and st.button(
+        "Run again", f"{key}-repeat-{job.job_id}", "It goes on from what was finished"
+    ):
         _watched().discard(job.job_id)
         watch(archive.jobs.repeat(job))
 

@@ -30,11 +30,16 @@ def literal(text: str) -> str:
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
 
 
+def key_of(name: str) -> str:
+    """Users' text as part of a widget's key, which becomes a CSS class."""
+    return name.encode().hex()
+
+
 def heading(title: str, detail: str = "", *, level: int = 1, generated: bool = False) -> None:
     """A heading with a quieter remark beside it."""
     st.html(
         f'<div class="ss-heading"><h{level} title="{escape(title)}">{escape(title)}</h{level}>'
-        f'<span title="{escape(detail)}">{escape(detail)}</span>{generated_mark(generated)}</div>'
+        f'<span title="{escape(detail)}">{escape(detail)}</span>{generated_tag(generated)}</div>'
     )
 
 
@@ -106,8 +111,8 @@ def showing_errors() -> Iterator[None]:
         notice(str(error), "error")
 
 
-def generated_mark(generated: bool) -> str:
-    """The HTML that marks tissue as drawn by a program, if it is."""
+def generated_tag(generated: bool) -> str:
+    """The HTML that says that tissue was drawn by a program, if it was."""
     if not generated:
         return ""
     return '<span class="ss-generated" title="Drawn by a program: not real tissue">generated</span>'

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from engine.archive import Archive
 from engine.dashboard import parts, urls
-from engine.dashboard.cards import Card
+from engine.dashboard.cards import Card, frame_microns
 from engine.figures import captions
 from engine.geometry import Region
 from engine.records.slides import SlideInfo
@@ -28,3 +28,12 @@ def with_region(
         return replace(card, picture=place, lines=[*card.lines, why])
     place = urls.locator(archive, slide, region, same_tissue)
     return replace(card, picture=urls.crop(archive, slide, region), inset=place)
+
+
+def hit_card(
+    card: Card, archive: Archive, slide: SlideInfo, region: Region, same_tissue: bool = False
+) -> Card:
+    """The same, with a scale bar if the picture is of the region."""
+    card = with_region(card, archive, slide, region, same_tissue)
+    microns = frame_microns(region.width, region.height, slide.mpp) if card.inset else None
+    return replace(card, microns=microns)

@@ -2,13 +2,7 @@
 
 from datetime import datetime
 
-from engine.figures.captions import NO_LABEL as NO_LABEL
-from engine.figures.captions import NO_PIXELS as NO_PIXELS
-from engine.figures.captions import UNREADABLE as UNREADABLE
-from engine.figures.captions import extent as extent
-from engine.figures.captions import joined as joined
-from engine.figures.captions import magnification as magnification
-from engine.figures.captions import turn as turn
+from engine.figures.captions import joined
 from engine.records.cases import Prediction
 from engine.records.slides import SlideInfo
 
@@ -31,7 +25,7 @@ def chance(share: float) -> str:
 
 
 def predicted(prediction: Prediction) -> str:
-    """A predicted label with its chance and marks."""
+    """A predicted label with its chance, and any reasons to doubt it."""
     doubts = f", {prediction.marks}" if prediction.marks else ""
     return f"{prediction.label} ({chance(prediction.confidence)}{doubts})"
 

@@ -139,7 +139,7 @@ def test_what_is_measured_is_shown_exported_and_then_out_of_date(archive, monkey
     found = archive.concepts.results.by_slide(NAME)
     assert "about " not in words(app)
     assert [one.slide_id for one in found if one.unfamiliar] == ["a-trichrome"]
-    assert (words(app).count("Unlike the examples"), words(app).count("mm²")) == (1, 2)
+    assert (words(app).count("Unfamiliar"), words(app).count("mm²")) == (1, 2)
     strange = visit(archive, "concepts", concept=NAME, slide="a-trichrome")
     assert ("gets no figure" in words(strange), len(strange.metric)) == (True, 0)
     assert labelled(app.button, "All slides are measured").disabled

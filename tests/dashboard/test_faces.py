@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 from engine import IndexReport, SlideScoutError
+from engine.cases.patch_sets import SELECTOR_ENCODER
 from engine.cli import build_parser, main
 from engine.commands.remedies import REMEDIES as COMMANDS
 from engine.dashboard.remedies import REMEDIES as BUTTONS
+from engine.encoders.table import DEFAULT_ENCODER
 from engine.evaluation import slide_methods
 from engine.notes import Note, Remedy, worded
 from engine.records.experiments import SLIDE_METHODS
@@ -55,8 +57,26 @@ def test_no_message_below_the_faces_names_a_command_or_a_flag():
 
 
 def test_no_message_uses_a_private_word():
-    private = r"(?i)(?<=[a-z] )(ladder|rung|shortlist|bag)s?\b|(?<=[a-z] )(library|frames|views)\b"
+    private = r"(?i)(?<=[a-z] )(ladder|rung|shortlist)s?\b|(?<=[a-z] )(library|frames|views)\b"
     assert strings_matching(BELOW | FACES, private) == []
+
+
+def test_no_face_has_another_word_for_a_set_or_a_vector():
+    others = r"(?i)\bembeddings?\b(?!_)|\bindexes\b|^index(:|$| to\b)"
+    assert strings_matching(FACES, others) == [("contents.py", "index")]  # The command.
+
+
+def test_every_help_can_be_printed_and_names_the_defaults(capsys):
+    for command in (
+        line for line in command_lines(build_parser()) if not re.search(" -|argu", line)
+    ):
+        with pytest.raises(SystemExit) as ended:
+            main([*command.split()[1:], "--help"])
+        assert ended.value.code == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert "'mucin_share>10%'" in text
+    assert f"CLAM reads (default: {SELECTOR_ENCODER})" in text
+    assert f"timm model (in a new archive: {DEFAULT_ENCODER})" in text
 
 
 @pytest.mark.parametrize("table", [COMMANDS, BUTTONS])

@@ -182,5 +182,5 @@ def test_a_stride_is_applied_once_with_the_sliders_kept_and_then_compared(
 
     able = strides.sets.able
     monkeypatch.setattr(strides.sets, "able", lambda role: 2 * able(role))
-    click(rerun(app), "Compare the indexes")
+    click(rerun(app), "Compare the sets")
     assert app.button_group(key="metrics_experiment").value == "Regions"

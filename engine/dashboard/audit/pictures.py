@@ -7,7 +7,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, urls, wording
-from engine.dashboard.cards import Card, card_button, frame_width, show_card
+from engine.dashboard.cards import Card, card_button, frame_microns, show_card
 from engine.dashboard.navigation import go
 from engine.figures import captions
 from engine.geometry import Region
@@ -55,4 +55,4 @@ def _slide_card(archive: Archive, slide: SlideInfo, region: Region | None) -> Ca
 
 
 def _microns(slide: SlideInfo, region: Region) -> float | None:
-    return slide.mpp and slide.mpp * frame_width(region.width, region.height)
+    return frame_microns(region.width, region.height, slide.mpp)

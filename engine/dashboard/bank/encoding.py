@@ -18,7 +18,12 @@ _SELECTIONS: dict[Selection, str] = {
 def encode_patches(archive: Archive) -> None:
     """Start `embed-patches`."""
     encoder = st.selectbox("Encoder", Archive.upkeep.encoders)
-    selection = st.radio("Patches", list(_SELECTIONS), format_func=_SELECTIONS.__getitem__)
+    selection = st.radio(
+        "Patches",
+        list(_SELECTIONS),
+        format_func=_SELECTIONS.__getitem__,
+        help="CLAM is a model that learns from the labels which patches matter",
+    )
     st.caption(
         "Every slide is read again, which is slow without a GPU. Slide search then uses the new "
         "features, which need training of their own. The present ones are kept."

@@ -24,16 +24,16 @@ _UNUSUAL = "Unusual"
 
 def _show_counts(counts: BankCounts) -> None:
     named = {
-        "Slides in the bank": counts.slides,
-        "Confirmed": counts.confirmed,
-        "Only predicted": counts.only_predicted,
-        "Model disagrees": counts.disputed,
-        "Added by a search": counts.by_query,
+        "Slides in the bank": (counts.slides, "Similar cases are sought among these"),
+        "Confirmed": (counts.confirmed, "Their label came from a table, or from you"),
+        "Only predicted": (counts.only_predicted, "Their label is the model's. See Review"),
+        "Model disagrees": (counts.disputed, "The prediction is not the confirmed label"),
+        "Added by a search": (counts.by_query, "Given as a query, and kept"),
     }
     with st.container(horizontal=True):
-        for name, count in named.items():
+        for name, (count, meaning) in named.items():
             if count is not None:
-                st.metric(name, f"{count:,}", border=True)
+                st.metric(name, f"{count:,}", border=True, help=meaning)
 
 
 def show_overview(archive: Archive, set_name: str, entries: Sequence[BankSlide]) -> None:
@@ -77,7 +77,7 @@ def _map_points(_archive: Archive, folder: str, set_name: str, revision: str) ->
             "y": point.y,
             "Diagnosis": names[folded(_diagnosis(point))],
             "Label is": "confirmed" if point.label else "not confirmed",
-            "Marks": marks_text(point.unusual, point.unsure) or "none",
+            "Doubts": marks_text(point.unusual, point.unsure) or "none",
             "Site": sites.get(folded(point.site), ""),
         }
         for point in points
@@ -106,7 +106,7 @@ def _map_chart(points: pd.DataFrame) -> Chart:
             y=alt.Y("y:Q", axis=None, scale=alt.Scale(zero=False, padding=12)),
             color=alt.Color("Diagnosis:N", scale=colours, legend=legend),
             shape=alt.Shape("Label is:N", scale=shapes, legend=None),
-            tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Marks:N", "Site:N"],
+            tooltip=["Slide:N", "Diagnosis:N", "Label is:N", "Doubts:N", "Site:N"],
         )
         .add_params(alt.selection_point("slide", fields=["Slide"]))
     )

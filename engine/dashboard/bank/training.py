@@ -7,6 +7,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import charts, job_status, parts, wording
 from engine.dashboard.bank.sites import show_sites
+from engine.dashboard.choices import learnable_columns
 from engine.dashboard.theme import MANY_COLOURS
 from engine.records.cases import ModelSummary
 from engine.records.training import TrainingReport
@@ -20,10 +21,8 @@ _HELD_OUT = {
 
 def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) -> None:
     """A button that trains in a worker, after a choice of what to predict if there is one."""
-    extra = {column for slide in archive.slides() for column in slide.columns} - {"split"}
-    targets = list(
-        dict.fromkeys([model.report.target if model else "label", "label", *sorted(extra)])
-    )
+    last = model.report.target if model else "label"
+    targets = list(dict.fromkeys([last, "label", *learnable_columns(archive.slides())]))
     target = targets[0]
     if len(targets) > 1:
         target = st.selectbox(
@@ -36,7 +35,8 @@ def offer_training(archive: Archive, set_name: str, model: ModelSummary | None) 
             persist_state="session",
         )
     label, icon = "Train again" if model else "Train", ":material/school:"
-    if job_status.start_button(archive, label, "Training", icon=icon, primary=True):
+    effect = "Learn from the confirmed labels, and predict a label for every slide"
+    if job_status.start_button(archive, label, "Training", icon=icon, primary=True, help=effect):
         job_status.start(archive, "Training", archive.train, target=target, embedding_set=set_name)
 
 

@@ -1,18 +1,18 @@
 """A collection's hits as cards with their notes, and what can be done with the whole."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import paging, parts, reach, viewer, wording
-from engine.dashboard.cards import Card, card_button, frame_width
+from engine.dashboard.cards import Card, card_button
 from engine.dashboard.collections.adding import LAST_USED
 from engine.dashboard.dialogs import dialog
 from engine.dashboard.downloads import export_menu
 from engine.dashboard.navigation import go
+from engine.dashboard.parts import key_of
 from engine.dashboard.results.exports import HitFiles
 from engine.dashboard.search.asking import find_from_slide
 from engine.errors import SlideScoutError
@@ -34,19 +34,19 @@ def show_collections(archive: Archive, names: Sequence[str]) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="ss-title"):
         parts.heading(name, wording.count(len(held.hits), "hit"))
         if len(names) > 1:
-            with st.popover("Others", icon=":material/folder_open:", key=f"others-{_key(name)}"):
+            with st.popover("Others", icon=":material/folder_open:", key=f"others-{key_of(name)}"):
                 for other in (one for one in names if one != name):
-                    if st.button(parts.literal(other), type="tertiary", key=f"to-{_key(other)}"):
+                    if st.button(parts.literal(other), type="tertiary", key=f"to-{key_of(other)}"):
                         go(archive, "collections", collection=other)
         export_menu(HitFiles(archive, held, lambda: archive.collections.get(name)).offers())
         _offer_renaming(archive, name)
-        with st.popover("Delete", icon=":material/delete:", key=f"delete-{_key(name)}"):
+        with st.popover("Delete", icon=":material/delete:", key=f"delete-{key_of(name)}"):
             parts.remark("Its notes go too. The slides stay.")
             _button("Delete the collection", partial(archive.collections.remove, name), "remove")
     with st.container():
         if trouble := st.session_state.pop(_TROUBLE, None):
             parts.notice(trouble, "error")
-    start = paging.page_start(len(held.hits), _PAGE, key=f"collection-{_key(name)}")
+    start = paging.page_start(len(held.hits), _PAGE, key=f"collection-{key_of(name)}")
     with st.grid(5, min_column_width=220):
         for rank, hit in enumerate(held.hits[start : start + _PAGE], start + 1):
             with st.container(gap="xxsmall"):
@@ -55,8 +55,8 @@ def show_collections(archive: Archive, names: Sequence[str]) -> None:
 
 def _offer_renaming(archive: Archive, name: str) -> None:
     with (
-        st.popover("Rename", icon=":material/edit:", key=f"rename-{_key(name)}"),
-        st.form(f"renaming-{_key(name)}", border=False),
+        st.popover("Rename", icon=":material/edit:", key=f"rename-{key_of(name)}"),
+        st.form(f"renaming-{key_of(name)}", border=False),
         parts.showing_errors(),
     ):
         new_name = st.text_input("Name", name)
@@ -73,10 +73,8 @@ def _show_hit(archive: Archive, held: HitList, rank: int, hit: Hit) -> None:
         tag_colour=outline_colour(False),
         generated=slide.generated,
     )
-    card = reach.with_region(card, archive, slide, hit.region)
-    if card.inset and slide.mpp:
-        card = replace(card, microns=slide.mpp * frame_width(hit.region.width, hit.region.height))
-    key = _key(f"{held.name} {hit.id}")
+    card = reach.hit_card(card, archive, slide, hit.region)
+    key = key_of(f"{held.name} {hit.id}")
     if card_button(card, f"Open hit {rank}", key=f"collected-{key}"):
         _show_on_slide(archive, hit)
     # Keyed by the note too, so that a colleague's change shows.
@@ -103,7 +101,12 @@ def _show_on_slide(archive: Archive, hit: Hit) -> None:
     slide = archive.slide(hit.slide_id)
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.slide_heading(slide, captions.extent(hit.region, slide.mpp))
-        onward = st.button("Search from here", icon=":material/search:", type="primary")
+        onward = st.button(
+            "Search from here",
+            icon=":material/search:",
+            type="primary",
+            help="Find tissue like this hit in other patients",
+        )
     with st.container(), parts.showing_errors():
         if onward:
             find_from_slide(archive, hit.place, RegionOptions(), others_only=True)
@@ -121,7 +124,3 @@ def _attempt(change: Callable[[], None]) -> None:
         change()
     except SlideScoutError as error:
         st.session_state[_TROUBLE] = str(error)
-
-
-def _key(name: str) -> str:
-    return name.encode().hex()

@@ -9,7 +9,7 @@ from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.concepts.address import open_concept
-from engine.dashboard.concepts.words import colour_of, marks
+from engine.dashboard.concepts.words import colour_of, example_counts
 from engine.dashboard.paging import page_of
 from engine.dashboard.results.hit_list import place_card
 from engine.dashboard.strokes import area_within
@@ -22,7 +22,7 @@ _KINDS = {
     "like": "Examples",
     "unlike": "Counter-examples",
     "ignore": "Not tissue",
-    "archive": "Drawn from the archive",
+    "archive": "Chosen from the archive",
 }
 
 
@@ -46,9 +46,7 @@ def show_examples(archive: Archive, concept: Concept) -> None:
             archive.concepts.undo(concept.name)
             st.rerun()
     if kind == "archive":
-        parts.remark(
-            "Chosen at random, as tissue that it is probably not. Your own count for more."
-        )
+        parts.remark("Counter-examples that were chosen at random. Your own count for more.")
     elif not kinds[kind]:
         parts.notice("None yet. Paint some under On a slide, or answer the Questions.")
     grid = st.grid(6, min_column_width=150)
@@ -64,7 +62,7 @@ def concept_card(archive: Archive, concept: Concept, state: str) -> Card:
     return replace(
         example_card(archive, liked) if liked else Card(""),
         title=concept.name,
-        lines=[marks(concept), state],
+        lines=[example_counts(concept), state],
         tag="✓",
         tag_colour=colour_of(concept),
     )

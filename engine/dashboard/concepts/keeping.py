@@ -1,6 +1,5 @@
 """Taking a concept and its figures away, and changing or removing it."""
 
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -8,14 +7,12 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts
-from engine.dashboard.concepts.words import marks
+from engine.dashboard.concepts.words import example_counts
 from engine.dashboard.dialogs import dialog
-from engine.dashboard.downloads import Download
+from engine.dashboard.downloads import FOR_QUPATH, Download, written_table
 from engine.dashboard.navigation import go
 from engine.dashboard.uploads import safe_name
 from engine.records.concepts import COLOURS, Concept
-
-_TABLES = {"CSV": "text/csv", "Parquet": "application/vnd.apache.parquet"}
 
 
 def concept_downloads(archive: Archive, concept: Concept) -> list[Download]:
@@ -24,26 +21,24 @@ def concept_downloads(archive: Archive, concept: Concept) -> list[Download]:
     found = results.by_slide(concept.name)
     names = [concept.name, *sorted({name for one in found for name in one.measured_with})]
 
-    def table(suffix: str, by_patient: bool) -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            rows = results.table(results.by_slide(names), by_patient=by_patient)
-            archive.exchange.write_table(rows, path := Path(folder, f"table.{suffix}"))
-            return path.read_bytes()
+    def write(by_patient: bool, path: Path) -> None:
+        rows = results.table(results.by_slide(names), by_patient=by_patient)
+        archive.exchange.write_table(rows, path)
 
     downloads = [
-        Download(
+        written_table(
             f"By {row} ({kind})",
             f"{stem}-by-{row}.{kind.lower()}",
-            media_type,
-            partial(table, kind.lower(), row == "patient"),
+            partial(write, row == "patient"),
         )
         for row in (("slide", "patient") if found else ())
-        for kind, media_type in _TABLES.items()
+        for kind in ("CSV", "Parquet")
     ]
     if not all(one.out_of_date for one in found):
-        drag = "A zip with one file for each slide. Open the slide in QuPath, and drag its file in."
         label, outlines = "Outlines for QuPath (GeoJSON)", partial(results.outlines_zip, names)
-        downloads.append(Download(label, f"{stem}-qupath.zip", "application/zip", outlines, drag))
+        downloads.append(
+            Download(label, f"{stem}-qupath.zip", "application/zip", outlines, FOR_QUPATH)
+        )
     if concept.count("like"):
         label, held = "The concept, for another archive", "It holds pictures of the examples"
         packed = partial(archive.concepts.export, concept.name)
@@ -64,7 +59,9 @@ def ask_for_changes(archive: Archive, concept: Concept) -> None:
                 st.query_params["concept"] = amended.name
                 st.rerun()
     with st.expander("Remove the concept"):
-        parts.remark(f"Its {marks(concept)} and measurements go with it. This cannot be undone.")
+        parts.remark(
+            f"Its {example_counts(concept)} and measurements go with it. This cannot be undone."
+        )
         if st.button("Remove for good", icon=":material/delete:"):
             with parts.showing_errors():
                 archive.concepts.remove(concept.name)

@@ -13,7 +13,7 @@ from engine.dashboard.concepts.examples import concept_card
 from engine.dashboard.dialogs import dialog
 
 _PURPOSE = (
-    "A concept is a kind of tissue that you teach by example, such as mucin or necrosis. "
+    "A concept is a tissue type that you teach by example, such as mucin or necrosis. "
     "SlideScout then finds it, and measures it on every slide."
 )
 
@@ -64,8 +64,8 @@ def _ask_for_name(archive: Archive) -> None:
 @dialog("Import annotations", width="medium")
 def _ask_for_annotations(archive: Archive) -> None:
     st.write(
-        "QuPath, ASAP or ImageScope files, each named after its slide. Each class becomes a "
-        "concept, and the other classes are what it is not."
+        "QuPath, ASAP, ImageScope or NDP.view files, each named after its slide. Each class "
+        "becomes a concept, and the other classes are what it is not."
     )
     folder = choose_folder("Folder of annotations", key="annotations_folder")
     if st.button("Teach from these files", type="primary"):

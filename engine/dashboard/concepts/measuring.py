@@ -42,10 +42,10 @@ def show_measurements(archive: Archive, concept: Concept) -> None:
             "slide has changed since. They are left out of the chart until you measure again.",
             "warning",
         )
-    if strange := sum(one.unfamiliar and not one.out_of_date for one in found):
+    if unfamiliar := sum(one.unfamiliar and not one.out_of_date for one in found):
         parts.notice(
-            f"No figure is given for {wording.count(strange, 'slide')}, unlike all that the "
-            "concept was taught on. Open one, paint on it, and measure again.",
+            f"No figure is given for {wording.count(unfamiliar, 'unfamiliar slide')}, unlike all "
+            "that the concept was taught on. Open one, paint on it, and measure again.",
             "warning",
         )
     chart, gallery = st.columns(2, gap="large")
@@ -75,7 +75,7 @@ def _offer_measuring(
                 key=f"together-{concept.name}-{before}",
             )
         if together:
-            parts.remark("Measured together, they compete for each spot: none counts twice.")
+            parts.remark("Measured together, they compete, and no tissue counts twice.")
     names = [concept.name, *together]
     due, title = archive.concepts.due(names), f"Measuring {', '.join(sorted(names))}"
     busy = any(job.title == title for job in archive.jobs.latest(0))
@@ -87,7 +87,9 @@ def _offer_measuring(
     slides = [(one.slide_id, one.content_id, one.mpp) for one in archive.slides()]
     served = archive.sets.serving("similar")
     basis = archive.path, served, slides, [(name, versions[name]) for name in names]
-    if buttons.button("Quick estimate"):
+    if buttons.button(
+        "Quick estimate", help="Rough figures from stored vectors. They are not kept"
+    ):
         bar = st.progress(0.0)
 
         def show(progress: Progress) -> None:
@@ -106,12 +108,12 @@ def _show_gallery(archive: Archive, concept: Concept, found: Sequence[Measuremen
         orders = ["Most first", "Least first"]
         orders += [words.UNFAMILIAR] * any(one.unfamiliar for one in found)
         order = st.selectbox("Order", orders, label_visibility="collapsed", width=190)
-    sign, strange_first = (1 if order == "Least first" else -1), order == words.UNFAMILIAR
-    ranked = sorted(found, key=lambda one: (one.unfamiliar != strange_first, sign * one.share))
+    sign, unfamiliar_first = (1 if order == "Least first" else -1), order == words.UNFAMILIAR
+    ranked = sorted(found, key=lambda one: (one.unfamiliar != unfamiliar_first, sign * one.share))
     grid = st.grid(4, min_column_width=135)
     for number, one in enumerate(page_of(ranked, _A_PAGE, key=f"measured-{order}"), 1):
         with grid:
-            key = f"measured-{one.slide_id.encode().hex()}"
+            key = f"measured-{parts.key_of(one.slide_id)}"
             if card_button(_card(archive, concept, one), f"Open slide {number}", key=key):
                 open_concept(archive, concept.name, slide=one.slide_id)
 

@@ -126,13 +126,17 @@ def _show_figures(name: str, concept: Concept | None, measured: Measurement | No
         parts.notice("Correct the colour on a few patients' slides, then go to Measure.")
     elif measured.unfamiliar:
         parts.notice(
-            "This slide is unlike all that the concept was taught on, so it gets no figure and "
-            "its colour is a guess. Paint on it, and measure again.",
+            "Unfamiliar: this slide is unlike all that the concept was taught on, so it gets no "
+            "figure and its colour is a guess. Paint on it, and measure again.",
             "warning",
         )
     else:
         with st.container(gap=None):
-            st.metric("Share of the tissue", words.percent(measured.share))
+            st.metric(
+                "Share of the tissue",
+                words.percent(measured.share),
+                help="Glass, pen and large holes are not tissue. A focus is one connected piece",
+            )
             largest = measured.largest_focus_mm2
             longer = f"largest {words.area(largest)}" if largest else None
             parts.remark(captions.joined(words.amount(measured), longer))

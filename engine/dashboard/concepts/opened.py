@@ -43,11 +43,16 @@ def show_concept(archive: Archive, name: str) -> None:
     # Last, since a stroke may just have changed the concept, or made it.
     concept = concept_called(archive, name)
     with title:
-        parts.heading(concept.name if concept else name, words.marks(concept) if concept else "")
+        parts.heading(
+            concept.name if concept else name, words.example_counts(concept) if concept else ""
+        )
     with actions:
         taught = bool(concept and concept.count("like"))
         find = st.button(
-            "Find", icon=":material/search:", help="Its best regions", disabled=not taught
+            "Find",
+            icon=":material/search:",
+            help="List its best regions, as a search does",
+            disabled=not taught,
         )
         export_menu(keeping.concept_downloads(archive, concept) if concept else [])
         if (

@@ -131,7 +131,7 @@ def _offer_answers(asked: Round, place: SlideRegion) -> None:
             st.button(
                 label,
                 # Keyed by place, so that a late key cannot answer a question that was never seen.
-                key=f"{label}-{place.id.encode().hex()}",
+                key=f"{label}-{parts.key_of(place.id)}",
                 icon=f":material/{icon}:",
                 shortcut=label[0],
                 width="stretch",

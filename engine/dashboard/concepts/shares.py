@@ -9,6 +9,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import parts, wording
 from engine.dashboard.charts import Chart
+from engine.dashboard.choices import other_columns
 from engine.dashboard.concepts.address import open_concept
 from engine.dashboard.concepts.words import colour_of, percent
 from engine.dashboard.search.filters import spoken
@@ -22,7 +23,7 @@ def show_shares(archive: Archive, concept: Concept, found: Sequence[Measurement]
     """A click on a point opens the patient's slide with the greatest share."""
     slides = [archive.slide(one.slide_id) for one in found]
     named = [name for name in ("site", "hospital") if any(one.value(name) for one in slides)]
-    columns = ["label", *named, *sorted({name for one in slides for name in one.columns})]
+    columns = ["label", *named, *other_columns(slides)]
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.heading("Patients", level=2)
         column = st.selectbox(

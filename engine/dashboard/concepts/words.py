@@ -4,7 +4,7 @@ from engine.dashboard import wording
 from engine.figures import captions
 from engine.records.concepts import Concept, Measurement
 
-UNFAMILIAR = "Unlike the examples"
+UNFAMILIAR = "Unfamiliar"
 
 
 def colour_of(concept: Concept) -> str:
@@ -12,7 +12,7 @@ def colour_of(concept: Concept) -> str:
     return "#{:02x}{:02x}{:02x}".format(*concept.colour)
 
 
-def marks(concept: Concept) -> str:
+def example_counts(concept: Concept) -> str:
     """How much it was taught."""
     like, unlike = concept.count("like"), concept.count("unlike")
     return f"{wording.count(like, 'example')}, {wording.count(unlike, 'counter-example')}"

@@ -15,7 +15,7 @@ from engine.records.strides import PAPER_ALPHA
 _HEIGHT = 340
 _COLUMNS = {
     "subset": "Sampled from",
-    "queries": "Quadruples",
+    "queries": "Samples",
     "patients": "Patients",
     "alpha_q1": "Lower quartile",
     "alpha_median": "Median",
@@ -86,7 +86,7 @@ def _sorted_chart(base: alt.Chart, colour: str) -> Chart:
         base.transform_window(share="percent_rank()", sort=[{"field": "alpha"}], groupby=[colour])
         .mark_line()
         .encode(
-            x=alt.X("share:Q", title="Share of quadruples", axis=alt.Axis(format="%")),
+            x=alt.X("share:Q", title="Share of samples", axis=alt.Axis(format="%")),
             y=alt.Y("alpha:Q", title="α", scale=alt.Scale(type="sqrt")),
         )
     )
@@ -100,7 +100,7 @@ def _distribution_chart(base: alt.Chart, most: float) -> Chart:
             x=alt.X(
                 "capped:Q", bin=alt.Bin(maxbins=24), title="α (the top 5% are in the last bar)"
             ),
-            y=alt.Y("count()", title="Quadruples"),
+            y=alt.Y("count()", title="Samples"),
         )
     )
 

@@ -1,4 +1,4 @@
-"""Setting a run against another run, or one index against another."""
+"""Setting a run against another run, or one set against another."""
 
 from collections.abc import Sequence
 
@@ -66,8 +66,8 @@ def show_differences(archive: Archive, run: Run, other: Run, metric: str) -> Non
         parts.remark(f"No method has {metric} in both runs.")
 
 
-def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
-    """Each index against the run's first, query for query."""
+def show_set_differences(archive: Archive, run: Run, metric: str) -> None:
+    """Each set against the run's first, query for query."""
     names = run.settings["embedding_sets" if run.kind == "tissue" else "methods"]
     for name in names[1:]:
         change = archive.experiments.runs.difference(metric, (run, names[0]), (run, name))
@@ -79,5 +79,5 @@ def show_index_differences(archive: Archive, run: Run, metric: str) -> None:
         parts.notice(
             f"On the same queries, {metric} changes by {with_interval(change)} from {name} to "
             f"{names[0]}: {verdict}."
-            + (" Anchors go from {:,} to {:,}.".format(*sizes) if all(sizes) else "")
+            + (" Vectors go from {:,} to {:,}.".format(*sizes) if all(sizes) else "")
         )

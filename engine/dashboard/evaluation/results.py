@@ -15,8 +15,8 @@ from engine.dashboard.evaluation.bars import with_interval
 from engine.dashboard.evaluation.comparing import (
     choose_other,
     show_differences,
-    show_index_differences,
     show_legend,
+    show_set_differences,
 )
 from engine.dashboard.evaluation.confusion import show_confusion
 from engine.dashboard.evaluation.run_bar import show_losses, show_notes
@@ -38,10 +38,10 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
         return
     show_losses(run)
     metrics = list(dict.fromkeys(figure.metric for figure in figures))
-    of_indexes = run.kind == "regions" and compares_indexes(run.settings["methods"])
+    of_sets = run.kind == "regions" and compares_indexes(run.settings["methods"])
     of_tissue = run.kind == "tissue"
     names = {"subtype": "class"} if of_tissue else {}
-    headline = "mSim@5" if of_indexes else _HEADLINES[run.kind]
+    headline = "mSim@5" if of_sets else _HEADLINES[run.kind]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = parts.view_switch(
             SPLITS if of_tissue else [*SPLITS, _CONFUSION],
@@ -71,9 +71,9 @@ def show_results(archive: Archive, run: Run, others: Sequence[Run]) -> None:
     else:
         if of_tissue:
             tissue_view.show_finding(archive, run, figures, metric)
-            show_index_differences(archive, run, metric)
-        elif of_indexes:
-            show_index_differences(archive, run, metric)
+            show_set_differences(archive, run, metric)
+        elif of_sets:
+            show_set_differences(archive, run, metric)
         elif view != OVERALL:
             _show_weakest(archive, run, figures_of(figures, view, metric))
         if other:

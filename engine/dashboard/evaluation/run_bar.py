@@ -38,7 +38,8 @@ def _setting(name: str, value: object) -> str:
         value = ", ".join(map(str, value))
     elif isinstance(value, bool):
         value = "yes" if value else "no"
-    return f"{name.replace('_', ' ')}: {'none' if value in (None, '') else value}"
+    spoken = name.removeprefix("embedding_").replace("_", " ")
+    return f"{spoken}: {'none' if value in (None, '') else value}"
 
 
 def choose_run(runs: Sequence[Run]) -> Run:

@@ -63,7 +63,7 @@ class Experiment:
 
 
 def has_pixels_or_says_so(archive: Archive) -> bool:
-    """Whether the archive has a region set. If not, the page says what to do."""
+    """Whether a set finds similar tissue. If not, the page says what to do."""
     if archive.sets.serving("similar") is None:
         parts.empty_state(
             "This needs slides with pixels",

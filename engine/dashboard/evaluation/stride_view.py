@@ -67,7 +67,7 @@ def show_strides(archive: Archive, run: Run) -> None:
 def apply_button(archive: Archive, stride: int) -> None:
     """Index at that stride and search it from now on, unless it is in use."""
     default = archive.sets.serving("similar")
-    effect = "Indexes every slide again and searches that index from now on. The old one is kept"
+    effect = "Index every slide into a new set, and search that from now on. The old one is kept"
     if default is not None and default.stride == stride:
         st.button(f"Stride {stride} is in use", disabled=True)
     elif job_status.start_button(
@@ -75,17 +75,17 @@ def apply_button(archive: Archive, stride: int) -> None:
     ):
         title = f"{_APPLYING} {stride}"
         job_status.start(archive, title, archive.experiments.strides.apply, stride)
-    _offer_indexes(archive)
+    _offer_sets(archive)
 
 
-def _offer_indexes(archive: Archive) -> None:
-    """Once a stride is applied there are two indexes, to compare and to choose between."""
+def _offer_sets(archive: Archive) -> None:
+    """Once a stride is applied there are two sets, to compare and to choose between."""
     names = [known.name for known in archive.sets.able("similar")]
     if len(names) < 2:
         return
     with st.popover("Compare or go back"):
         title, effect = starting.REGIONS.title, "The same queries for each, shown in Metrics"
-        if job_status.start_button(archive, "Compare the indexes", title, help=effect):
+        if job_status.start_button(archive, "Compare the sets", title, help=effect):
             # Altered queries are closer to real screenshots than plain crops are.
             settings = RegionSettings(names, "altered", count=_COMPARED_QUERIES)
             archive.jobs.start(title, archive.experiments.regions, settings)
@@ -106,7 +106,7 @@ def _show_advice(archive: Archive, advice: Advice) -> None:
         for name, (then, now) in costs.items():
             st.metric(name, then, f"before: {now}", delta_color="off", delta_arrow="off")
         apply_button(archive, new.stride)
-    parts.remark(f"{advice.caveat} Costs are estimates, and leave out the search index.")
+    parts.remark(f"{advice.caveat} Costs are estimates, and leave out the set's index.")
 
 
 def _band_chart(curves: pd.DataFrame) -> Chart:

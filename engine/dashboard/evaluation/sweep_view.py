@@ -44,7 +44,7 @@ def show_sweep(archive: Archive, calibration: Run) -> None:
         parts.empty_state(
             "No stride has been measured yet",
             "A few slides are indexed at each stride, apart from the archive, and asked the same "
-            "queries. The archive's own index does not change.",
+            "queries. The archive's own sets do not change.",
         )
         return
     with st.container(horizontal=True, vertical_alignment="center"):

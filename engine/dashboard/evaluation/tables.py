@@ -18,7 +18,7 @@ _MEANINGS = {
     "mSim": "similarity to the true region",
     "precision": "hits in other patients with the query's label",
     "mAP": "right hits, weighted by rank",
-    "weak_right": "right hits that are marked weak",
+    "weak_right": "right hits that are called weak",
     "mTPQ": "seconds a query",
     "mMV": "majority vote is right (also called Acc_MV)",
     "NDCG": "right labels, weighted by rank",

@@ -17,7 +17,7 @@ from engine.records.runs import OVERALL, Figure, Place, Run, Trial, figures_of
 
 _METHODS = {
     CHANCE: "picks tissue at random",
-    PLAIN: "compares one plain embedding of each image",
+    PLAIN: "compares one plain vector for each image",
     LOOKS: "is the search as it starts",
     BY_LABEL: "also learns from other patients' labels",
     UNMARKED: "is the next ten hits",
@@ -54,7 +54,7 @@ def explain_methods(run: Run) -> None:
 
 
 def show_tissue_trial(archive: Archive, run: Run, trial: Trial) -> None:
-    """The query and its hits, each marked right or wrong."""
+    """The query and its hits, each tagged right or wrong."""
     query = trial.query
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if st.button("Search with it", help="By looks alone, in other patients") and query.region:

@@ -18,7 +18,12 @@ _OPEN = "adding_example_to"
 
 def offer_example(archive: Archive, search_id: str) -> None:
     """A button that opens the dialog."""
-    if st.button("Add an example", icon=":material/add:", type="tertiary"):
+    if st.button(
+        "Add an example",
+        icon=":material/add:",
+        type="tertiary",
+        help="Rank by a shape that you draw on any slide, or by a picture, too",
+    ):
         st.session_state[_OPEN] = search_id
     if st.session_state.get(_OPEN) == search_id:
         _ask(archive, search_id)

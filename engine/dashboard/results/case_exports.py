@@ -7,7 +7,7 @@ from engine.archive import Archive
 from engine.dashboard import drawing
 from engine.dashboard.downloads import Download
 from engine.dashboard.results import exports
-from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
+from engine.dashboard.results.case_words import diagnosis, diagnosis_doubts
 from engine.figures import captions
 from engine.figures.panels import Panel
 from engine.records.cases import marks_text
@@ -53,7 +53,7 @@ def _panels(archive: Archive, search: CaseSearch) -> list[Panel]:
             archive,
             archive.slide(hit.slide_id),
             f"{rank}. {diagnosis(hit)}",
-            captions.joined(diagnosis_marks(hit), f"score {hit.score:.2f}"),
+            captions.joined(diagnosis_doubts(hit), f"score {hit.score:.2f}"),
         )
         for rank, hit in enumerate(result.hits, 1)
     ]

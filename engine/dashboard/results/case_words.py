@@ -11,6 +11,6 @@ def diagnosis(hit: CaseHit) -> str:
     return hit.label or captions.NO_LABEL
 
 
-def diagnosis_marks(hit: CaseHit) -> str | None:
+def diagnosis_doubts(hit: CaseHit) -> str | None:
     """The reasons to doubt that diagnosis, if it is only predicted."""
     return None if hit.label else marks_text(hit.unusual, hit.unsure)

@@ -12,7 +12,7 @@ from engine.dashboard import charts, parts, reach, theme, viewer, wording
 from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.layers import heat_picture
 from engine.dashboard.results.case_exports import case_downloads
-from engine.dashboard.results.case_words import diagnosis, diagnosis_marks
+from engine.dashboard.results.case_words import diagnosis, diagnosis_doubts
 from engine.dashboard.results.pairs import show_pairs
 from engine.dashboard.results.title_bar import title_bar
 from engine.dashboard.search.asking import find_cases
@@ -94,7 +94,7 @@ def _show_hits(
                 slide_card(archive, slide),
                 title=diagnosis(hit),
                 lines=[slide.slide_id, captions.joined(f"score {hit.score:.2f}", slide.site)],
-                tag=captions.joined(str(rank), diagnosis_marks(hit)),
+                tag=captions.joined(str(rank), diagnosis_doubts(hit)),
                 tag_colour=SIMILAR_TISSUE,
             )
             _open_on_click(card, slide, opened, f"{key} case {rank}", f"{key}-{rank}")
@@ -119,10 +119,22 @@ def _show_case(
         )
         st.space("stretch")
         comparable = query and not is_query and query.has_pixels and slide.has_pixels
-        if query and comparable and st.button("Matching patches", icon=":material/compare:"):
+        if (
+            query
+            and comparable
+            and st.button(
+                "Matching patches",
+                icon=":material/compare:",
+                help="This case's tissue beside the query's, where they are most alike",
+            )
+        ):
             show_pairs(archive, query, slide, set_name)
         onward = st.button(
-            "Search from here", icon=":material/search:", type="primary", disabled=is_query
+            "Search from here",
+            icon=":material/search:",
+            type="primary",
+            help="Find the cases that resemble this one",
+            disabled=is_query,
         )
     with st.container():
         attention = None

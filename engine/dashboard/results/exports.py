@@ -9,7 +9,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, wording
-from engine.dashboard.downloads import Download, Offer, csv_download, download_button
+from engine.dashboard.downloads import FOR_QUPATH, Download, Offer, csv_download, download_button
 from engine.dashboard.results.grouping import Answer, marks_of
 from engine.dashboard.scales import scale_field
 from engine.dashboard.uploads import safe_name
@@ -30,11 +30,10 @@ class HitFiles:
 
     def offers(self) -> list[Offer]:
         """A table and outlines; a hand-out and a figure; and tiles."""
-        drag = "A zip with one file for each slide. Open the slide in QuPath, and drag its file in."
         stem = _file_stem(self.archive, self.found.name)
         return [
             self._file("Table (CSV)", stem, "csv"),
-            self._file("Outlines for QuPath (GeoJSON)", f"{stem}-qupath", "zip", drag),
+            self._file("Outlines for QuPath (GeoJSON)", f"{stem}-qupath", "zip", FOR_QUPATH),
             self._offer_pictures,
             self._offer_tiles,
         ]
@@ -50,12 +49,22 @@ class HitFiles:
     def _offer_pictures(self) -> None:
         with st.container(border=True, gap="xsmall"):
             quiz = st.checkbox("As a quiz", help="The hand-out hides each diagnosis until clicked")
-            identify = st.checkbox("Name patients and slides")
+            identify = st.checkbox(
+                "Name patients and slides",
+                help="Otherwise they are Case A, Case B and so on. Tables always name them",
+            )
             # The search's title is a file's name or a slide's.
             stem = _file_stem(self.archive, self.found.name) if identify else "slidescout"
             name = f"{stem}-{'quiz' if quiz else 'hand-out'}"
             download_button(
-                self._file("Hand-out (HTML)", name, "html", quiz=quiz, identify=identify)
+                self._file(
+                    "Hand-out (HTML)",
+                    name,
+                    "html",
+                    "One file, to open or print in any browser",
+                    quiz=quiz,
+                    identify=identify,
+                )
             )
             if len(self.found.hits) < MOST_PANELS and not quiz:
                 download_button(
@@ -69,8 +78,14 @@ class HitFiles:
                 "Size of a tile",
                 _TILE_SIZES,
                 format_func=lambda side: f"{side} × {side} px" if side else "The whole hit",
+                help="A square from the middle of each hit",
             )
-            mpp = scale_field("Scale", placeholder="The hit's own", picture=True)()
+            mpp = scale_field(
+                "Scale",
+                placeholder="To fit the hit",
+                help="Give one to have every tile at the same magnification",
+                picture=True,
+            )()
             named = found.kind == "collection" and st.checkbox(
                 "One class, named after the collection", help="Otherwise a class is a diagnosis"
             )

@@ -8,7 +8,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, reach, theme
-from engine.dashboard.cards import Card, card_button, frame_width, show_card
+from engine.dashboard.cards import Card, card_button, show_card
 from engine.dashboard.results import steering
 from engine.dashboard.results.grouping import RankedHit, by_patient, in_full_rows, marks_of
 from engine.figures import captions
@@ -31,7 +31,7 @@ def show_examples(archive: Archive, search_id: str, search: RegionSearch) -> Non
     with st.grid(7, min_column_width=72, gap="xsmall", key="ss-examples"):
         for place, liked in marks:
             unmark = partial(steering.ask_for, search_id, steering.marking(place, None))
-            _show_example(place_card(archive, place), liked, _key(place.id), unmark)
+            _show_example(place_card(archive, place), liked, parts.key_of(place.id), unmark)
         for picture in search.pictures:
             card = Card(picture.title, picture=data_url(picture.preview, "jpeg"))
             drop = partial(archive.history.drop_picture, search_id, picture.key)
@@ -47,14 +47,14 @@ def place_card(archive: Archive, place: SlideRegion) -> Card:
     return replace(card, inset=None, shape=place if card.inset else None)
 
 
-def with_mark(card: Card, liked: bool) -> Card:
+def _with_mark(card: Card, liked: bool) -> Card:
     """The card with a tick or a cross."""
     return replace(card, tag="✓" if liked else "✕", tag_colour=MARK_COLOURS[liked])
 
 
 def _show_example(card: Card, liked: bool, key: str, unmark: Callable[[], None]) -> None:
     with st.container(gap=None):
-        show_card(with_mark(card, liked))
+        show_card(_with_mark(card, liked))
         st.button("Unmark", key=f"unmark-{key}", type="tertiary", width="stretch", on_click=unmark)
 
 
@@ -70,7 +70,7 @@ def show_patients(
     grid = st.grid(COLUMNS, min_column_width=CARD_WIDTH)
     for own in in_full_rows(by_patient(hits), COLUMNS):
         slide, span = own[0].slide, min(len(own), COLUMNS)
-        key = _key(own[0].hit.id)
+        key = parts.key_of(own[0].hit.id)
         with grid.cell(column_span=span), st.container(gap="xxsmall"):
             with st.container(
                 horizontal=True, wrap=False, vertical_alignment="center", key=f"ss-patient-{key}"
@@ -104,9 +104,7 @@ def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) ->
         tag_colour=outline_colour(hit.same_tissue),
         generated=slide.generated,
     )
-    card = reach.with_region(card, archive, slide, hit.region, hit.same_tissue)
-    if card.inset and slide.mpp:
-        card = replace(card, microns=slide.mpp * frame_width(hit.region.width, hit.region.height))
+    card = reach.hit_card(card, archive, slide, hit.region, hit.same_tissue)
     if card_button(card, f"Open hit {one.rank}", key=f"hit-{one.rank}", selected=one is opened):
         st.query_params["hit"] = str(one.rank)
         st.rerun()
@@ -114,7 +112,7 @@ def show_hit_card(archive: Archive, one: RankedHit, opened: RankedHit | None) ->
 
 def _show_marks(marker: steering.Marker, one: RankedHit) -> None:
     # Keyed by place, so that a late click cannot mark the hit that has taken this one's rank.
-    key = _key(one.hit.id)
+    key = parts.key_of(one.hit.id)
     with st.container(horizontal=True, wrap=False, gap="xxsmall", key=f"ss-marking-{key}"):
         for liked, words in ((True, "More like"), (False, "Less like")):
             st.button(
@@ -126,7 +124,3 @@ def _show_marks(marker: steering.Marker, one: RankedHit) -> None:
                 on_click=marker.mark,
                 args=(one.hit.place, liked),
             )
-
-
-def _key(name: str) -> str:
-    return name.encode().hex()

@@ -33,7 +33,7 @@ def show_hit(
 ) -> None:
     """The opened hit on its slide, among the other hits on that slide."""
     hit, slide = opened.hit, opened.slide
-    spot = SlideRegion(slide.slide_id, hit.region)
+    place = SlideRegion(slide.slide_id, hit.region)
     parts.slide_heading(slide, captions.extent(hit.region, slide.mpp))
     with st.container(horizontal=True, vertical_alignment="center"):
         if search.concept:
@@ -46,14 +46,14 @@ def show_hit(
         stains = st.button(
             "Other stains",
             icon=":material/compare:",
-            help="Show this spot in the case's other stains",
+            help="Show this place on the patient's other sections",
             disabled=not slide.has_pixels,
         )
         onward = st.button(
             "Search from here",
             icon=":material/search:",
             type="primary",
-            help="Find tissue like this hit in other patients",
+            help="Find tissue like this hit in other patients. It keeps the filters, not the marks",
         )
     layer, trouble = None, st.container()
     with trouble, parts.showing_errors():
@@ -87,11 +87,11 @@ def show_hit(
             layer=layer,
         )
     if stains:
-        show_other_stains(archive, spot)
+        show_other_stains(archive, place)
     if onward:
         options = replace(steering.of_all_patients(search.options), like=(), unlike=())
         with trouble, parts.showing_errors():
-            find_from_slide(archive, spot, options, others_only=True)
+            find_from_slide(archive, place, options, others_only=True)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Comparing the query with all of this slide")

@@ -6,7 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import charts, parts, reach, theme, urls, wording
-from engine.dashboard.cards import Card, frame_width, show_card
+from engine.dashboard.cards import Card, frame_microns, show_card
 from engine.dashboard.choices import column_values
 from engine.dashboard.concepts.address import concept_called, open_concept
 from engine.dashboard.concepts.examples import concept_card
@@ -28,7 +28,7 @@ def show_region_search(archive: Archive, search_id: str) -> None:
     """A whole page of results."""
     search = steering.brought_up_to_date(archive, search_id)
     answer = sort_hits(archive, search)
-    noun = "weak result" if {one.hit.weak for one in answer.ranked} == {True} else "result"
+    noun = "weak hit" if {one.hit.weak for one in answer.ranked} == {True} else "hit"
     detail = f"{wording.count(len(answer.ranked), noun)} in {search.result.seconds:.1f} s"
     downloads = exports.region_downloads(archive, search_id, search, answer)
     room = title_bar(archive, search_id, search.title, detail, downloads)
@@ -129,7 +129,7 @@ def _query_card(archive: Archive, search_id: str, search: RegionSearch) -> Card:
     )
     picture = urls.query_image(archive, search_id)
     card = Card("Your query", [search.title, size], picture, None, "Query", theme.QUERY)
-    card = replace(card, microns=mpp and mpp * frame_width(*search.size))
+    card = replace(card, microns=frame_microns(*search.size, mpp))
     if search.source is None:
         return card
     slide = archive.slide(search.source.slide_id)
@@ -166,6 +166,8 @@ def _show_group(
         unknown = any(one.slide.patient is None for one in group.hits)
         with st.container(gap="xxsmall"):
             parts.heading(group.title, "patients are not recorded" if unknown else "", level=3)
+            if any(one.hit.weak for one in group.hits):
+                parts.remark("A score runs from 0 to 1. A weak hit is a poor match.")
             offer_more = not steering.of_one_patient(search.options)
             marker = steering.marker(archive, search_id, search)
             hit_list.show_patients(archive, search_id, group.hits, opened, offer_more, marker)

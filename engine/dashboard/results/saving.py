@@ -14,7 +14,7 @@ def offer_saving(archive: Archive, search_id: str, search: RegionSearch) -> None
     if st.button(
         "Save as a concept",
         icon=":material/bookmark_add:",
-        help="To find and measure this kind of tissue on every slide",
+        help="To find and measure this tissue type on every slide",
     ):
         _ask(archive, search_id, search)
 

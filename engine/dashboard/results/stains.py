@@ -1,4 +1,4 @@
-"""One spot in a case's other stains, side by side."""
+"""One place in a case's other stains, side by side."""
 
 import streamlit as st
 
@@ -13,10 +13,10 @@ from engine.records.slides import SlideInfo
 _HEIGHT = "calc(100vh - 300px)"
 
 
-@dialog("This spot in the case's other stains", width="large")
-def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
-    """The spot beside its match on another section of the same patient, both turned upright."""
-    slide = archive.slide(spot.slide_id)
+@dialog("This place in the case's other stains", width="large")
+def show_other_stains(archive: Archive, place: SlideRegion) -> None:
+    """The place beside its match on another section of the same patient, both turned upright."""
+    slide = archive.slide(place.slide_id)
     if reach.warn_if_unreadable(archive, slide):
         return
     sections = [*map(archive.slide, archive.regions.other_sections(slide.slide_id))]
@@ -27,7 +27,7 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
         )
     at_hand = [one.content_id for one in sections if not reach.warn_if_unreadable(archive, one)]
     with parts.showing_errors():
-        matches = _matches(archive, spot, archive.revision(), slide.content_id, at_hand)
+        matches = _matches(archive, place, archive.revision(), slide.content_id, at_hand)
         if not matches:
             return
         match = matches[0]
@@ -43,16 +43,16 @@ def show_other_stains(archive: Archive, spot: SlideRegion) -> None:
                 outline = viewer.Outline(match.likeliest, SIMILAR_TISSUE, "?", faint=True)
         here, there = st.columns(2)
         with here:
-            _show_section(archive, slide, viewer.Outline(spot.region, theme.QUERY), "stain-here")
+            _show_section(archive, slide, viewer.Outline(place.region, theme.QUERY), "stain-here")
         with there:
             _show_section(archive, archive.slide(match.slide_id), outline, "stain-there")
 
 
 @st.cache_resource(max_entries=32, show_spinner="Lining up the sections")
 def _matches(
-    _archive: Archive, spot: SlideRegion, revision: str, content: str, at_hand: list[str]
+    _archive: Archive, place: SlideRegion, revision: str, content: str, at_hand: list[str]
 ) -> list[StainMatch]:
-    return sorted(_archive.regions.other_stains(spot), key=lambda match: -match.score)
+    return sorted(_archive.regions.other_stains(place), key=lambda match: -match.score)
 
 
 def _described(match: StainMatch) -> str:

@@ -33,21 +33,21 @@ class Marker:
 
 def ask_for(search_id: str, change: Change) -> None:
     """Have the search changed before its page is next drawn."""
-    _waiting(search_id).append(change)
+    _waiting_changes(search_id).append(change)
 
 
-def ask_to(search_id: str, errand: Callable[[], None]) -> None:
+def ask_to(search_id: str, call: Callable[[], None]) -> None:
     """The same for a call that changes the search itself, such as adding a picture."""
-    _errands(search_id).append(errand)
+    _waiting_calls(search_id).append(call)
 
 
 def brought_up_to_date(archive: Archive, search_id: str) -> RegionSearch:
     """The search with what was asked for. If that is refused, it stays as it was."""
-    waiting, errands = _waiting(search_id), _errands(search_id)
+    waiting, waiting_calls = _waiting_changes(search_id), _waiting_calls(search_id)
     news = st.container(key="ss-news")
     with news, parts.showing_errors(), st.spinner("Ranking again"), _refining[search_id]:
         changes, waiting[:] = waiting[:], []
-        calls, errands[:] = errands[:], []
+        calls, waiting_calls[:] = waiting_calls[:], []
         if changes or calls:
             _refine(archive, search_id, changes, calls)
     return _region_search(archive, search_id)
@@ -109,14 +109,14 @@ def of_patient(slide: SlideInfo) -> Change:
     return change
 
 
-def _waiting(search_id: str) -> list[Change]:
+def _waiting_changes(search_id: str) -> list[Change]:
     changes: list[Change] = st.session_state.setdefault(f"changes-{search_id}", [])
     return changes
 
 
-def _errands(search_id: str) -> list[Callable[[], None]]:
-    errands: list[Callable[[], None]] = st.session_state.setdefault(f"errands-{search_id}", [])
-    return errands
+def _waiting_calls(search_id: str) -> list[Callable[[], None]]:
+    waiting_calls: list[Callable[[], None]] = st.session_state.setdefault(f"calls-{search_id}", [])
+    return waiting_calls
 
 
 def _refine(

@@ -6,7 +6,7 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import parts, reach, uploads, urls, viewer
-from engine.dashboard.cards import Card, frame_width, show_card
+from engine.dashboard.cards import Card, frame_microns, show_card
 from engine.dashboard.choices import choose_slide
 from engine.dashboard.search.asking import find_from_slide
 from engine.dashboard.search.memory import memory_of
@@ -56,7 +56,7 @@ def _preview(archive: Archive, slide: SlideInfo, place: SlideRegion) -> Card:
         captions.joined(captions.extent(box, slide.mpp), captions.turn(box)),
         picture=urls.crop(archive, slide, box),
         generated=slide.generated,
-        microns=slide.mpp and slide.mpp * frame_width(box.width, box.height),
+        microns=frame_microns(box.width, box.height, slide.mpp),
         shape=place,
     )
 

@@ -29,18 +29,25 @@ def ask_with_slide(archive: Archive, slides: Sequence[SlideInfo]) -> None:
     with options, st.card("Options", icon=":material/tune:"):
         names, set_name = [known.name for known in archive.sets.able("slide")], None
         if len(names) > 1:
-            set_name = st.selectbox("Features", names, None, placeholder="Choose for me")
+            set_name = st.selectbox(
+                "Set",
+                names,
+                None,
+                placeholder="Choose for me",
+                help="Which encoder's features are compared. See Sets, on the Archive page",
+            )
         trained = archive.cases.model(set_name) is not None
         label_filter = st.radio(
             "Label filter",
             list(FILTER_NAMES),
             format_func=FILTER_NAMES.__getitem__,
             disabled=not trained,
-            help="The results also show the nearest cases with no filter.",
+            help="How the predicted diagnoses narrow the cases. The nearest with no filter are "
+            "shown too",
         )
         if not trained:
             st.caption("Train on the Memory bank page to predict and filter by diagnosis.")
-        same_site = st.checkbox("Only the slide's own site")
+        same_site = st.checkbox("Only the slide's own site", help="Only cases from the same organ")
         k = st.slider("Number of cases", 1, _MOST_HITS, _USUAL_HITS)
     asked = CaseOptions(k, label_filter, same_site, embedding_set=set_name)
     with known, st.card("A slide in the archive", icon=":material/inventory_2:"):
@@ -72,7 +79,11 @@ def _ask_with_upload(archive: Archive, slides: Sequence[SlideInfo], asked: CaseO
             )
         )
     scale = scale_field("Scale", help="For a slide whose file states none")
-    remember = st.checkbox("Keep it in the archive", value=True)
+    remember = st.checkbox(
+        "Keep it in the archive",
+        value=True,
+        help="It joins the memory bank, and later searches can find it",
+    )
     if st.button("Search with this file", disabled=upload is None, width="stretch") and upload:
         with parts.showing_errors(), archive.receiving() as inbox:
             options = replace(asked, remember=remember, patient=patient, site=site, mpp=scale())

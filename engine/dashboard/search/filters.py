@@ -8,7 +8,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.conditions import in_words
 from engine.dashboard import parts
-from engine.dashboard.choices import column_values, distinct
+from engine.dashboard.choices import column_values, distinct, other_columns
 from engine.dashboard.scales import scale_field
 from engine.figures import captions
 from engine.limits import MAX_HITS
@@ -24,12 +24,12 @@ def option_fields(
 ) -> Callable[[], RegionOptions]:
     """The filters as `start` has them, and the scale if the query is a `picture`.
 
-    A `concept` has its own order and index. Call the result for the options.
+    A `concept` has its own order and set. Call the result for the options.
     It raises if the scale is not understood.
     """
     slides = [slide for slide in archive.slides() if slide.width]
-    extra = sorted({column for slide in slides for column in slide.columns})
-    values = {column: column_values(slides, column) for column in (*NAMED_COLUMNS, *extra)}
+    columns = (*NAMED_COLUMNS, *other_columns(slides))
+    values = {column: column_values(slides, column) for column in columns}
     shares = [name for name in archive.concepts.results.columns() if name.endswith("_share")]
     only = _filter_fields(slides, dict.fromkeys(shares, _SHARES) | values, start.only, key)
     with st.container(horizontal=True):
@@ -43,7 +43,8 @@ def option_fields(
                 start.by,
                 "Looks alone",
                 f"{key}-by",
-                help="Learn the order from this label of other patients' slides",
+                help="Put first the slides whose label the query's looks suggest. "
+                "Such hits are no independent evidence of its diagnosis",
             )
         )
         per_patient = st.number_input(
@@ -53,11 +54,16 @@ def option_fields(
             start.per_patient,
             placeholder="Any number",
             key=f"{key}-per-patient",
+            help="A limit makes room for more patients",
         )
     scale = None
     if picture:
         scale = scale_field(
-            "Scale of the picture", start.mpp, placeholder="Unknown: it is worked out", picture=True
+            "Scale of the picture",
+            start.mpp,
+            placeholder="Unknown: it is worked out",
+            help="Never needed, but it helps to find similar tissue at the right magnification",
+            picture=True,
         )
         # Here too, since the open filters cover the page's own message.
         with parts.showing_errors():
@@ -65,7 +71,13 @@ def option_fields(
     sets, embedding_set = [known.name for known in archive.sets.able("similar")], None
     if len(sets) > 1 and not concept:
         embedding_set = _one_of(
-            "Index", sets, start.embedding_set, "The default", f"{key}-set", str
+            "Set",
+            sets,
+            start.embedding_set,
+            "The one in use",
+            f"{key}-set",
+            str,
+            "Which encoder's features find similar tissue. See Sets, on the Archive page",
         )
     chosen = replace(start, only=only, by=by, per_patient=per_patient, embedding_set=embedding_set)
     return lambda: replace(chosen, mpp=scale() if scale else None)

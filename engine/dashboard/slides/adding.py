@@ -16,11 +16,12 @@ from engine.dashboard.scales import scale_field
 from engine.dashboard.slides.table_chooser import Table, as_file, choose_columns
 from engine.errors import SlideScoutError
 from engine.records.sets import REGION_METHODS
+from engine.records.slides import ASSUMED_MPP
 from engine.records.tables import Columns
 
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx", "labels.xls")
 _TABLE_HELP = (
-    "CSV, TSV or Excel, with a column of slide names and any of patient, site, diagnosis and mpp."
+    "CSV, TSV or Excel, with a column of slide names, and others such as patient and diagnosis."
 )
 _FOLDER_PATTERNS = {
     "label": "Diagnoses",
@@ -48,17 +49,27 @@ def add_slides(archive: Archive) -> None:
     uploaded = [Path(upload.name) for upload in files]
     labels = _choose_labels(archive, folder, lambda: [*_files(archive, folder), *uploaded])
     with st.expander("Options"):
-        mpp = scale_field("Scale of slides that state none")
+        mpp = scale_field(
+            "Scale of slides that state none", help=f"If this is empty, {ASSUMED_MPP} is assumed"
+        )
         finest_mpp = scale_field(
             "Finest scale to index",
             placeholder="The archive's default: 2 (5×) at first",
             help="Finer finds high-power fields better. Each halving takes four times as long.",
         )
         encoder = st.selectbox(
-            "Encoder", Archive.upkeep.encoders, index=None, placeholder="The archive's default"
+            "Encoder",
+            Archive.upkeep.encoders,
+            index=None,
+            placeholder="The archive's default",
+            help="The network that describes the tissue. Each encoder fills a set of its own",
         )
         method = st.selectbox(
-            "Method", REGION_METHODS, index=None, placeholder="The archive's default"
+            "Method",
+            REGION_METHODS,
+            index=None,
+            placeholder="The archive's default",
+            help="dense is SlideScout's own. urica is the paper's, and far slower",
         )
     if st.button("Start indexing", type="primary"):
         with parts.showing_errors(), archive.receiving() as inbox:
@@ -85,7 +96,7 @@ def add_features(archive: Archive) -> None:
     folder = choose_folder(
         "Folder of feature files",
         key="features_folder",
-        help="One .h5, .pt or .npy file a slide, as CLAM and TRIDENT write them.",
+        help="One .h5, .pt or .npy file a slide, as from TRIDENT, CLAM, STAMP or Slideflow.",
     )
     names = (one.encoder for one in archive.sets.able("slide") if not one.from_pixels)
     encoder = st.text_input(

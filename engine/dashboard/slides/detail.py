@@ -70,7 +70,7 @@ def _size(slide: SlideInfo) -> str:
 def _show_tissue(archive: Archive, slide: SlideInfo) -> None:
     stage = st.container()
     layer = None
-    if st.toggle("Tissue mask", help="Only what is marked as tissue is indexed"):
+    if st.toggle("Tissue mask", help="Only the coloured tissue is indexed"):
         mask = archive.pictures.mask(slide.slide_id)
         if mask is None:
             parts.notice("This slide's mask is missing. Index the slide again.", "warning")

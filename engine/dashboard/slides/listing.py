@@ -35,17 +35,17 @@ def matching(slides: Sequence[SlideInfo], words: str) -> Sequence[SlideInfo]:
 
 
 def slide_card(archive: Archive, slide: SlideInfo) -> Card:
-    """A slide's thumbnail, diagnosis and name, marked if something needs a look."""
-    mark = ""
+    """A slide's thumbnail, diagnosis and name, tagged if something needs a look."""
+    tag = ""
     if not slide.has_pixels:
-        mark = "features only"
+        tag = "features only"
     elif slide.mpp is None or slide.warnings:
-        mark = "no scale" if slide.mpp is None else "see warning"
+        tag = "no scale" if slide.mpp is None else "see warning"
     return Card(
         title=slide.label or captions.NO_LABEL,
         lines=[slide.slide_id, wording.origin_of(slide) or "No site or patient"],
         picture=urls.thumbnail(archive, slide, 400) if slide.has_pixels else None,
-        tag=mark,
+        tag=tag,
         tag_colour="#ffe2a8" if slide.has_pixels else "#e4dff0",
         generated=slide.generated,
     )

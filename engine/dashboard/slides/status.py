@@ -12,7 +12,9 @@ def show_past_jobs(archive: Archive) -> None:
     """How the last jobs ended."""
     ended = [job for job in archive.jobs.latest(_JOBS_SHOWN) if not job.active]
     if not ended:
-        parts.empty_state("No finished jobs", "Indexing and training started here are listed.")
+        parts.empty_state(
+            "No finished jobs", "Long work that you start, such as indexing, is listed here."
+        )
     for job in ended:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(wording.moment(job.queued_at), width=130)

@@ -71,7 +71,7 @@ class Filters(Fields):
     where: list[str] = Field([], description="Only such slides: COLUMN=VALUE or COLUMN>NUMBER")
     exclude_patient: list[str] = Field([], description="No slide of these patients")
     in_slide: str | None = Field(None, description="Only this slide")
-    per_patient: int | None = Field(None, description="The most similar hits from one patient")
+    per_patient: int | None = Field(None, description="At most so many similar hits a patient")
 
     def options(self) -> RegionOptions:
         """The same as the archive takes them."""

@@ -61,7 +61,7 @@ def measurements(archive: Served, name: str) -> list[Measurement]:
 def measure(archive: Served, asked: Annotated[Measuring, MULTIPART]) -> Any:
     """Start a job that measures concepts on every slide that is new or out of date."""
     names = [archive.concepts.get(name).name for name in asked.concept]
-    title = f"Measuring {', '.join(names)}"
+    title = f"Measuring {', '.join(sorted(names))}"
     # A script that asks again gets the job that waits. One that runs may predate new examples.
     for waiting in archive.jobs.latest(0):
         if waiting.state == "queued" and not waiting.cancelling and waiting.title == title:

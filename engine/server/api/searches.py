@@ -68,9 +68,9 @@ class Similar(Fields):
     site: str | None = Field(None, description="The query's site, which limits the search")
     patient: str | None = Field(None, description="The query's patient, to be left out")
     label: str | None = Field(None, description="The query's true label, for the filter ci")
-    include_own_patient: bool = False
+    include_own_patient: bool = Field(False, description="Search the query's own patient too")
     mpp: float | None = Field(None, description="The µm per pixel of a file that states none")
-    embedding_set: str | None = None
+    embedding_set: str | None = Field(None, description="A set's name")
 
 
 @router.post("/search", **_HITS)

@@ -91,7 +91,7 @@ function drawBox(context, camera, region, colour, withGrips) {
   drawDot(context, turn, 7, colour);
 }
 
-/** Show the query in a corner, and join each of its anchors to the one it matched. */
+/** Show the query in a corner, and join each of its matched points to its place on the slide. */
 export function drawMatches(context, camera, image, { size, matches }) {
   const [width, height] = size;
   const scale = (0.34 * Math.min(camera.size.width, camera.size.height)) / Math.max(width, height);
