@@ -213,7 +213,7 @@ def _add_calibration_flags(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=int,
         metavar="PX",
-        help="also measure search at these strides or, given none, at some round the recommended",
+        help="also measure search at these strides. With no PX, a few are chosen for you",
     )
     _add_count(parser, "--sweep-slides", "how many slides a sweep uses", SweepSettings.slides)
     _add_count(parser, "--sweep-queries", "how many queries a sweep asks", SweepSettings.count)

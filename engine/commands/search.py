@@ -41,8 +41,8 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--by",
         metavar="COLUMN",
-        help="put first the slides whose value in this label column the query's looks suggest "
-        "(default: none, which ranks by looks alone)",
+        help="learn from this label column which value the query looks like, and put slides with "
+        "that value first (default: none, which ranks by looks alone)",
     )
     parser.add_argument(
         "--set",

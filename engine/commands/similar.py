@@ -10,6 +10,7 @@ from engine.commands.output import Answer, answer_each, predicted_text, table_te
 from engine.limits import read_mpp
 from engine.progress import OnProgress
 from engine.records.cases import CaseResult, marks_text
+from engine.records.slides import ASSUMED_MPP
 
 _SEARCH_FLAGS = ("k", "site", "include_own_patient", "embedding_set")
 
@@ -31,7 +32,12 @@ def register(commands: Commands) -> None:
     add("--same-site", action="store_true", help="search only the site that the query has")
     add("--patient", metavar="P", help="the query's patient, whose slides are left out")
     add("--label", metavar="L", help="the query's true label, for --filter ci (default: its own)")
-    add("--mpp", default="", metavar="X", help="the µm/px of a file that states none")
+    add(
+        "--mpp",
+        default="",
+        metavar="X",
+        help=f"the µm/px of a file that states none (default: {ASSUMED_MPP:g} is assumed)",
+    )
     add(
         "--no-remember",
         action="store_true",

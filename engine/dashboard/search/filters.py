@@ -43,7 +43,7 @@ def option_fields(
                 start.by,
                 "Looks alone",
                 f"{key}-by",
-                help="Put first the slides whose label the query's looks suggest. "
+                help="Guess the query's label from its looks, and put slides that have it first. "
                 "Such hits are no independent evidence of its diagnosis",
             )
         )
