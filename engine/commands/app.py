@@ -11,7 +11,7 @@ from engine.locations import default_archive, demo_archive
 def register(commands: Commands) -> None:
     """Add `serve` and `demo`."""
     _add_server_flags(add_command(commands, "serve", serve))
-    parser = add_command(commands, "demo", demo)
+    parser = add_command(commands, "demo", demo, usual_archive=demo_archive)
     _add_server_flags(parser)
     parser.add_argument("--download", action="store_true", help="add two real slides from GitHub")
     parser.add_argument("--no-serve", action="store_true", help="build it and stop, as --json does")
@@ -34,10 +34,15 @@ def demo(args: argparse.Namespace) -> int:
 
 
 def _add_server_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--port", type=int, metavar="N", help="8501, or the next that is free")
+    parser.add_argument(
+        "--port", type=int, metavar="N", help="the port (default: 8501, or the next that is free)"
+    )
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
     parser.add_argument(
-        "--network", action="store_true", help="serve other computers too, behind a password"
+        "--network",
+        action="store_true",
+        help="serve other computers too, unencrypted, behind a password of 8 characters or more. "
+        "It is asked for, unless SLIDESCOUT_PASSWORD holds it",
     )
 
 

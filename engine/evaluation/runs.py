@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -10,12 +11,14 @@ from engine.errors import SlideScoutError
 from engine.evaluation.alpha import alpha_figures
 from engine.evaluation.figures import paired_difference, summarise
 from engine.evaluation.trials import UnsavedRun, answered_by_all, patients_numbered
+from engine.naming import folded
 from engine.notes import Remedy
-from engine.records.runs import EMPTIED, OVERALL, SPLITS, Figure, Run, RunKind, Trial
+from engine.records.runs import EMPTIED, OVERALL, SPLITS, Figure, Run, RunKind, Trial, majority
 from engine.store.folder import Store
 from engine.store.runs import RunTables, Tally, TrialRow
 
 _RUNS_KEPT = 3
+_NO_ANSWER = "No hit"
 
 
 class Runs:
@@ -83,6 +86,26 @@ class Runs:
         """One run and method less another, over the queries that both scored, if there are any."""
         first, second = ([t for t in self.trials(run) if t.method == name] for run, name in sides)
         return paired_difference(first, second, metric, sides[0][0].settings["seed"])
+
+    def voting_trials(self, run: Run) -> list[Trial]:
+        """The trials whose hits in other patients vote on the query's label."""
+        return [t for t in self.trials(run) if run.kind == "slides" or "precision@1" in t.scores]
+
+    def confusion(
+        self, run: Run, method: str, site: str | None = None
+    ) -> tuple[list[str], list[list[int]]]:
+        """Labels, and for the queries of each, how often a method's hits voted for each."""
+        trials = self.voting_trials(run)
+        votes: Counter[tuple[str, str]] = Counter()
+        for t in trials:
+            if t.method == method and (site is None or folded(site) == folded(t.site)):
+                hits = t.hits if run.kind == "slides" else t.others
+                votes[str(t.query.label), majority([hit.label for hit in hits]) or _NO_ANSWER] += 1
+        # By site, so that the labels that are confused lie together.
+        known = [str(t.query.label) for t in sorted(trials, key=lambda t: (t.site, t.query.label))]
+        used = {label for pair in votes for label in pair}
+        labels = [label for label in dict.fromkeys([*known, *sorted(used)]) if label in used]
+        return labels, [[votes[true, voted] for voted in labels] for true in labels]
 
     def delete(self, run: Run) -> None:
         """Forget a run."""

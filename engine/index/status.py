@@ -22,8 +22,7 @@ class IndexSummary:
         rows = f"{self.indexed_rows + self.loose_rows:,} vectors"
         if not self.segments:
             return f"{rows}, searched exactly"
-        segments = f"{self.segments} segment{'s' if self.segments > 1 else ''}"
-        return f"{rows}, {' and '.join(self.kinds)} in {segments}, {self.disk_bytes / 1e6:,.0f} MB"
+        return f"{rows}, {' and '.join(self.kinds)} index of {self.disk_bytes / 1e6:,.0f} MB"
 
 
 def describe_faiss() -> str:

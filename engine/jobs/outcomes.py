@@ -46,7 +46,8 @@ def _indexed(report: IndexReport) -> Outcome:
     if errors and len(errors) == len(report.files):
         more = f" {len(errors) - 1:,} more failed." if errors[1:] else ""
         raise SlideScoutError(errors[0] + more)
-    summary = [f"{counts['indexed']:,} slide{'s' * (counts['indexed'] != 1)} indexed"]
+    # Not "indexed": the same report comes of importing features.
+    summary = [f"{counts['indexed']:,} slide{'s' * (counts['indexed'] != 1)} read"]
     summary += [
         f"{counts[status]:,} {status}" for status in ("unchanged", "failed") if counts[status]
     ]

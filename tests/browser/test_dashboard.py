@@ -74,7 +74,7 @@ def site(browser, tmp_path_factory):
 
         archive = Archive.open(root / "archive")
         job = wait_until(archive.jobs, archive.jobs.latest()[0])
-        assert job.message == "3 slides indexed, 1 failed."
+        assert job.message == "3 slides read, 1 failed."
         with suppress(psutil.NoSuchProcess):
             psutil.Process(job.pid).wait(60)  # The worker tidies up after its job has ended.
         assert list(archive._store.uploads.iterdir()) == []

@@ -175,7 +175,7 @@ def test_a_slide_that_the_bank_lacks_is_encoded_by_a_worker(archive, slides_fold
     archive.remove(["a"])
     app = click(visit(archive, "memory_bank"), "Another encoder")
     click(app, "Start encoding")
-    assert wait_until(archive.jobs, archive.jobs.latest()[0]).message == "2 slides indexed."
+    assert wait_until(archive.jobs, archive.jobs.latest()[0]).message == "2 slides read."
     archive.index(slides_folder / "a.tif")
     patches = archive.sets.able("slide")[0]
     assert patches.method == "patches"
@@ -274,7 +274,7 @@ def test_feature_files_are_imported_by_a_job_and_labelled_from_a_table(features_
     labelled(app.text_input, "Encoder that made them").set_value("toy")
     click(app, "Start importing")
     wait_until(archive.jobs, archive.jobs.latest()[0])
-    assert "Importing is done. 26 slides indexed." in words(rerun(app))
+    assert "Importing is done. 26 slides read." in words(rerun(app))
     assert "Importing" not in words(rerun(app.switch_page(str(page_path("results")))))
     rerun(app.switch_page(str(page_path("archive"))))
 

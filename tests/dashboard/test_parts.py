@@ -89,7 +89,7 @@ def test_a_kept_search_comes_back_as_it_was(archive):
 
 def test_indexing_again_encodes_only_the_rescaled_slide(archive):
     archive.edit("a", SlideLabels(mpp=1.0))
-    assert outcome_of(archive.sets.encode_stale()).summary == "1 slide indexed."
+    assert outcome_of(archive.sets.encode_stale()).summary == "1 slide read."
     assert archive.sets.stale() == []
     assert archive.embedding_sets() == ["dense-resnet18"]
 

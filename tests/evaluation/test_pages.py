@@ -64,6 +64,10 @@ def test_one_click_gives_slide_metrics_that_can_be_compared_and_opened(cohort):
     assert (listed["Answer"] == listed["Label"]).tolist() == [False] * 8 + [True] * 24
     assert hits["Agrees"].tolist() == ["", "yes", "yes", "no", "no", "no"]
 
+    labels, counts = cohort.experiments.runs.confusion(second, "mean", "brain")
+    right = sum(counts[n][n] for n in range(len(labels)))
+    assert (set(labels), right, sum(map(sum, counts))) == (set(listed["Label"]), 24, 32)
+
 
 def test_a_region_query_opens_with_its_hits(archive):
     run = archive.experiments.regions(RegionSettings(["dense"], count=1))
