@@ -58,7 +58,7 @@ def test_the_index_changes_kind_as_it_grows(shelf, index, monkeypatch):
         kinds.append(index.describe(shards).kinds)
         assert shelf.recall(index, shards, shelf.queries()) >= 0.95
     assert kinds == [(), ("flat",), ("IVF",)]
-    assert str(index.describe(shards)) == "21,000 vectors, IVF in 1 segment, 2 MB"
+    assert str(index.describe(shards)) == "21,000 vectors, IVF index of 2 MB"
 
 
 def test_an_update_with_nothing_due_reads_and_writes_nothing(tmp_path, shelf, index, early_ivf):
