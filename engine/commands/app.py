@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 
 from engine.commands.common import Commands, add_command
-from engine.commands.output import SUCCESS, emit, with_progress
+from engine.commands.output import PARTLY_FAILED, SUCCESS, emit, warn, with_progress
+from engine.demo.downloads import REAL_SLIDES_OFFER
+from engine.errors import SlideScoutError
 from engine.locations import default_archive, demo_archive
 
 
@@ -13,7 +15,7 @@ def register(commands: Commands) -> None:
     _add_server_flags(add_command(commands, "serve", serve))
     parser = add_command(commands, "demo", demo)
     _add_server_flags(parser)
-    parser.add_argument("--download", action="store_true", help="add two real slides from GitHub")
+    parser.add_argument("--download", action="store_true", help=f"add {REAL_SLIDES_OFFER}")
     parser.add_argument("--no-serve", action="store_true", help="build it and stop, as --json does")
 
 
@@ -24,13 +26,19 @@ def serve(args: argparse.Namespace) -> int:
 
 def demo(args: argparse.Namespace) -> int:
     """Build an archive of generated slides and open the dashboard on it."""
-    from engine.demo.build import build_demo
+    from engine.demo.build import add_real_slides, build_demo
 
-    folder = args.archive or demo_archive()
-    with_progress(build_demo, folder, download=args.download)
+    folder, status = args.archive or demo_archive(), SUCCESS
+    with_progress(build_demo, folder)
+    if args.download:
+        try:
+            with_progress(add_real_slides, folder)
+        except SlideScoutError as error:
+            warn(f"error: {error}")
+            status = PARTLY_FAILED
     fields = {"archive": str(folder.resolve()), "examples": str(folder.resolve() / "examples")}
     emit(args, fields, f"The demo is ready in {folder}. `slidescout demo` opens it.")
-    return SUCCESS if args.no_serve or args.json else _serve(args, folder)
+    return status if args.no_serve or args.json else _serve(args, folder)
 
 
 def _add_server_flags(parser: argparse.ArgumentParser) -> None:

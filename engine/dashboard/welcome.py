@@ -8,6 +8,7 @@ from engine.dashboard.job_status import BUILDING_DEMO
 from engine.dashboard.navigation import go
 from engine.dashboard.slides.adding import add_features, add_slides
 from engine.demo.build import build_demo
+from engine.demo.downloads import REAL_SLIDES_OFFER
 from engine.locations import demo_archive
 
 
@@ -38,14 +39,16 @@ def require_slides(archive: Archive) -> None:
                 add_features(archive)
         with st.card("The demo", icon=":material/science:", width=330):
             st.write("A small generated cohort with examples, in an archive of its own.")
-            if st.button("Build the demo", width="stretch"):
-                _build_demo()
+            build = st.button("Build the demo", width="stretch")
+            download = st.checkbox(f"Also download {REAL_SLIDES_OFFER}")
+            if build:
+                _build_demo(download)
     st.space("large")
     st.stop()
 
 
-def _build_demo() -> None:
+def _build_demo(download: bool) -> None:
     demo = archives.add(demo_archive())
     if not demo.jobs.latest(0):
-        demo.jobs.start(BUILDING_DEMO, build_demo, demo.path)
+        demo.jobs.start(BUILDING_DEMO, build_demo, demo.path, download=download)
     go(demo, "search")

@@ -2,60 +2,75 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from engine.archive import Archive
-from engine.demo.cohort import DemoSlide, cohort, write_label_table
+from engine.demo.cohort import RESCAN, SLIDES_FOLDER, DemoSlide, cohort, write_label_table
 from engine.demo.concepts import teach_concepts
 from engine.demo.downloads import REAL_SLIDES, fetch
 from engine.demo.examples import write_examples
 from engine.errors import SlideScoutError, unwritable
 from engine.exchange.tables import read_label_table
+from engine.files import replacing
 from engine.hardware import usable_cores
 from engine.ingest.indexing import index_files
 from engine.progress import OnProgress, Progress, ignore_progress, portion
+from engine.records.jobs import Outcome
 from engine.records.slides import IndexReport
 from engine.sets.roles import filled_with
 from engine.sets.settings import region_set
 from engine.store.folder import Store
 
 _MOST_THREADS = 8
+_FINISHED_STEPS = "demo-steps.txt"
 
 
 def build_demo(
     folder: Path, *, download: bool = False, on_progress: OnProgress = ignore_progress
 ) -> None:
-    """Draw, index and learn from the cohort, skipping what is done; `download` adds real slides."""
+    """Take each step once, so that what a user removes stays so. `download` adds real slides."""
     store = Store(folder)
-    archive, snapshot = Archive(store), store.catalog.snapshot()
+    archive, slides_folder = Archive(store), store.folder / SLIDES_FOLDER
     _refuse_real_slides(archive)
-    slides, slides_folder = cohort(), archive.path / "demo-slides"
-    table = slides_folder / "labels.csv"
+    building = portion(on_progress, 0, 0.8 if download else 1)
+    steps = {
+        "cohort": (0.15, 0.7, partial(_learn_cohort, store, archive)),
+        # After training, so that the model does not learn the wrong diagnosis.
+        "rescan": (0.7, 0.72, partial(_add_rescan, store, archive)),
+        "concepts": (0.72, 0.92, partial(teach_concepts, archive)),
+        "audit": (0.92, 1, archive.audit.run),
+    }
     try:
-        _draw_missing(slides, slides_folder, portion(on_progress, 0, 0.2))
-        write_label_table(table, slides)
+        _draw_missing([*cohort(), RESCAN], slides_folder, portion(building, 0, 0.15))
         write_examples(archive.path, slides_folder)
-        paths = [slide.path_in(slides_folder) for slide in slides]
-        indexing = portion(on_progress, 0.2, 0.7)
-        _require_all(
-            index_files(
-                store,
-                paths,
-                filled_with(snapshot, region_set(snapshot)),
-                table=read_label_table(table),
-                generated=True,
-                on_progress=indexing,
-            )
-        )
-        if archive.cases.model() is None:
-            archive.train(on_progress=portion(on_progress, 0.7, 0.8))
-        teach_concepts(archive, portion(on_progress, 0.8, 0.95))
-        # Last, so that a failed download leaves a working demo.
-        if download:
-            _add_real_slides(archive, slides_folder, portion(on_progress, 0.95, 1))
+        finished = _finished_steps(archive)
+        for name, (start, end, step) in steps.items():
+            if name not in finished:
+                _record(archive, finished)
+                step(on_progress=portion(building, start, end))
+                _record(archive, finished := [*finished, name])
     except OSError as error:
         raise unwritable(archive.path, error) from error
+    if download:
+        add_real_slides(folder, on_progress=portion(on_progress, 0.8, 1))
     on_progress(Progress(1, "The demo is ready"))
+
+
+def add_real_slides(folder: Path, *, on_progress: OnProgress = ignore_progress) -> Outcome:
+    """Download the real slides into a demo that is built, and index and audit them."""
+    archive = Archive.open(folder)
+    on_progress(Progress(0, "Downloading real slides"))
+    try:
+        paths = [fetch(slide, archive.path / SLIDES_FOLDER) for slide in REAL_SLIDES]
+    except SlideScoutError as error:
+        raise SlideScoutError(f"The demo works, but has no real slides. {error}") from error
+    except OSError as error:
+        raise unwritable(archive.path, error) from error
+    _require_all(report := archive.index(paths, on_progress=portion(on_progress, 0.1, 0.9)))
+    archive.audit.run(on_progress=portion(on_progress, 0.9, 1))
+    names = " and ".join(str(result.slide_id) for result in report.files)
+    return Outcome(f"{names} are on the Archive page.", report.notes)
 
 
 def _refuse_real_slides(archive: Archive) -> None:
@@ -65,6 +80,20 @@ def _refuse_real_slides(archive: Archive) -> None:
             f"{archive.path} is an archive of real slides, and the demo is kept apart from those. "
             "Choose another folder."
         )
+
+
+def _finished_steps(archive: Archive) -> list[str]:
+    """A demo that has been emptied starts afresh. One from release 1 has a model, but no list."""
+    if not archive.slides():
+        return []
+    if (record := archive.path / _FINISHED_STEPS).exists():
+        return record.read_text("utf-8").split()
+    return ["cohort"] if archive.cases.model() else []
+
+
+def _record(archive: Archive, finished: Sequence[str]) -> None:
+    with replacing(archive.path / _FINISHED_STEPS) as unfinished:
+        unfinished.write_text("\n".join(finished), "utf-8")
 
 
 def _draw_missing(slides: Sequence[DemoSlide], folder: Path, on_progress: OnProgress) -> None:
@@ -78,10 +107,29 @@ def _draw_missing(slides: Sequence[DemoSlide], folder: Path, on_progress: OnProg
         pool.shutdown(cancel_futures=True)
 
 
-def _add_real_slides(archive: Archive, folder: Path, on_progress: OnProgress) -> None:
-    on_progress(Progress(0, "Downloading real slides"))
-    paths = [fetch(slide, folder) for slide in REAL_SLIDES]
-    _require_all(archive.index(paths, on_progress=on_progress))
+def _learn_cohort(store: Store, archive: Archive, on_progress: OnProgress) -> None:
+    _index(store, cohort(), portion(on_progress, 0, 0.8))
+    if archive.cases.model() is None:
+        archive.train(on_progress=portion(on_progress, 0.8, 1))
+
+
+def _add_rescan(store: Store, archive: Archive, on_progress: OnProgress) -> None:
+    _index(store, [RESCAN], portion(on_progress, 0, 0.9))
+    archive.cases.bank.refresh(portion(on_progress, 0.9, 1))
+
+
+def _index(store: Store, slides: Sequence[DemoSlide], on_progress: OnProgress) -> None:
+    folder, snapshot = store.folder / SLIDES_FOLDER, store.catalog.snapshot()
+    write_label_table(table := folder / "labels.csv", [*cohort(), RESCAN])
+    report = index_files(
+        store,
+        [slide.path_in(folder) for slide in slides],
+        filled_with(snapshot, region_set(snapshot)),
+        table=read_label_table(table),
+        generated=True,
+        on_progress=on_progress,
+    )
+    _require_all(report)
 
 
 def _require_all(report: IndexReport) -> None:

@@ -10,11 +10,12 @@ import numpy as np
 from engine.arrays import Pixels
 from engine.demo import fields
 from engine.demo.pyramids import write_pyramid
-from engine.demo.stains import GLASS, HAEMATOXYLIN_EOSIN, TRICHROME, Stain
+from engine.demo.stains import GLASS, HAEMATOXYLIN_EOSIN, TRICHROME, Stain, recoloured
 from engine.demo.subtypes import SUBTYPES
 from engine.demo.tissue import MPP, draw_tissue
 from engine.files import replacing
 
+SLIDES_FOLDER = "demo-slides"
 _PATIENTS_PER_SUBTYPE = 5
 _HOSPITALS = ("Hospital A", "Hospital B", "Hospital C")
 _SIZES = ((1600, 1200), (1760, 1120), (1520, 1280), (1680, 1160))
@@ -59,6 +60,21 @@ class DemoSlide:
         write_pyramid(self.path_in(folder), self.draw(), MPP)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rescan(DemoSlide):
+    """The `original`'s glass, put the other way round into another scanner, and misfiled."""
+
+    original: DemoSlide
+
+    def draw(self) -> Pixels:
+        """The original's pixels, turned and a little warmer."""
+        return recoloured(_turned(self.original.draw(), 165), gamma=(0.85, 1.05, 1.15))
+
+
+# The original is far down every example's hits, and no concept is taught on it.
+RESCAN = Rescan(31, "ductal carcinoma", original=DemoSlide(18, "lobular carcinoma"))
+
+
 def cohort() -> list[DemoSlide]:
     """One H&E slide a patient, and for a few patients the next section in trichrome."""
     subtypes = [subtype for subtype in SUBTYPES for _ in range(_PATIENTS_PER_SUBTYPE)]
@@ -85,15 +101,14 @@ def write_label_table(path: Path, slides: list[DemoSlide]) -> None:
 
 def _remount(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """Stretch and turn a section, as floating it onto new glass does."""
-    width, height = fields.size_of(pixels)
     angle = rng.choice([-1, 1]) * rng.uniform(8, 20)
+    return _turned(fields.wobble(rng, pixels, scale=400, reach=4), angle)
+
+
+def _turned(pixels: Pixels, angle: float) -> Pixels:
+    width, height = fields.size_of(pixels)
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), angle, 1)
     margin = min(width, height) // 12
     turn[:, 2] += margin
-    return cv2.warpAffine(
-        fields.wobble(rng, pixels, scale=400, reach=4),
-        turn,
-        (width + 2 * margin, height + 2 * margin),
-        flags=cv2.INTER_CUBIC,
-        borderValue=(GLASS,) * 3,
-    )
+    size = width + 2 * margin, height + 2 * margin
+    return cv2.warpAffine(pixels, turn, size, flags=cv2.INTER_CUBIC, borderValue=(GLASS,) * 3)

@@ -45,6 +45,10 @@ REAL_SLIDES = (
         "77da93f125bfc55570b9731af309b81904dc2648722103d7c3bf5db4f8a6a365",
     ),
 )
+REAL_SLIDES_OFFER = (
+    "two real H&E slides from OpenSlide's test data and TCGA: "
+    f"{sum(slide.size for slide in REAL_SLIDES) / 1e6:.0f} MB, from GitHub"
+)
 
 
 def fetch(download: PinnedFile, folder: Path) -> Path:

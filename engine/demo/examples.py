@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from engine.arrays import Pixels
 from engine.demo.cohort import DemoSlide
+from engine.demo.stains import recoloured
 from engine.demo.tissue import draw_tissue
 from engine.files import replacing
 from engine.geometry import Region
@@ -20,7 +20,7 @@ OUTSIDER = "5-patient-outside-the-archive.png"
 
 @dataclass(frozen=True)
 class Example:
-    """A query cut from a known place. Each colour channel is raised to its power in `gamma`."""
+    """A query cut from a known place."""
 
     file_name: str
     slide: DemoSlide
@@ -30,8 +30,7 @@ class Example:
     def cut(self, slides_folder: Path) -> Pixels:
         """Read the query from the slide's file."""
         with open_slide(self.slide.path_in(slides_folder)) as slide:
-            pixels = slide.read_region(self.region, _SIZE)
-        return np.rint(255 * (pixels / 255) ** self.gamma).astype(np.uint8)
+            return recoloured(slide.read_region(self.region, _SIZE), self.gamma)
 
 
 EXAMPLES = (

@@ -63,5 +63,10 @@ def apply_stain(section: Section, stain: Stain) -> Pixels:
     return cv2.convertScaleAbs(light, alpha=GLASS)
 
 
+def recoloured(pixels: Pixels, gamma: tuple[float, float, float]) -> Pixels:
+    """Raise each colour channel to its power, as another scanner or screen does."""
+    return np.rint(255 * (pixels / 255) ** gamma).astype(np.uint8)
+
+
 def _absorbance(colour: Colour) -> Array:
     return -np.log(np.array(colour) / GLASS)
