@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from engine.commands.common import Commands, add_command
-from engine.commands.output import PARTLY_FAILED, SUCCESS, emit, warn, with_progress
+from engine.commands.output import PARTLY_FAILED, SUCCESS, emit, print_notes, warn, with_progress
 from engine.demo.downloads import REAL_SLIDES_OFFER
 from engine.errors import SlideScoutError
 from engine.locations import default_archive, demo_archive
@@ -32,7 +32,7 @@ def demo(args: argparse.Namespace) -> int:
     with_progress(build_demo, folder)
     if args.download:
         try:
-            with_progress(add_real_slides, folder)
+            print_notes(with_progress(add_real_slides, folder).notes)
         except SlideScoutError as error:
             warn(f"error: {error}")
             status = PARTLY_FAILED

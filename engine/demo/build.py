@@ -1,6 +1,6 @@
 """Building the demo archive, through the same steps as an archive of real slides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from engine.exchange.tables import read_label_table
 from engine.files import replacing
 from engine.hardware import usable_cores
 from engine.ingest.indexing import index_files
+from engine.jobs.outcomes import outcome_of
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records.jobs import Outcome
 from engine.records.slides import IndexReport
@@ -34,7 +35,7 @@ def build_demo(
     archive, slides_folder = Archive(store), store.folder / SLIDES_FOLDER
     _refuse_real_slides(archive)
     building = portion(on_progress, 0, 0.8 if download else 1)
-    steps = {
+    steps: dict[str, tuple[float, float, Callable[..., object]]] = {
         "cohort": (0.15, 0.7, partial(_learn_cohort, store, archive)),
         # After training, so that the model does not learn the wrong diagnosis.
         "rescan": (0.7, 0.72, partial(_add_rescan, store, archive)),
@@ -70,7 +71,7 @@ def add_real_slides(folder: Path, *, on_progress: OnProgress = ignore_progress) 
     _require_all(report := archive.index(paths, on_progress=portion(on_progress, 0.1, 0.9)))
     archive.audit.run(on_progress=portion(on_progress, 0.9, 1))
     names = " and ".join(str(result.slide_id) for result in report.files)
-    return Outcome(f"{names} are on the Archive page.", report.notes)
+    return Outcome(f"{names} are on the Archive page.", outcome_of(report).notes)
 
 
 def _refuse_real_slides(archive: Archive) -> None:
