@@ -12,6 +12,7 @@ from engine.dashboard.search.by_image import ask_with_example, ask_with_image
 from engine.dashboard.search.by_slide import ask_with_slide
 from engine.dashboard.search.filters import described, option_fields
 from engine.dashboard.search.memory import memory_of
+from engine.dashboard.search.tour import show_tour
 from engine.dashboard.welcome import require_slides
 from engine.demo.examples import example_queries
 
@@ -65,5 +66,6 @@ else:
         ask_with_image(archive, options)
         if examples := example_queries(archive.path):
             ask_with_example(archive, examples, options)
+            show_tour(archive)
 if way != "box":
     show_recent(archive)
