@@ -5,16 +5,23 @@ whole. It reads no slide and moves no vector, so it also serves an archive on a 
 """
 
 import json
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable
 from importlib import resources
+from typing import Any
 
 from engine.naming import folded, is_missing
 from engine.records.slides import NAMED_COLUMNS
 from engine.store.rows import Connection, insert_rows, read_settings, set_setting
+from engine.wording import some_of
 
 FORMAT_VERSION = 2
+
+_log = logging.getLogger(__name__)
+_WEAK_SHARE = 0.6
+"""Format 1's scores are not calibrated: a hit was weak under this share of the best one."""
 
 
 def migrate(connection: Connection, version: int) -> None:
@@ -31,8 +38,13 @@ def _trace_slides(connection: Connection) -> None:
     for column in NAMED_COLUMNS:
         counts = Counter(row[column] for row in found if not is_missing(row[column], column))
         commonest = {folded(value): value for value, _ in reversed(counts.most_common())}
+        changes: Counter[tuple[str, str | None]] = Counter()
         for row in found:
-            row[column] = commonest.get(folded(row[column]))
+            before, row[column] = row[column], commonest.get(folded(row[column]))
+            if before and before != row[column]:
+                changes[before, row[column]] += 1
+        if changes:
+            _tell_changes(column, changes)
     for row in found:
         labelled = [*(name for name in NAMED_COLUMNS if row[name]), *json.loads(row["columns"])]
         # Format 1 cannot tell a correction from a table's value, so `index` may change neither.
@@ -52,6 +64,19 @@ def _trace_slides(connection: Connection) -> None:
         );
     """)
     insert_rows(connection, "slides", found)
+
+
+def _tell_changes(column: str, changes: Counter[tuple[str, str | None]]) -> None:
+    told = [
+        f"{before!r} is {'cleared' if after is None else repr(after)} ({count:,})"
+        for (before, after), count in changes.most_common()
+    ]
+    _log.warning(
+        "The %s of some slides is now read differently: %s. Correct any that was meant, "
+        "and train again: a model keeps the classes that it learnt.",
+        column,
+        some_of(told),
+    )
 
 
 def _finish_removals(connection: Connection) -> None:
@@ -97,14 +122,30 @@ def _share_keypoints(connection: Connection) -> None:
     connection.execute("DROP TABLE old_members")
 
 
-def _name_searched_sets(connection: Connection) -> None:
-    """A past search says which set it was made in, so that its heat map stays of that one."""
+def _complete_searches(connection: Connection) -> None:
+    """A past search says which set it was made in, and which of its hits were shown as weak."""
     default = read_settings(connection).get("role:similar")
+    patients = dict(
+        connection.execute("SELECT slide_id, coalesce(patient, content_id) FROM slides").fetchall()
+    )
     for search_id, text in connection.execute("SELECT search_id, content FROM searches").fetchall():
         if "result" in (search := json.loads(text)):
             search["result"]["embedding_set"] = search["options"].get("embedding_set") or default
+            _mark_weak(search["result"]["hits"], search["source"], patients)
             query = "UPDATE searches SET content = ? WHERE search_id = ?"
             connection.execute(query, [json.dumps(search), search_id])
+
+
+def _mark_weak(
+    hits: list[dict[str, Any]], source: dict[str, Any] | None, patients: dict[str, str]
+) -> None:
+    """Only hits in other patients are judged, and only against each other."""
+    origins = [hit for hit in hits if hit["same_tissue"]] + ([source] if source else [])
+    own = {patients.get(place["slide_id"]) for place in origins}
+    others = [hit for hit in hits if patients.get(hit["slide_id"]) not in own]
+    least = _WEAK_SHARE * max((hit["score"] for hit in others), default=0)
+    for hit in others:
+        hit["weak"] = hit["score"] < least
 
 
 def _hold_out(connection: Connection) -> None:
@@ -157,7 +198,7 @@ MIGRATIONS: dict[int, tuple[Callable[[Connection], None], ...]] = {
         _trace_slides,
         _fail_by_scene,
         _share_keypoints,
-        _name_searched_sets,
+        _complete_searches,
         _hold_out,
         _unname_runs,
         _finish_removals,

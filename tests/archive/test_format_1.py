@@ -3,11 +3,13 @@
 It holds two generated slides, twelve made-up feature bags, a model, a search and an experiment.
 """
 
+import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from engine import Archive, Region, SlideRegion
@@ -34,6 +36,35 @@ def test_labels_history_and_runs_are_kept(folder):
     assert archive.history.get(search.search_id).result.embedding_set == "dense-resnet18"
     (run,) = archive.experiments.runs.latest()
     assert archive.experiments.runs.figures(run)
+
+
+def test_a_past_search_keeps_the_hits_that_were_shown_as_weak(folder):
+    scores = [("colon-1", 0.99), ("colon-1", 0.9), ("colon-1", 0.1)]
+    scores += [("node-1", 0.5), ("node-1", 0.31), ("node-1", 0.29)]
+    with duckdb.connect(folder / "archive.duckdb") as catalog:
+        ((search_id, text),) = catalog.execute("SELECT search_id, content FROM searches").fetchall()
+        search = json.loads(text)
+        first = search["result"]["hits"][0]
+        search["result"]["hits"] = [
+            first | {"slide_id": slide_id, "score": score, "same_tissue": score == 0.99}
+            for slide_id, score in scores
+        ]
+        catalog.execute("UPDATE searches SET content = ?", [json.dumps(search)])
+    hits = Archive.open(folder).history.get(search_id).result.hits
+    assert [hit.score for hit in hits if hit.weak] == [0.29]
+
+
+def test_labels_that_are_merged_or_cleared_are_named(folder, caplog):
+    with duckdb.connect(folder / "archive.duckdb") as catalog:
+        catalog.execute("""
+            UPDATE slides SET label = 'Unknown' WHERE slide_id IN ('case-0', 'case-1');
+            UPDATE slides SET label = 'MALIGNANT' WHERE slide_id = 'case-3';
+        """)
+    archive = Archive.open(folder)
+    assert [archive.slide(name).label for name in ("case-0", "case-3")] == [None, "malignant"]
+    (told,) = (message for message in caplog.messages if "train again" in message)
+    assert told.startswith("The label of")
+    assert "'Unknown' is cleared (2), 'MALIGNANT' is 'malignant' (1)" in told
 
 
 def test_opening_builds_the_index_of_keypoints_and_says_so(folder, caplog):
