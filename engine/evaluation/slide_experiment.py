@@ -24,7 +24,7 @@ from engine.evaluation.trials import UnsavedRun, patient_notes, site_of
 from engine.learning.bags import LazyBags
 from engine.learning.labels import label_key, stated
 from engine.learning.model import SlideModel
-from engine.learning.splits import Split, split_slides
+from engine.learning.splits import Split, split_slides, with_one_fold
 from engine.limits import check_seed
 from engine.notes import Remedy
 from engine.progress import OnProgress, portion, step_of
@@ -178,7 +178,7 @@ def _training_split(
 ) -> Split:
     slides = [plan.for_training(cases[position].slide) for position in training]
     split = split_slides(slides, settings.target, settings.seed)
-    return replace(split, folds=split.folds[:1]) if settings.quick else split
+    return with_one_fold(split, slides, settings.seed) if settings.quick else split
 
 
 def _trained_trials(

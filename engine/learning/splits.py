@@ -69,6 +69,15 @@ def split_slides(slides: Sequence[SlideRecord], target: str, seed: int) -> Split
     return Split(target, folds, test, notes)
 
 
+def with_one_fold(split: Split, slides: Sequence[SlideRecord], seed: int) -> Split:
+    """The split for a single network, which must learn every label that it is validated on."""
+    fold = split.folds[0]
+    taught = {label_key(slides[position], split.target) for position in fold.train}
+    if any(label_key(slides[position], split.target) not in taught for position in fold.validation):
+        fold = inner_fold(slides, np.union1d(fold.train, fold.validation), split.target, seed)
+    return replace(split, folds=(fold,))
+
+
 def unseen(
     slides: Sequence[SlideRecord], positions: Array, seen: Collection[str]
 ) -> tuple[Array, list[str]]:

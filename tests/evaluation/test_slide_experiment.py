@@ -118,6 +118,14 @@ def test_the_target_may_be_spelt_as_in_the_table(cohort):
     assert measure(cohort, replace(MEAN, target="Label"))[0].settings["target"] == "label"
 
 
+def test_a_quick_run_copes_with_labels_that_one_patient_has(cohort, monkeypatch):
+    monkeypatch.setattr("engine.learning.fitting._MOST_EPOCHS", 1)
+    for number, slide in enumerate(cohort.slides()[::8]):
+        cohort.edit(slide.slide_id, SlideLabels(patient=f"rare {number}", label=f"rare {number}"))
+    _, _, trials = measure(cohort, replace(MEAN, methods=["auto"], quick=True))
+    assert [trial.query.slide_id for trial in trials] == [s.slide_id for s in cohort.slides()]
+
+
 def test_a_quick_run_samples_its_queries(cohort, monkeypatch):
     monkeypatch.setattr("engine.evaluation.slide_experiment._MOST_QUICK_QUERIES", 10)
     run, _, trials = measure(cohort, replace(MEAN, quick=True))
