@@ -46,6 +46,11 @@ class Fit:
         return self.depth == 1 < len(self.name.route)
 
     @property
+    def namesakes(self) -> Sequence[Alias]:
+        """Enough of the aliases to tell that there are too many."""
+        return self.aliases[: MOST_NAMESAKES + 1]
+
+    @property
     def folders(self) -> tuple[str, ...]:
         """Those of the name's folders that agree."""
         return self.name.route[-self.depth : -1]

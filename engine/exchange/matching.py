@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from engine.exchange import tcga
-from engine.exchange.batches import Batches, holds_another
+from engine.exchange.batches import Batches
 from engine.exchange.directory import MOST_NAMESAKES, Alias, Directory, Fit, Run
 from engine.exchange.hints import lost_zeros, other_ways_to_match
 from engine.exchange.names import FEATURE_SUFFIXES
+from engine.exchange.nearby_files import NearbyFiles, holds_another
 from engine.exchange.tables import LabelRow, LabelTable
 from engine.naming import folded
 from engine.records.slides import NAMED_COLUMNS, SlideLabels, SlideRecord, stated_values
@@ -158,7 +159,8 @@ class _Matcher:
         self._vouched = {
             o.path.parent for row, o in named if o.path and _same_patient(row, o.slide)
         }
-        self._batches = Batches(table.path.parent, root, every_fit, run or ())
+        self._nearby = NearbyFiles(table.path.parent)
+        self._batches = Batches(self._nearby, root, every_fit, run or ())
         undecided = [pair for pair in zip(table.rows, fits, strict=True) if not self._place(*pair)]
         for row, own in undecided:
             self._place_by_elimination(row, own[0])
@@ -260,7 +262,7 @@ class _Matcher:
             return _DOUBTFUL
         if alias.path is None:
             # The id `1-2` was made up for a second `1`, and may be the name of a new file.
-            return _NOT_ADDED if self._batches.names_another_file(alias) else None
+            return _NOT_ADDED if self._nearby.has_another(alias) else None
         given = (self._run or {}).get(slide.slide_id, ())
         disowns = bool(row.labels.patient and slide.patient) and not is_given_for(row, slide)
         joined = slide.has_pixels and any(map(_is_features, slide.provenance.former_paths))
@@ -290,18 +292,18 @@ class _Matcher:
             return _DOUBTFUL if self._names_recur and self._lies_with_slides else None
         # A table above the slide may correct its patient, unless it could be another batch's.
         if disowns:
-            files = self._batches.files_named(fit.name.route[-1], [path.parents.index(folder)])
+            files = self._nearby.named(fit.name.route[-1], [path.parents.index(folder)])
             if self._names_recur or len(files) > 1:
                 return _OTHER_PATIENT
         return None
 
     def _place_by_elimination(self, row: LabelRow, fit: Fit) -> None:
         """The id `x` means one slide once its namesakes, such as `x-2`, have rows of their own."""
-        free = [one for one in fit.aliases[: MOST_NAMESAKES + 1] if not self._has_own_row(one)]
+        free = [one for one in fit.namesakes if not self._has_own_row(one)]
         if len(free) == 1 and free[0].slide.slide_id in row.names and free[0].kind == "file":
             self._claim(row, fit, free[0], _EXACT)
         else:
-            paths = [one.path for one in fit.aliases[: MOST_NAMESAKES + 1]]
+            paths = [one.path for one in fit.namesakes]
             self.remarks[_REPLACED if len(set(paths)) == 1 else _DOUBTFUL].append(row)
 
     def _has_own_row(self, alias: Alias) -> bool:

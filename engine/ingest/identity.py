@@ -35,7 +35,11 @@ _APART = (
     "Not joined to the archive's slide of their name, as it may be another; "
     "to join them, remove the new slide and add it with a table that gives that patient"
 )
-_RUNNING_NUMBER = re.compile(r"[A-Z]?\d{1,4}")
+_RUNNING_NUMBER = re.compile(
+    r"(?i)(slide|image|img|scan|sample|section|[a-z])?[ _-]?\d{1,4}([ _-]?[a-z]{1,3})?"
+)
+"""Such as `1`, `A1`, `1_HE` or `slide_012`. A slide's features mostly lie in another folder, so a
+name with any other word in it is trusted."""
 
 
 @dataclass(frozen=True)

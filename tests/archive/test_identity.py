@@ -283,7 +283,8 @@ def test_a_table_respells_nothing(batch):
 
 
 @pytest.mark.parametrize(
-    ("name", "patient"), [("1", None), ("1", "PA"), ("A1", None), ("007", None), ("S24-17", None)]
+    ("name", "patient"),
+    [("1", "PA"), *((name, None) for name in ("1", "a1", "1_HE", "slide_012", "S24-17"))],
 )
 @pytest.mark.parametrize("kinds", [(Scans, Features), (Features, Scans)])
 def test_pixels_and_features_join_on_more_than_a_running_number(tmp_path, kinds, name, patient):

@@ -49,6 +49,12 @@ AMBIGUOUS = {
     "names end in a stain": (FAR, "1_HE 2_HE", "b1/1_HE.svs b1/2_HE.svs b2/1_HE.svs"),
     "both have the folder named": (FAR, "in/1 in/2", "b1/in/1.svs b1/in/2.svs b2/in/1.svs"),
     "a name is another's numbered id": ("b3/t.csv", "1-2", "b1/1.svs b2/1.svs", "b3/1-2.svs"),
+    "its batch is named for its masks": ("t.csv", "1", "b1/1.svs", "b2_no_masks/1.svs"),
+    "names are long": (
+        "t.csv",
+        "patient_001_node_0",
+        *(f"b{n}/patient_001_node_0.tif" for n in "12"),
+    ),
     "DICOM series": (FAR, "1", "b1/1/a.dcm b2/1/b.dcm"),
     "its own series is not yet added": ("b2/t.csv", "1", "b1/1/a.dcm", "b2/1/b.dcm"),
     "its own Zarr is not yet added": ("b2/t.csv", "1", "b1/1.zarr", "b2/1.zarr/0"),
