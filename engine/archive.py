@@ -93,6 +93,7 @@ class Archive:
         stride: int | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
+        generated: bool = False,
         on_progress: OnProgress = ignore_progress,
     ) -> IndexReport:
         """Add slide files and folders. A file that fails is reported, and the rest go on.
@@ -102,6 +103,7 @@ class Archive:
         set for similar tissue. Slides are encoded in this process, on so many local `workers`, or
         through a Dask `scheduler`. `columns` gives the header that plays a role in the table;
         `folders_as` takes a column, such as `label`, from the name of each slide's folder.
+        Slides that are `generated` are marked so wherever they are shown.
         """
         snapshot = self._store.catalog.snapshot()
         chosen = region_set(
@@ -118,6 +120,7 @@ class Archive:
             filled_with(snapshot, chosen),
             table=take_labels(self._store, paths, labels, columns, folders_as),
             mpp=mpp,
+            generated=generated,
             runner=choose_runner(scheduler, workers),
             on_progress=portion(on_progress, 0, 0.98),
         )

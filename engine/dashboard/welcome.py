@@ -4,10 +4,10 @@ import streamlit as st
 
 from engine.archive import Archive
 from engine.dashboard import archives, parts
-from engine.dashboard.job_status import BUILDING_DEMO
+from engine.dashboard.job_status import BUILDING_DEMO, DOWNLOADING_SLIDES
 from engine.dashboard.navigation import go
 from engine.dashboard.slides.adding import add_features, add_slides
-from engine.demo.build import build_demo
+from engine.demo.build import add_real_slides, build_demo
 from engine.demo.downloads import REAL_SLIDES_OFFER
 from engine.locations import demo_archive
 
@@ -50,5 +50,7 @@ def require_slides(archive: Archive) -> None:
 def _build_demo(download: bool) -> None:
     demo = archives.add(demo_archive())
     if not demo.jobs.latest(0):
-        demo.jobs.start(BUILDING_DEMO, build_demo, demo.path, download=download)
+        demo.jobs.start(BUILDING_DEMO, build_demo, demo.path)
+        if download:
+            demo.jobs.start(DOWNLOADING_SLIDES, add_real_slides, demo.path)
     go(demo, "search")

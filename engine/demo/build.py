@@ -11,56 +11,51 @@ from engine.demo.concepts import teach_concepts
 from engine.demo.downloads import REAL_SLIDES, fetch
 from engine.demo.examples import write_examples
 from engine.errors import SlideScoutError, unwritable
-from engine.exchange.tables import read_label_table
 from engine.files import replacing
 from engine.hardware import usable_cores
-from engine.ingest.indexing import index_files
 from engine.jobs.outcomes import outcome_of
 from engine.progress import OnProgress, Progress, ignore_progress, portion
 from engine.records.jobs import Outcome
 from engine.records.slides import IndexReport
-from engine.sets.roles import filled_with
-from engine.sets.settings import region_set
-from engine.store.folder import Store
 
 _MOST_THREADS = 8
 _FINISHED_STEPS = "demo-steps.txt"
 
 
-def build_demo(
-    folder: Path, *, download: bool = False, on_progress: OnProgress = ignore_progress
-) -> None:
-    """Take each step once, so that what a user removes stays so. `download` adds real slides."""
-    store = Store(folder)
-    archive, slides_folder = Archive(store), store.folder / SLIDES_FOLDER
+def build_demo(folder: Path, *, on_progress: OnProgress = ignore_progress) -> None:
+    """Take each step once, so that what a user removes stays so. An emptied demo starts afresh."""
+    archive = Archive.open(folder)
     _refuse_real_slides(archive)
-    building = portion(on_progress, 0, 0.8 if download else 1)
+    slides_folder, record = archive.path / SLIDES_FOLDER, archive.path / _FINISHED_STEPS
     steps: dict[str, tuple[float, float, Callable[..., object]]] = {
-        "cohort": (0.15, 0.7, partial(_learn_cohort, store, archive)),
+        "cohort": (0.15, 0.7, partial(_learn_cohort, archive)),
         # After training, so that the model does not learn the wrong diagnosis.
-        "rescan": (0.7, 0.72, partial(_add_rescan, store, archive)),
+        "rescan": (0.7, 0.72, partial(_index, archive, [RESCAN])),
         "concepts": (0.72, 0.92, partial(teach_concepts, archive)),
         "audit": (0.92, 1, archive.audit.run),
     }
     try:
-        _draw_missing([*cohort(), RESCAN], slides_folder, portion(building, 0, 0.15))
+        _draw_missing([*cohort(), RESCAN], slides_folder, portion(on_progress, 0, 0.15))
         write_examples(archive.path, slides_folder)
-        finished = _finished_steps(archive)
+        if not archive.slides():
+            record.unlink(missing_ok=True)
+        finished = record.read_text("utf-8").split() if record.exists() else []
         for name, (start, end, step) in steps.items():
             if name not in finished:
-                _record(archive, finished)
-                step(on_progress=portion(building, start, end))
-                _record(archive, finished := [*finished, name])
+                step(on_progress=portion(on_progress, start, end))
+                finished.append(name)
+                with replacing(record) as unfinished:
+                    unfinished.write_text("\n".join(finished), "utf-8")
     except OSError as error:
         raise unwritable(archive.path, error) from error
-    if download:
-        add_real_slides(folder, on_progress=portion(on_progress, 0.8, 1))
     on_progress(Progress(1, "The demo is ready"))
 
 
 def add_real_slides(folder: Path, *, on_progress: OnProgress = ignore_progress) -> Outcome:
     """Download the real slides into a demo that is built, and index and audit them."""
     archive = Archive.open(folder)
+    if not any(slide.generated for slide in archive.slides()):
+        raise SlideScoutError(f"{folder} holds no demo. Build it first, and then download.")
     on_progress(Progress(0, "Downloading real slides"))
     try:
         paths = [fetch(slide, archive.path / SLIDES_FOLDER) for slide in REAL_SLIDES]
@@ -83,20 +78,6 @@ def _refuse_real_slides(archive: Archive) -> None:
         )
 
 
-def _finished_steps(archive: Archive) -> list[str]:
-    """A demo that has been emptied starts afresh. One from release 1 has a model, but no list."""
-    if not archive.slides():
-        return []
-    if (record := archive.path / _FINISHED_STEPS).exists():
-        return record.read_text("utf-8").split()
-    return ["cohort"] if archive.cases.model() else []
-
-
-def _record(archive: Archive, finished: Sequence[str]) -> None:
-    with replacing(archive.path / _FINISHED_STEPS) as unfinished:
-        unfinished.write_text("\n".join(finished), "utf-8")
-
-
 def _draw_missing(slides: Sequence[DemoSlide], folder: Path, on_progress: OnProgress) -> None:
     missing = [slide for slide in slides if not slide.path_in(folder).exists()]
     pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
@@ -108,29 +89,17 @@ def _draw_missing(slides: Sequence[DemoSlide], folder: Path, on_progress: OnProg
         pool.shutdown(cancel_futures=True)
 
 
-def _learn_cohort(store: Store, archive: Archive, on_progress: OnProgress) -> None:
-    _index(store, cohort(), portion(on_progress, 0, 0.8))
+def _learn_cohort(archive: Archive, on_progress: OnProgress) -> None:
+    _index(archive, cohort(), portion(on_progress, 0, 0.8))
     if archive.cases.model() is None:
         archive.train(on_progress=portion(on_progress, 0.8, 1))
 
 
-def _add_rescan(store: Store, archive: Archive, on_progress: OnProgress) -> None:
-    _index(store, [RESCAN], portion(on_progress, 0, 0.9))
-    archive.cases.bank.refresh(portion(on_progress, 0.9, 1))
-
-
-def _index(store: Store, slides: Sequence[DemoSlide], on_progress: OnProgress) -> None:
-    folder, snapshot = store.folder / SLIDES_FOLDER, store.catalog.snapshot()
+def _index(archive: Archive, slides: Sequence[DemoSlide], on_progress: OnProgress) -> None:
+    folder = archive.path / SLIDES_FOLDER
     write_label_table(table := folder / "labels.csv", [*cohort(), RESCAN])
-    report = index_files(
-        store,
-        [slide.path_in(folder) for slide in slides],
-        filled_with(snapshot, region_set(snapshot)),
-        table=read_label_table(table),
-        generated=True,
-        on_progress=on_progress,
-    )
-    _require_all(report)
+    paths = [slide.path_in(folder) for slide in slides]
+    _require_all(archive.index(paths, labels=table, generated=True, on_progress=on_progress))
 
 
 def _require_all(report: IndexReport) -> None:

@@ -141,24 +141,17 @@ def test_what_the_user_corrected_or_removed_stays_so(copy):
     assert not {"With marks", "See the chart"} & {button.label for button in app.button}
 
 
-def test_a_demo_with_no_list_of_steps_keeps_its_cohort_as_it_is(copy):
-    (copy.path / "demo-steps.txt").unlink()
-    copy.remove("colon-02-HE")
-    build.build_demo(copy.path)
-    assert {slide.slide_id for slide in copy.slides()} == {s.name for s in ALL} - {"colon-02-HE"}
-
-
 @pytest.mark.parametrize("wanted", [False, True])
 def test_the_welcome_page_downloads_only_if_asked(tmp_path, monkeypatch, wanted):
     monkeypatch.setenv("SLIDESCOUT_HOME", str(tmp_path / "home"))
     asked = []
-    monkeypatch.setattr("engine.jobs.queue.Jobs.start", lambda *_, **named: asked.append(named))
+    monkeypatch.setattr("engine.jobs.queue.Jobs.start", lambda *given: asked.append(given[2]))
     app = visit(Archive.open(tmp_path / "empty"), "search")
     assert "6 MB, from GitHub" in app.checkbox[0].label
     if wanted:
         app.checkbox[0].check()
     click(app, "Build the demo")
-    assert asked == [{"download": wanted}]
+    assert asked == [build.build_demo, *[build.add_real_slides] * wanted]
 
 
 def test_building_again_redoes_nothing(demo):
@@ -181,7 +174,7 @@ def test_a_failed_download_leaves_the_demo_and_the_next_adds_real_slides(
     assert len(copy.slides()) == len(ALL)
 
     publish("real.tif", small_slide.read_bytes())
-    build.build_demo(copy.path, download=True)
+    build.add_real_slides(copy.path)
     assert [slide.slide_id for slide in copy.slides() if not slide.generated] == ["real"]
     assert (len(copy.slides()), copy.audit.status().unchecked) == (len(ALL) + 1, 0)
 

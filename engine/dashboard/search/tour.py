@@ -8,6 +8,7 @@ import streamlit as st
 from engine.archive import Archive
 from engine.dashboard import job_status, parts
 from engine.dashboard.concepts.address import concept_called, open_concept
+from engine.dashboard.job_status import DOWNLOADING_SLIDES
 from engine.dashboard.navigation import go
 from engine.dashboard.search.asking import find_regions
 from engine.dashboard.search.memory import USUAL_HITS
@@ -17,8 +18,6 @@ from engine.demo.cohort import RESCAN
 from engine.demo.concepts import LYMPHOID
 from engine.demo.downloads import REAL_SLIDES, REAL_SLIDES_OFFER
 from engine.records.regions import EVERY_SLIDE, RegionOptions
-
-_DOWNLOADING = "Downloading real slides"
 
 
 def show_tour(archive: Archive) -> None:
@@ -81,5 +80,7 @@ def _offer_audit(archive: Archive) -> None:
 
 def _offer_real_slides(archive: Archive) -> None:
     with _card("Try real tissue", f"Add {REAL_SLIDES_OFFER}."):
-        if job_status.start_button(archive, "Download", _DOWNLOADING, icon=":material/download:"):
-            job_status.start(archive, _DOWNLOADING, add_real_slides, archive.path)
+        if job_status.start_button(
+            archive, "Download", DOWNLOADING_SLIDES, icon=":material/download:"
+        ):
+            job_status.start(archive, DOWNLOADING_SLIDES, add_real_slides, archive.path)
