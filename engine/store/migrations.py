@@ -20,6 +20,7 @@ from engine.wording import some_of
 FORMAT_VERSION = 2
 
 _log = logging.getLogger(__name__)
+_FORMER_LABEL = "former_label"
 _WEAK_SHARE = 0.6
 """Format 1's scores are not calibrated: a hit was weak under this share of the best one."""
 
@@ -43,6 +44,11 @@ def _trace_slides(connection: Connection) -> None:
             before, row[column] = row[column], commonest.get(folded(row[column]))
             if before and before != row[column]:
                 changes[before, row[column]] += 1
+                if column == "label" and row[column] is None:
+                    # "Unknown" may have been a class.
+                    row["columns"] = json.dumps(
+                        {_FORMER_LABEL: before} | json.loads(row["columns"])
+                    )
         if changes:
             _tell_changes(column, changes)
     for row in found:

@@ -62,6 +62,8 @@ def test_labels_that_are_merged_or_cleared_are_named(folder, caplog):
         """)
     archive = Archive.open(folder)
     assert [archive.slide(name).label for name in ("case-0", "case-3")] == [None, "malignant"]
+    assert archive.slide("case-0").columns["former_label"] == "Unknown"
+    assert "former_label" not in archive.slide("case-3").columns
     (told,) = (message for message in caplog.messages if "train again" in message)
     assert told.startswith("The label of")
     assert "'Unknown' is cleared (2), 'MALIGNANT' is 'malignant' (1)" in told
