@@ -248,3 +248,14 @@ def test_a_hit_for_one_panel_speaks_only_for_that_panel(archive):
     text = words(visit(archive, "results", search=search_id))
     assert "Same tissue: part of this picture is from a." in text
     assert "5× · 30°" in text
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"), [("archive", "was not found"), ("feature_archive", "cannot tell")]
+)
+def test_only_a_search_with_keypoints_rules_out_the_same_tissue(request, kind, said):
+    archive = request.getfixturevalue(kind)
+    hit = Hit(archive.slides()[0].slide_id, PLACE, 0.8, False)
+    result = SearchResult((hit,), 0, embedding_set=archive.embedding_sets()[0])
+    search_id = keep(archive, RegionSearch("Query", RegionOptions(), result, (50, 50)))
+    assert said in words(visit(archive, "results", search=search_id))

@@ -37,8 +37,9 @@ def show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None
     elif not answer.ranked and not search.result.notes:
         parts.notice("No slide passes the filters. Loosen them under Filters.", "warning")
     elif answer.ranked and not (search.concept or search.source or answer.same or answer.likely):
-        where = "the slides that can be read" if causes else where
-        parts.notice(f"This very tissue was not found in {where}. These regions only look like it.")
+        parts.notice(
+            _not_found(archive, search, "the slides that can be read" if causes else where)
+        )
     if causes:
         first = next(iter(causes.values()))
         parts.notice(f"{some_of(causes)} cannot be read. {first}", "warning")
@@ -46,6 +47,14 @@ def show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None
     for note in search.result.notes:
         if not note.startswith(told):
             parts.notice(note, "warning")
+
+
+def _not_found(archive: Archive, search: RegionSearch, where: str) -> str:
+    """Only keypoints lead to a check of the pixels, so without them nothing is ruled out."""
+    locating = [one.name for one in archive.sets.able("locate")]
+    if not locating or search.result.embedding_set in locating:
+        return "These regions look like it. This set cannot tell whether one is the same tissue."
+    return f"This very tissue was not found in {where}. These regions only look like it."
 
 
 def _what(places: list[RankedHit]) -> str:
