@@ -7,7 +7,7 @@ import numpy as np
 from shapely import Point, Polygon, shortest_line
 
 from engine.arrays import Array
-from engine.audit.proposals import Proposal
+from engine.audit.proposals import LikelyOverlap
 from engine.errors import SlideScoutError
 from engine.geometry import Region, frame_corners, nearest_region, placement, transform_points
 from engine.records.audits import Twins
@@ -40,7 +40,7 @@ class Scan:
         return frame_corners((self.slide.width, self.slide.height))
 
 
-def prove(own: Scan, other: Scan, proposal: Proposal) -> Twins | None:
+def prove(own: Scan, other: Scan, proposal: LikelyOverlap) -> Twins | None:
     """The pair, if a spot of both agrees down to its nuclei, as neighbouring sections do not."""
     matrix, points = proposal.matrix, proposal.points
     zoom = float(np.hypot(*matrix[:2, 0]))

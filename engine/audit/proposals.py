@@ -34,7 +34,7 @@ _MIRROR = np.sign(
 
 
 @dataclass(frozen=True)
-class Proposal:
+class LikelyOverlap:
     """`matrix` takes the level-0 `points` of one slide to their matches on that at `position`."""
 
     position: int
@@ -67,7 +67,7 @@ def seeds_of(opened: OpenSet, positions: Sequence[int]) -> list[Seeds]:
 
 def proposals(
     opened: OpenSet, position: int, seeds: Seeds, settled: Container[int]
-) -> Iterator[Proposal]:
+) -> Iterator[LikelyOverlap]:
     """Places on slides that are not `settled`, to which the caller may add as it goes."""
     fruitless = 0
     for other, mirrored, own, place in zip(*vars(seeds).values(), strict=True):
@@ -115,7 +115,7 @@ def _ranked(position: int, places: Array, shards: Array, scores: Array, payload:
 
 def _grown(
     opened: OpenSet, position: int, other: int, mirrored: bool, start: Array, end: Array
-) -> Proposal | None:
+) -> LikelyOverlap | None:
     """The pose on which the keypoints round one match agree, if enough do."""
     ours, theirs = opened.vectors(position), opened.vectors(other)
     gain = match_gains(start, end, mirrored)
@@ -136,7 +136,7 @@ def _grown(
     if _count(own[inliers], matched[inliers]) < _FEWEST_MATCHES:
         return None
     points = own[inliers, :2].astype(np.float64)
-    return Proposal(other, fit_similarity(points, matched[inliers, :2], mirrored), points)
+    return LikelyOverlap(other, fit_similarity(points, matched[inliers, :2], mirrored), points)
 
 
 def _around(places: Array, centre: Array, most: int, reach: float) -> tuple[Array, float]:

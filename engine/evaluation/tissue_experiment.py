@@ -270,5 +270,8 @@ def _truth_notes(truth: Truth, unknown: int) -> list[str]:
     if unknown:
         notes.append(f"{unknown:,} slides have no annotations. Patients with none were left out.")
     if truth.strays:
-        notes.append(f"{truth.strays:,} annotation files are named after no slide of this set.")
+        notes.append(
+            f"{truth.strays:,} annotation files were left out, as their names fit no slide of this "
+            "set, or several. Name each after its slide's id."
+        )
     return notes

@@ -68,7 +68,7 @@ class SlideLabelTruth:
 class DrawnTruth:
     """The classes in a folder of annotation files, each named after its slide.
 
-    `strays` counts the files that are named after none. Relative paths of slides start at `root`.
+    `strays` counts the files that fit none, or several. Relative paths of slides start at `root`.
     """
 
     def __init__(self, slides: Sequence[SlideRecord], folder: Path, root: Path = Path()) -> None:

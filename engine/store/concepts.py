@@ -140,20 +140,20 @@ class ConceptTables:
     def keep_model(
         self,
         row: ConceptRow,
-        lens: str,
+        features: str,
         recipe: str,
         arrays: bytes,
         slides: Mapping[str, SlideRecord],
     ) -> None:
-        """Keep one model for each lens, for as long as the `slides` that taught it stay."""
+        """Keep one model for each kind of features, while the `slides` that taught it stay."""
         with self._database.write(revises=False, passing=True) as connection:
-            query = "DELETE FROM concept_models WHERE concept_id = ? AND lens = ?"
-            connection.execute(query, [row.concept_id, lens])
+            query = "DELETE FROM concept_models WHERE concept_id = ? AND features = ?"
+            connection.execute(query, [row.concept_id, features])
             if still_here(connection, slides) == slides.keys():
                 connection.execute(
                     "INSERT INTO concept_models SELECT concept_id, ?, ?, ?::VARCHAR[], ? "
                     "FROM concepts WHERE concept_id = ?",
-                    [lens, recipe, [*slides], arrays, row.concept_id],
+                    [features, recipe, [*slides], arrays, row.concept_id],
                 )
 
     @contextmanager

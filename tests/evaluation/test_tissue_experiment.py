@@ -146,7 +146,7 @@ def test_the_command_takes_classes_from_annotations(archive, tmp_path, capsys):
     assert (rows[0]["method"], rows[0]["subset"]) == ("chance", "All")
     assert rows[0]["precision@1"] == pytest.approx(1 / 3, abs=0.05)
     assert looks["All"]["precision@1"] > 0.5
-    assert "1 annotation files are named after no slide" in notes
+    assert "1 annotation files were left out" in notes
 
 
 def test_sets_are_compared_on_the_same_queries(archive, scale_as_stated):

@@ -19,7 +19,7 @@ CREATE TABLE concept_examples (
 -- These can be learnt again from the examples.
 CREATE TABLE concept_models (
     concept_id VARCHAR NOT NULL,
-    lens VARCHAR NOT NULL,
+    features VARCHAR NOT NULL,
     recipe VARCHAR NOT NULL,
     slide_ids VARCHAR[] NOT NULL,
     arrays BLOB NOT NULL
