@@ -1,9 +1,5 @@
-"""How soon a list appears: the first, after ten marks, and a long one.
+"""How soon a list appears: the first, after ten marks, and a long one."""
 
-With `--first-only` this uses only calls that release 1 has, so that its checkout can run the file.
-"""
-
-import argparse
 import statistics
 import tempfile
 import time
@@ -14,15 +10,13 @@ from pathlib import Path
 import numpy as np
 import openslide
 
+from benchmarks.support import data_parser
 from engine import Archive
 
 
 def main() -> None:
     """Print the seconds to index the atlas, and the median seconds of each kind of search."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the real data")
-    parser.add_argument("--first-only", action="store_true")
-    args = parser.parse_args()
+    args = data_parser(__doc__).parse_args()
     slides, outside = args.data / "slides", sorted((args.data / "glas").glob("*.jpg"))[::4]
     with tempfile.TemporaryDirectory() as folder:
         Archive.open(Path(folder) / "warm").index(outside[0])
@@ -35,11 +29,10 @@ def main() -> None:
         _print("A picture from outside", (partial(archive.search, one) for one in outside))
         size = sum(path.stat().st_size for path in archive.path.rglob("*") if path.is_file())
         print(f"| The archive, MB | {size / 1e6:.1f} |")
-        if not args.first_only:
-            ids = [[hit.id for hit in archive.search(one, k=11).hits] for one in inside]
-            marked = (partial(archive.search, x[0], like=x[1::2], unlike=x[2::2]) for x in ids)
-            _print("After ten marks", marked)
-            _print("1,000 hits", (partial(archive.search, one, k=1000) for one in inside[:3]))
+        ids = [[hit.id for hit in archive.search(one, k=11).hits] for one in inside]
+        marked = (partial(archive.search, x[0], like=x[1::2], unlike=x[2::2]) for x in ids)
+        _print("After ten marks", marked)
+        _print("1,000 hits", (partial(archive.search, one, k=1000) for one in inside[:3]))
 
 
 def _some_tissue(path: Path) -> np.ndarray:
