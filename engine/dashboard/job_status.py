@@ -14,6 +14,7 @@ from engine.records.jobs import Job, has_turn
 Call = ParamSpec("Call")
 
 BUILDING_DEMO, READING_SLIDE = "Building the demo", "Reading the slide"
+DOWNLOADING_SLIDES = "Downloading real slides"
 _WHAT_NEXT = {
     BUILDING_DEMO: "Click an example to search.",
     READING_SLIDE: "The similar cases are on the Results page.",
