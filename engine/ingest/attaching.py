@@ -1,6 +1,7 @@
 """Giving imported features their slides' pixels, with nothing encoded."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -37,6 +38,21 @@ class SlideFiles:
         for path in found.files:
             self._named[folded(slide_stem(path))].append(path)
 
+    def archived_slides(self, features: Path) -> list[SlideRecord]:
+        """The archive's slides whose files are among those of the features' name."""
+        found = []
+        for path in self._named[folded(feature_stem(features))] if self._by_file else ():
+            with suppress(SlideScoutError, OSError):  # It is reported when it is attached.
+                found += self._by_file.get(content_id(path), ())
+        return found
+
+    def gives_another(self, features: Path, slide: SlideRecord) -> bool:
+        """Whether the file of the features' name is not the one that this slide has."""
+        is_given = slide.has_pixels and bool(self._named[folded(feature_stem(features))])
+        return is_given and slide.content_id not in {
+            one.content_id for one in self.archived_slides(features)
+        }
+
     def attach(self, features: Path, slide: SlideRecord, layout: Layout) -> SlideRecord:
         """The slide with the file of the features' name, if there is one and it has no other."""
         store, name = self._store, folded(feature_stem(features))
@@ -66,6 +82,14 @@ class SlideFiles:
     def _archived(self) -> dict[str, SlideRecord]:
         """The slides by their content, before any is attached."""
         return {one.content_id: one for one in self._store.catalog.snapshot().slides.values()}
+
+    @cached_property
+    def _by_file(self) -> dict[str, list[SlideRecord]]:
+        by_file = defaultdict(list)
+        for slide in self._archived.values():
+            if slide.has_pixels:
+                by_file[slide.file_id].append(slide)
+        return by_file
 
     def _only_fit(
         self, features: Path, slide: SlideRecord, layout: Layout, paths: list[Path]

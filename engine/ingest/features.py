@@ -121,14 +121,23 @@ class _Import:
         """Each slide that has gained its pixels, by the content of its feature file."""
 
     def of_attached_slides(self, paths: Sequence[Path]) -> dict[Path, str]:
-        """Those files that were imported as a slide that has since taken its own file's path."""
+        """Those files whose slide the archive has with its pixels, and those slides' ids.
+
+        They were imported before it was attached, or its very file is given with them.
+        """
         slides = self._store.catalog.snapshot().slides.values()
         former = {path: s for s in slides if s.has_pixels for path in s.provenance.other_paths}
-        return {
-            path: slide.slide_id
-            for path in paths
-            if (slide := former.get(self._store.stored_path(path))) and self.is_resaved(slide, path)
-        }
+        apart = {slide.path for slide in slides if not slide.has_pixels}
+        found = {}
+        for path in paths:
+            stored = self._store.stored_path(path)
+            if (slide := former.get(stored)) and self.is_resaved(slide, path):
+                found[path] = slide.slide_id
+            elif self._slide_files and stored not in apart:
+                given = self._slide_files.archived_slides(path)
+                if len(fitting := {one.slide_id for one in given if self.may_join(one, path)}) == 1:
+                    found[path] = fitting.pop()
+        return found
 
     def is_resaved(self, slide: SlideRecord, path: Path) -> bool:
         """Whether the file has features that the slide has, or others of the very same patches."""
@@ -144,7 +153,9 @@ class _Import:
         return False
 
     def may_join(self, slide: SlideRecord, path: Path) -> bool:
-        """A namesake is another slide if its tissue or its features of this encoder differ."""
+        """A namesake is another slide if its file, tissue or features of this encoder differ."""
+        if self._slide_files and self._slide_files.gives_another(path, slide):
+            return False
         if slide.has_pixels:
             with suppress(SlideScoutError):  # A bad file is reported when it is added.
                 if misfit(read_features(path), slide, self._tissue(slide)):

@@ -170,3 +170,27 @@ def test_another_encoder_of_that_name_is_not_used(archive, slides, tmp_path, wid
     archive.import_features(path, encoder="resnet18", slides=slides)
     with pytest.raises(SlideScoutError, match=cause):
         archive.search(pixels_of("node-1", 512))
+
+
+def test_features_given_with_an_indexed_slides_file_are_that_slides(archive, job, slides, tmp_path):
+    table = tmp_path / "labels.csv"
+    table.write_text("slide_id,patient,label\ncolon-1,P1,\nnode-1,P2,benign")
+    archive.index(slides, labels=table)
+    table.write_text("slide_id,patient,label\ncolon-1,P1,polyp\nnode-1,P9,carcinoma")
+    report = archive.import_features(job, encoder="toy", labels=table, slides=slides)
+    assert outcomes(report) == [("colon-1", "indexed"), ("node-1", "indexed")]
+    labels = [(one.patient, one.label) for one in archive.slides()]
+    assert labels == [("P1", "polyp"), ("P9", "carcinoma")]
+    assert report.notes[0].startswith("The table changed (2): node-1's patient from 'P2' to 'P9'")
+
+
+def test_features_given_with_another_file_do_not_join_its_namesake(archive, job, slides, tmp_path):
+    (tmp_path / "labels.csv").write_text("slide_id,patient,label\ncolon-1,P1,benign")
+    archive.index(slides / "colon-1.tif", labels=tmp_path / "labels.csv")
+    other = tifffile.imread(slides / "colon-1.tif")
+    other[896:1408, 128:640] = pixels_of("node-1", 512)
+    write_pyramid(tmp_path / "batch-2/colon-1.tif", other, 2.0)
+    report = archive.import_features(job / "colon-1.h5", encoder="toy", slides=tmp_path / "batch-2")
+    assert outcomes(report) == [("colon-1-2", "indexed")]
+    added = archive.slide("colon-1-2")
+    assert (added.patient, added.label, added.has_pixels) == (None, None, True)
