@@ -251,6 +251,7 @@ class SlideFilter:
         )
 
 
+NOT_FOUND = "This very tissue was not found"
 EVERY_SLIDE = SlideFilter()
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from engine.errors import SlideScoutError
 from engine.notes import Note, Remedy
-from engine.records.regions import Found, Hit
+from engine.records.regions import NOT_FOUND, Found, Hit
 from engine.records.slides import SlideRecord
 from engine.regions.closer import look_closer
 from engine.regions.distinct import repeats_any
@@ -20,10 +20,12 @@ from engine.regions.similar import Question, SimilarSearch
 from engine.regions.stains import match_image, match_region
 from engine.sets.opened import OpenSet, RegionSets
 from engine.sets.roles import NO_KEYPOINTS
+from engine.sets.scales import working_mpp
 from engine.slides.query import Query
 from engine.wording import some_of
 
 _SURE_SIDE, _NO_TISSUE_SCORE = 128, 0.3
+_LOW_POWER_MICRONS = 400
 _CROWDED_SLIDES, _SLIDES_LOOKED_AT_AGAIN = 32, 3
 
 
@@ -59,7 +61,7 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
     elif sets.locate is None:
         advice = [Note(NO_KEYPOINTS, Remedy.INDEX_AGAIN)]
     elif not locator.places and (lacking := searched.positions.keys() - sets.locate.positions):
-        cause = f"This very tissue was not found, but keypoints lack {some_of(sorted(lacking))}."
+        cause = f"{NOT_FOUND}, but keypoints lack {some_of(sorted(lacking))}."
         advice = [Note(cause, Remedy.INDEX_AGAIN)]
     # Advice on zooming would mislead about a picture that is like nothing here.
     elif (
@@ -67,7 +69,7 @@ def find(sets: RegionSets, query: Query, question: Question) -> Found:
         or query.mpp
         or max((hit.score for hit in similar), default=1) > _NO_TISSUE_SCORE
     ):
-        advice = _advice(searched, query, query_mpp, locator)
+        advice = _advice(searched, query, query_mpp, locator, similar)
     notes = (*locator.notes, *advice)
     return Found(tuple((same + similar)[:k]), notes, query_mpp)
 
@@ -142,7 +144,7 @@ def _on_section(
             match = match_image(searched.store, query, record)
     except SlideScoutError as error:
         return [], str(error)
-    absent = f"This very tissue was not found on {record.slide_id}"
+    absent = f"{NOT_FOUND} on {record.slide_id}"
     if match.likeliest is None:
         return [], f"{absent}, nor was its structure. The hits only look similar."
     hits = [Hit(record.slide_id, match.likeliest, match.score)]
@@ -152,7 +154,11 @@ def _on_section(
 
 
 def _advice(
-    searched: OpenSet, query: Query, measured_mpp: float | None, locator: Locator
+    searched: OpenSet,
+    query: Query,
+    measured_mpp: float | None,
+    locator: Locator,
+    similar: Sequence[Hit],
 ) -> list[str]:
     """What to say if the query's own tissue was not found, or not at the scale that was stated."""
     if locator.confirmed or locator.unchecked:
@@ -166,11 +172,12 @@ def _advice(
         return [
             Note("The query covers too little tissue to be sure of its place.", Remedy.INDEX_FINER)
         ]
-    if query.mpp is None:
-        return [
-            Note(
-                "This very tissue was not found, perhaps as it is a high-power view.",
-                Remedy.INDEX_FINER,
-            )
-        ]
-    return ["This very tissue was not found."]
+    if query.mpp is None and not (similar and _shows_low_power(searched, similar[0])):
+        return [Note(f"{NOT_FOUND}, perhaps as it is a high-power view.", Remedy.INDEX_FINER)]
+    return [f"{NOT_FOUND}."]
+
+
+def _shows_low_power(searched: OpenSet, hit: Hit) -> bool:
+    """A good match of that size tells that the query is no close-up."""
+    mpp = working_mpp(searched.snapshot.slides[hit.slide_id])
+    return not hit.weak and min(hit.region.width, hit.region.height) * mpp > _LOW_POWER_MICRONS

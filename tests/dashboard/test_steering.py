@@ -179,7 +179,7 @@ def test_weak_hits_wait_to_be_asked_for_and_every_export_marks_them(archive, mon
     search_id = made_up(archive, hit)
     app = visit(archive, "results", search=search_id)
     first = next(part.value for part in app.html if 'class="ss-notice' in part.value)
-    assert "Nothing in the archive looks like this." in first
+    assert "Nothing in the archive is much like this." in first
     assert ranks_shown(app) == []
     rerun(labelled(app.toggle, "Show the nearest anyway").set_value(True))
     assert ranks_shown(app) == [1]

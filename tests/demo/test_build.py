@@ -113,6 +113,11 @@ def test_the_audit_has_found_the_rescan_and_nothing_else(demo):
     assert demo.cases.model().report.trained_slides == len(FEW)
 
 
+def test_a_wide_view_from_outside_is_not_taken_for_a_close_up(demo):
+    result = demo.search(demo.path / "examples" / OUTSIDER)
+    assert result.notes == ("This very tissue was not found.",)
+
+
 def test_the_marks_bring_more_lymphoma_to_the_top(copy):
     lymphomas = []
     for label in ("Without marks", "With marks"):

@@ -3,7 +3,7 @@
 from engine.archive import Archive
 from engine.dashboard import parts
 from engine.dashboard.results.grouping import Answer, RankedHit
-from engine.records.regions import EVERY_SLIDE
+from engine.records.regions import EVERY_SLIDE, NOT_FOUND
 from engine.records.searches import RegionSearch
 from engine.wording import some_of
 
@@ -24,6 +24,8 @@ def show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None
         what = _what(answer.likely).capitalize()
         parts.notice(f"{what} likely from {name}, whose file {state}", "warning")
     only = search.options.only
+    # The page says this itself, with more detail.
+    notes = [note for note in search.result.notes if note != f"{NOT_FOUND}."]
     where = "the archive" if only == EVERY_SLIDE else "the filtered slides"
     if answer.same:
         places = ", ".join(dict.fromkeys(one.slide.slide_id for one in answer.same))
@@ -33,18 +35,18 @@ def show_verdict(archive: Archive, search: RegionSearch, answer: Answer) -> None
     elif search.result.nothing_alike:
         known = search.source or answer.same or answer.likely
         among = "other patients" if known and not (only.wanted or only.in_slide) else where
-        parts.notice(f"Nothing in {among} looks like this.", "warning")
+        parts.notice(f"Nothing in {among} is much like this.", "warning")
     elif not answer.ranked and not search.result.notes:
         parts.notice("No slide passes the filters. Loosen them under Filters.", "warning")
     elif answer.ranked and not (search.concept or search.source or answer.same or answer.likely):
-        parts.notice(
-            _not_found(archive, search, "the slides that can be read" if causes else where)
-        )
+        where = "the slides that can be read" if causes else where
+        if not any(note.startswith(NOT_FOUND) for note in notes):
+            parts.notice(_not_found(archive, search, where))
     if causes:
         first = next(iter(causes.values()))
         parts.notice(f"{some_of(causes)} cannot be read. {first}", "warning")
     told = tuple(f"{one.slide.slide_id} could not be checked" for one in answer.likely)
-    for note in search.result.notes:
+    for note in notes:
         if not note.startswith(told):
             parts.notice(note, "warning")
 
@@ -54,7 +56,7 @@ def _not_found(archive: Archive, search: RegionSearch, where: str) -> str:
     locating = [one.name for one in archive.sets.able("locate")]
     if not locating or search.result.embedding_set in locating:
         return "These regions look like it. This set cannot tell whether one is the same tissue."
-    return f"This very tissue was not found in {where}. These regions only look like it."
+    return f"{NOT_FOUND} in {where}. These regions only look like it."
 
 
 def _what(places: list[RankedHit]) -> str:
