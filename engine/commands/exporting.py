@@ -94,7 +94,7 @@ def export(archive: "Archive", args: argparse.Namespace, lists: Sequence["HitLis
             return PARTLY_FAILED
         print_notes(report.notes)
         left_out = f", left out: {report.failed:,}" if report.failed else ""
-        warn(f"Tiles written: {report.written:,}{left_out}. {args.tiles} holds {report.total:,}.")
+        warn(f"Tiles written: {report.written:,}{left_out}. In {args.tiles} now: {report.total:,}.")
         status = PARTLY_FAILED if report.failed else status
     return status
 

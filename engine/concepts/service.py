@@ -282,7 +282,7 @@ class Concepts:
         if concept.drawn and not concept.count("unlike"):
             note = (
                 f"{row.name} has no counter-examples, so {concept.drawn} were drawn from the "
-                "archive. Mark tissue that it is not, to make it surer."
+                "archive. Give some of your own, to make it surer."
             )
             return replace(concept, notes=(note,))
         return concept

@@ -17,7 +17,7 @@ BUILDING_DEMO, READING_SLIDE = "Building the demo", "Reading the slide"
 DOWNLOADING_SLIDES = "Downloading real slides"
 _WHAT_NEXT = {
     BUILDING_DEMO: "Click an example to search.",
-    READING_SLIDE: "The similar cases are on the Results page.",
+    READING_SLIDE: "Its similar cases are ready, under Results.",
 }
 _POLL_SECONDS = 1.5
 _WATCHED = "watched_jobs"

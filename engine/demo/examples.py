@@ -52,7 +52,7 @@ EXAMPLES = (
     Example(
         "4-recoloured-colon-crypts.png",
         DemoSlide(1, "hyperplastic polyp"),
-        Region(620, 520, 560, 420, angle=-70),
+        Region(1000, 330, 560, 420, angle=-20),
         gamma=(0.7, 1.15, 1.3),
     ),
 )

@@ -90,8 +90,8 @@ class Accuracy:
         if self.found is None or self.refused is None or self.interval is None:
             return (
                 f"Its examples come from {self.patients} {who}{'s' * (self.patients != 1)}, too "
-                f"few to tell how it does on others. Mark it, and tissue that it is not, in "
-                f"{FEWEST_PATIENTS} or more."
+                f"few to tell how it does on others. Its measurements may be far off: give "
+                f"examples and counter-examples from {FEWEST_PATIENTS} or more."
             )
         other = "tissue drawn from the archive" if self.against_archive else "the counter-examples"
         return (

@@ -54,7 +54,7 @@ def show_findings(archive: Archive, findings: Sequence[AuditFinding]) -> None:
     listed = [finding for finding in listed if kind in (None, finding.kind)]
     if not listed:
         counts = ", ".join(f"{count:,} {name}" for name, count in states.items())
-        parts.empty_state("Nothing is listed here", f"In all, the findings are {counts}.")
+        parts.empty_state("Nothing is listed here", f"All findings: {counts}.")
         return
     rows = st.container()
     for finding in page_of(listed, _A_PAGE, key=f"audit-{archive.path}-{state}-{kind}"):

@@ -23,8 +23,7 @@ def confirm_removal(archive: Archive, slide_ids: Sequence[str]) -> None:
     """Name the slides and what goes with them."""
     parts.bullet_list(slide_ids)
     st.write(
-        "Their labels go too, with every past search that shows them, and every reader-study "
-        "case that shows them and its ratings. "
+        "Labels go too, with every past search and reader-study case that shows a removed slide. "
         "Uploaded copies are deleted; your own files stay where they are."
     )
     if st.button(f"Remove {wording.count(len(slide_ids), 'slide')}", type="primary"):
