@@ -118,6 +118,17 @@ def test_every_module_that_the_manual_names_exists():
     assert {name for name in named if not any(p.endswith(f"/{name}") for p in present)} == set()
 
 
+def test_every_control_that_the_guides_name_is_in_the_dashboard():
+    folders = (ROOT / name for name in ("pages", "engine/dashboard", "engine/server"))
+    files = [path for one in folders for path in one.rglob("*") if path.suffix in (".py", ".html")]
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "app.py", *files))
+    guides = " ".join((ROOT / "docs/guides.md").read_text("utf-8").split())
+    # One button counts its slides, and two show icons.
+    named = set(re.findall(r"\*\*(.+?)\*\*", guides)) - {"Measure 35 slides", "✓", "✕"}
+    assert len(named) > 40
+    assert {name for name in named if name not in source} == set()
+
+
 def test_every_command_in_the_manual_parses():
     examples = [words for page in PAGES for words in commands(page)]
     assert len(examples) >= 10
