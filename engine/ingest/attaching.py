@@ -40,7 +40,7 @@ class SlideFiles:
 
     def archived_slides(self, features: Path) -> list[SlideRecord]:
         """The archive's slides whose files are among those of the features' name."""
-        found = []
+        found: list[SlideRecord] = []
         for path in self._named[folded(feature_stem(features))] if self._by_file else ():
             with suppress(SlideScoutError, OSError):  # It is reported when it is attached.
                 found += self._by_file.get(content_id(path), ())

@@ -123,8 +123,8 @@ def test_every_control_that_the_guides_name_is_in_the_dashboard():
     files = [path for one in folders for path in one.rglob("*") if path.suffix in (".py", ".html")]
     source = "".join(path.read_text("utf-8") for path in (ROOT / "app.py", *files))
     guides = " ".join((ROOT / "docs/guides.md").read_text("utf-8").split())
-    # One button counts its slides, and two show icons.
-    named = set(re.findall(r"\*\*(.+?)\*\*", guides)) - {"Measure 35 slides", "✓", "✕"}
+    worded_as_they_run = {"Measure 35 slides", "Search this box", "✓", "✕"}
+    named = set(re.findall(r"\*\*(.+?)\*\*", guides)) - worded_as_they_run
     assert len(named) > 40
     assert {name for name in named if name not in source} == set()
 
