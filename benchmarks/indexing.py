@@ -31,6 +31,8 @@ def main() -> None:
     parser.add_argument("--sample", action="store_true", help="estimate urica from its encoder")
     parser.add_argument("--lazyslide", type=Path, metavar="PYTHON", help="an environment with it")
     args = parser.parse_args()
+    if args.archive and args.archive.exists():
+        parser.error(f"{args.archive} exists, and slides that it holds would not be indexed again")
     folder = args.data / "slides"
     command = ("index", folder, "--labels", folder / "labels.csv", "--mpp", 1, "--archive")
     load_dense_encoder("resnet18")  # Built once on a machine, like the download.
