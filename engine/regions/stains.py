@@ -24,7 +24,7 @@ _CONTEXT_SHARES = (0.3, 0.7, 0.16)
 """A needle core is told apart only by its whole shape, and a loose fragment only by its own."""
 _KNOWN_ZOOMS = (0.9, 1.0, 1.11)
 _UNKNOWN_ZOOMS = tuple(2 ** (np.arange(-4, 5) / 4))
-_LEAST_AGREEMENT = 0.15
+_LEAST_AGREEMENT, _STRONG_AGREEMENT = 0.15, 0.4
 _LEAST_MARGIN, _CLEAR_MARGIN = 1.25, 1.5
 
 
@@ -61,7 +61,10 @@ def match_region(
         match = _judged(target, placings)
         if match.likeliest is None:
             return match
-        return replace(match, likeliest=_close_in(first, second, context, match.likeliest, region))
+        # The best of several tries leads narrowly by chance on one unrelated slide in twenty.
+        convincing = _margin(placings) >= _CLEAR_MARGIN or match.score >= _STRONG_AGREEMENT
+        spot = _close_in(first, second, context, match.likeliest, region)
+        return replace(match, likeliest=spot, trusted=match.trusted and convincing)
 
 
 def _overview(slide: Slide) -> Density:

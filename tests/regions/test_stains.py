@@ -41,6 +41,12 @@ def test_a_spot_is_carried_to_the_neighbouring_section_alone(sections):
     assert unrelated.region is None
 
 
+def test_a_narrow_lead_on_an_unrelated_section_is_not_trusted(sections):
+    spot = SlideRegion("first", Region(400, 600, 200, 200))
+    trusted = {match.slide_id for match in sections[0].regions.other_stains(spot) if match.trusted}
+    assert trusted == {"second"}
+
+
 def test_an_image_is_placed_on_a_named_section(sections):
     archive, first = sections
     archive.remove("first")
