@@ -36,7 +36,7 @@ def match_image(store: Store, query: Query, target: SlideRecord) -> StainMatch:
         zooms = [zoom * query.mpp / target.mpp for zoom in _KNOWN_ZOOMS]
     with open_indexed(store, target) as slide:
         placings = _seek(density(query.pixels, query.usable), slide, _overview(slide), zooms)
-    return _judged(target, placings)
+    return _judged(target, placings, _LEAST_MARGIN)
 
 
 def match_region(
@@ -58,13 +58,11 @@ def match_region(
             if _margin(attempts[-1][1]) >= _CLEAR_MARGIN:
                 break
         context, placings = max(attempts, key=lambda attempt: _margin(attempt[1]))
-        match = _judged(target, placings)
+        # The best of several tries leads narrowly by chance on one unrelated slide in twenty.
+        match = _judged(target, placings, _CLEAR_MARGIN)
         if match.likeliest is None:
             return match
-        # The best of several tries leads narrowly by chance on one unrelated slide in twenty.
-        convincing = _margin(placings) >= _CLEAR_MARGIN or match.score >= _STRONG_AGREEMENT
-        spot = _close_in(first, second, context, match.likeliest, region)
-        return replace(match, likeliest=spot, trusted=match.trusted and convincing)
+        return replace(match, likeliest=_close_in(first, second, context, match.likeliest, region))
 
 
 def _overview(slide: Slide) -> Density:
@@ -100,11 +98,12 @@ def _margin(placings: Sequence[Placing]) -> float:
     return placings[0].agreement / max(rival, 1e-3)
 
 
-def _judged(target: SlideRecord, placings: Sequence[Placing]) -> StainMatch:
+def _judged(target: SlideRecord, placings: Sequence[Placing], margin_if_faint: float) -> StainMatch:
     if not placings:
         return StainMatch(target.slide_id, None, 0.0, False)
     best = placings[0]
-    trusted = best.agreement >= _LEAST_AGREEMENT and _margin(placings) >= _LEAST_MARGIN
+    needed = _LEAST_MARGIN if best.agreement >= _STRONG_AGREEMENT else margin_if_faint
+    trusted = best.agreement >= _LEAST_AGREEMENT and _margin(placings) >= needed
     return StainMatch(target.slide_id, best.region, float(best.agreement), trusted)
 
 
